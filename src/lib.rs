@@ -1,0 +1,8 @@
+//! tfp: a small scripting language for machine-learning input pipelines.
+
+mod error;
+mod interrupt;
+mod limits;
+mod wording;
+
+mod syntax;

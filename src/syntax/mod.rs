@@ -1,0 +1,3 @@
+//! Text to tree: tokens, the parser and name resolution. Knows nothing of values.
+
+pub mod ast;
