@@ -6,3 +6,4 @@ mod limits;
 mod wording;
 
 mod syntax;
+mod tensor;

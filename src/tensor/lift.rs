@@ -1,0 +1,191 @@
+//! Runs any [`Op`] on tensors or on whole columns, so that a kernel need only know dense arrays.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{
+    Batching, Column, DType, Dense, Dims, Job, Kind, MultiOp, Op, Operand, Outputs, Ragged, Tensor, TensorSpec,
+};
+use crate::error::{Result, ensure};
+use crate::limits::check_tensor_bytes;
+
+/// A chunk whose result would be larger is run an element at a time, where each meets its own limit.
+const MOST_CHUNK_VALUES: usize = 1 << 26;
+
+type Few<T> = SmallVec<[T; 3]>;
+
+impl<T: Op> MultiOp for T {
+    fn specs(&self, inputs: &[Operand]) -> Result<Outputs<TensorSpec>> {
+        Ok(smallvec![checked_spec(self, inputs)?])
+    }
+
+    fn apply(&self, inputs: &[Tensor]) -> Result<Outputs<Tensor>> {
+        Ok(smallvec![apply(self, inputs)?])
+    }
+
+    fn apply_columns(&self, inputs: &[Column], rows: usize) -> Result<Outputs<Column>> {
+        if rows > 1
+            && let Ok(Some(column)) = whole_chunk(self, inputs, rows)
+        {
+            return Ok(smallvec![column]);
+        }
+        row_by_row(self, inputs, rows)
+    }
+}
+
+pub fn row_by_row(op: &(impl MultiOp + ?Sized), inputs: &[Column], rows: usize) -> Result<Outputs<Column>> {
+    let mut results: Outputs<Vec<Tensor>> = Outputs::new();
+    for row in 0..rows {
+        let outputs = op.apply(&inputs.iter().map(|input| input.row(row)).collect::<Few<_>>())?;
+        results.resize_with(outputs.len(), || Vec::with_capacity(rows));
+        results.iter_mut().zip(outputs).for_each(|(result, output)| result.push(output));
+    }
+    Ok(results.into_iter().map(Column::from_rows).collect())
+}
+
+fn checked_spec(op: &dyn Op, inputs: &[Operand]) -> Result<TensorSpec> {
+    let spec = op.spec(inputs)?;
+    spec.check_limits()?;
+    Ok(spec)
+}
+
+fn apply(op: &dyn Op, inputs: &[Tensor]) -> Result<Tensor> {
+    let out = checked_spec(op, &inputs.iter().map(Operand::of).collect::<Few<_>>())?;
+    if inputs.iter().any(|input| input.as_dense().is_none()) {
+        let only_first: Few<bool> = (0..inputs.len()).map(|input| input == 0).collect();
+        match op.batching(&only_first) {
+            Batching::Elementwise => return elementwise(op, inputs),
+            Batching::EachValue if inputs[0].as_dense().is_none() => return each_value(op, inputs),
+            _ => {}
+        }
+    }
+    run(op, &Job { inputs, out: &out, lead: 0, led: &[] })
+}
+
+fn run(op: &dyn Op, job: &Job) -> Result<Tensor> {
+    let out = job.out;
+    match (out.kind, out.shape.size()) {
+        (Kind::Dense, Some(0)) => return Ok(Dense::zeros(out.dtype, &job.shape()).into()),
+        // The spec counts only the offsets of strings, so guess their bytes from the input's.
+        (Kind::Dense, Some(size)) if out.dtype == DType::String => {
+            let strings = job.inputs.iter().map(Tensor::flat_values).filter(|input| input.dtype() == DType::String);
+            let mean_length = strings.map(|input| input.bytes().len() / input.size().max(1)).min();
+            check_tensor_bytes(out, mean_length.unwrap_or(0) as f64 * size as f64)?;
+        }
+        _ => {}
+    }
+    Ok(match op.run(job)? {
+        result if result.dtype() == out.dtype => result,
+        result => result.with_flat_values(result.flat_values().cast(out.dtype)),
+    })
+}
+
+fn each_value(op: &dyn Op, inputs: &[Tensor]) -> Result<Tensor> {
+    let mut flat: Few<Tensor> = inputs.iter().cloned().collect();
+    flat[0] = inputs[0].flat_values().clone().into();
+    Ok(inputs[0].with_flat_values(apply(op, &flat)?.flat_values().clone()))
+}
+
+/// Broadcasts dense tensors against ragged ones, a ragged axis at a time, down to the flat values.
+fn elementwise(op: &dyn Op, inputs: &[Tensor]) -> Result<Tensor> {
+    let Some(model) = inputs.iter().filter_map(Tensor::as_ragged).max_by_key(|ragged| ragged.rows()) else {
+        return if inputs[0].as_dense().is_some() { apply(op, inputs) } else { each_value(op, inputs) };
+    };
+    let rank = inputs.iter().map(rank).max().unwrap_or(0);
+    let values = inputs.iter().map(|input| values_beside(input, model, rank)).collect::<Result<Few<_>>>()?;
+    Ok(model.with_values(elementwise(op, &values)?).into())
+}
+
+/// What `input` contributes to each value of `model`, in a broadcast of the given rank.
+fn values_beside(input: &Tensor, model: &Ragged, rank: usize) -> Result<Tensor> {
+    const FIX: &str = "give both the same row lengths, or make them dense with `ragged.to_tensor`";
+    let same_lengths = |other: &Ragged| {
+        ensure!(other.rows() == model.rows(), "cannot combine {} with {}", model.spec(), input.spec(); "{FIX}");
+        if other.splits() != model.splits() {
+            for (row, (a, b)) in model.lengths().zip(other.lengths()).enumerate() {
+                ensure!(a == b, "cannot combine rows of different lengths: row {row} has {a} and {b} values"; "{FIX}");
+            }
+        }
+        Ok(other.values().clone())
+    };
+    ensure!(
+        self::rank(input) == rank || input.as_dense().is_some(),
+        "cannot broadcast {} to rank {rank}", input.spec(); "{FIX}"
+    );
+    let dense = match input {
+        Tensor::Ragged(ragged) => return same_lengths(ragged),
+        _ if self::rank(input) + 2 <= rank => return Ok(input.clone()),
+        _ => with_rank(input.flat_values(), 0, rank),
+    };
+    match dense.shape()[..2] {
+        [1, 1] => Ok(dense.with_leading(2, &[]).into()),
+        [rows, 1] if rows == model.rows() => {
+            let repeated = model.lengths().enumerate().flat_map(|(row, length)| std::iter::repeat_n(row, length));
+            Ok(dense.with_leading(2, &[rows]).take(&repeated.collect::<Vec<_>>()).into())
+        }
+        [1, _] => same_lengths(&Ragged::from_dense(&dense.take(&vec![0; model.rows()]))),
+        _ => same_lengths(&Ragged::from_dense(&dense)),
+    }
+}
+
+fn rank(tensor: &Tensor) -> usize {
+    match tensor {
+        Tensor::Dense(dense) => dense.rank(),
+        Tensor::Sparse(sparse) => sparse.shape().len(),
+        Tensor::Ragged(ragged) => rank(ragged.values()) + 1,
+    }
+}
+
+/// Inserts axes of size 1 after the first `keep`, up to `rank`.
+fn with_rank(dense: &Dense, keep: usize, rank: usize) -> Dense {
+    let ones = std::iter::repeat_n(1, rank - dense.rank());
+    dense.with_leading(keep, &dense.shape()[..keep].iter().copied().chain(ones).collect::<Dims>())
+}
+
+/// The result for all rows from one call of a kernel, if the operation and the columns allow it.
+fn whole_chunk(op: &dyn Op, inputs: &[Column], rows: usize) -> Result<Option<Column>> {
+    let Some(operands) = inputs.iter().map(operand).collect::<Option<Few<_>>>() else { return Ok(None) };
+    let varies: Few<bool> = operands.iter().map(|operand| operand.value.is_none()).collect();
+    if !varies.contains(&true) {
+        return Ok(Some(Column::Constant(
+            apply(op, &inputs.iter().map(|input| input.row(0)).collect::<Few<_>>())?,
+            rows,
+        )));
+    }
+    let row = checked_spec(op, &operands)?;
+    if row.kind == Kind::Dense && row.shape.size().is_some_and(|size| size.saturating_mul(rows) > MOST_CHUNK_VALUES) {
+        return Ok(None);
+    }
+    if let Some(column) = op.run_columns(inputs, &row)? {
+        return Ok(Some(column));
+    }
+    let (batching, row_rank) = (op.batching(&varies), row.shape.dims()?.len());
+    let with_row_axis = |input: &Column| match (input, batching) {
+        (_, Batching::Loop) => None,
+        (_, Batching::Spread) => input.stacked().map(Tensor::from),
+        (Column::Constant(Tensor::Ragged(_), _), Batching::Elementwise) => None,
+        (Column::Constant(tensor, _), _) => Some(tensor.clone()),
+        (Column::Stacked(dense), Batching::Elementwise) => Some(with_rank(dense, 1, row_rank + 1).into()),
+        (Column::Stacked(dense), _) => Some(dense.clone().into()),
+        (Column::Jagged(ragged), Batching::Elementwise | Batching::EachValue) => Some(ragged.clone().into()),
+        _ => None,
+    };
+    let Some(tensors) = inputs.iter().map(with_row_axis).collect::<Option<Few<_>>>() else { return Ok(None) };
+    let result = match batching {
+        Batching::Elementwise | Batching::EachValue => apply(op, &tensors)?,
+        _ if row.kind != Kind::Dense || row.shape.size().is_none() => return Ok(None),
+        _ => {
+            let led = if batching == Batching::Spread { smallvec![true; inputs.len()] } else { varies };
+            run(op, &Job { inputs: &tensors, out: &row.batched(Some(rows)), lead: 1, led: &led })?
+        }
+    };
+    Ok(Some(Column::slices(&result)))
+}
+
+/// What all the rows of a column share. Separate tensors share too little to be worth a look.
+fn operand(column: &Column) -> Option<Operand<'_>> {
+    match column {
+        Column::Constant(tensor, _) => Some(Operand::of(tensor)),
+        Column::Each(_) => None,
+        _ => Some(Operand { spec: column.row_spec()?, value: None, items: None }),
+    }
+}

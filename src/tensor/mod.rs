@@ -1,0 +1,114 @@
+//! Dtypes, specs, the three kinds of tensor, columns of them, and their operations. Knows nothing of scripts.
+
+mod buffer;
+mod builder;
+mod column;
+mod dense;
+mod dtype;
+mod lift;
+pub mod number;
+mod op;
+pub mod ops;
+mod ragged;
+mod sparse;
+mod spec;
+mod strided;
+mod strings;
+mod tree;
+
+use std::sync::Arc;
+
+pub use buffer::Buffer;
+pub use builder::DenseBuilder;
+pub use column::Column;
+pub use dense::{Dense, Run};
+pub use dtype::DType;
+pub use op::{Batching, Job, MultiOp, Op, Operand, Outputs};
+pub use ragged::Ragged;
+pub use sparse::{Sparse, SparseRows};
+pub use spec::{Dim, Dims, Kind, Shape, TensorSpec, resolve_axis};
+pub use strided::{Layout, row_major_strides};
+pub use strings::{Strings, StringsBuilder};
+pub use tree::{Names, Tree, key};
+
+/// Immutable, and cheap to clone.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tensor {
+    Dense(Dense),
+    Sparse(Arc<Sparse>),
+    Ragged(Arc<Ragged>),
+}
+
+impl Tensor {
+    pub fn dtype(&self) -> DType {
+        self.flat_values().dtype()
+    }
+
+    pub fn spec(&self) -> TensorSpec {
+        match self {
+            Tensor::Dense(dense) => dense.spec(),
+            Tensor::Sparse(sparse) => sparse.spec(),
+            Tensor::Ragged(ragged) => ragged.spec(),
+        }
+    }
+
+    pub fn as_dense(&self) -> Option<&Dense> {
+        match self {
+            Tensor::Dense(dense) => Some(dense),
+            _ => None,
+        }
+    }
+
+    /// The stored values, under any indices or row splits.
+    pub fn flat_values(&self) -> &Dense {
+        match self {
+            Tensor::Dense(dense) => dense,
+            Tensor::Sparse(sparse) => sparse.values(),
+            Tensor::Ragged(ragged) => ragged.values().flat_values(),
+        }
+    }
+
+    /// The same indices or row splits over other values, which must have as many rows.
+    pub fn with_flat_values(&self, values: Dense) -> Tensor {
+        match self {
+            Tensor::Dense(_) => values.into(),
+            Tensor::Sparse(sparse) => sparse.with_values(values).into(),
+            Tensor::Ragged(ragged) => ragged.with_values(ragged.values().with_flat_values(values)).into(),
+        }
+    }
+
+    /// The size of the first axis. The rank must be at least 1.
+    pub fn rows(&self) -> usize {
+        match self {
+            Tensor::Dense(dense) => dense.shape()[0],
+            Tensor::Sparse(sparse) => sparse.shape()[0],
+            Tensor::Ragged(ragged) => ragged.rows(),
+        }
+    }
+
+    pub fn byte_size(&self) -> usize {
+        match self {
+            Tensor::Dense(dense) => dense.byte_size(),
+            Tensor::Sparse(sparse) => sparse.indices().byte_size() + sparse.values().byte_size(),
+            Tensor::Ragged(ragged) => ragged.byte_size(),
+        }
+    }
+}
+
+impl From<Dense> for Tensor {
+    fn from(dense: Dense) -> Tensor {
+        Tensor::Dense(dense)
+    }
+}
+
+impl From<Sparse> for Tensor {
+    fn from(sparse: Sparse) -> Tensor {
+        Tensor::Sparse(Arc::new(sparse))
+    }
+}
+
+impl From<Ragged> for Tensor {
+    fn from(ragged: Ragged) -> Tensor {
+        Tensor::Ragged(Arc::new(ragged))
+    }
+}

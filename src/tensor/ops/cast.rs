@@ -1,0 +1,96 @@
+//! Conversion between dtypes.
+
+use half::{bf16, f16};
+
+use crate::error::{Result, bail, ensure};
+use crate::tensor::number::{dispatch, with_number};
+use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
+
+impl Dense {
+    /// Integers wrap, and floats saturate into integers with NaN as 0. Neither dtype may be string unless both are.
+    #[allow(clippy::unnecessary_cast, reason = "the macro also pairs each type with itself")]
+    pub fn cast(&self, to: DType) -> Dense {
+        let shape = self.shape();
+        match (self.dtype(), to) {
+            (from, _) if from == to => self.clone(),
+            (from, _) if from.is_half() => {
+                let wide = dispatch!(from, T => self.values::<T>().iter().map(|x| x.to_f32()).collect();
+                    Float16 => f16, BFloat16 => bf16);
+                Dense::new::<f32>(shape, wide).cast(to)
+            }
+            (_, DType::Float16 | DType::BFloat16) => {
+                let wide = self.cast(DType::Float32);
+                dispatch!(to, T => Dense::new(shape, wide.values().iter().map(|&x| T::from_f32(x)).collect());
+                    Float16 => f16, BFloat16 => bf16)
+            }
+            (from, DType::Bool) => {
+                with_number!(from, T => Dense::bools(shape, self.values::<T>().iter().map(|&x| x != T::default())))
+            }
+            (from, _) => with_number!(from, A => with_number!(to, B => {
+                Dense::new(shape, self.values::<A>().iter().map(|&x| x as B).collect())
+            })),
+        }
+    }
+
+    /// The tensor in the dtype that kernels compute it in: half floats as float32.
+    pub fn widened(&self) -> Dense {
+        if self.dtype().is_half() { self.cast(DType::Float32) } else { self.clone() }
+    }
+}
+
+pub struct Cast(pub DType);
+
+impl Op for Cast {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        match (inputs[0].dtype, self.0) {
+            (DType::String, DType::String) => {}
+            (DType::String, to) => bail!("cannot cast string to {to}"; "parse it with `strings.to_number`"),
+            (from, DType::String) => bail!("cannot cast {from} to string"; "format it with `strings.as_string`"),
+            _ => {}
+        }
+        Ok(inputs[0].with_dtype(self.0))
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        Ok(job.dense(0).cast(self.0).into())
+    }
+
+    fn batching(&self, _: &[bool]) -> Batching {
+        Batching::EachValue
+    }
+}
+
+/// Gives untyped numbers, held as int64 or float64, a dtype. Unlike [`Cast`] it refuses one that doesn't fit.
+pub struct Settle(pub DType);
+
+impl Op for Settle {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        Cast(self.0).spec(inputs)
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        const FIX: &str = "use a dtype that holds it, or convert it on purpose with `cast`";
+        let (input, to) = (job.dense(0), self.0);
+        let settled = input.cast(to);
+        if to.is_float() {
+            let (before, after) = (input.cast(DType::Float64), settled.cast(DType::Float64));
+            for (number, result) in before.values::<f64>().iter().zip(after.values::<f64>()) {
+                ensure!(result.is_finite() || !number.is_finite(), "the number {number:?} doesn't fit {to}"; "{FIX}");
+            }
+        } else if input.dtype().is_float() {
+            for (number, result) in input.values::<f64>().iter().zip(settled.cast(DType::Float64).values::<f64>()) {
+                ensure!(number == result, "the number {number:?} doesn't fit {to}"; "{FIX}");
+            }
+        } else {
+            let range = if to == DType::Bool { 0..=1 } else { to.integer_range() };
+            for &number in input.ints().iter() {
+                ensure!(range.contains(&number.into()), "the number {number} doesn't fit {to}"; "{FIX}");
+            }
+        }
+        Ok(settled.into())
+    }
+
+    fn batching(&self, _: &[bool]) -> Batching {
+        Batching::EachValue
+    }
+}

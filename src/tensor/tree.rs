@@ -1,0 +1,140 @@
+//! Tuples and records, nested freely: the structure that elements, their specs and their columns share.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::wording::quoted;
+
+/// The field names of a record, in their written order.
+pub type Names = Arc<[Arc<str>]>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tree<T> {
+    None,
+    Leaf(T),
+    Tuple(Vec<Tree<T>>),
+    Record(Names, Vec<Tree<T>>),
+}
+
+impl<T> Tree<T> {
+    pub fn record(fields: impl IntoIterator<Item = (impl Into<Arc<str>>, Tree<T>)>) -> Tree<T> {
+        let (names, children): (Vec<_>, _) = fields.into_iter().map(|(name, child)| (name.into(), child)).unzip();
+        Tree::Record(names.into(), children)
+    }
+
+    pub fn children(&self) -> &[Tree<T>] {
+        match self {
+            Tree::Tuple(children) | Tree::Record(_, children) => children,
+            _ => &[],
+        }
+    }
+
+    pub fn field(&self, name: &str) -> Option<&Tree<T>> {
+        let Tree::Record(names, children) = self else { return None };
+        Some(&children[names.iter().position(|own| **own == *name)?])
+    }
+
+    /// The leaves, left to right.
+    pub fn leaves(&self) -> Vec<&T> {
+        let mut leaves = Vec::new();
+        self.map(|leaf| leaves.push(leaf));
+        leaves
+    }
+
+    pub fn map<'a, U>(&'a self, mut change: impl FnMut(&'a T) -> U) -> Tree<U> {
+        let Ok(tree) = self.try_map(|leaf| Ok::<_, Infallible>(change(leaf)));
+        tree
+    }
+
+    pub fn try_map<'a, U, E>(&'a self, mut change: impl FnMut(&'a T) -> Result<U, E>) -> Result<Tree<U>, E> {
+        self.try_graft(&mut |leaf| change(leaf).map(Tree::Leaf))
+    }
+
+    /// Puts a whole tree in place of each leaf.
+    pub fn try_graft<'a, U, E>(&'a self, graft: &mut dyn FnMut(&'a T) -> Result<Tree<U>, E>) -> Result<Tree<U>, E> {
+        match self {
+            Tree::Leaf(leaf) => graft(leaf),
+            _ => Ok(self
+                .with_children(self.children().iter().map(|child| child.try_graft(graft)).collect::<Result<_, E>>()?)),
+        }
+    }
+
+    /// A node like this one, which is not a leaf, over other children.
+    pub fn with_children<U>(&self, children: Vec<Tree<U>>) -> Tree<U> {
+        match self {
+            Tree::Tuple(_) => Tree::Tuple(children),
+            Tree::Record(names, _) => Tree::Record(names.clone(), children),
+            _ => Tree::None,
+        }
+    }
+
+    /// The children of `other` that match our own, if it is the same kind of node. Fields match by name.
+    pub fn matching<'a, U>(&self, other: &'a Tree<U>) -> Option<Vec<&'a Tree<U>>> {
+        match (self, other) {
+            _ if self.children().len() != other.children().len() => None,
+            (Tree::Record(names, _), Tree::Record(others, _)) if !Arc::ptr_eq(names, others) && names != others => {
+                names.iter().map(|name| other.field(name)).collect()
+            }
+            (Tree::None, Tree::None) | (Tree::Tuple(_), Tree::Tuple(_)) | (Tree::Record(..), Tree::Record(..)) => {
+                Some(other.children().iter().collect())
+            }
+            _ => None,
+        }
+    }
+
+    /// Appends the leaves of `other` in the order of our own. False if the two differ in structure.
+    pub fn align<'a, U>(&self, other: &'a Tree<U>, leaves: &mut Vec<&'a U>) -> bool {
+        if let (Tree::Leaf(_), Tree::Leaf(leaf)) = (self, other) {
+            leaves.push(leaf);
+            return true;
+        }
+        self.matching(other).is_some_and(|others| self.children().iter().zip(others).all(|(a, b)| a.align(b, leaves)))
+    }
+
+    /// How a script reaches each leaf, such as `.0.label`; empty for a lone leaf.
+    pub fn paths(&self) -> Vec<String> {
+        let step = |position: usize| match self {
+            Tree::Record(names, _) if is_name(&names[position]) => format!(".{}", names[position]),
+            Tree::Record(names, _) => format!("[{}]", quoted(names[position].as_bytes())),
+            _ => format!(".{position}"),
+        };
+        let below = |(position, child): (usize, &Tree<T>)| -> Vec<String> {
+            child.paths().into_iter().map(|path| step(position) + &path).collect()
+        };
+        if let Tree::Leaf(_) = self {
+            vec![String::new()]
+        } else {
+            self.children().iter().enumerate().flat_map(below).collect()
+        }
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    text.starts_with(|c: char| !c.is_numeric()) && text.chars().all(|c| c.is_alphanumeric() || c == '_')
+}
+
+/// A record's key as a script writes it.
+pub fn key(name: &str) -> String {
+    if is_name(name) { name.into() } else { quoted(name.as_bytes()) }
+}
+
+/// As a script writes it.
+impl<T: fmt::Display> fmt::Display for Tree<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        use crate::wording::commas;
+        match self {
+            Tree::None => f.write_str("none"),
+            Tree::Leaf(leaf) => leaf.fmt(f),
+            Tree::Tuple(items) if items.len() == 1 => write!(f, "({},)", items[0]),
+            Tree::Tuple(items) => write!(f, "({})", commas(items)),
+            Tree::Record(names, items) => {
+                write!(
+                    f,
+                    "{{{}}}",
+                    commas(names.iter().zip(items).map(|(name, item)| format!("{}: {item}", key(name))))
+                )
+            }
+        }
+    }
+}
