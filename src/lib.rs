@@ -5,5 +5,6 @@ mod interrupt;
 mod limits;
 mod wording;
 
+mod interp;
 mod syntax;
 mod tensor;

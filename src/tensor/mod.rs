@@ -4,6 +4,7 @@ mod buffer;
 mod builder;
 mod column;
 mod dense;
+mod display;
 mod dtype;
 mod lift;
 pub mod number;
@@ -15,6 +16,7 @@ mod sparse;
 mod spec;
 mod strided;
 mod strings;
+mod text;
 mod tree;
 
 use std::sync::Arc;

@@ -1,0 +1,3 @@
+//! Values, scopes, evaluation, tracing and diagnostics.
+
+pub mod diagnostic;
