@@ -9,7 +9,7 @@ use crate::error::{Result, ensure};
 use crate::limits::check_tensor_bytes;
 
 /// A chunk whose result would be larger is run an element at a time, where each meets its own limit.
-const MOST_CHUNK_VALUES: usize = 1 << 26;
+pub const MOST_CHUNK_VALUES: usize = 1 << 26;
 
 type Few<T> = SmallVec<[T; 3]>;
 
