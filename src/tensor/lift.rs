@@ -166,6 +166,8 @@ fn whole_chunk(op: &dyn Op, inputs: &[Column], rows: usize) -> Result<Option<Col
         (Column::Constant(tensor, _), _) => Some(tensor.clone()),
         (Column::Stacked(dense), Batching::Elementwise) => Some(with_rank(dense, 1, row_rank + 1).into()),
         (Column::Stacked(dense), _) => Some(dense.clone().into()),
+        // Broadcasting would put new axes before the one that varies in size.
+        (Column::Jagged(ragged), Batching::Elementwise) if rank(ragged.values()) < row_rank => None,
         (Column::Jagged(ragged), Batching::Elementwise | Batching::EachValue) => Some(ragged.clone().into()),
         _ => None,
     };

@@ -48,7 +48,7 @@ impl Layout {
     }
 
     /// The same walk in as few axes as possible, and at least one.
-    fn merged(&self) -> Layout {
+    pub fn merged(&self) -> Layout {
         let (mut shape, mut strides) = (Dims::new(), Strides::new());
         for (&size, &stride) in self.shape.iter().zip(&self.strides).filter(|&(&size, _)| size != 1) {
             match (shape.last_mut(), strides.last_mut()) {

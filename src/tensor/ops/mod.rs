@@ -1,9 +1,17 @@
 //! The operations, by family. Each is an [`Op`](super::Op): its spec rule beside its kernel.
 
+pub mod arithmetic;
+pub mod binary;
+pub mod broadcast;
 pub mod cast;
+pub mod compare;
+mod elementary;
 pub mod gather;
 pub mod index;
 pub mod join;
 pub mod mask;
+pub mod matmul;
 pub mod shape;
+pub mod simd;
 pub mod spans;
+pub mod unary;

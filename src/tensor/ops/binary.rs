@@ -1,0 +1,137 @@
+//! Arithmetic and logic on two broadcast tensors.
+
+use super::arithmetic::Number;
+use super::broadcast::{self, broadcast_spec, common_dtype, zip};
+use crate::error::{Result, bail, ensure};
+use crate::limits::check_tensor_bytes;
+use crate::tensor::number::{with_float, with_number, with_width};
+use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec};
+
+/// Both inputs have one dtype.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binary {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    FloorDivide,
+    Modulo,
+    Power,
+    And,
+    Or,
+    Maximum,
+    Minimum,
+    DivideNoNan,
+}
+
+use Binary::*;
+
+impl Binary {
+    /// As a script writes it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Add => "+",
+            Subtract => "-",
+            Multiply => "*",
+            Divide => "/",
+            FloorDivide => "//",
+            Modulo => "%",
+            Power => "**",
+            And => "&",
+            Or => "|",
+            Maximum => "maximum",
+            Minimum => "minimum",
+            DivideNoNan => "divide_no_nan",
+        }
+    }
+
+    fn result_dtype(self, dtype: DType) -> Result<DType> {
+        let name = self.name();
+        Ok(match (self, dtype) {
+            (Add, DType::String) | (And | Or, DType::Bool) => dtype,
+            (_, DType::String) => bail!("cannot apply `{name}` to strings"; "parse them with `strings.to_number`"),
+            (_, DType::Bool) => {
+                bail!("cannot apply `{name}` to two bools"; "combine them with `&` or `|`, or `cast` one to a number")
+            }
+            (And | Or, _) if dtype.is_float() => {
+                bail!("cannot apply `{name}` to {dtype}"; "it takes bools or integers: compare first, as in `(x > 0) {name} (y > 0)`")
+            }
+            (Divide | DivideNoNan, _) if dtype.is_integer() && dtype.width() <= 2 => DType::Float32,
+            (Divide | DivideNoNan, _) if dtype.is_integer() => DType::Float64,
+            _ => dtype,
+        })
+    }
+
+    /// Refuses the right-hand values for which integers have no answer.
+    fn check_integers<T: Number>(self, right: &[T]) -> Result<()> {
+        if matches!(self, FloorDivide | Modulo) {
+            ensure!(
+                !right.contains(&T::ZERO),
+                "integer division by zero in `{}`", self.name();
+                "replace the zeros first, as in `where(y == 0, 1, y)`, or `cast` to a float"
+            );
+        } else if self == Power
+            && let Some(exponent) = right.iter().find(|&&exponent| exponent < T::ZERO)
+        {
+            bail!("cannot raise an integer to the negative power {exponent}"; "`cast` the base to a float");
+        }
+        Ok(())
+    }
+
+    fn on_numbers<T: Number>(self, a: &Dense, b: &Dense, shape: &[usize]) -> Result<Dense> {
+        if T::DTYPE.is_integer() {
+            self.check_integers(b.values::<T>())?;
+        }
+        let values = match self {
+            Add => zip(a, b, shape, T::plus),
+            Subtract => zip(a, b, shape, T::minus),
+            Multiply => zip(a, b, shape, T::times),
+            FloorDivide => zip(a, b, shape, T::floor_divide),
+            Modulo => zip(a, b, shape, T::modulo),
+            Power => zip(a, b, shape, T::power),
+            Maximum => zip(a, b, shape, T::maximum),
+            Minimum => zip(a, b, shape, T::minimum),
+            And | Or | Divide | DivideNoNan => unreachable!("`{}` is not for every number", self.name()),
+        };
+        Ok(Dense::new(shape, values))
+    }
+}
+
+impl Op for Binary {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        broadcast_spec(inputs, self.result_dtype(common_dtype(&inputs[0], &inputs[1])?)?)
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        let [a, b] = &[0, 1].map(|input| job.dense(input).cast(job.out.dtype).widened());
+        let (dtype, shape) = (a.dtype(), &job.shape());
+        let result = match self {
+            Add if dtype == DType::String => join(a, b, job)?,
+            And => with_width!(dtype, T => Dense::from_buffer(dtype, shape, zip(a, b, shape, |a: T, b| a & b).into())),
+            Or => with_width!(dtype, T => Dense::from_buffer(dtype, shape, zip(a, b, shape, |a: T, b| a | b).into())),
+            Divide => with_float!(dtype, T => Dense::new(shape, zip(a, b, shape, |a: T, b| a / b))),
+            DivideNoNan => {
+                with_float!(dtype, T => Dense::new(shape, zip(a, b, shape, |a: T, b| if b == 0.0 { 0.0 } else { a / b })))
+            }
+            _ => with_number!(dtype, T => self.on_numbers::<T>(a, b, shape)?),
+        };
+        Ok(result.into())
+    }
+
+    fn batching(&self, _: &[bool]) -> Batching {
+        Batching::Elementwise
+    }
+}
+
+fn join(a: &Dense, b: &Dense, job: &Job) -> Result<Dense> {
+    let shape = &job.shape();
+    let size: usize = shape.iter().product();
+    let bytes: f64 = [a, b].iter().map(|side| side.bytes().len() as f64 * (size / side.size()) as f64).sum();
+    check_tensor_bytes(job.out, bytes)?;
+    let mut joined = StringsBuilder::with_capacity(size, bytes as usize);
+    for (a, b) in broadcast::strings(a, shape).zip(broadcast::strings(b, shape)) {
+        joined.bytes.extend_from_slice(a);
+        joined.push(b);
+    }
+    Ok(joined.finish(shape))
+}

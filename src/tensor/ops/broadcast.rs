@@ -1,0 +1,192 @@
+//! Broadcasting: its rule for shapes, and a reader that lets a kernel see only slices of equal length.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::simd;
+use crate::error::{Result, bail};
+use crate::tensor::number::Native;
+use crate::tensor::{DType, Dense, Dim, Kind, Layout, Operand, Shape, TensorSpec};
+
+/// The values in one step of a kernel: few enough that an expanded operand stays in the nearest cache.
+pub const TILE: usize = 2048;
+
+/// The sizes that `a` and `b` broadcast to, if they can.
+pub fn broadcast_dims(a: &[Dim], b: &[Dim]) -> Option<SmallVec<[Dim; 4]>> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut dims = SmallVec::from_slice(long);
+    for (dim, &other) in dims.iter_mut().rev().zip(short.iter().rev()) {
+        *dim = match (*dim, other) {
+            (Some(1), size) | (size, Some(1)) | (None, size) | (size, None) => size,
+            (a, b) if a == b => a,
+            _ => return None,
+        };
+    }
+    Some(dims)
+}
+
+/// The spec of an elementwise result of dense or ragged inputs.
+pub fn broadcast_spec(inputs: &[Operand], dtype: DType) -> Result<TensorSpec> {
+    if let Some(sparse) = inputs.iter().find(|input| input.kind == Kind::Sparse) {
+        sparse.require_dense()?;
+    }
+    let ragged_rank = inputs.iter().map(|input| input.kind.ragged_rank()).max().unwrap_or(0);
+    let kind = Kind::with_ragged_rank(ragged_rank);
+    let mut dims = smallvec![];
+    for input in inputs {
+        let Ok(own) = input.shape.dims() else { return Ok(TensorSpec { kind, dtype, shape: Shape::ANY_RANK }) };
+        let Some(both) = broadcast_dims(&dims, own) else {
+            let shapes: Vec<_> = inputs.iter().map(|input| input.spec.to_string()).collect();
+            bail!(
+                "cannot broadcast {} together", shapes.join(" and ");
+                "counting from the last axis, sizes must be equal or 1; add an axis with `expand_dims` or `x[:, none]`"
+            );
+        };
+        dims = both;
+    }
+    dims.iter_mut().skip(1).take(ragged_rank).for_each(|dim| *dim = None);
+    Ok(TensorSpec { kind, dtype, shape: dims.into_iter().collect() })
+}
+
+/// Refuses operands that the interpreter has not promoted to one dtype.
+pub fn common_dtype(a: &Operand, b: &Operand) -> Result<DType> {
+    if a.dtype != b.dtype {
+        bail!("cannot combine {} with {}", a.spec, b.spec; "convert one side with `cast`");
+    }
+    Ok(a.dtype)
+}
+
+/// Reads a tensor as if it had been broadcast, a tile at a time.
+pub struct Tiles<'a, T> {
+    values: &'a [T],
+    plan: Plan,
+    scratch: Vec<T>,
+}
+
+enum Plan {
+    /// The tensor has all the values already.
+    Borrow,
+    /// The values repeat as a whole, and the scratch holds a tile's worth from any of them.
+    Cycle,
+    Expand(Layout),
+}
+
+impl<'a, T: Native> Tiles<'a, T> {
+    /// `shape` must not be empty of values.
+    pub fn new(input: &'a Dense, shape: &[usize]) -> Tiles<'a, T> {
+        let (values, size) = (input.values::<T>(), shape.iter().product::<usize>());
+        if values.len() == size {
+            return Tiles { values, plan: Plan::Borrow, scratch: vec![] };
+        }
+        let (walk, tile) = (Layout::broadcast(input.shape(), shape).merged(), size.min(TILE));
+        if values.len() <= TILE && matches!(walk.strides[..], [0] | [0, 1]) {
+            return Tiles { values, plan: Plan::Cycle, scratch: values.repeat(tile.div_ceil(values.len()) + 1) };
+        }
+        Tiles { values, plan: Plan::Expand(walk), scratch: vec![T::default(); tile] }
+    }
+
+    /// At most [`TILE`] values, from position `start` of the broadcast tensor.
+    pub fn get(&mut self, start: usize, count: usize) -> &[T] {
+        match &self.plan {
+            Plan::Borrow => &self.values[start..][..count],
+            Plan::Cycle => &self.scratch[start % self.values.len()..][..count],
+            Plan::Expand(walk) => {
+                expand(self.values, &walk.shape, &walk.strides, start, &mut self.scratch[..count]);
+                &self.scratch[..count]
+            }
+        }
+    }
+}
+
+/// Fills `out` from position `start` of a walk over `values`, whose last stride is 0 or 1.
+fn expand<T: Copy>(values: &[T], shape: &[usize], strides: &[isize], start: usize, out: &mut [T]) {
+    let (stride, inner) = match strides {
+        [0] => return out.fill(values[0]),
+        [_] => return out.copy_from_slice(&values[start..][..out.len()]),
+        _ => (strides[0] as usize, &strides[1..]),
+    };
+    let block: usize = shape[1..].iter().product();
+    let expand_block =
+        |index: usize, start, out: &mut [T]| expand(&values[index * stride..], &shape[1..], inner, start, out);
+    let (head, rest) = out.split_at_mut((block - start % block).min(out.len()));
+    expand_block(start / block, start % block, head);
+    let mut next = start / block + 1;
+    let (whole, tail) = rest.split_at_mut(rest.len() / block * block);
+    if inner == [0] {
+        repeat_each(&values[next..], block, whole);
+        next += whole.len() / block;
+    } else {
+        for out in whole.chunks_exact_mut(block) {
+            expand_block(next, 0, out);
+            next += 1;
+        }
+    }
+    if !tail.is_empty() {
+        expand_block(next, 0, tail);
+    }
+}
+
+/// Fills `out` with each of `values`, `times` over.
+fn repeat_each<T: Copy>(values: &[T], times: usize, out: &mut [T]) {
+    #[inline(always)]
+    fn fill<T: Copy>(values: &[T], times: usize, out: &mut [T]) {
+        for (run, &value) in out.chunks_exact_mut(times).zip(values) {
+            run.fill(value);
+        }
+    }
+    // A short run is quick only if its length is known at compile time.
+    simd::widest(
+        #[inline(always)]
+        || match times {
+            2 => fill(values, 2, out),
+            3 => fill(values, 3, out),
+            4 => fill(values, 4, out),
+            _ => fill(values, times, out),
+        },
+    );
+}
+
+/// Applies `f` to each pair of values of `a` and `b`, broadcast to `shape`.
+pub fn zip<T: Native, R: Native>(a: &Dense, b: &Dense, shape: &[usize], f: impl Fn(T, T) -> R + Copy) -> Vec<R> {
+    zip_tiles(a, b, shape, &|a, b, results| simd::zip(a, b, results, f))
+}
+
+type TileKernel<'a, T, R> = &'a dyn Fn(&[T], &[T], &mut [R]);
+
+/// Not generic over the kernel, so that it is compiled once a dtype.
+fn zip_tiles<T: Native, R: Native>(a: &Dense, b: &Dense, shape: &[usize], kernel: TileKernel<T, R>) -> Vec<R> {
+    let (mut a, mut b) = (Tiles::new(a, shape), Tiles::new(b, shape));
+    let mut results = vec![R::default(); shape.iter().product()];
+    for (start, tile) in (0..).step_by(TILE).zip(results.chunks_mut(TILE)) {
+        kernel(a.get(start, tile.len()), b.get(start, tile.len()), tile);
+    }
+    results
+}
+
+/// For each value of `shape`, its position in a tensor of shape `from` that is broadcast to it.
+pub fn positions(from: &[usize], shape: &[usize]) -> impl Iterator<Item = usize> + Clone + use<> {
+    let own = Dense::sizes(0..from.iter().product()).reshaped(from);
+    own.broadcast_to(shape).values::<i64>().to_vec().into_iter().map(|position| position as usize)
+}
+
+/// The strings of `input`, broadcast to `shape` without a copy of their bytes.
+pub fn strings<'a>(input: &'a Dense, shape: &[usize]) -> impl Iterator<Item = &'a [u8]> + Clone + use<'a> {
+    let strings = input.strings();
+    positions(input.shape(), shape).map(move |position| strings.get(position))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tiles_agree_with_a_broadcast_copy() {
+        for shape in [[7, 3, 101, 3], [2, 3, 2, 2100], [33, 2, 5, 32], [1, 2, 1, 2]] {
+            for kept in 0..16 {
+                let own: Vec<_> = (0..4).map(|axis| if kept >> axis & 1 == 1 { shape[axis] } else { 1 }).collect();
+                let input = Dense::sizes(0..own.iter().product()).reshaped(&own);
+                let read = zip(&input, &Dense::scalar(0i64), &shape, |a: i64, b| a + b);
+                assert_eq!(read, input.broadcast_to(&shape).values::<i64>(), "{own:?} to {shape:?}");
+            }
+        }
+    }
+}
