@@ -5,6 +5,7 @@ mod interrupt;
 mod limits;
 mod wording;
 
+mod formats;
 mod interp;
 mod syntax;
 mod tensor;

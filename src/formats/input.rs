@@ -1,0 +1,163 @@
+//! A file or pipe as a stream of bytes, with any compression undone.
+
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, Read};
+
+use super::compression::{Compression, HEAD_BYTES, MAGIC_BYTES};
+use super::paths::{FilePath, describe};
+use crate::error::{Error, Result, fault};
+use crate::interrupt;
+
+/// The most that one step of reading allocates ahead of the bytes that have come.
+const STEP_BYTES: usize = 4 << 20;
+const COMPRESSED_BUFFER_BYTES: usize = 64 << 10;
+
+pub struct Input {
+    path: FilePath,
+    bytes: Box<dyn Read + Send>,
+    compression: Option<Compression>,
+    position: u64,
+}
+
+impl Input {
+    pub fn open(path: &FilePath) -> Result<Input> {
+        match path.is_standard_input() {
+            true => Input::new(path, io::stdin()),
+            false => File::open(&path.actual).and_then(|file| Input::new(path, file)),
+        }
+        .map_err(|cause| path.unreadable(cause))
+    }
+
+    /// Reads `raw` as the content of `path`.
+    pub fn new(path: &FilePath, mut raw: impl Read + Send + 'static) -> io::Result<Input> {
+        let mut head = Vec::new();
+        raw.by_ref().take(MAGIC_BYTES as u64).read_to_end(&mut head)?;
+        if Compression::may_begin(&head) {
+            raw.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head)?;
+        }
+        let compression = Compression::detect(&head);
+        let whole = Cursor::new(head).chain(raw);
+        let bytes = match compression {
+            Some(compression) => compression.decoder(BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, whole))?,
+            None => Box::new(whole),
+        };
+        Ok(Input { path: path.clone(), bytes, compression, position: 0 })
+    }
+
+    pub fn path(&self) -> &FilePath {
+        &self.path
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        self.compression.is_some()
+    }
+
+    /// Appends `count` bytes, or fewer at the end, and says how many. On an error the good bytes are appended too.
+    /// Memory grows only as bytes arrive, so `count` may come from an untrusted header.
+    pub fn read_into(&mut self, out: &mut Vec<u8>, count: usize) -> Result<usize> {
+        let start = out.len();
+        loop {
+            interrupt::check()?;
+            let (before, step) = (out.len(), STEP_BYTES.min(count - (out.len() - start)));
+            out.reserve(step);
+            let outcome = self.bytes.by_ref().take(step as u64).read_to_end(out);
+            self.position += (out.len() - before) as u64;
+            if outcome.map_err(|cause| self.failure(cause))? < STEP_BYTES {
+                return Ok(out.len() - start);
+            }
+        }
+    }
+
+    /// Passes over `count` bytes, or fewer at the end, and says how many.
+    pub fn skip(&mut self, count: usize) -> Result<usize> {
+        let (mut scratch, mut skipped) = (Vec::new(), 0);
+        while self.read_into(&mut scratch, STEP_BYTES.min(count - skipped))? > 0 {
+            skipped += scratch.len();
+            scratch.clear();
+        }
+        Ok(skipped)
+    }
+
+    fn failure(&self, cause: io::Error) -> Error {
+        let (Some(compression), None) = (self.compression, cause.raw_os_error()) else {
+            return self.path.unreadable(cause);
+        };
+        let (path, format) = (&self.path, compression.name());
+        match cause.kind() {
+            io::ErrorKind::UnexpectedEof => fault!("{path} is cut short: its {format} stream does not end"),
+            _ => fault!("{path} is corrupt {format}: {}", describe(&cause)),
+        }
+        .with_note(format!("at offset {} of the uncompressed bytes", self.position))
+        .with_help("copy or download the file again")
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use flate2::read::{GzEncoder, ZlibEncoder};
+
+    use super::*;
+
+    pub fn input_of(bytes: &[u8]) -> Input {
+        Input::new(&FilePath { shown: "data".into(), actual: "data".into() }, Cursor::new(bytes.to_vec())).unwrap()
+    }
+
+    /// `plain` as gzip, zlib and zstd.
+    pub fn compressed(plain: &[u8]) -> [Vec<u8>; 3] {
+        let (mut gzip, mut zlib) = (Vec::new(), Vec::new());
+        GzEncoder::new(plain, flate2::Compression::default()).read_to_end(&mut gzip).unwrap();
+        ZlibEncoder::new(plain, flate2::Compression::default()).read_to_end(&mut zlib).unwrap();
+        [gzip, zlib, zstd::encode_all(plain, 0).unwrap()]
+    }
+
+    fn read(bytes: &[u8]) -> (Vec<u8>, Result<usize>) {
+        let mut out = Vec::new();
+        let outcome = input_of(bytes).read_into(&mut out, usize::MAX);
+        (out, outcome)
+    }
+
+    fn squares(count: u32) -> Vec<u8> {
+        (0..count).flat_map(|n| format!("{}\n", n * n).into_bytes()).collect()
+    }
+
+    #[test]
+    fn every_member_is_read() {
+        for plain in [squares(0), squares(3), squares(5000)] {
+            for packed in compressed(&plain) {
+                let (out, outcome) = read(&packed.repeat(2));
+                assert_eq!((outcome.unwrap(), out), (2 * plain.len(), plain.repeat(2)));
+            }
+        }
+    }
+
+    #[test]
+    fn a_file_that_only_begins_like_gzip_or_zlib_is_plain() {
+        let record_of = |length: u64| [&length.to_le_bytes()[..], &[0xcc, 0x51, 0xc2, 0x1a], &[b'g'; 500]].concat();
+        let records = [0x8b1f, 0x08_8b1f, 0x0178, 0x9c78].map(record_of);
+        for plain in records.iter().map(Vec::as_slice).chain([&b"x^n + y^n = z^n\nx^3\n"[..], b"x^", b"HK", b"x", b""])
+        {
+            assert_eq!(read(plain).0, plain);
+        }
+    }
+
+    #[test]
+    fn a_cut_anywhere_is_an_error_after_good_bytes() {
+        let plain = squares(200);
+        for packed in compressed(&plain) {
+            for end in 8..packed.len() {
+                let (out, outcome) = read(&packed[..end]);
+                assert!(outcome.unwrap_err().message.starts_with("\"data\" is cut short"), "{end}");
+                assert!(plain.starts_with(&out));
+            }
+        }
+    }
+
+    #[test]
+    fn a_wrong_checksum_or_trailing_bytes_are_errors() {
+        for mut packed in compressed(&squares(3)).into_iter().take(2) {
+            assert!(read(&[&packed[..], b"some other bytes"].concat()).1.is_err());
+            *packed.last_mut().unwrap() ^= 1;
+            assert!(read(&packed).1.unwrap_err().message.starts_with("\"data\" is corrupt"));
+        }
+    }
+}

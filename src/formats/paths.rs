@@ -1,0 +1,186 @@
+//! From a path argument to the files that it means.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, fs, io};
+
+use glob::{MatchOptions, Pattern};
+
+use crate::error::{Error, Result, bail, ensure, fault};
+use crate::interrupt;
+use crate::wording::{nearest, printable, quoted};
+
+const STANDARD_INPUT: &str = "-";
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FilePath {
+    /// Spelled as the script spelled it.
+    pub shown: Arc<str>,
+    pub actual: PathBuf,
+}
+
+impl FilePath {
+    pub fn is_standard_input(&self) -> bool {
+        &*self.shown == STANDARD_INPUT
+    }
+
+    /// Whether it can be read twice, unlike a pipe.
+    pub fn is_regular(&self) -> bool {
+        !self.is_standard_input() && self.actual.is_file()
+    }
+
+    pub fn unreadable(&self, cause: io::Error) -> Error {
+        fault!("cannot read {self}: {}", describe(&cause))
+    }
+}
+
+/// As messages name it.
+impl fmt::Display for FilePath {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.is_standard_input() {
+            f.write_str("standard input")
+        } else {
+            f.write_str(&quoted(self.shown.as_bytes()))
+        }
+    }
+}
+
+/// The system's words for an error, as part of a headline.
+pub fn describe(cause: &io::Error) -> String {
+    let text = cause.to_string().to_lowercase();
+    text.split(" (os error").next().unwrap_or_default().into()
+}
+
+/// The files of each pattern in turn.
+pub fn expand_all<'a>(patterns: impl IntoIterator<Item = &'a [u8]>, base: &Path) -> Result<Vec<FilePath>> {
+    let files = patterns.into_iter().map(|pattern| expand(pattern, base)).collect::<Result<Vec<_>>>()?.concat();
+    ensure!(!files.is_empty(), "the list of paths is empty"; "give at least one path");
+    Ok(files)
+}
+
+/// The file of that very name, else the files that match it as a glob, sorted. There is at least one.
+pub fn expand(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
+    let Ok(pattern) = str::from_utf8(pattern) else {
+        bail!("the path {} is not UTF-8", quoted(pattern); "rename the file, or match it with `*`")
+    };
+    ensure!(!pattern.is_empty(), "the path is empty"; "name a file, or write \"-\" for standard input");
+    let literal = FilePath { shown: pattern.into(), actual: base.join(pattern) };
+    let is_glob = pattern.contains(WILDCARDS);
+    match fs::metadata(&literal.actual) {
+        _ if literal.is_standard_input() => return Ok(vec![literal]),
+        Ok(found) if !found.is_dir() => return Ok(vec![literal]),
+        _ if is_glob => {}
+        Ok(_) => {
+            let inside = format!("{}/*", pattern.trim_end_matches('/'));
+            bail!("{literal} is a folder, not a file"; "write {} for the files in it", quoted(inside.as_bytes()))
+        }
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+            bail!("there is no file {literal}"; "{}", where_else(&literal, base))
+        }
+        Err(cause) => return Err(literal.unreadable(cause)),
+    }
+    let mut files = Vec::new();
+    let (shown, actual) = if pattern.starts_with('/') { ("/", Path::new("/")) } else { ("", base) };
+    let parts: Vec<_> = pattern.strip_prefix('/').unwrap_or(pattern).split('/').collect();
+    walk(shown, actual, &parts, &mut files).map_err(|error| error.within(format_args!("in the glob {literal}")))?;
+    ensure!(
+        !files.is_empty(), "no file matches {literal}";
+        "{}; `*` stays in one folder and `**` crosses folders", origin(&literal, base)
+    );
+    files.sort_by(|a, b| (&a.shown, &a.actual).cmp(&(&b.shown, &b.actual)));
+    files.dedup();
+    Ok(files)
+}
+
+/// Adds the files under a folder that match `parts`. Its spelling, `shown`, is empty or ends in a slash.
+fn walk(shown: &str, folder: &Path, parts: &[&str], files: &mut Vec<FilePath>) -> Result<()> {
+    interrupt::check()?;
+    let [part, rest @ ..] = parts else { return walk(shown, folder, &["*"], files) };
+    let mut enter = |name: &str, actual: PathBuf, rest: &[&str]| {
+        if rest.is_empty() && actual.exists() && !actual.is_dir() {
+            files.push(FilePath { shown: format!("{shown}{name}").into(), actual });
+        } else if !rest.is_empty() && actual.is_dir() {
+            walk(&format!("{shown}{name}/"), &actual, rest, files)?;
+        }
+        Ok(())
+    };
+    if !part.contains(WILDCARDS) {
+        return enter(part, folder.join(part), rest);
+    }
+    let crosses = *part == "**";
+    let pattern = Pattern::new(if crosses { "*" } else { part })
+        .map_err(|bad| fault!("{}", bad.msg; "write `**/*.txt` to cross folders, and `[[]` for a bracket"))?;
+    let unlisted = |cause| fault!("cannot list {}: {}", quoted(shown.as_bytes()), describe(&cause));
+    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+    for entry in fs::read_dir(folder.join(".")).map_err(unlisted)? {
+        let entry = entry.map_err(unlisted)?;
+        let name = entry.file_name();
+        // `**` follows no links, which could form a loop.
+        let is_eligible = !crosses || entry.file_type().is_ok_and(|kind| kind.is_dir());
+        if is_eligible && pattern.matches_with(&name.to_string_lossy(), options) {
+            enter(&name.to_string_lossy(), folder.join(&name), if crosses { parts } else { rest })?;
+        }
+    }
+    if crosses { walk(shown, folder, rest, files) } else { Ok(()) }
+}
+
+/// The fix for a missing file: a neighbour with a similar name, else where it was looked for.
+fn where_else(missing: &FilePath, base: &Path) -> String {
+    let name = missing.shown.rsplit('/').next().unwrap_or_default();
+    let folder = &missing.shown[..missing.shown.len() - name.len()];
+    let entries = fs::read_dir(base.join(folder).join(".")).into_iter().flatten().flatten();
+    let neighbours: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    match nearest(name, neighbours.iter().map(String::as_str).filter(|&neighbour| neighbour != name)) {
+        Some(neighbour) => format!("did you mean {}?", quoted(format!("{folder}{neighbour}").as_bytes())),
+        None => origin(missing, base),
+    }
+}
+
+fn origin(path: &FilePath, base: &Path) -> String {
+    match base.as_os_str().as_encoded_bytes() {
+        _ if Path::new(&*path.shown).is_absolute() => "check the spelling of each folder".into(),
+        b"" | b"." => "a relative path starts from the working directory".into(),
+        folder => format!("a relative path starts from `{}`", printable(folder)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn matches(pattern: &str) -> Result<Vec<String>> {
+        let base = tempfile::tempdir().unwrap();
+        fs::create_dir_all(base.path().join("a/deep")).unwrap();
+        for name in ["2.txt", "10.txt", ".hidden.txt", "[2].txt", "a/x.txt", "a/deep/y.txt"] {
+            fs::write(base.path().join(name), "").unwrap();
+        }
+        Ok(expand(pattern.as_bytes(), base.path())?.iter().map(|file| file.shown.to_string()).collect())
+    }
+
+    #[test]
+    fn matches_are_sorted_and_spelled_like_the_pattern() {
+        assert_eq!(matches("./a/../*").unwrap(), ["./a/../10.txt", "./a/../2.txt", "./a/../[2].txt"]);
+        assert_eq!(matches("*/?.txt").unwrap(), ["a/x.txt"]);
+    }
+
+    #[test]
+    fn two_stars_cross_any_number_of_folders() {
+        assert_eq!(matches("**/?.txt").unwrap(), ["2.txt", "a/deep/y.txt", "a/x.txt"]);
+        assert_eq!(matches("a/**/**").unwrap(), ["a/deep/y.txt", "a/x.txt"]);
+    }
+
+    #[test]
+    fn a_file_named_like_a_glob_is_itself() {
+        assert_eq!(matches("[2].txt").unwrap(), ["[2].txt"]);
+        assert_eq!(matches("[23].txt").unwrap(), ["2.txt"]);
+    }
+
+    #[test]
+    fn no_file_is_an_error_with_a_fix() {
+        assert_eq!(matches("a/x.text").unwrap_err().help.as_deref(), Some("did you mean \"a/x.txt\"?"));
+        for pattern in ["*.csv", "a", "", "a/[", "nowhere/*"] {
+            assert!(matches(pattern).unwrap_err().help.is_some(), "{pattern}");
+        }
+    }
+}
