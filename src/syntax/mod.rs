@@ -1,3 +1,39 @@
 //! Text to tree: tokens, the parser and name resolution. Knows nothing of values.
 
 pub mod ast;
+mod fstring;
+mod layout;
+mod literal;
+mod parser;
+mod resolver;
+#[cfg(test)]
+mod testing;
+mod token;
+
+pub use layout::is_incomplete;
+pub use resolver::{Globals, Prelude, resolve};
+
+use crate::error::{Error, fault};
+
+/// More errors than this help nobody, and some hints take a search.
+const MAX_ERRORS: usize = 50;
+
+/// Parses a script. Sites are byte offsets into `text`, and errors come in the order of the text.
+pub fn parse(text: &str, source: u32) -> Result<ast::Block, Vec<Error>> {
+    if u32::try_from(text.len()).is_err() {
+        return Err(vec![
+            fault!("the script is over the limit of 4 GiB"; "keep data in files, and read it from there"),
+        ]);
+    }
+    token::lex(text, source)
+        .try_fold(Vec::new(), |mut tokens, token| fstring::expand(text, token, &mut tokens).map(|()| tokens))
+        .and_then(|tokens| layout::settle(text, &tokens))
+        .map_err(|error| vec![error])
+        .and_then(|tokens| parser::parse(text, source, &tokens))
+}
+
+fn in_text_order(mut errors: Vec<Error>) -> Vec<Error> {
+    errors.sort_by_key(|error| error.site.map(|site| site.start));
+    errors.truncate(MAX_ERRORS);
+    errors
+}
