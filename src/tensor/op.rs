@@ -107,12 +107,43 @@ impl<'a> Operand<'a> {
         Ok(())
     }
 
+    /// Refuses all but integers and `[]`, which is float32.
+    pub fn require_indices(&self, name: &str) -> Result<()> {
+        self.require(name, "integers", |dtype| dtype.is_integer() || dtype.is_float() && self.shape.size() == Some(0))
+    }
+
+    pub fn require_scalar(&self, name: &str) -> Result<()> {
+        self.require_dense()?;
+        ensure!(self.shape.rank().unwrap_or(0) == 0, "`{name}` must be a scalar, found {}", self.spec; "pass one value");
+        Ok(())
+    }
+
+    /// Lets dense and ragged tensors through.
+    pub fn refuse_sparse(&self) -> Result<()> {
+        if self.kind == Kind::Sparse { self.require_dense() } else { Ok(()) }
+    }
+
     /// The value of an integer scalar, if it is known.
     pub fn int(&self, name: &str) -> Result<Option<i64>> {
         self.require(name, "an integer", DType::is_integer)?;
-        self.require_dense()?;
-        ensure!(self.shape.rank().unwrap_or(0) == 0, "`{name}` must be a scalar, found {}", self.spec; "pass one number");
+        self.require_scalar(name)?;
         Ok(self.value.map(|value| value.flat_values().ints()[0]))
+    }
+
+    /// [`Self::int`] as a size.
+    pub fn count(&self, name: &str) -> Result<Dim> {
+        match self.int(name)? {
+            Some(count @ ..0) => bail!("`{name}` is {count}"; "use 0 or more"),
+            count => Ok(count.map(|count| count as usize)),
+        }
+    }
+
+    /// The values of an integer tensor in row-major order, if any are known.
+    pub fn known_ints(&self) -> Option<Vec<Option<i64>>> {
+        match self.value {
+            Some(value) => Some(value.flat_values().ints().iter().copied().map(Some).collect()),
+            None => self.items.map(<[_]>::to_vec),
+        }
     }
 
     /// The items of an integer vector or scalar, each if it is known.
@@ -124,11 +155,10 @@ impl<'a> Operand<'a> {
             return Ok(vec![]);
         }
         self.require(name, "integers", DType::is_integer)?;
-        Ok(match (self.value, self.items) {
-            (Some(value), _) => value.flat_values().ints().iter().copied().map(Some).collect(),
-            (_, Some(items)) => items.to_vec(),
-            _ if count > 1 << 16 => return Err(Error::not_known_yet(format!("`{name}` is long"))),
-            _ => vec![None; count],
+        Ok(match self.known_ints() {
+            Some(items) => items,
+            None if count > 1 << 16 => return Err(Error::not_known_yet(format!("`{name}` is long"))),
+            None => vec![None; count],
         })
     }
 

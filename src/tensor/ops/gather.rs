@@ -43,7 +43,8 @@ impl Gather {
 
 impl Op for Gather {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
-        let (indices, params) = (index_dims(&inputs[1])?, inputs[0].dense_dims()?);
+        inputs[1].require_indices("indices")?;
+        let (params, indices) = (inputs[0].dense_dims()?, inputs[1].dense_dims()?);
         let (batch, axis) = self.axes(params.len(), indices.len())?;
         let shared = batch_shape(inputs, batch)?;
         Ok(inputs[0].with_shape([&shared, &params[batch..axis], &indices[batch..], &params[axis + 1..]].concat()))
@@ -84,13 +85,9 @@ impl Op for Gather {
         if resolve_axis(self.axis, params.values.rank())? > 0 {
             return on_joined_rows(self, inputs);
         }
-        let indices = match &inputs[1] {
-            Column::Jagged(_) => Some(inputs[1].clone()),
-            other => other
-                .stacked()
-                .map(|dense| Column::Jagged(Ragged::from_dense(&dense.with_leading(1, &[other.rows(), 1])))),
-        };
-        let Some(Column::Jagged(indices)) = indices else { return Ok(None) };
+        // Indices of one shape become rows of one slice each, which takes scalars too.
+        let singly = |dense: Dense| Ragged::from_lengths(std::iter::repeat_n(1, dense.shape()[0]), dense);
+        let Some(indices) = inputs[1].stacked().map(singly).or_else(|| inputs[1].jagged()) else { return Ok(None) };
         let flat = indices.values().flat_values();
         let Some(total) = chunk_total(&[flat.size()], params.values.row_size()) else { return Ok(None) };
         let (numbers, width, mut picks) = (flat.ints(), flat.row_size(), Vec::with_capacity(total));
@@ -107,14 +104,6 @@ impl Op for Gather {
     }
 }
 
-/// The sizes of a tensor of indices. `[]` will do, though it is float32.
-pub fn index_dims<'a>(indices: &'a Operand) -> Result<&'a [Dim]> {
-    if indices.shape.size() != Some(0) || indices.dtype == DType::String {
-        indices.require("indices", "integers", DType::is_integer)?;
-    }
-    indices.dense_dims()
-}
-
 /// Room for so many positions, which can need more memory than the values that they pick.
 pub fn picks_for(count: usize) -> Result<Vec<usize>> {
     TensorSpec::dense(DType::Int64, [Some(count)]).check_limits()?;
@@ -122,7 +111,7 @@ pub fn picks_for(count: usize) -> Result<Vec<usize>> {
 }
 
 /// The first `batch` sizes, which params and indices must share.
-fn batch_shape(inputs: &[Operand], batch: usize) -> Result<Vec<Dim>> {
+pub fn batch_shape(inputs: &[Operand], batch: usize) -> Result<Vec<Dim>> {
     let (params, indices) = (&inputs[0].shape.dims()?[..batch], &inputs[1].shape.dims()?[..batch]);
     ensure!(
         Shape::from(params).agrees_with(&indices.into()),

@@ -1,6 +1,6 @@
 //! Joining tensors along a new axis or an old one.
 
-use super::spans::{Spans, is_jagged};
+use super::spans::{Spans, cut, is_jagged};
 use crate::error::{Result, bail, ensure};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::number::with_width;
@@ -64,7 +64,9 @@ impl Op for Concat {
         let Some(parts) = inputs.iter().map(Spans::of).collect::<Option<Vec<_>>>() else { return Ok(None) };
         let length = |row| parts.iter().map(|part| part.span(row).len()).sum();
         let lengths: Vec<usize> = (0..inputs[0].rows()).map(length).collect();
-        Ok(parts[0].build(&lengths, |row, builder| parts.iter().for_each(|part| part.copy(part.span(row), builder))))
+        let values =
+            parts[0].build(&lengths, |row, builder| parts.iter().for_each(|part| part.copy(part.span(row), builder)));
+        Ok(values.map(|values| cut(values, &lengths)))
     }
 }
 
@@ -90,15 +92,17 @@ fn shared_dims(inputs: &[Operand], free: Option<usize>, verb: &str, fix: &str) -
 fn join(job: &Job, axis: i64) -> Result<Tensor> {
     let shape = job.shape();
     let axis = job.lead + resolve_axis(axis, shape.len() - job.lead)?;
-    let parts: Vec<_> = (0..job.inputs.len()).map(|input| job.dense(input)).filter(|part| part.size() > 0).collect();
+    let parts: Vec<_> = (0..job.inputs.len()).map(|input| job.dense(input)).collect();
     check_tensor_bytes(job.out, parts.iter().map(|part| part.byte_size() as f64).sum())?;
-    Ok(interleave(&parts, shape[..axis].iter().product(), &shape).into())
+    Ok(interleave(&parts, axis, &shape).into())
 }
 
-/// Cuts each part into so many equal blocks, and takes a block from each in turn. No part may be empty.
-pub fn interleave(parts: &[&Dense], blocks: usize, shape: &[usize]) -> Dense {
-    let (dtype, size) = (parts[0].dtype(), shape.iter().product());
-    match parts {
+/// Lays the parts side by side along `axis` of a tensor of the given shape.
+pub fn interleave(parts: &[&Dense], axis: usize, shape: &[usize]) -> Dense {
+    let (dtype, size, blocks) = (parts[0].dtype(), shape.iter().product(), shape[..axis].iter().product());
+    let parts: Vec<_> = parts.iter().copied().filter(|part| part.size() > 0).collect();
+    match &parts[..] {
+        [] => Dense::zeros(dtype, shape),
         [only] => (*only).clone().reshaped(shape),
         _ if blocks == 1 => Dense::join(parts.iter().copied(), shape),
         _ if dtype == DType::String => {

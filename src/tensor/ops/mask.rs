@@ -3,7 +3,7 @@
 use super::gather::{picks_for, take_along};
 use super::spans::{Spans, chunk_total, cut};
 use crate::error::{Result, ensure};
-use crate::tensor::{Column, DType, Dense, Job, Op, Operand, Shape, Tensor, TensorSpec, resolve_axis};
+use crate::tensor::{Batching, Column, DType, Dense, Job, Op, Operand, Shape, Tensor, TensorSpec, resolve_axis};
 
 /// Inputs: the tensor, and a mask of its axes from `axis` on.
 pub struct BooleanMask {
@@ -68,4 +68,33 @@ fn masked(dense: &Dense, axis: usize, mask: &Dense) -> Result<Dense> {
     let mut kept = picks_for(mask.size())?;
     push_set(mask.values(), 0, &mut kept);
     take_along(dense, axis..axis + mask.rank(), &kept)
+}
+
+/// Inputs: the lengths, and perhaps the size of the new axis, which is otherwise the greatest of them.
+pub struct SequenceMask(pub DType);
+
+impl Op for SequenceMask {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        let lengths = &inputs[0];
+        lengths.require_indices("lengths")?;
+        lengths.require_dense()?;
+        ensure!(self.0 != DType::String, "a mask can't hold strings"; "use `bool` or a numeric dtype");
+        let longest =
+            |lengths: &Tensor| lengths.flat_values().ints().iter().fold(0, |most, &length| length.max(most)) as usize;
+        let width = inputs.get(1).map_or(Ok(lengths.value.map(longest)), |maxlen| maxlen.count("maxlen"))?;
+        Ok(TensorSpec::dense(self.0, lengths.shape.appended(width)))
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        let shape = job.shape();
+        let (mut flags, width) = (vec![0u8; shape.iter().product()], shape[shape.len() - 1]);
+        for (row, &length) in flags.chunks_exact_mut(width).zip(job.dense(0).ints().iter()) {
+            row[..length.clamp(0, width as i64) as usize].fill(1);
+        }
+        Ok(Dense::from_buffer(DType::Bool, &shape, flags.into()).into())
+    }
+
+    fn batching(&self, varies: &[bool]) -> Batching {
+        Batching::Leading.if_only_first(varies)
+    }
 }

@@ -50,13 +50,12 @@ impl<'a> Spans<'a> {
         builder.extend(&self.values, span.start * width..span.end * width);
     }
 
-    /// The column whose rows have these lengths, and are shaped like these spans otherwise.
-    /// `write` appends one row. None if that is too much for one chunk.
-    pub fn build(&self, lengths: &[usize], mut write: impl FnMut(usize, &mut DenseBuilder)) -> Option<Column> {
+    /// Rows of these lengths, end to end, each appended by `write`. None if that is too much for one chunk.
+    pub fn build(&self, lengths: &[usize], mut write: impl FnMut(usize, &mut DenseBuilder)) -> Option<Dense> {
         let total = chunk_total(lengths, self.values.row_size())?;
         let mut builder = DenseBuilder::with_capacity(self.values.dtype(), total * self.values.row_size());
         (0..lengths.len()).for_each(|row| write(row, &mut builder));
-        Some(cut(builder.finish(&[&[total], &self.values.shape()[1..]].concat()), lengths))
+        Some(builder.finish(&[&[total], &self.values.shape()[1..]].concat()))
     }
 }
 
@@ -93,3 +92,6 @@ pub fn on_joined_rows(op: &impl MultiOp, inputs: &[Column]) -> Result<Option<Col
     let joined: Vec<_> = [ragged.values().clone()].into_iter().chain(others.iter().map(|other| other.row(0))).collect();
     Ok(Some(Column::Jagged(ragged.with_values(op.apply(&joined)?.remove(0)))))
 }
+
+#[cfg(test)]
+mod tests;
