@@ -1,0 +1,192 @@
+//! Sums, means, extremes and the like over some axes.
+
+use smallvec::SmallVec;
+
+use super::arithmetic::Number;
+use super::segments::{Fold, Segments};
+use crate::error::{Result, ensure};
+use crate::tensor::number::{with_float, with_integer, with_number};
+use crate::tensor::{
+    Batching, Column, DType, Dense, Dims, Job, MultiOp, Op, Operand, Shape, Tensor, TensorSpec, resolve_axis,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduction {
+    Sum,
+    Product,
+    /// Of integers: exact, then rounded towards zero.
+    Mean,
+    Max,
+    Min,
+    Any,
+    All,
+    Variance,
+    Std,
+}
+
+use Reduction::*;
+
+impl Reduction {
+    pub fn check(self, input: &Operand) -> Result<()> {
+        match self {
+            Any | All => input.require("input_tensor", "bools", |dtype| dtype == DType::Bool),
+            Variance | Std => input.require("input_tensor", "floats", DType::is_float),
+            _ => input.require("input_tensor", "numbers", DType::is_number),
+        }
+    }
+
+    /// A vector with one result for each line, in the dtype of `values`.
+    pub fn of_segments(self, values: &Dense, segments: Segments) -> Dense {
+        fn fold<T: Number>(values: &Dense, segments: Segments, identity: T, combine: impl Fn(T, T) -> T) -> Dense {
+            Dense::vector(segments.fold(values.values::<T>(), identity, combine))
+        }
+        let wide = &values.widened();
+        let dtype = wide.dtype();
+        let results = match self {
+            Sum => with_number!(dtype, T => fold(wide, segments, T::ZERO, T::plus)),
+            Product | All => with_number!(dtype, T => fold(wide, segments, T::ONE, T::times)),
+            Max | Any => with_number!(dtype, T => fold(wide, segments, T::LEAST, Number::maximum)),
+            Min => with_number!(dtype, T => fold(wide, segments, T::GREATEST, Number::minimum)),
+            Mean if dtype.is_integer() => with_integer!(dtype, T => {
+                let mut means = segments.fold(wide.values::<T>(), 0i128, |a, b| a + b);
+                segments.with_lengths(&mut means, |sum, count| *sum /= count.max(1) as i128);
+                Dense::vector(means.into_iter().map(|mean| mean as T).collect())
+            }),
+            Mean | Variance | Std => with_float!(dtype, T => {
+                let mut moments = segments.fold(wide.values::<T>(), T::ZERO, T::plus);
+                let average = |sum: &mut T, count| *sum /= count as T;
+                segments.with_lengths(&mut moments, average);
+                if self != Mean {
+                    let squares = Fold::new(0.0, |value: T, mean: T| (value - mean) * (value - mean), T::plus);
+                    squares.segments(wide.values(), segments, &mut moments);
+                    segments.with_lengths(&mut moments, average);
+                }
+                if self == Std {
+                    moments.iter_mut().for_each(|variance| *variance = variance.sqrt());
+                }
+                Dense::vector(moments)
+            }),
+        };
+        results.cast(values.dtype())
+    }
+}
+
+pub struct Reduce {
+    pub reduction: Reduction,
+    /// None for all of them.
+    pub axes: Option<Vec<i64>>,
+    pub keepdims: bool,
+}
+
+impl Reduce {
+    /// For each axis, whether it is reduced.
+    pub fn reduced(&self, rank: usize) -> Result<SmallVec<[bool; 8]>> {
+        let mut reduced = SmallVec::<[bool; 8]>::from_elem(self.axes.is_none(), rank);
+        for &axis in self.axes.iter().flatten() {
+            let axis = resolve_axis(axis, rank)?;
+            ensure!(!reduced[axis], "axis {axis} is given twice"; "name each axis once");
+            reduced[axis] = true;
+        }
+        Ok(reduced)
+    }
+}
+
+impl Op for Reduce {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        let input = &inputs[0];
+        input.require_dense()?;
+        self.reduction.check(input)?;
+        let Ok(dims) = input.shape.dims() else {
+            return Ok(input.with_shape(if self.axes.is_none() && !self.keepdims {
+                Shape::scalar()
+            } else {
+                Shape::ANY_RANK
+            }));
+        };
+        let sizes = dims.iter().zip(self.reduced(dims.len())?);
+        let kept =
+            sizes.filter_map(|(&size, reduced)| if reduced { self.keepdims.then_some(Some(1)) } else { Some(size) });
+        Ok(input.with_shape(kept.collect::<Shape>()))
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        let (input, rank) = (job.dense(0), job.dense(0).rank());
+        let reduced = self.reduced(rank - job.lead)?;
+        let (gone, kept): (Dims, Dims) = (0..rank).partition(|&axis| axis >= job.lead && reduced[axis - job.lead]);
+        let (values, axes) = match (gone.first(), gone.last()) {
+            (Some(&first), Some(&last)) if last - first < gone.len() => (input.clone(), first..last + 1),
+            _ => (input.transposed(&[&kept[..], &gone[..]].concat()), kept.len()..rank),
+        };
+        Ok(self.reduction.of_segments(&values, Segments::along(values.shape(), axes)).reshaped(&job.shape()).into())
+    }
+
+    fn batching(&self, _: &[bool]) -> Batching {
+        Batching::Leading
+    }
+
+    fn run_columns(&self, inputs: &[Column], row: &TensorSpec) -> Result<Option<Column>> {
+        let Column::Jagged(ragged) = &inputs[0] else { return Ok(None) };
+        let reduced = self.reduced(ragged.values().flat_values().rank())?;
+        let leading = reduced.iter().take_while(|&&reduced| reduced).count();
+        if leading == 0 {
+            let values = self.apply(std::slice::from_ref(ragged.values()))?.remove(0);
+            return Ok(Some(Column::Jagged(ragged.with_values(values))));
+        }
+        Ok(match (Segments::of_rows(ragged, leading), row.batched(Some(ragged.rows())).shape.known()) {
+            (Some((values, segments)), Some(shape)) if !reduced[leading..].contains(&true) => {
+                Some(Column::Stacked(self.reduction.of_segments(values, segments).reshaped(&shape)))
+            }
+            _ => None,
+        })
+    }
+}
+
+/// Running totals along an axis.
+pub struct Cumsum {
+    pub axis: i64,
+    pub exclusive: bool,
+    pub reverse: bool,
+}
+
+impl Cumsum {
+    fn of_segments(&self, input: &Dense, segments: Segments) -> Dense {
+        let wide = input.widened();
+        let sums = with_number!(wide.dtype(), T => Dense::new(input.shape(), self.scan::<T>(wide.values(), segments)));
+        sums.cast(input.dtype())
+    }
+
+    fn scan<T: Number>(&self, values: &[T], segments: Segments) -> Vec<T> {
+        let mut sums = vec![T::ZERO; values.len()];
+        for line in segments.lines() {
+            let step = |before: T, position: usize| {
+                let after = before.plus(values[position]);
+                sums[position] = if self.exclusive { before } else { after };
+                after
+            };
+            _ = if self.reverse { line.rfold(T::ZERO, step) } else { line.fold(T::ZERO, step) };
+        }
+        sums
+    }
+}
+
+impl Op for Cumsum {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        inputs[0].require("x", "numbers", DType::is_number)?;
+        resolve_axis(self.axis, inputs[0].dense_dims()?.len())?;
+        Ok(inputs[0].spec.clone())
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        let (input, axis) = (job.dense(0), job.axis(self.axis)?);
+        Ok(self.of_segments(input, Segments::along(input.shape(), axis..axis + 1)).into())
+    }
+
+    fn batching(&self, _: &[bool]) -> Batching {
+        Batching::Leading
+    }
+
+    fn run_columns(&self, inputs: &[Column], _: &TensorSpec) -> Result<Option<Column>> {
+        let jagged = Segments::of_jagged(&inputs[0], self.axis);
+        Ok(jagged.map(|(rows, values, segments)| Column::Jagged(rows.with_values(self.of_segments(values, segments)))))
+    }
+}
