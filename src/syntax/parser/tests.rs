@@ -159,7 +159,7 @@ proptest! {
 
     #[test]
     fn errors_point_into_the_text(
-        script in r#"(let |fn |if |else |for |in |f"|r'|é|€|1|\.|\.\.|=>|\|>|\{a\}|\(a\)|[-+*=<,:;?#"'\\ \n(){}\[\]au]){0,10}"#
+        script in r#"((let|fn|if|else) |f"|r'|é|€|1|\.|\.\.|=>|\|>|\{a\}|\(a\)|[-+*=<,:;?#"'\\ \n(){}\[\]au]){0,10}"#
     ) {
         for error in parse(&script, 0).err().unwrap_or_default() {
             prop_assert!(error.site.is_some_and(|site| script.get(site.range()).is_some()));

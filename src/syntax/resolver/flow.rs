@@ -84,7 +84,10 @@ impl Flow {
     }
 
     pub fn note_return(&mut self, has_value: bool) -> Result<()> {
-        ensure!(self.owner != Owner::Script, "`return` is outside a function"; "a script's result is its last expression");
+        ensure!(
+            self.owner != Owner::Script, "`return` is outside a function";
+            "a script's result is its last expression"
+        );
         ensure!(
             !(has_value && self.owner == Owner::Generator),
             "a generator cannot return a value"; "`yield` the value, then `return` with nothing after it"
@@ -100,7 +103,8 @@ impl Flow {
         );
         ensure!(
             self.owner == Owner::Generator && self.operands == 0,
-            "`yield` is inside an expression whose value is used"; "make it, or the `if` around it, a statement of its own"
+            "`yield` is inside an expression whose value is used";
+            "make it, or the `if` around it, a statement of its own"
         );
         self.blocks.iter_mut().for_each(|block| block.yields = true);
         Ok(())

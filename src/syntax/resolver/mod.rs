@@ -80,7 +80,10 @@ fn out_of_scope(name: &Name, declaration: Site) -> Error {
     let error = if declaration.start > name.site.start {
         fault!("`{}` is used before it is defined", name.text; "move its definition above this use")
     } else {
-        fault!("`{}` is not visible here", name.text; "a name lasts from the end of its definition to the end of its block")
+        fault!(
+            "`{}` is not visible here", name.text;
+            "a name lasts from the end of its definition to the end of its block"
+        )
     };
     error.at(name.site).with_related(declaration, "defined here")
 }
@@ -165,7 +168,10 @@ impl Resolver<'_> {
 
     fn declare_at_top(&mut self, word: &str, binder: &mut Binder) -> Result<()> {
         self.declare(binder, Role::Value);
-        ensure!(self.flow.is_top_level(), "`{word}` is not at the top level"; "move it out of every block and function");
+        ensure!(
+            self.flow.is_top_level(), "`{word}` is not at the top level";
+            "move it out of every block and function"
+        );
         Ok(())
     }
 
@@ -182,7 +188,10 @@ impl Resolver<'_> {
         let Some(binding) = self.scope.innermost(name) else {
             // Declared all the same, so that its uses are not errors too.
             self.scope.declare(&target.name, Role::Variable);
-            bail!("`{name}` is assigned but never declared"; "write `let {name} = ...`, or `var {name} = ...` if it changes");
+            bail!(
+                "`{name}` is assigned but never declared";
+                "write `let {name} = ...`, or `var {name} = ...` if it changes"
+            );
         };
         let error = if binding.role != Role::Variable {
             fault!("`{name}` is not a variable"; "declare it with `var {name} = ...`, or shadow it with a new `let`")
