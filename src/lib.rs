@@ -5,6 +5,8 @@ mod interrupt;
 mod limits;
 mod wording;
 
+mod builtins;
+mod engine;
 mod formats;
 mod interp;
 mod syntax;

@@ -1,3 +1,29 @@
-//! Values, scopes, evaluation, tracing and diagnostics.
+//! The evaluator. The same code runs a script, traces a stage's function, and checks without running.
 
+mod access;
+mod branch;
+mod builtin;
+mod call;
+mod convert;
 pub mod diagnostic;
+mod display;
+mod expression;
+mod fold;
+mod invoke;
+mod loops;
+mod machine;
+mod operators;
+mod script;
+mod session;
+mod statement;
+mod term;
+mod trace;
+mod value;
+
+pub use builtin::{Builtin, Effects, Entry, Family, Table};
+pub use call::{Call, FromValue};
+pub use machine::{Machine, Mode};
+pub use script::Interpreter;
+pub use session::{Options, Param, Session};
+pub use term::Term;
+pub use value::{Items, Record, Value};

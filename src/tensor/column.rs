@@ -174,6 +174,12 @@ impl Column {
         }
     }
 
+    /// The rows of all the parts, in order. There must be a first.
+    pub fn concat(parts: &[&Column]) -> Column {
+        let whole = parts.iter().enumerate().map(|(source, part)| Run { source, rows: 0..part.rows() });
+        if let [only] = parts { Column::clone(only) } else { Column::gather(parts, &whole.collect::<Vec<_>>()) }
+    }
+
     /// Copies runs of rows from any columns. There must be a first.
     pub fn gather(sources: &[&Column], runs: &[Run]) -> Column {
         let specs: Option<Vec<_>> = sources.iter().map(|column| column.compact_row_spec()).collect();

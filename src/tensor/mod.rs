@@ -2,6 +2,7 @@
 
 mod buffer;
 mod builder;
+mod collate;
 mod column;
 mod dense;
 mod display;
@@ -59,6 +60,13 @@ impl Tensor {
     pub fn as_dense(&self) -> Option<&Dense> {
         match self {
             Tensor::Dense(dense) => Some(dense),
+            _ => None,
+        }
+    }
+
+    pub fn as_sparse(&self) -> Option<&Sparse> {
+        match self {
+            Tensor::Sparse(sparse) => Some(sparse),
             _ => None,
         }
     }

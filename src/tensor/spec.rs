@@ -68,6 +68,11 @@ impl Shape {
         self.0.as_deref().map_or(Shape::ANY_RANK, change)
     }
 
+    /// The rank alone.
+    pub fn without_sizes(&self) -> Shape {
+        self.map(|dims| dims.iter().map(|_| None).collect())
+    }
+
     pub fn prepended(&self, first: Dim) -> Shape {
         self.map(|dims| [first].into_iter().chain(dims.iter().copied()).collect())
     }

@@ -4,7 +4,8 @@ use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::wording::quoted;
+use crate::error::Error;
+use crate::wording::{commas, quoted};
 
 /// The field names of a record, in their written order.
 pub type Names = Arc<[Arc<str>]>;
@@ -49,6 +50,16 @@ impl<T> Tree<T> {
 
     pub fn try_map<'a, U, E>(&'a self, mut change: impl FnMut(&'a T) -> Result<U, E>) -> Result<Tree<U>, E> {
         self.try_graft(&mut |leaf| change(leaf).map(Tree::Leaf))
+    }
+
+    /// Like [`Self::try_map`], but an error says which leaf it is about.
+    pub fn try_map_named<'a, U>(&'a self, mut change: impl FnMut(&'a T) -> Result<U, Error>) -> Result<Tree<U>, Error> {
+        let mut done = 0;
+        let changed = self.try_map(|leaf| change(leaf).inspect(|_| done += 1));
+        changed.map_err(|error| match self {
+            Tree::Leaf(_) => error,
+            _ => error.with_note(format!("in the part `{}` of the element", self.paths()[done])),
+        })
     }
 
     /// Puts a whole tree in place of each leaf.
@@ -122,7 +133,6 @@ pub fn key(name: &str) -> String {
 /// As a script writes it.
 impl<T: fmt::Display> fmt::Display for Tree<T> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        use crate::wording::commas;
         match self {
             Tree::None => f.write_str("none"),
             Tree::Leaf(leaf) => leaf.fmt(f),

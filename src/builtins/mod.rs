@@ -1,0 +1,35 @@
+//! The names that scripts call, by family. Each builtin is declared once, and all tools read [`table`].
+
+mod consume;
+mod script;
+mod sources;
+mod stages;
+mod structure;
+
+use std::sync::LazyLock;
+
+use crate::interp::{Builtin, Effects, Family, Table};
+
+const fn pure(title: &'static str, builtins: &'static [Builtin]) -> Family {
+    Family { title, effects: Effects::NONE, builtins }
+}
+
+/// In the order of the reference.
+const FAMILIES: &[Family] = &[
+    pure("Making datasets", sources::BUILTINS),
+    pure("Dataset stages", stages::BUILTINS),
+    pure("Consuming datasets", consume::BUILTINS),
+    // Tensors.
+    // Scripts.
+    pure("Records and specs", structure::BUILTINS),
+    pure("Scripts", script::BUILTINS),
+    Family { title: "Scripts", effects: Effects::PRINTS, builtins: script::PRINTING },
+];
+
+pub fn table() -> &'static Table {
+    static TABLE: LazyLock<Table> = LazyLock::new(|| Table::new(FAMILIES));
+    &TABLE
+}
+
+#[cfg(test)]
+mod tests;

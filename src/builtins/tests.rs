@@ -1,0 +1,33 @@
+//! Checks that hold for every builtin in the table.
+
+use std::path::PathBuf;
+
+use crate::engine::UNBOUNDED;
+use crate::error::Error;
+use crate::interp::diagnostic::Source;
+use crate::interp::{Interpreter, Mode, Options, Session, Value};
+
+/// Checks and runs a script, and drains its result.
+fn run(text: &str) -> Result<(), Vec<Error>> {
+    let session = Session::new(Options { printer: Box::new(|_| Ok(())), ..Options::default() }, super::table());
+    let folder = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("examples");
+    let source = session.add_source(Source { name: "example".into(), text: text.into(), folder });
+    Interpreter::new(session.clone(), Mode::Check).run(source)?;
+    if let Some(Value::Dataset(dataset)) = Interpreter::new(session.clone(), Mode::Run).run(source)? {
+        let elements = dataset.open(&session.context(0)).map_err(|error| vec![error])?.elements(UNBOUNDED);
+        elements.take(1000).try_for_each(|element| element.map(drop)).map_err(|error| vec![error])?;
+    }
+    Ok(())
+}
+
+#[test]
+fn every_example_runs_and_uses_its_builtin() {
+    for builtin in super::FAMILIES.iter().flat_map(|family| family.builtins) {
+        let (name, _) = builtin.signature.split_once('(').unwrap();
+        assert!(builtin.example.contains(name), "the example of `{name}` doesn't use it");
+        assert!(builtin.doc.ends_with('.'), "the doc of `{name}` isn't a sentence");
+        if let Err(errors) = run(builtin.example) {
+            panic!("the example of `{name}` fails: {}", errors[0]);
+        }
+    }
+}

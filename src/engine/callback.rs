@@ -1,0 +1,118 @@
+//! A stage's function: run over whole chunks if it has a graph, and an element at a time if not.
+
+use std::sync::Arc;
+
+use super::graph::Graph;
+use super::{Chunk, Context, Dataset, Element, ElementSpec, Pieces, Stage};
+use crate::error::{Error, Result};
+use crate::tensor::mix;
+
+/// How the engine calls a script's function.
+pub trait Function: Send + Sync {
+    /// A graph that gives for the elements of `chunk` just what [`Self::call`] gives, if there is one.
+    fn graph(&self, chunk: &Chunk) -> Option<Arc<Graph>>;
+
+    fn call(&self, element: Element, scope: Scope) -> Result<Element>;
+}
+
+/// Where a call happens. Its random draws depend on this alone, and so never on threads or chunks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Scope {
+    pub seed: u64,
+    /// Tells the stage from others, and its enclosing elements from others.
+    pub stage: u64,
+    pub epoch: u64,
+    pub position: u64,
+}
+
+impl Scope {
+    pub fn advanced(self, elements: usize) -> Scope {
+        Scope { position: self.position + elements as u64, ..self }
+    }
+
+    /// The key of the element's draw number `count`. An operation's own `seed` replaces the script's.
+    pub fn draw(self, count: u64, seed: Option<u64>) -> [u64; 2] {
+        [mix(seed.unwrap_or(self.seed), self.salt()), count]
+    }
+
+    pub fn salt(self) -> u64 {
+        mix(mix(self.stage, self.epoch), self.position)
+    }
+
+    /// The epoch of a dataset that runs inside the call.
+    pub fn inner_epoch(self) -> u64 {
+        (self.epoch << 32).wrapping_add(self.position)
+    }
+}
+
+#[derive(Clone)]
+pub struct Callback {
+    pub function: Arc<dyn Function>,
+    /// The stage that calls it, for errors.
+    pub stage: &'static str,
+    /// The spec of its result.
+    pub spec: ElementSpec,
+    /// Why it runs an element at a time, if it does.
+    pub obstacle: Option<Error>,
+    pub has_effects: bool,
+    /// Tells its random draws from those of other stages; none if it makes none.
+    pub random_key: Option<u64>,
+}
+
+impl Callback {
+    /// The scope of the call on the first element of `input`.
+    pub fn scope(&self, input: &Dataset, context: &Context) -> Scope {
+        let stage = mix(mix(self.random_key.unwrap_or(0), input.salt), context.salt);
+        Scope { seed: context.seed, stage, epoch: context.epoch, position: 0 }
+    }
+
+    /// Marks `stage` as one that calls this function.
+    pub fn called_by(&self, mut stage: Stage) -> Stage {
+        stage.has_effects |= self.has_effects;
+        stage.is_random |= self.random_key.is_some();
+        stage
+    }
+
+    /// A result or an error for every element of `chunk`, the first of which has `scope`.
+    pub fn apply(&self, chunk: &Chunk, scope: Scope) -> Pieces {
+        let Some(graph) = self.function.graph(chunk) else {
+            let call = |row| self.call(chunk, row, scope.advanced(row));
+            return Chunk::pack((0..chunk.len()).map(call));
+        };
+        let mut pieces = Pieces::new();
+        self.run_or_bisect(&graph, chunk, scope, &mut pieces);
+        pieces
+    }
+
+    /// [`Self::apply`], with each piece of results after the elements that it is for.
+    pub fn apply_beside(&self, chunk: &Chunk, scope: Scope) -> impl Iterator<Item = Result<(Chunk, Chunk)>> {
+        let mut done = 0;
+        self.apply(chunk, scope).into_iter().map(move |piece| {
+            let start = done;
+            done += piece.as_ref().map_or(1, Chunk::len);
+            piece.map(|results| (chunk.slice(start..done), results))
+        })
+    }
+
+    /// Calls the function on one element, which has `scope`.
+    pub fn call(&self, chunk: &Chunk, row: usize, scope: Scope) -> Result<Element> {
+        self.function.call(chunk.element(row), scope).map_err(|error| self.blame(error, chunk, row, scope))
+    }
+
+    /// A graph has no effects, so halving a chunk that fails finds its bad elements and saves the rest.
+    fn run_or_bisect(&self, graph: &Graph, chunk: &Chunk, scope: Scope, pieces: &mut Pieces) {
+        match (graph.run(chunk, scope), chunk.len()) {
+            (Ok(results), _) => pieces.push(Ok(results)),
+            (Err(error), 1) => pieces.push(Err(self.blame(error, chunk, 0, scope))),
+            (Err(_), rows) => {
+                self.run_or_bisect(graph, &chunk.slice(0..rows / 2), scope, pieces);
+                self.run_or_bisect(graph, &chunk.slice(rows / 2..rows), scope.advanced(rows / 2), pieces);
+            }
+        }
+    }
+
+    pub fn blame(&self, error: Error, chunk: &Chunk, row: usize, scope: Scope) -> Error {
+        let from = chunk.provenance(row).map(|place| format!(" (from {place})")).unwrap_or_default();
+        error.with_note(format!("in element {} of the input to `{}`{from}", scope.position, self.stage))
+    }
+}

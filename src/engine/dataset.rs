@@ -1,0 +1,153 @@
+//! A dataset: an immutable plan, which gives a fresh stream each time that it is opened.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Chunk, Context, ElementSpec, Reader, Stream};
+use crate::error::{Error, Result, Site};
+use crate::limits::with_stack;
+use crate::tensor::mix;
+
+/// How a stage makes its elements. It holds no mutable state but caches.
+pub trait Plan: Send + Sync {
+    fn open(&self, context: &Context) -> Result<Box<dyn Stream>>;
+
+    /// All the elements, if they lie in memory already, so that a shuffle need only move their numbers.
+    fn table(&self, _context: &Context) -> Option<Chunk> {
+        None
+    }
+}
+
+impl<F: Fn(&Context) -> Result<Box<dyn Stream>> + Send + Sync> Plan for F {
+    fn open(&self, context: &Context) -> Result<Box<dyn Stream>> {
+        self(context)
+    }
+}
+
+/// The number of elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Size {
+    Exactly(u64),
+    Endless,
+    Unknown,
+}
+
+impl Size {
+    pub fn exact(self) -> Option<u64> {
+        if let Size::Exactly(count) = self { Some(count) } else { None }
+    }
+
+    /// Changes an exact size. One that overflows becomes unknown.
+    pub fn map(self, change: impl FnOnce(u64) -> Option<u64>) -> Size {
+        let Size::Exactly(count) = self else { return self };
+        change(count).filter(|&count| i64::try_from(count).is_ok()).map_or(Size::Unknown, Size::Exactly)
+    }
+}
+
+/// A plan, and what is known of it before it runs.
+pub struct Stage {
+    pub spec: ElementSpec,
+    pub size: Size,
+    pub inputs: Vec<Dataset>,
+    /// Whether making an element may print or write. If so, it and all later stages take one element at a time.
+    pub has_effects: bool,
+    /// Whether it draws on the script's seed.
+    pub is_random: bool,
+    /// Sets the random draws of later stages apart from those of a sibling, such as another shard.
+    pub salt: u64,
+    pub plan: Box<dyn Plan>,
+}
+
+impl Stage {
+    pub fn new(spec: ElementSpec, size: Size, inputs: &[&Dataset], plan: impl Plan + 'static) -> Stage {
+        Stage {
+            spec,
+            size,
+            inputs: inputs.iter().map(|&input| input.clone()).collect(),
+            has_effects: inputs.iter().any(|input| input.has_effects),
+            is_random: inputs.iter().any(|input| input.is_random),
+            salt: inputs.iter().filter(|input| input.salt != 0).fold(0, |salt, input| mix(salt, input.salt)),
+            plan: Box::new(plan),
+        }
+    }
+
+    /// A stage of one input, whose stream is made from a reader of that input.
+    pub fn over<S: Stream + 'static>(
+        input: &Dataset,
+        spec: ElementSpec,
+        size: Size,
+        open: impl Fn(Reader, &Context) -> S + Send + Sync + 'static,
+    ) -> Stage {
+        let upstream = input.clone();
+        Stage::new(spec, size, &[input], move |context: &Context| Ok(open(upstream.open(context)?, context).boxed()))
+    }
+
+    /// A stand-in while checking or tracing, for a stage whose arguments aren't known yet.
+    pub fn placeholder(spec: ElementSpec, size: Size, inputs: &[&Dataset]) -> Stage {
+        Stage::new(spec, size, inputs, |_: &Context| Err(Error::not_known_yet("a dataset depends on the data")))
+    }
+}
+
+/// Cheap to clone. It derefs to its last stage.
+#[derive(Clone)]
+pub struct Dataset(Arc<Node>);
+
+struct Node {
+    name: &'static str,
+    site: Option<Site>,
+    stage: Stage,
+}
+
+impl Dataset {
+    /// Errors of the stage that have no place of their own get `site`.
+    pub fn new(name: &'static str, site: Option<Site>, stage: Stage) -> Dataset {
+        Dataset(Arc::new(Node { name, site, stage }))
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.0.name
+    }
+
+    pub fn site(&self) -> Option<Site> {
+        self.0.site
+    }
+
+    pub fn spec(&self) -> &ElementSpec {
+        &self.spec
+    }
+
+    pub fn is(&self, other: &Dataset) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub fn open(&self, context: &Context) -> Result<Reader> {
+        let stream = with_stack(|| self.plan.open(context)).map_err(|error| self.locate(error))?;
+        Ok(Reader::new(stream, self.clone(), context))
+    }
+
+    pub(super) fn locate(&self, error: Error) -> Error {
+        self.site().into_iter().fold(error, Error::at)
+    }
+}
+
+impl std::ops::Deref for Dataset {
+    type Target = Stage;
+
+    fn deref(&self) -> &Stage {
+        &self.0.stage
+    }
+}
+
+/// A long pipeline is dropped by a deep recursion.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let hollow = Stage::placeholder(ElementSpec::None, Size::Unknown, &[]);
+        with_stack(|| self.stage = hollow);
+    }
+}
+
+impl fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "dataset({})", self.spec)
+    }
+}

@@ -1,0 +1,158 @@
+//! Runs a stage's work on the pool a job at a time, in order, with bounded read-ahead.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+
+use super::pool::Pool;
+use super::{Context, Pieces, Step, Stream};
+use crate::error::Result;
+
+/// A job's results should stay in a core's cache for the next stage, and its time keep the threads even.
+const JOB_BYTES: usize = 512 << 10;
+const JOB_TIME: Duration = Duration::from_millis(4);
+/// A quicker job is done on the spot: handing it over would cost more.
+const WORTH_A_THREAD: Duration = Duration::from_micros(30);
+const READ_AHEAD_BYTES: usize = 32 << 20;
+
+/// The serial half of a parallel stage: it cuts its input into jobs.
+pub trait Feeder: Send {
+    /// A job of about `rows` elements, when the consumer may need `demand` more than earlier jobs give.
+    fn feed(&mut self, rows: usize, demand: u64) -> Result<Feed>;
+
+    /// As [`Stream::skip`].
+    fn skip(&mut self, _count: u64) -> Result<Option<u64>> {
+        Ok(None)
+    }
+}
+
+pub enum Feed {
+    /// Work that gives at most `rows` elements.
+    Job {
+        rows: usize,
+        work: Box<dyn FnOnce() -> Pieces + Send>,
+    },
+    Again,
+    End,
+}
+
+impl Feed {
+    pub fn job(rows: usize, work: impl FnOnce() -> Pieces + Send + 'static) -> Feed {
+        Feed::Job { rows, work: Box::new(work) }
+    }
+}
+
+impl From<Step> for Feed {
+    fn from(step: Step) -> Feed {
+        match step {
+            Step::Rows(chunk) => Feed::job(chunk.len(), || vec![Ok(chunk)]),
+            Step::Again => Feed::Again,
+            Step::End => Feed::End,
+        }
+    }
+}
+
+enum Outcome {
+    Done(Pieces, Duration),
+    Coming(Receiver<(Pieces, Duration)>),
+}
+
+pub struct Pipelined<F> {
+    feeder: F,
+    ended: bool,
+    pool: Option<Arc<Pool>>,
+    /// Jobs in order, each with its number of rows.
+    jobs: VecDeque<(usize, Outcome)>,
+    ready: VecDeque<Result<super::Chunk>>,
+    /// What the last job's cost suggests for the next: its rows, and how many jobs to keep going.
+    job_rows: usize,
+    depth: usize,
+    chunk_rows: usize,
+}
+
+impl<F: Feeder> Pipelined<F> {
+    pub fn new(feeder: F, context: &Context) -> Pipelined<F> {
+        Pipelined {
+            feeder,
+            ended: false,
+            pool: context.pool.clone(),
+            jobs: VecDeque::new(),
+            ready: VecDeque::new(),
+            job_rows: 1,
+            depth: 1,
+            chunk_rows: context.chunk_rows,
+        }
+    }
+
+    /// Expects jobs to be cheap, so that a short input isn't cut up to find that out.
+    pub fn starting_at(self, job_rows: usize) -> Pipelined<F> {
+        Pipelined { job_rows: job_rows.clamp(1, self.chunk_rows), ..self }
+    }
+
+    fn start_jobs(&mut self, demand: u64) {
+        while !self.ended && self.jobs.len() < self.depth {
+            let promised: usize = self.jobs.iter().map(|(rows, _)| rows).sum();
+            let unmet @ 1.. = demand.saturating_sub(promised as u64) else { return };
+            match self.feeder.feed((self.job_rows as u64).min(unmet) as usize, unmet) {
+                Ok(Feed::Job { rows, work }) => {
+                    let timed = || {
+                        let start = Instant::now();
+                        (work(), start.elapsed())
+                    };
+                    let outcome = match &self.pool {
+                        // A job that meets the whole demand would only be waited for.
+                        Some(pool) if self.depth > 1 && (rows as u64) < demand => Outcome::Coming(pool.submit(timed)),
+                        _ => {
+                            let (pieces, time) = timed();
+                            Outcome::Done(pieces, time)
+                        }
+                    };
+                    self.jobs.push_back((rows, outcome));
+                }
+                Ok(Feed::Again) => return,
+                Ok(Feed::End) => self.ended = true,
+                Err(error) => return self.jobs.push_back((0, Outcome::Done(vec![Err(error)], Duration::ZERO))),
+            }
+        }
+    }
+
+    fn adapt(&mut self, rows: usize, pieces: &Pieces, time: Duration) {
+        let bytes =
+            pieces.iter().flatten().map(|chunk| chunk.len().saturating_mul(chunk.row_bytes())).sum::<usize>().max(1);
+        let room = f64::min(JOB_BYTES as f64 / bytes as f64, JOB_TIME.as_secs_f64() / time.as_secs_f64().max(1e-9));
+        // A job cut short by its input says little about a larger one, so it can only shrink the next.
+        let most = self.job_rows.max(rows.saturating_mul(16)).min(self.chunk_rows);
+        self.job_rows = ((rows as f64 * room) as usize).clamp(1, most);
+        let expected = time.mul_f64(self.job_rows as f64 / rows as f64);
+        self.depth = match &self.pool {
+            Some(pool) if expected >= WORTH_A_THREAD => (READ_AHEAD_BYTES / bytes).clamp(1, 2 * pool.threads()),
+            _ => 1,
+        };
+    }
+}
+
+impl<F: Feeder> Stream for Pipelined<F> {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        if self.ready.is_empty() {
+            self.start_jobs(demand);
+            let Some((rows, outcome)) = self.jobs.pop_front() else {
+                return Ok(if self.ended { Step::End } else { Step::Again });
+            };
+            let (pieces, time) = match outcome {
+                Outcome::Done(pieces, time) => (pieces, time),
+                Outcome::Coming(result) => self.pool.as_ref().expect("the pool that took the job").wait(&result)?,
+            };
+            if rows > 0 {
+                self.adapt(rows, &pieces, time);
+            }
+            self.ready.extend(pieces);
+        }
+        self.ready.pop_front().map_or(Ok(Step::Again), |piece| piece.map(Step::Rows))
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        if self.ended || !self.jobs.is_empty() || !self.ready.is_empty() { Ok(None) } else { self.feeder.skip(count) }
+    }
+}

@@ -1,0 +1,63 @@
+//! The worker threads of one pass. Tasks never wait on the pool, so it can't deadlock.
+
+use std::sync::Once;
+
+use crossbeam_channel::{Receiver, Sender, bounded, select_biased, unbounded};
+
+use crate::error::{Result, fault};
+
+type Task = Box<dyn FnOnce() + Send>;
+
+pub struct Pool {
+    workers: usize,
+    /// Small pipelines never submit a task, and so never pay for a thread.
+    started: Once,
+    submitted: Sender<Task>,
+    waiting: Receiver<Task>,
+}
+
+impl Pool {
+    pub fn new(workers: usize) -> Pool {
+        let (submitted, waiting) = unbounded();
+        Pool { workers, started: Once::new(), submitted, waiting }
+    }
+
+    /// The workers and the consumer, who lends a hand while it waits.
+    pub fn threads(&self) -> usize {
+        self.workers + 1
+    }
+
+    pub fn submit<T: Send + 'static>(&self, task: impl FnOnce() -> T + Send + 'static) -> Receiver<T> {
+        self.started.call_once(|| {
+            for _ in 0..self.workers {
+                let waiting = self.waiting.clone();
+                // If the system refuses a thread, the consumer does its share.
+                _ = std::thread::Builder::new()
+                    .name("tfp-worker".into())
+                    .spawn(|| waiting.into_iter().for_each(|task| task()));
+            }
+        });
+        let (done, result) = bounded(1);
+        _ = self.submitted.send(Box::new(move || _ = done.send(task())));
+        result
+    }
+
+    /// Runs other tasks until `result` is there.
+    pub fn wait<T>(&self, result: &Receiver<T>) -> Result<T> {
+        loop {
+            select_biased! {
+                recv(result) -> value => {
+                    return value.map_err(|_| fault!("a worker thread crashed"; "this is a bug in tfp: please report it"));
+                }
+                recv(self.waiting) -> task => task.into_iter().for_each(|task| task()),
+            }
+        }
+    }
+}
+
+/// Tasks not yet begun are dropped; each worker stops after the one in hand.
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.waiting.try_iter().for_each(drop);
+    }
+}

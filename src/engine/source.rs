@@ -1,0 +1,127 @@
+//! The stages that begin a pipeline: tensors in memory, ranges of numbers, and files.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::{Chunk, Context, Element, ElementSpec, Feed, Feeder, Item, Pipelined, Plan, Size, Stage, Step, Stream};
+use crate::error::Result;
+use crate::tensor::{Column, DType, Dense, SparseRows, Tensor, TensorSpec, Tree};
+
+/// Gives `make(range)` for consecutive ranges of positions.
+struct Counted<F> {
+    next: u64,
+    end: u64,
+    chunk_rows: usize,
+    make: F,
+}
+
+fn counted(end: u64, context: &Context, make: impl Fn(u64, usize) -> Chunk + Send + 'static) -> Box<dyn Stream> {
+    Counted { next: 0, end, chunk_rows: context.chunk_rows, make }.boxed()
+}
+
+impl<F: Fn(u64, usize) -> Chunk + Send> Stream for Counted<F> {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        let rows @ 1.. = (self.end - self.next).min(demand).min(self.chunk_rows as u64) else { return Ok(Step::End) };
+        self.next += rows;
+        Ok(Step::Rows((self.make)(self.next - rows, rows as usize)))
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        let skipped = count.min(self.end - self.next);
+        self.next += skipped;
+        Ok(Some(skipped))
+    }
+}
+
+/// Elements that lie in memory.
+pub struct Table(pub Chunk);
+
+impl Plan for Table {
+    fn open(&self, context: &Context) -> Result<Box<dyn Stream>> {
+        let all = self.0.clone();
+        Ok(counted(all.len() as u64, context, move |start, rows| all.slice(start as usize..start as usize + rows)))
+    }
+
+    fn table(&self, _: &Context) -> Option<Chunk> {
+        Some(self.0.clone())
+    }
+}
+
+/// The slices of tensors that all have `rows` of them. Values are shared, not copied.
+pub fn slices(tensors: &Tree<Tensor>, rows: usize) -> Stage {
+    let (spec, size) = (tensors.map(|tensor| super::ItemSpec::Tensor(tensor.spec().row())), Size::Exactly(rows as u64));
+    let mostly_empty = |tensor: &&Tensor| tensor.as_sparse().is_some_and(|sparse| rows / 16 > sparse.entries());
+    if !tensors.leaves().iter().any(mostly_empty) {
+        return Stage::new(spec, size, &[], Table(Chunk::of_columns(&tensors.map(Column::slices), rows)));
+    }
+    // A table of these would cost memory for every row, so they are cut a chunk at a time.
+    let ordered =
+        Arc::new(tensors.map(|tensor| tensor.as_sparse().map_or_else(|| tensor.clone(), |s| s.reordered().into())));
+    Stage::new(spec, size, &[], move |context: &Context| {
+        let tensors = ordered.clone();
+        Ok(counted(rows as u64, context, move |start, count| {
+            let range = start as usize..start as usize + count;
+            let columns = tensors.map(|tensor| match tensor {
+                Tensor::Sparse(sparse) => SparseRows::slices(sparse, range.clone()).into(),
+                _ => Column::slices(&tensor.slice(range.clone())),
+            });
+            Chunk::of_columns(&columns, count)
+        }))
+    })
+}
+
+pub fn single(element: Element) -> Result<Stage> {
+    let spec = element.map(Item::spec);
+    Ok(Stage::new(spec, Size::Exactly(1), &[], Table(Chunk::from_elements(&[element])?)))
+}
+
+/// `count` numbers `step` apart, or endlessly many.
+pub fn range(start: i64, step: i64, count: Option<u64>, dtype: DType) -> Stage {
+    let size = count.map_or(Size::Endless, |count| Size::Exactly(count).map(Some));
+    Stage::new(TensorSpec::scalar(dtype).into(), size, &[], move |context: &Context| {
+        Ok(counted(count.unwrap_or(u64::MAX), context, move |position, rows| {
+            let first = start.wrapping_add(step.wrapping_mul(position as i64));
+            let numbers = (0..rows as i64).map(|offset| first.wrapping_add(offset.wrapping_mul(step)));
+            Chunk::of_column(Column::Stacked(Dense::vector(numbers.collect()).cast(dtype)))
+        }))
+    })
+}
+
+/// The elements of each of `files` in turn. `open` gives the feeder of one: it reads, and its jobs parse.
+/// After an error a feeder is asked again, so it must end if it can't go on.
+pub fn files<File, F>(
+    spec: ElementSpec,
+    files: Vec<File>,
+    open: impl Fn(&File) -> Result<F> + Send + Sync + 'static,
+) -> Stage
+where
+    File: Clone + Send + Sync + 'static,
+    F: Feeder + 'static,
+{
+    let open: Opener<File, F> = Arc::new(open);
+    Stage::new(spec, Size::Unknown, &[], move |context: &Context| {
+        let feeder = Files { unread: files.iter().cloned().collect(), open: open.clone(), current: None };
+        Ok(Pipelined::new(feeder, context).starting_at(16).boxed())
+    })
+}
+
+type Opener<File, F> = Arc<dyn Fn(&File) -> Result<F> + Send + Sync>;
+
+struct Files<File, F> {
+    unread: VecDeque<File>,
+    open: Opener<File, F>,
+    current: Option<F>,
+}
+
+impl<File: Send, F: Feeder> Feeder for Files<File, F> {
+    fn feed(&mut self, rows: usize, demand: u64) -> Result<Feed> {
+        loop {
+            match self.current.as_mut().map_or(Ok(Feed::End), |feeder| feeder.feed(rows, demand))? {
+                Feed::End => self.current = None,
+                feed => return Ok(feed),
+            }
+            let Some(file) = self.unread.pop_front() else { return Ok(Feed::End) };
+            self.current = Some((self.open)(&file)?);
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! `batch` and its relatives, which differ only in how they collate a column. This is where values are copied.
+
+use std::sync::Arc;
+
+use crate::engine::{Chunk, Dataset, ElementSpec, Feed, Feeder, Pieces, Pipelined, Reader, Stage, Step};
+use crate::error::Result;
+use crate::limits::check_tensor_bytes;
+use crate::tensor::{Column, Dim, Tree};
+
+/// A way to turn elements into batches.
+pub trait Collate: Send + Sync + 'static {
+    fn spec(&self, element: &ElementSpec, size: Dim) -> Result<ElementSpec>;
+
+    /// Each `size` rows as one batch; `size` divides their number. Errors count elements from `first`.
+    fn batches(&self, columns: &Tree<Column>, size: usize, first: u64) -> Result<Tree<Column>>;
+}
+
+/// Along a new first axis, as they are.
+pub struct Stacking;
+
+impl Collate for Stacking {
+    fn spec(&self, element: &ElementSpec, size: Dim) -> Result<ElementSpec> {
+        element.map_tensors("batch", |spec| Ok(spec.batched(size)))
+    }
+
+    fn batches(&self, columns: &Tree<Column>, size: usize, first: u64) -> Result<Tree<Column>> {
+        columns.try_map_named(|column| column.batches(size, first))
+    }
+}
+
+pub fn batch(input: &Dataset, size: usize, drop_remainder: bool, collate: impl Collate) -> Result<Stage> {
+    let spec = collate.spec(&input.spec, drop_remainder.then_some(size))?;
+    let count = input.size.map(|elements| Some(batch_count(elements, size, drop_remainder)));
+    let collate: Arc<dyn Collate> = Arc::new(collate);
+    Ok(Stage::over(input, spec, count, move |input, context| {
+        let feeder = Batcher { input, size, drop_remainder, collate: collate.clone(), held: vec![], held_rows: 0 };
+        Pipelined::new(feeder, context).starting_at(16 / size)
+    }))
+}
+
+fn batch_count(elements: u64, size: usize, drop_remainder: bool) -> u64 {
+    if drop_remainder { elements / size as u64 } else { elements.div_ceil(size as u64) }
+}
+
+/// The elements of `parts` as batches of `size`, which divides their number.
+pub fn collate(collate: &dyn Collate, parts: &[Chunk], size: usize, first: u64) -> Pieces {
+    let batches = |chunk: &Chunk, first: u64| {
+        let columns = collate.batches(&chunk.columns("batch")?, size, first)?;
+        Ok(Chunk::of_columns(&columns, chunk.len() / size))
+    };
+    let all = match Chunk::concat(parts) {
+        Ok(all) => all,
+        Err(error) => return vec![Err(error)],
+    };
+    match batches(&all, first) {
+        Err(_) if all.len() > size => {
+            let starts = (0..all.len()).step_by(size);
+            starts.map(|start| batches(&all.slice(start..start + size), first + start as u64)).collect()
+        }
+        piece => vec![piece],
+    }
+}
+
+struct Batcher {
+    input: Reader,
+    size: usize,
+    drop_remainder: bool,
+    collate: Arc<dyn Collate>,
+    /// Less than a batch, between calls.
+    held: Vec<Chunk>,
+    held_rows: usize,
+}
+
+impl Batcher {
+    /// A job for all the whole batches of `size` that are held.
+    fn cut(&mut self, size: usize) -> Feed {
+        let (batches, spare) = (self.held_rows / size, self.held_rows % size);
+        let (mut parts, first) = (std::mem::take(&mut self.held), self.input.position() - self.held_rows as u64);
+        if let Some(last) = parts.pop() {
+            let kept = last.len() - spare;
+            let (last, rest) = last.split(kept);
+            parts.push(last);
+            self.held.extend(rest);
+        }
+        self.held_rows = spare;
+        let way = self.collate.clone();
+        Feed::job(batches, move || collate(&*way, &parts, size, first))
+    }
+
+    fn hold(&mut self, batches: usize, demand: u64) -> Result<Feed> {
+        while self.held_rows < self.size {
+            let wanted = demand.saturating_mul(self.size as u64) - self.held_rows as u64;
+            match self.input.next_up_to(batches.saturating_mul(self.size) - self.held_rows, wanted)? {
+                Step::Rows(chunk) => {
+                    self.held_rows += chunk.len();
+                    check_tensor_bytes("a batch", self.held_rows.min(self.size) as f64 * chunk.row_bytes() as f64)?;
+                    self.held.push(chunk);
+                }
+                Step::Again => return Ok(Feed::Again),
+                Step::End if self.held_rows == 0 || self.drop_remainder => return Ok(Feed::End),
+                Step::End => return Ok(self.cut(self.held_rows)),
+            }
+        }
+        Ok(self.cut(self.size))
+    }
+}
+
+impl Feeder for Batcher {
+    fn feed(&mut self, batches: usize, demand: u64) -> Result<Feed> {
+        // As in TensorFlow, an element that fails takes its unfinished batch with it.
+        self.hold(batches, demand).inspect_err(|_| (self.held, self.held_rows) = (vec![], 0))
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        if self.held_rows > 0 {
+            return Ok(None);
+        }
+        let elements = self.input.skip(count.saturating_mul(self.size as u64))?;
+        Ok(Some(batch_count(elements, self.size, self.drop_remainder)))
+    }
+}

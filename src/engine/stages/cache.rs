@@ -1,0 +1,86 @@
+//! `cache` in memory. It runs its input at epoch 0, and keeps the first pass that reaches the end.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::engine::source::Table;
+use crate::engine::{Chunk, Context, Dataset, Plan, Reader, Stage, Step, Stream};
+use crate::error::Result;
+use crate::limits::check_tensor_bytes;
+
+/// A larger cache stays in pieces, since joining them holds it twice for a moment.
+const MOST_JOINED_BYTES: usize = 1 << 30;
+
+pub fn cache(input: &Dataset) -> Stage {
+    Stage::new(input.spec.clone(), input.size, &[input], Cache { source: input.clone(), kept: Arc::default() })
+}
+
+/// The elements, and the seed that made them.
+type Kept = Arc<Mutex<Option<(u64, Vec<Chunk>)>>>;
+
+struct Cache {
+    source: Dataset,
+    kept: Kept,
+}
+
+impl Cache {
+    fn chunks(&self, context: &Context) -> Option<Vec<Chunk>> {
+        let kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.as_ref()
+            .filter(|(seed, _)| *seed == context.seed || !self.source.is_random)
+            .map(|(_, chunks)| chunks.clone())
+    }
+}
+
+impl Plan for Cache {
+    fn open(&self, context: &Context) -> Result<Box<dyn Stream>> {
+        match self.chunks(context) {
+            Some(chunks) if chunks.len() == 1 => Table(chunks[0].clone()).open(context),
+            Some(chunks) => Ok(Replay(chunks.into_iter()).boxed()),
+            None => {
+                let input = self.source.open(&Context { salt: 0, ..context.at_epoch(0) })?;
+                Ok(Fill { input, seen: Some(vec![]), bytes: 0, seed: context.seed, kept: self.kept.clone() }.boxed())
+            }
+        }
+    }
+
+    fn table(&self, context: &Context) -> Option<Chunk> {
+        self.chunks(context).filter(|chunks| chunks.len() == 1)?.pop()
+    }
+}
+
+struct Replay(std::vec::IntoIter<Chunk>);
+
+impl Stream for Replay {
+    fn next(&mut self, _: u64) -> Result<Step> {
+        Ok(self.0.next().map_or(Step::End, Step::Rows))
+    }
+}
+
+struct Fill {
+    input: Reader,
+    /// None once an element has failed, since a later pass must fail there too.
+    seen: Option<Vec<Chunk>>,
+    bytes: usize,
+    seed: u64,
+    kept: Kept,
+}
+
+impl Stream for Fill {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        let step = self.input.next(demand).inspect_err(|_| self.seen = None)?;
+        match (&step, &mut self.seen) {
+            (Step::Rows(chunk), Some(seen)) => {
+                self.bytes += chunk.len() * chunk.row_bytes();
+                check_tensor_bytes("the cache", self.bytes as f64)?;
+                seen.push(chunk.clone());
+            }
+            (Step::End, Some(seen)) => {
+                let joined = (!seen.is_empty() && self.bytes <= MOST_JOINED_BYTES).then(|| Chunk::concat(seen).ok());
+                let chunks = joined.flatten().map_or_else(|| std::mem::take(seen), |all| vec![all]);
+                *self.kept.lock().unwrap_or_else(PoisonError::into_inner) = Some((self.seed, chunks));
+            }
+            _ => {}
+        }
+        Ok(step)
+    }
+}

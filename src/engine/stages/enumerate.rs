@@ -1,0 +1,32 @@
+//! `enumerate`.
+
+use crate::engine::{Dataset, Lane, Reader, Stage, Step, Stream, ready};
+use crate::error::Result;
+use crate::tensor::{Column, DType, Dense, TensorSpec, Tree};
+
+pub fn enumerate(input: &Dataset, start: i64) -> Stage {
+    let spec = Tree::Tuple(vec![TensorSpec::scalar(DType::Int64).into(), input.spec.clone()]);
+    Stage::over(input, spec, input.size, move |input, _| Enumerate { input, next: start })
+}
+
+struct Enumerate {
+    input: Reader,
+    next: i64,
+}
+
+impl Stream for Enumerate {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        // An element that fails keeps its number, as in TensorFlow.
+        let chunk = ready!(self.input.next(demand).inspect_err(|_| self.next = self.next.wrapping_add(1))?);
+        let numbers = Dense::vector((0..chunk.len() as i64).map(|row| self.next.wrapping_add(row)).collect());
+        self.next = self.next.wrapping_add(chunk.len() as i64);
+        let numbers = Tree::Leaf(Lane::Tensors(Column::Stacked(numbers)));
+        Ok(Step::Rows(chunk.with_lanes(Tree::Tuple(vec![numbers, chunk.lanes()]))))
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        let skipped = self.input.skip(count)?;
+        self.next = self.next.wrapping_add_unsigned(skipped);
+        Ok(Some(skipped))
+    }
+}

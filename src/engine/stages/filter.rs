@@ -1,0 +1,51 @@
+//! `filter`. It moves only row numbers.
+
+use super::map::{Calls, Yield};
+use crate::engine::{Callback, Chunk, Dataset, Pieces, Scope, Size, Stage};
+use crate::error::{Result, bail};
+use crate::tensor::{DType, Kind, Tree};
+
+pub fn filter(input: &Dataset, predicate: Callback) -> Result<Stage> {
+    check_predicate(&predicate)?;
+    let (source, callback) = (input.clone(), predicate.clone());
+    Ok(predicate.called_by(Stage::over(input, input.spec.clone(), Size::Unknown, move |reader, context| {
+        Calls::open(reader, &source, &callback, context, Yield::AtMostOne, keep)
+    })))
+}
+
+fn keep(predicate: &Callback, chunk: &Chunk, scope: Scope) -> Pieces {
+    let kept = predicate.apply_beside(chunk, scope).map(|piece| {
+        let (elements, answers) = piece?;
+        let flags = verdicts(predicate, &answers)?;
+        // Without a branch, since a good filter is unpredictable.
+        let (mut rows, mut count) = (vec![0; flags.len()], 0);
+        for (row, keep) in flags.into_iter().enumerate() {
+            rows[count] = row;
+            count += usize::from(keep);
+        }
+        rows.truncate(count);
+        Ok(if count == elements.len() { elements } else { elements.pick(rows) })
+    });
+    kept.collect()
+}
+
+pub(super) fn check_predicate(predicate: &Callback) -> Result<()> {
+    let Callback { stage, spec, .. } = predicate;
+    let fix = match spec.as_tensor() {
+        _ if *spec == crate::engine::ElementSpec::UNKNOWN => return Ok(()),
+        Some(spec) if spec.dtype != DType::Bool => "compare it with something, as in `x => x != 0`",
+        Some(spec) if spec.kind == Kind::Dense && spec.shape.rank().unwrap_or(0) == 0 => return Ok(()),
+        Some(_) => "reduce it with `reduce_any` or `reduce_all`",
+        None => "return one condition, as in `x => x > 0`",
+    };
+    bail!("the function of `{stage}` must return a scalar bool, found {spec}"; "{fix}")
+}
+
+/// What a predicate answered for each element.
+pub(super) fn verdicts(predicate: &Callback, answers: &Chunk) -> Result<Vec<bool>> {
+    let what = format!("the result of the function of `{}`", predicate.stage);
+    match answers.columns(predicate.stage)? {
+        Tree::Leaf(column) => column.flags(&what),
+        _ => bail!("{what} must be a scalar bool, found {}", answers.spec(); "return one condition"),
+    }
+}

@@ -1,0 +1,75 @@
+//! `repeat`. Each pass over the input is an epoch of its own.
+
+use crate::engine::{Context, Dataset, Reader, Size, Stage, Step, Stream};
+use crate::error::Result;
+
+/// Endless if `count` is none.
+pub fn repeat(input: &Dataset, count: Option<u64>) -> Stage {
+    let size = match (count, input.size) {
+        (Some(0), _) | (_, Size::Exactly(0)) => Size::Exactly(0),
+        (Some(count), size) => size.map(|size| size.checked_mul(count)),
+        (None, Size::Unknown) => Size::Unknown,
+        (None, _) => Size::Endless,
+    };
+    let source = input.clone();
+    Stage::new(input.spec.clone(), size, &[input], move |context: &Context| {
+        let first = context.at_epoch(context.epoch.wrapping_mul(count.unwrap_or(1 << 32)));
+        let count = if size == Size::Exactly(0) { Some(0) } else { count };
+        Ok(Repeat { source: source.clone(), first, count, begun: 0, pass: None }.boxed())
+    })
+}
+
+struct Repeat {
+    source: Dataset,
+    first: Context,
+    count: Option<u64>,
+    begun: u64,
+    pass: Option<Reader>,
+}
+
+impl Repeat {
+    /// The pass under way, begun if need be; none after the last.
+    fn pass(&mut self) -> Result<Option<&mut Reader>> {
+        if self.pass.is_none() && self.count != Some(self.begun) {
+            self.begun += 1;
+            self.pass = Some(self.source.open(&self.first.at_epoch(self.first.epoch.wrapping_add(self.begun - 1)))?);
+        }
+        Ok(self.pass.as_mut())
+    }
+
+    fn end_pass(&mut self) {
+        // An endless repeat of nothing would never answer.
+        if self.pass.take().is_some_and(|pass| pass.position() == 0) && self.count.is_none() && self.begun == 1 {
+            self.count = Some(self.begun);
+        }
+    }
+}
+
+impl Stream for Repeat {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        let Some(pass) = self.pass()? else { return Ok(Step::End) };
+        match pass.next(demand)? {
+            Step::End => {
+                self.end_pass();
+                Ok(Step::Again)
+            }
+            step => Ok(step),
+        }
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        let mut left = count;
+        while left > 0 {
+            if let (None, Size::Exactly(size @ 1..)) = (&self.pass, self.source.size) {
+                let passes = (left / size).min(self.count.unwrap_or(u64::MAX) - self.begun);
+                (self.begun, left) = (self.begun + passes, left - passes * size);
+            }
+            let Some(pass) = self.pass()? else { break };
+            left -= pass.skip(left)?;
+            if left > 0 {
+                self.end_pass();
+            }
+        }
+        Ok(Some(count - left))
+    }
+}

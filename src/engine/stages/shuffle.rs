@@ -1,0 +1,185 @@
+//! `shuffle`, in the very order that TensorFlow gives for a seed.
+
+use std::collections::VecDeque;
+
+use crate::engine::{Chunk, Context, Dataset, Reader, Stage, Step, Stream};
+use crate::error::{Result, ensure};
+use crate::limits::check_tensor_bytes;
+use crate::tensor::{Philox, Run, mix};
+
+/// TensorFlow's graph seed when only an operation's is given.
+const DEFAULT_GRAPH_SEED: u64 = 87_654_321;
+
+#[derive(Clone, Copy)]
+pub enum Seed {
+    Given(i64),
+    /// From the script's seed and this key of the stage.
+    Derived(u64),
+}
+
+impl Seed {
+    pub fn resolve(self, context: &Context) -> i64 {
+        match self {
+            Seed::Given(seed) => seed,
+            Seed::Derived(key) => mix(context.seed, key) as i64,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Shuffling {
+    /// None for the whole dataset.
+    pub buffer_size: Option<usize>,
+    pub seed: Seed,
+    pub each_epoch: bool,
+}
+
+impl Shuffling {
+    fn generator(&self, context: &Context) -> Philox {
+        let base = Philox::new(DEFAULT_GRAPH_SEED, self.seed.resolve(context).rem_euclid(i32::MAX.into()) as u64);
+        if !self.each_epoch {
+            return base;
+        }
+        let (words, first) = (base.block(context.epoch / 2), 2 * (context.epoch % 2) as usize);
+        Philox::new(words[first].into(), words[first + 1].into())
+    }
+}
+
+pub fn shuffle(input: &Dataset, shuffling: Shuffling) -> Result<Stage> {
+    ensure!(
+        shuffling.buffer_size.is_some() || input.size != crate::engine::Size::Endless,
+        "cannot shuffle the whole of an endless dataset";
+        "give `shuffle` a buffer size, or shuffle before `repeat`"
+    );
+    let (source, capacity) = (input.clone(), shuffling.buffer_size.unwrap_or(usize::MAX));
+    let mut stage = Stage::new(input.spec.clone(), input.size, &[input], move |context: &Context| {
+        let (random, chunk_rows) = (shuffling.generator(context), context.chunk_rows);
+        Ok(match source.plan.table(context).filter(|table| u32::try_from(table.len()).is_ok()) {
+            Some(table) => {
+                let queue = (0..table.len().min(capacity) as u32).collect();
+                InMemory { entered: table.len().min(capacity), table, queue, random, chunk_rows }.boxed()
+            }
+            None => {
+                let input = source.open(context)?;
+                Streaming { input, capacity, random, chunk_rows, queue: VecDeque::new(), store: vec![], stored_rows: 0 }
+                    .boxed()
+            }
+        })
+    });
+    stage.is_random |= matches!(shuffling.seed, Seed::Derived(_));
+    Ok(stage)
+}
+
+/// Takes a random item out of the queue, and puts the front one in its place.
+#[inline]
+fn draw<T>(queue: &mut VecDeque<T>, random: &mut Philox) -> Option<T> {
+    let length = u32::try_from(queue.len()).unwrap_or(u32::MAX);
+    if length == 0 { None } else { queue.swap_remove_front((random.next_u32() % length) as usize) }
+}
+
+/// Shuffles the row numbers of a table, at four bytes each.
+struct InMemory {
+    table: Chunk,
+    queue: VecDeque<u32>,
+    /// The number of rows that have entered the queue.
+    entered: usize,
+    random: Philox,
+    chunk_rows: usize,
+}
+
+impl Iterator for InMemory {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        let row = draw(&mut self.queue, &mut self.random)?;
+        if self.entered < self.table.len() {
+            self.queue.push_back(self.entered as u32);
+            self.entered += 1;
+        }
+        Some(row as usize)
+    }
+}
+
+impl Stream for InMemory {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        let count = demand.min(self.chunk_rows as u64) as usize;
+        let mut rows = Vec::with_capacity(count);
+        rows.extend(self.by_ref().take(count));
+        Ok(if rows.is_empty() { Step::End } else { Step::Rows(self.table.pick(rows)) })
+    }
+}
+
+/// Shuffles elements as they arrive.
+struct Streaming {
+    input: Reader,
+    capacity: usize,
+    random: Philox,
+    chunk_rows: usize,
+    /// For each buffered element, its chunk in the store and its row there.
+    queue: VecDeque<(u32, u32)>,
+    store: Vec<Chunk>,
+    stored_rows: usize,
+}
+
+impl Streaming {
+    /// The elements at the given places in the store.
+    fn fetch(&self, places: impl Iterator<Item = (u32, u32)>) -> Result<Chunk> {
+        let (mut used, mut renumbered) = (Vec::new(), vec![usize::MAX; self.store.len()]);
+        let runs = places.map(|(chunk, row)| {
+            let source = &mut renumbered[chunk as usize];
+            if *source == usize::MAX {
+                *source = used.len();
+                used.push(self.store[chunk as usize].clone());
+            }
+            Run { source: *source, rows: row as usize..row as usize + 1 }
+        });
+        let runs: Vec<_> = runs.collect();
+        Chunk::gather(&used, &runs)
+    }
+
+    /// Copies the buffered elements out of their chunks once most rows of those have left, so that a few
+    /// stragglers don't keep much memory alive.
+    fn compact(&mut self) {
+        const SPARE_BYTES: usize = 4 << 20;
+        let Some(last) = self.store.last() else { return };
+        let left = self.stored_rows - self.queue.len();
+        let wasteful =
+            left > self.queue.len() && (left.saturating_mul(last.row_bytes()) > SPARE_BYTES || self.store.len() > 64);
+        if self.queue.is_empty() {
+            (self.store, self.stored_rows) = (vec![], 0);
+        } else if wasteful && let Ok(buffered) = self.fetch(self.queue.iter().copied()) {
+            self.queue = (0..buffered.len() as u32).map(|row| (0, row)).collect();
+            (self.stored_rows, self.store) = (buffered.len(), vec![buffered]);
+        }
+    }
+}
+
+impl Stream for Streaming {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        self.compact();
+        let wanted = demand.saturating_add((self.capacity - 1 - self.queue.len()) as u64);
+        let mut drawn = Vec::new();
+        match self.input.next(wanted)? {
+            Step::Rows(chunk) => {
+                let buffered = (self.queue.len() + chunk.len()).min(self.capacity);
+                check_tensor_bytes("the shuffle buffer", buffered as f64 * (chunk.row_bytes() + 8) as f64)?;
+                for row in 0..chunk.len() {
+                    self.queue.push_back((self.store.len() as u32, row as u32));
+                    if self.queue.len() == self.capacity {
+                        drawn.extend(draw(&mut self.queue, &mut self.random));
+                    }
+                }
+                self.stored_rows += chunk.len();
+                self.store.push(chunk);
+            }
+            Step::End if !self.queue.is_empty() => {
+                let fits = (1 << 20) / self.store[0].row_bytes().max(1);
+                let rows = demand.min(fits.clamp(1, self.chunk_rows) as u64);
+                drawn.extend((0..rows).map_while(|_| draw(&mut self.queue, &mut self.random)));
+            }
+            step => return Ok(step),
+        }
+        if drawn.is_empty() { Ok(Step::Again) } else { self.fetch(drawn.into_iter()).map(Step::Rows) }
+    }
+}

@@ -1,0 +1,31 @@
+//! `skip`. What it drops is computed only if the input has no shortcut.
+
+use crate::engine::{Dataset, Reader, Stage, Step, Stream};
+use crate::error::Result;
+
+pub fn skip(input: &Dataset, count: u64) -> Stage {
+    let size = input.size.map(|size| Some(size.saturating_sub(count)));
+    Stage::over(input, input.spec.clone(), size, move |input, _| Skip { input, count })
+}
+
+struct Skip {
+    input: Reader,
+    count: u64,
+}
+
+impl Skip {
+    fn past_the_start(&mut self) -> Result<&mut Reader> {
+        self.input.skip(self.count.saturating_sub(self.input.position()))?;
+        Ok(&mut self.input)
+    }
+}
+
+impl Stream for Skip {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        self.past_the_start()?.next(demand)
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        self.past_the_start()?.skip(count).map(Some)
+    }
+}

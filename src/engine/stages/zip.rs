@@ -1,0 +1,71 @@
+//! `zip`.
+
+use std::convert::Infallible;
+
+use crate::engine::{Chunk, Context, Dataset, Reader, Size, Stage, Step, Stream};
+use crate::error::{Result, ensure};
+use crate::tensor::Tree;
+
+/// Elements in the structure of `inputs`, as many as the shortest has.
+pub fn zip(inputs: Tree<Dataset>) -> Result<Stage> {
+    let leaves = inputs.leaves();
+    ensure!(!leaves.is_empty(), "`zip` needs at least one dataset"; "write `zip(a, b)`");
+    let size = leaves.iter().fold(Size::Endless, |size, input| match (size, input.size) {
+        (Size::Unknown, _) | (_, Size::Unknown) => Size::Unknown,
+        (Size::Endless, size) | (size, Size::Endless) => size,
+        (Size::Exactly(a), Size::Exactly(b)) => Size::Exactly(a.min(b)),
+    });
+    let Ok(spec) = inputs.try_graft(&mut |input| Ok::<_, Infallible>(input.spec.clone()));
+    let tree = inputs.clone();
+    Ok(Stage::new(spec, size, &leaves, move |context: &Context| {
+        let inputs = tree.leaves().into_iter().map(|input| Ok((input.open(context)?, None))).collect::<Result<_>>()?;
+        Ok(Zip { structure: tree.map(|_| ()), inputs, left: size.exact() }.boxed())
+    }))
+}
+
+struct Zip {
+    structure: Tree<()>,
+    /// Each with what it has given that the others haven't matched yet.
+    inputs: Vec<(Reader, Option<Result<Chunk>>)>,
+    /// If known, it bounds the demand, so that a longer input isn't computed past the end of the shortest.
+    left: Option<u64>,
+}
+
+impl Stream for Zip {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        let mut rows = usize::MAX;
+        for (input, head) in &mut self.inputs {
+            if head.is_none() {
+                *head = Some(match input.next(self.left.map_or(demand, |left| left.clamp(1, demand))) {
+                    Ok(Step::Rows(chunk)) => Ok(chunk),
+                    Err(error) if error.is_fault() => Err(error),
+                    other => return other,
+                });
+            }
+            rows = rows.min(head.iter().flatten().next().map_or(1, Chunk::len));
+        }
+        self.left = self.left.map(|left| left.saturating_sub(rows as u64));
+        // An error in one input uses up an element of every other, which keeps them in step.
+        let heads = self.inputs.iter_mut().map(|(_, head)| {
+            let (matched, rest) = head.take().expect("a head from each input")?.split(rows);
+            *head = rest.map(Ok);
+            Ok(matched)
+        });
+        let mut heads = heads.collect::<Vec<Result<Chunk>>>().into_iter();
+        let lanes =
+            self.structure.try_graft(&mut |()| heads.next().expect("a head for each leaf").map(|head| head.lanes()))?;
+        Ok(Step::Rows(Chunk::new(lanes, rows)))
+    }
+
+    fn skip(&mut self, mut count: u64) -> Result<Option<u64>> {
+        let Some(left) = self.left.filter(|_| self.inputs.iter().all(|(_, head)| head.is_none())) else {
+            return Ok(None);
+        };
+        count = count.min(left);
+        for (input, _) in &mut self.inputs {
+            count = input.skip(count)?;
+        }
+        self.left = Some(left - count);
+        Ok(Some(count))
+    }
+}

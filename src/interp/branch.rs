@@ -1,0 +1,270 @@
+//! `if`, `and` and `or`. On a symbolic condition both sides are explored, and what they give is merged.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::expression::at;
+use super::invoke::Argument;
+use super::machine::{Exit, Flow};
+use super::{Machine, Term, Value};
+use crate::engine::Item;
+use crate::engine::graph::{self, Action};
+use crate::error::{Error, Result, Site, bail, fault};
+use crate::limits::{MAX_DEPTH, with_stack};
+use crate::syntax::ast::{Block, Expr, Slot};
+use crate::tensor::{DType, Kind, TensorSpec, Tree};
+
+pub(super) enum Condition {
+    Known(bool),
+    /// None if not even its spec is known.
+    Symbolic(Option<Term>),
+}
+
+/// What exploring one side gave.
+struct Side {
+    outcome: Flow,
+    assigned: FxHashMap<Slot, Value>,
+    actions: Vec<(Action, Site)>,
+}
+
+/// A tensor from each side, and the slot and dtype that they merge into.
+type Merges = Vec<([Term; 2], (graph::Slot, DType))>;
+
+impl Machine {
+    pub(super) fn condition(&mut self, value: &Value) -> Result<Condition> {
+        let term = match value {
+            Value::Bool(flag) => return Ok(Condition::Known(*flag)),
+            Value::Unknown => return Ok(Condition::Symbolic(None)),
+            Value::Tensor(term) => term,
+            _ => bail!("a condition must be a scalar bool, found {}", value.describe(); "compare it, as in `x != 0`"),
+        };
+        let fix = match term.spec() {
+            spec if spec.dtype != DType::Bool => "compare it, as in `x != 0`",
+            spec if spec.kind != Kind::Dense || spec.shape.rank().unwrap_or(0) > 0 => {
+                "reduce it with `reduce_any` or `reduce_all`, or work elementwise with `where`, `&`, `|` and `~`"
+            }
+            _ => {
+                return Ok(match term.known() {
+                    Some(tensor) => Condition::Known(tensor.flat_values().bytes()[0] != 0),
+                    None => Condition::Symbolic(Some(term.clone())),
+                });
+            }
+        };
+        bail!("a condition must be a scalar bool, found {}", value.describe(); "{fix}")
+    }
+
+    pub(super) fn test(&mut self, condition: &Expr) -> Flow<Condition> {
+        let value = self.evaluate(condition)?;
+        at(condition.site, self.condition(&value))
+    }
+
+    pub(super) fn conditional(
+        &mut self,
+        arms: &[(Expr, Arc<Block>)],
+        otherwise: Option<&Block>,
+        is_used: bool,
+    ) -> Flow {
+        for (position, (condition, block)) in arms.iter().enumerate() {
+            match self.test(condition)? {
+                Condition::Known(true) => return self.block(block, is_used),
+                Condition::Known(false) => {}
+                Condition::Symbolic(term) => {
+                    let later = &arms[position + 1..];
+                    if later.len() > MAX_DEPTH {
+                        self.obstruct(Error::not_known_yet("it has very many `else if`s"));
+                    }
+                    let sides = [
+                        self.explore(term.as_ref(), |machine| machine.block(block, is_used))?,
+                        self.explore(term.as_ref(), |machine| {
+                            with_stack(|| machine.conditional(later, otherwise, is_used))
+                        })?,
+                    ];
+                    self.site = condition.site;
+                    return self.merge_sides(term.as_ref(), sides, is_used);
+                }
+            }
+        }
+        otherwise.map_or(Ok(Value::None), |block| self.block(block, is_used))
+    }
+
+    /// `left or right` if `decisive` is true, else `left and right`.
+    pub(super) fn short_circuit(&mut self, left: &Argument, right: &Expr, decisive: bool) -> Flow {
+        let second = |machine: &mut Machine| match machine.test(right)? {
+            Condition::Known(flag) => Ok(Value::Bool(flag)),
+            Condition::Symbolic(term) => {
+                Ok(term.unwrap_or_else(|| Term::opaque(TensorSpec::scalar(DType::Bool))).into())
+            }
+        };
+        match at(left.site, self.condition(&left.value))? {
+            Condition::Known(flag) if flag == decisive => Ok(Value::Bool(flag)),
+            Condition::Known(_) => second(self),
+            Condition::Symbolic(term) => {
+                let mut sides =
+                    [self.explore(term.as_ref(), second)?, self.explore(None, |_| Ok(Value::Bool(decisive)))?];
+                if decisive {
+                    sides.reverse();
+                }
+                self.site = left.site;
+                self.merge_sides(term.as_ref(), sides, true)
+            }
+        }
+    }
+
+    /// Runs `side` and undoes its assignments. An error there counts only if elements decide the `condition`:
+    /// otherwise the side may be one that no run takes, and it is treated as one that doesn't come back.
+    fn explore(&mut self, condition: Option<&Term>, side: impl FnOnce(&mut Machine) -> Flow) -> Result<Side> {
+        let outer_actions = self.trace.as_mut().map(|trace| std::mem::take(&mut trace.actions));
+        let outer_journal = self.frame.journal.replace(vec![]);
+        let was_hypothetical = std::mem::replace(&mut self.hypothetical, true);
+        let outcome = side(self);
+        self.hypothetical = was_hypothetical;
+        let actions =
+            self.trace.as_mut().zip(outer_actions).map(|(trace, outer)| std::mem::replace(&mut trace.actions, outer));
+        let mut assigned = FxHashMap::default();
+        for (slot, old) in std::mem::replace(&mut self.frame.journal, outer_journal).into_iter().flatten().rev() {
+            match old {
+                Some(old) => _ = assigned.entry(slot).or_insert(std::mem::replace(&mut self.frame.slots[slot], old)),
+                None => _ = assigned.remove(&slot),
+            }
+        }
+        let outcome = match outcome {
+            Err(Exit::Error(error)) if !error.is_fault() || condition.is_some_and(|term| term.node().is_some()) => {
+                return Err(error);
+            }
+            other => other,
+        };
+        Ok(Side { outcome, assigned, actions: actions.unwrap_or_default() })
+    }
+
+    fn merge_sides(&mut self, condition: Option<&Term>, sides: [Side; 2], is_used: bool) -> Flow {
+        let [first, second] = &sides;
+        let mut merges = Merges::new();
+        let mut slots: Vec<Slot> = first.assigned.keys().chain(second.assigned.keys()).copied().collect();
+        slots.sort_unstable();
+        slots.dedup();
+        for slot in slots {
+            let [a, b] =
+                [first, second].map(|side| side.assigned.get(&slot).unwrap_or(&self.frame.slots[slot]).clone());
+            let merged = self.merge_or_forget(&a, &b, &mut merges);
+            self.assign(slot, merged);
+        }
+        let is_traced = condition.is_some_and(|term| term.node().is_some());
+        let value = match (&first.outcome, &second.outcome) {
+            (Ok(_), Ok(_)) if !is_used => Value::None,
+            (Ok(a), Ok(b)) if !is_traced || matches!(a, Value::None) || matches!(b, Value::None) => {
+                self.merge_or_forget(a, b, &mut merges)
+            }
+            (Ok(a), Ok(b)) => {
+                self.merge(a, b, &mut merges).map_err(|error| error.within("the branches of this `if` disagree"))?
+            }
+            _ => return self.after_jump(sides),
+        };
+        let inputs = |machine: &mut Machine, side: usize| {
+            merges.iter().map(|(terms, _)| machine.graph_input(&terms[side])).collect::<Option<Vec<_>>>()
+        };
+        match (condition.and_then(|term| self.graph_input(term)), inputs(self, 0), inputs(self, 1)) {
+            (Some(condition), Some(a), Some(b))
+                if self.trace.as_ref().is_some_and(|trace| trace.obstacle.is_none()) =>
+            {
+                let [first, second] = sides;
+                let sides = Box::new([graph::Block::new(first.actions, a), graph::Block::new(second.actions, b)]);
+                self.push(Action::Branch {
+                    condition,
+                    sides,
+                    outputs: merges.iter().map(|&(_, output)| output).collect(),
+                });
+            }
+            _ => self.obstruct(Error::not_known_yet("a condition isn't known while tracing")),
+        }
+        Ok(value)
+    }
+
+    /// Carries on when at least one side doesn't come back.
+    fn after_jump(&mut self, sides: [Side; 2]) -> Flow {
+        self.obstruct(Error::not_known_yet(
+            "it leaves a loop or a function on a condition that depends on the element",
+        ));
+        let mut result = None;
+        for side in sides {
+            match side.outcome {
+                Ok(value) => result = Some(Ok(value)),
+                Err(Exit::Error(_)) => {}
+                Err(Exit::Return(_)) => {
+                    self.frame.doubts.may_have_returned = true;
+                    result.get_or_insert(Err(Exit::Return(Value::Unknown)));
+                }
+                Err(_) => {
+                    self.frame.doubts.may_have_left_loop = true;
+                    result = result.filter(Result::is_ok).or(Some(Err(Exit::Continue)));
+                }
+            }
+        }
+        result.unwrap_or(Ok(Value::Unknown))
+    }
+
+    /// A value that stands for either of two; unknown if they have too little in common.
+    pub(super) fn either(&mut self, a: &Value, b: &Value) -> Value {
+        let trace = self.trace.take();
+        let merged = self.merge_or_forget(a, b, &mut Merges::new());
+        self.trace = trace;
+        merged
+    }
+
+    fn merge_or_forget(&mut self, a: &Value, b: &Value, merges: &mut Merges) -> Value {
+        self.merge(a, b, merges).unwrap_or_else(|_| self.forget())
+    }
+
+    fn forget(&mut self) -> Value {
+        self.obstruct(Error::not_known_yet("the branches of an `if` give different kinds of value"));
+        Value::Unknown
+    }
+
+    fn merge(&mut self, a: &Value, b: &Value, merges: &mut Merges) -> Result<Value> {
+        let disagree =
+            || fault!("one gives {}, the other {}", a.describe(), b.describe(); "give both the same structure");
+        let others: Vec<&Value> = match (a, b) {
+            _ if a.is(b) => return Ok(a.clone()),
+            (Value::Dataset(a), Value::Dataset(b)) => {
+                self.forget();
+                let [a, b] = [a, b].map(|dataset| Tree::Leaf(Item::Dataset(dataset.clone()).spec()));
+                return Value::opaque(&a.join(&b)?);
+            }
+            (Value::Record(a), Value::Record(b)) if a.names.len() == b.names.len() => {
+                a.names.iter().map(|name| b.get(name)).collect::<Option<_>>().ok_or_else(disagree)?
+            }
+            (Value::Tuple(a), Value::Tuple(b)) | (Value::List(a), Value::List(b)) if a.len() == b.len() => {
+                b.iter().collect()
+            }
+            _ if !a.is_data() || !b.is_data() => return Ok(self.forget()),
+            (Value::Tuple(_) | Value::Record(_), _) | (_, Value::Tuple(_) | Value::Record(_)) => return Err(disagree()),
+            _ => return self.merge_tensors(a, b, merges),
+        };
+        let own = a.items().into_iter().flat_map(|items| items.iter());
+        let before = merges.len();
+        match own.zip(others).map(|(a, b)| self.merge(a, b, merges)).collect::<Result<Vec<_>>>() {
+            Ok(items) => a.with_items(items),
+            Err(error) => {
+                merges.truncate(before);
+                Err(error)
+            }
+        }
+    }
+
+    fn merge_tensors(&mut self, a: &Value, b: &Value, merges: &mut Merges) -> Result<Value> {
+        // These steps come after the branch's, which may not have computed what a list holds.
+        let is_safe = |value: &Value| !matches!(value, Value::List(_)) || value.is_known();
+        if !is_safe(a) || !is_safe(b) {
+            return Ok(self.forget());
+        }
+        let mut terms = [self.untyped_term(a)?, self.untyped_term(b)?];
+        let (dtype, untyped) = Term::common_dtype(&terms)?;
+        let spec = terms[0].spec().with_dtype(dtype).join(&terms[1].spec().with_dtype(dtype))?;
+        for term in terms.iter_mut().filter(|term| term.known().is_some()) {
+            *term = self.convert(term, dtype)?;
+        }
+        let (slot, merged) = self.new_slot(spec);
+        merges.push((terms, (slot, dtype)));
+        Ok(merged.with_untyped(untyped).into())
+    }
+}

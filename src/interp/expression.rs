@@ -1,0 +1,221 @@
+//! Evaluates expressions.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::invoke::Argument;
+use super::machine::{Exit, Flow};
+use super::value::Closure;
+use super::{Effects, Items, Machine, Term, Value};
+use crate::error::{Result, Site, fault};
+use crate::limits::with_stack;
+use crate::syntax::ast::{self, Expr, ExprKind, Link, LinkKind, ListItem, Place, RecordItem, Reference};
+use crate::tensor::ops::format::Interpolate;
+
+/// Gives an error that has no place yet the given one.
+pub(super) fn at<T>(site: Site, result: Result<T, impl Into<Exit>>) -> Flow<T> {
+    result.map_err(|exit| match exit.into() {
+        Exit::Error(error) => Exit::Error(error.at(site)),
+        jump => jump,
+    })
+}
+
+impl Machine {
+    pub(super) fn evaluate(&mut self, expr: &Expr) -> Flow {
+        self.steps += 1;
+        match &expr.kind {
+            ExprKind::None => Ok(Value::None),
+            ExprKind::Bool(flag) => Ok(Value::Bool(*flag)),
+            ExprKind::Int(number) => Ok(Value::Int(*number)),
+            ExprKind::Float(number) => Ok(Value::Float(*number)),
+            ExprKind::Str(bytes) => Ok(Value::Str(bytes.clone())),
+            ExprKind::Name(reference) => Ok(self.look_up(reference)),
+            _ => {
+                let result = with_stack(|| self.compound(expr));
+                at(expr.site, self.tolerate(result))
+            }
+        }
+    }
+
+    fn compound(&mut self, expr: &Expr) -> Flow {
+        match &expr.kind {
+            ExprKind::Format(parts) => self.format(parts, expr.site),
+            ExprKind::Parens(inner) => self.evaluate(inner),
+            ExprKind::List(items) => self.list(items),
+            ExprKind::Tuple(items) => {
+                Ok(Value::tuple(items.iter().map(|item| self.evaluate(item)).collect::<Flow<Vec<_>>>()?)?)
+            }
+            ExprKind::Record(items) => self.record_literal(items),
+            ExprKind::Block(block) => self.block(block, true),
+            ExprKind::If { arms, otherwise } => self.conditional(arms, otherwise.as_deref(), true),
+            ExprKind::Lambda(function) => Ok(self.closure(function)?),
+            ExprKind::Unary(op, operand) => {
+                let value = self.evaluate(operand)?;
+                self.site = expr.site;
+                Ok(self.unary(*op, &value)?)
+            }
+            ExprKind::Chain(head, links) => self.chain(head, links),
+            _ => self.evaluate(expr),
+        }
+    }
+
+    pub(super) fn read(&self, place: Place) -> &Value {
+        match place {
+            Place::Local(slot) => &self.frame.slots[slot],
+            Place::Captured(position) => {
+                &self.frame.closure.as_ref().expect("only closures capture").captures[position]
+            }
+        }
+    }
+
+    fn look_up(&self, reference: &Reference) -> Value {
+        match reference.places.first() {
+            Some(&place) => self.read(place).clone(),
+            None => self.session.builtins.value(&reference.name.text).expect("the resolver found a builtin"),
+        }
+    }
+
+    /// In a call, a name skips the bindings that aren't functions.
+    fn callee(&mut self, expr: &Expr) -> Flow {
+        let ExprKind::Name(reference) = &expr.kind else { return self.evaluate(expr) };
+        let mut bound = reference.places.iter().map(|&place| self.read(place));
+        let function = bound.find(|value| value.is_function() || matches!(value, Value::Unknown)).cloned();
+        let builtin = || self.session.builtins.forms(&reference.name.text).map(Value::Builtin);
+        Ok(function.or_else(builtin).unwrap_or_else(|| self.look_up(reference)))
+    }
+
+    pub(super) fn closure(&mut self, function: &Arc<ast::Function>) -> Result<Value> {
+        let captures = Items::new(function.captures.iter().map(|&place| self.read(place).clone()).collect())?;
+        let builtins = function.builtins.iter().filter_map(|name| self.session.builtins.forms(name));
+        let effects = builtins.map(|forms| forms[0].effects).fold(captures.effects(), Effects::union);
+        self.files_may_differ |= effects.writes_files && self.is_checking();
+        Ok(Value::Closure(Arc::new(Closure { function: function.clone(), captures, effects })))
+    }
+
+    fn chain(&mut self, head: &Expr, links: &[Link]) -> Flow {
+        let is_called = matches!(links[0].kind, LinkKind::Call(_));
+        let mut so_far = Argument::new(if is_called { self.callee(head)? } else { self.evaluate(head)? }, head.site);
+        for (position, link) in links.iter().enumerate() {
+            let site = head.site.to(link.site);
+            let result = self.link(so_far, link, site, links.get(position + 1));
+            so_far = Argument::new(at(site, self.tolerate(result))?, site);
+        }
+        Ok(so_far.value)
+    }
+
+    /// `site` runs from the start of the chain to the end of the link.
+    fn link(&mut self, left: Argument, link: &Link, site: Site, next: Option<&Link>) -> Flow {
+        match &link.kind {
+            LinkKind::Binary(op, right) => {
+                let right = Argument::new(self.evaluate(right)?, right.site);
+                self.site = site;
+                Ok(self.binary(*op, &left, &right)?)
+            }
+            LinkKind::And(right) => self.short_circuit(&left, right, false),
+            LinkKind::Or(right) => self.short_circuit(&left, right, true),
+            LinkKind::Pipe { callee, arguments } => {
+                let function = self.callee(callee)?;
+                let arguments = self.arguments(Some(left), arguments.as_deref().unwrap_or_default())?;
+                Ok(self.invoke(&function, arguments, callee.site.to(link.site))?)
+            }
+            LinkKind::Call(arguments) => {
+                let arguments = self.arguments(None, arguments)?;
+                Ok(self.invoke(&left.value, arguments, site)?)
+            }
+            LinkKind::Field(name) => {
+                self.site = site;
+                let is_called = next.is_some_and(|next| matches!(next.kind, LinkKind::Call(_)));
+                at(name.site, self.field(&left.value, &name.text, is_called))
+            }
+            LinkKind::Item(position) => Ok(self.item(&left.value, *position)?),
+            LinkKind::Index(subscripts) => self.index(&left.value, subscripts, site),
+        }
+    }
+
+    fn arguments(&mut self, piped: Option<Argument>, written: &[ast::Argument]) -> Flow<Vec<Argument>> {
+        let mut arguments = Vec::with_capacity(written.len() + 1);
+        arguments.extend(piped);
+        for ast::Argument { name, value } in written {
+            arguments.push(Argument { name: name.clone(), value: self.evaluate(value)?, site: value.site });
+        }
+        Ok(arguments)
+    }
+
+    fn list(&mut self, items: &[ListItem]) -> Flow {
+        let mut values = Vec::with_capacity(items.len());
+        for item in items {
+            match item {
+                ListItem::One(expr) => values.push((self.evaluate(expr)?, false)),
+                ListItem::Spread(expr) => match self.evaluate(expr)? {
+                    Value::List(items) | Value::Tuple(items) => {
+                        values.extend(items.iter().map(|item| (item.clone(), false)))
+                    }
+                    tensor @ Value::Tensor(_) => values.push((tensor, true)),
+                    other => return at(expr.site, Err(other.mismatch("a list or a tensor to spread"))),
+                },
+            }
+        }
+        if values.iter().any(|&(_, is_spread)| is_spread) {
+            return Ok(self.splice(&values)?.into());
+        }
+        crate::limits::check_tensor_bytes("a list", (values.len() * 4 * size_of::<Value>()) as f64)?;
+        Ok(Value::list(values.into_iter().map(|(value, _)| value))?)
+    }
+
+    /// `[bos, ..ids, eos]` with a tensor spread in it is a tensor, since its length may not be known.
+    fn splice(&mut self, values: &[(Value, bool)]) -> Result<Term> {
+        let part = |(value, is_spread): &(Value, bool)| match is_spread {
+            true => self.untyped_term(value),
+            false => self.untyped_term(&Value::list([value.clone()])?),
+        };
+        let mut parts = values.iter().map(part).collect::<Result<Vec<_>>>()?;
+        self.unify_untyped(&mut parts)?;
+        Ok(self.apply(crate::tensor::ops::join::Concat { axis: 0 }, &parts)?.with_untyped(parts[0].is_untyped()))
+    }
+
+    fn record_literal(&mut self, items: &[RecordItem]) -> Flow {
+        let mut fields = Vec::with_capacity(items.len());
+        for item in items {
+            match item {
+                RecordItem::Field(name, expr) => fields.push((name.text.clone(), self.evaluate(expr)?)),
+                RecordItem::Spread(expr) => match self.evaluate(expr)? {
+                    Value::Record(record) => {
+                        fields.extend(record.iter().map(|(name, value)| (name.clone(), value.clone())))
+                    }
+                    other => return at(expr.site, Err(other.mismatch("a record to spread"))),
+                },
+            }
+        }
+        if items.iter().any(|item| matches!(item, RecordItem::Spread(_))) {
+            // A later field replaces the value of an earlier one, and takes over its position.
+            let mut latest: FxHashMap<_, _> = fields.iter().cloned().collect();
+            fields = fields.into_iter().filter_map(|(name, _)| latest.remove_entry(&name)).collect();
+        }
+        Ok(Value::record(fields)?)
+    }
+
+    fn format(&mut self, parts: &[Expr], site: Site) -> Flow {
+        let mut terms = Vec::with_capacity(parts.len());
+        for part in parts {
+            let value = self.evaluate(part)?;
+            terms.push(at(part.site, self.format_hole(&value))?);
+        }
+        self.site = site;
+        let text = self.apply(Interpolate, &terms)?;
+        Ok(text.known().map_or_else(|| text.clone().into(), |text| Value::string(text.flat_values().bytes())))
+    }
+
+    fn format_hole(&mut self, value: &Value) -> Result<Term> {
+        match value {
+            Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Str(_) | Value::Tensor(_) => {
+                self.untyped_term(value)
+            }
+            Value::Dataset(_) => {
+                Err(fault!("cannot format a dataset"; "format its `spec`, `count` or `first` element"))
+            }
+            _ if value.is_known() => self.untyped_term(&Value::string(value.to_string())),
+            _ => Err(Value::Unknown.mismatch("text")),
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! The evaluator's state, and the one door through which every operation is run, recorded or only checked.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::term::Node;
+use super::value::Closure;
+use super::{Session, Term, Value};
+use crate::engine::graph::{Action, Input};
+use crate::engine::{Context, Dataset, Reader, Scope};
+use crate::error::{Error, ErrorKind, Result, Site};
+use crate::syntax::ast::Slot;
+use crate::tensor::{DType, Dense, MultiOp, Op, Outputs, Tensor, TensorSpec, mix};
+
+/// A check computes tensors up to this size, and goes on with only the specs of larger ones.
+const CHECKED_VALUES: usize = 1 << 14;
+/// The expressions that a check or a trace evaluates before it stops entering functions and unrolling loops.
+const STEP_BUDGET: u64 = 200_000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Run,
+    /// No effects and no bulk data. Whatever can't be known is unknown, so no script that would run is refused.
+    Check,
+}
+
+/// Why evaluation leaves an expression early.
+pub(super) enum Exit {
+    Error(Error),
+    Break,
+    Continue,
+    Return(Value),
+}
+
+impl From<Error> for Exit {
+    fn from(error: Error) -> Exit {
+        Exit::Error(error)
+    }
+}
+
+pub(super) type Flow<T = Value> = Result<T, Exit>;
+
+/// The locals of the running function, or of the script.
+#[derive(Default)]
+pub(super) struct Frame {
+    pub slots: Vec<Value>,
+    pub closure: Option<Arc<Closure>>,
+    /// While both sides of an `if` are explored: each slot written, and what it held unless it was just declared.
+    pub journal: Option<Vec<(Slot, Option<Value>)>>,
+    pub doubts: Doubts,
+}
+
+/// Jumps that were made on only one side of a symbolic `if`.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Doubts {
+    pub may_have_left_loop: bool,
+    pub may_have_returned: bool,
+}
+
+/// The graph of a stage's function, as it is recorded.
+pub(super) struct Trace {
+    pub id: u64,
+    pub actions: Vec<(Action, Site)>,
+    pub slots: usize,
+    /// Why no graph can stand for the function, if none can.
+    pub obstacle: Option<Error>,
+}
+
+/// Where a machine is running, which decides its random draws and the epochs of its datasets.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Place {
+    pub scope: Scope,
+    /// Inside a stage's function or a generator: the epoch of every dataset that runs there.
+    pub epoch: Option<u64>,
+    pub draws: u64,
+    pub random_stages: u64,
+}
+
+pub struct Machine {
+    pub session: Arc<Session>,
+    pub(super) mode: Mode,
+    pub(super) trace: Option<Trace>,
+    pub(super) frame: Frame,
+    pub(super) place: Place,
+    /// How often each `for` over a dataset has started.
+    pub(super) loop_epochs: FxHashMap<Site, u64>,
+    /// The operator or call being evaluated.
+    pub(super) site: Site,
+    pub(super) depth: usize,
+    pub(super) steps: u64,
+    /// Whether the code being explored might never be reached.
+    pub(super) hypothetical: bool,
+    /// In a check: whether a run would have written files by now, so that those on disk prove nothing.
+    pub(super) files_may_differ: bool,
+}
+
+impl Machine {
+    pub(super) fn new(session: Arc<Session>, mode: Mode) -> Machine {
+        let scope = Scope { seed: session.seed(), ..Scope::default() };
+        Machine {
+            session,
+            mode,
+            trace: None,
+            frame: Frame::default(),
+            place: Place { scope, ..Place::default() },
+            loop_epochs: FxHashMap::default(),
+            site: Site::default(),
+            depth: 0,
+            steps: 0,
+            hypothetical: false,
+            files_may_differ: false,
+        }
+    }
+
+    pub fn is_checking(&self) -> bool {
+        self.mode == Mode::Check
+    }
+
+    /// Whether it is checking or tracing, so that values may be symbolic and no effect may happen.
+    pub fn is_abstract(&self) -> bool {
+        self.is_checking() || self.trace.is_some()
+    }
+
+    pub fn is_in_stage(&self) -> bool {
+        self.trace.is_some() || self.place.epoch.is_some()
+    }
+
+    pub(super) fn is_over_budget(&self) -> bool {
+        self.is_abstract() && self.steps > STEP_BUDGET
+    }
+
+    /// Whether an effect or a pass over a dataset should happen now. If not, no graph can stand for this function.
+    pub fn may_act(&mut self, reason: &str) -> bool {
+        if self.is_abstract() {
+            self.obstruct(Error::not_known_yet(reason));
+        }
+        !self.is_abstract()
+    }
+
+    /// Fails with "not known yet" if a check can't trust what is on disk.
+    pub fn require_settled_files(&self) -> Result<()> {
+        if self.files_may_differ { Err(Error::not_known_yet("the script writes files")) } else { Ok(()) }
+    }
+
+    pub(super) fn obstruct(&mut self, reason: Error) {
+        if let Some(trace) = &mut self.trace {
+            trace.obstacle.get_or_insert(reason.at(self.site));
+        }
+    }
+
+    /// Carries on from "not known yet" with an unknown value.
+    pub(super) fn tolerate(&mut self, result: Flow) -> Flow {
+        match result {
+            Err(Exit::Error(error)) if error.kind == ErrorKind::NotKnownYet && self.is_abstract() => {
+                self.obstruct(error);
+                Ok(Value::Unknown)
+            }
+            other => other,
+        }
+    }
+
+    pub fn apply(&mut self, op: impl Op, inputs: &[Term]) -> Result<Term> {
+        Ok(self.apply_multi(op, inputs)?.swap_remove(0))
+    }
+
+    /// Runs `op` if its inputs are known. Otherwise checks its specs and, while tracing, records it.
+    pub fn apply_multi(&mut self, op: impl MultiOp + 'static, inputs: &[Term]) -> Result<Outputs<Term>> {
+        match self.run_now(&op, inputs)? {
+            Some(outputs) => Ok(outputs),
+            None => self.record(Arc::new(op), inputs),
+        }
+    }
+
+    /// Applies an operation whose point is to fail, where it is reached and nowhere else.
+    pub fn guard(&mut self, op: impl Op, inputs: &[Term]) -> Result<()> {
+        let outputs = match self.trace.is_some() || self.hypothetical {
+            true => self.record(Arc::new(op), inputs),
+            false => self.apply_multi(op, inputs),
+        };
+        outputs.map(drop)
+    }
+
+    fn run_now(&self, op: &dyn MultiOp, inputs: &[Term]) -> Result<Option<Outputs<Term>>> {
+        let known = inputs.iter().map(|input| input.known().cloned()).collect::<Option<SmallVec<[Tensor; 3]>>>();
+        let Some(tensors) = known else { return Ok(None) };
+        if self.is_checking() {
+            let specs = op.specs(&inputs.iter().map(Term::operand).collect::<Vec<_>>())?;
+            let is_bulky = |spec: &TensorSpec| spec.shape.size().is_some_and(|size| size > CHECKED_VALUES);
+            if specs.iter().any(is_bulky) || tensors.iter().any(|tensor| tensor.byte_size() > 8 * CHECKED_VALUES) {
+                return Ok(None);
+            }
+        }
+        Ok(Some(op.apply(&tensors)?.into_iter().map(Term::from).collect()))
+    }
+
+    /// Checks the specs of `op` and, while tracing, adds it to the graph. It is never run now.
+    pub fn record(&mut self, op: Arc<dyn MultiOp>, inputs: &[Term]) -> Result<Outputs<Term>> {
+        let specs = op.specs(&inputs.iter().map(Term::operand).collect::<Vec<_>>())?;
+        let Some(inputs) = inputs.iter().map(|input| self.graph_input(input)).collect::<Option<Vec<_>>>() else {
+            return Ok(specs.into_iter().map(Term::opaque).collect());
+        };
+        let (outputs, terms) = specs.into_iter().map(|spec| self.new_slot(spec)).unzip();
+        self.push(Action::Apply { op, inputs, outputs });
+        Ok(terms)
+    }
+
+    /// How the graph being traced reaches `term`, if it does.
+    pub(super) fn graph_input(&mut self, term: &Term) -> Option<Input> {
+        let input = match (term.known(), term.node()) {
+            (Some(tensor), _) => Some(Input::Constant(tensor.clone())),
+            (_, Some(node)) if self.trace.as_ref().is_some_and(|trace| trace.id == node.trace) => {
+                Some(Input::Slot(node.slot))
+            }
+            _ => None,
+        };
+        if input.is_none() {
+            self.obstruct(Error::not_known_yet("a value isn't known while tracing"));
+        }
+        input
+    }
+
+    /// A slot of the graph being traced, and the term in it. Outside a trace the term is opaque.
+    pub(super) fn new_slot(&mut self, spec: TensorSpec) -> (usize, Term) {
+        let Some(trace) = &mut self.trace else { return (0, Term::opaque(spec)) };
+        trace.slots += 1;
+        (trace.slots - 1, Term::symbolic(spec, Some(Node { trace: trace.id, slot: trace.slots - 1 })))
+    }
+
+    pub(super) fn push(&mut self, action: Action) {
+        if let Some(trace) = &mut self.trace {
+            trace.actions.push((action, self.site));
+        }
+    }
+
+    /// The key of the next random draw: a uint64[2]. An operation's own `seed` replaces the script's.
+    pub fn draw_key(&mut self, seed: Option<i64>) -> Term {
+        let seed = seed.map(|seed| seed as u64);
+        if self.is_abstract() {
+            let (output, key) = self.new_slot(TensorSpec::dense(DType::UInt64, [Some(2)]));
+            self.push(Action::Draw { seed, output });
+            return key;
+        }
+        self.place.draws += 1;
+        Dense::vector(self.place.scope.draw(self.place.draws - 1, seed).to_vec()).into()
+    }
+
+    /// A key for a new random stage. It follows from how many came before, never from a place in the source.
+    pub fn stage_key(&mut self) -> u64 {
+        self.place.random_stages += 1;
+        mix(self.place.scope.stage, self.place.random_stages)
+    }
+
+    pub fn set_seed(&mut self, seed: u64) {
+        self.session.suggest_seed(seed);
+        (self.place.scope.seed, self.place.draws) = (self.session.seed(), 0);
+    }
+
+    /// For a pass over a dataset. Inside a stage it has that stage's epoch, and no threads of its own.
+    pub fn context(&self, epoch: u64) -> Context {
+        let Some(epoch) = self.place.epoch else { return self.session.context(epoch) };
+        let mut context = Context::new(self.place.scope.seed, epoch, 1);
+        (context.salt, context.chunk_rows) = (self.place.scope.salt(), self.session.options.chunk_rows);
+        context
+    }
+
+    /// Starts a pass at epoch 0; none while checking or tracing.
+    pub fn open(&mut self, dataset: &Dataset) -> Result<Option<Reader>> {
+        self.may_act("it runs a dataset").then(|| dataset.open(&self.context(0))).transpose()
+    }
+}

@@ -1,0 +1,156 @@
+//! The unary and binary operators: on plain numbers directly, and on tensors through their operations.
+
+use super::branch::Condition;
+use super::invoke::Argument;
+use super::{Machine, Term, Value};
+use crate::error::{Error, Result, fault};
+use crate::syntax::ast::{BinaryOp, UnaryOp};
+use crate::tensor::ops::binary::Binary;
+use crate::tensor::ops::compare::Compare;
+use crate::tensor::ops::matmul::MatMul;
+use crate::tensor::ops::unary::Unary;
+use crate::tensor::{DType, Dense, Tensor};
+
+enum Operation {
+    Arithmetic(Binary),
+    Comparison(Compare),
+    MatMul,
+}
+
+impl From<BinaryOp> for Operation {
+    fn from(op: BinaryOp) -> Operation {
+        use Operation::*;
+        match op {
+            BinaryOp::Equal => Comparison(Compare::Equal),
+            BinaryOp::NotEqual => Comparison(Compare::NotEqual),
+            BinaryOp::Less => Comparison(Compare::Less),
+            BinaryOp::LessEqual => Comparison(Compare::LessEqual),
+            BinaryOp::Greater => Comparison(Compare::Greater),
+            BinaryOp::GreaterEqual => Comparison(Compare::GreaterEqual),
+            BinaryOp::BitOr => Arithmetic(Binary::Or),
+            BinaryOp::BitAnd => Arithmetic(Binary::And),
+            BinaryOp::Add => Arithmetic(Binary::Add),
+            BinaryOp::Subtract => Arithmetic(Binary::Subtract),
+            BinaryOp::Multiply => Arithmetic(Binary::Multiply),
+            BinaryOp::Divide => Arithmetic(Binary::Divide),
+            BinaryOp::FloorDivide => Arithmetic(Binary::FloorDivide),
+            BinaryOp::Modulo => Arithmetic(Binary::Modulo),
+            BinaryOp::Power => Arithmetic(Binary::Power),
+            BinaryOp::MatMul => MatMul,
+        }
+    }
+}
+
+fn overflow() -> Error {
+    fault!("the result doesn't fit int64"; "write one of the numbers as a float, such as `2.0`")
+}
+
+impl Machine {
+    pub(super) fn unary(&mut self, op: UnaryOp, value: &Value) -> Result<Value> {
+        let op = match (op, value) {
+            (UnaryOp::Negate, Value::Int(number)) => return number.checked_neg().map(Value::Int).ok_or_else(overflow),
+            (UnaryOp::Negate, _) => Unary::Negate,
+            (UnaryOp::Invert, _) => Unary::Invert,
+            (UnaryOp::Not, _) => match self.condition(value)? {
+                Condition::Known(flag) => return Ok(Value::Bool(!flag)),
+                Condition::Symbolic(_) => Unary::Invert,
+            },
+        };
+        let term = self.untyped_term(value)?;
+        let untyped = term.is_untyped();
+        Ok(self.apply(op, &[term])?.with_untyped(untyped).into())
+    }
+
+    pub(super) fn binary(&mut self, op: BinaryOp, left: &Argument, right: &Argument) -> Result<Value> {
+        if let Some(value) = shortcut(op, &left.value, &right.value) {
+            return Ok(value);
+        }
+        let mut term = |side: &Argument| self.untyped_term(&side.value).map_err(|error| error.at(side.site));
+        let terms = [term(left)?, term(right)?];
+        self.operate(op, terms).map(Value::from).map_err(|error| {
+            error.with_related(left.site, left.value.describe()).with_related(right.site, right.value.describe())
+        })
+    }
+
+    fn operate(&mut self, op: BinaryOp, mut terms: [Term; 2]) -> Result<Term> {
+        self.unify_untyped(&mut terms)?;
+        let untyped = terms[0].is_untyped();
+        let result = match Operation::from(op) {
+            Operation::Comparison(compare) => self.apply(compare, &terms)?,
+            Operation::MatMul => self.apply(MatMul { transpose_a: false, transpose_b: false }, &terms)?,
+            Operation::Arithmetic(binary) => {
+                let result = self.apply(binary, &terms)?;
+                let can_overflow = matches!(
+                    op,
+                    BinaryOp::Add | BinaryOp::Subtract | BinaryOp::Multiply | BinaryOp::Power | BinaryOp::FloorDivide
+                );
+                if untyped
+                    && can_overflow
+                    && result.dtype() == DType::Int64
+                    && let Some(wrapped) = result.known()
+                {
+                    self.refuse_overflow(binary, &terms, wrapped)?;
+                }
+                result
+            }
+        };
+        Ok(result.with_untyped(untyped))
+    }
+
+    /// Integers that wrapped are off by a multiple of 2^64 from the same sum in floats.
+    fn refuse_overflow(&mut self, binary: Binary, terms: &[Term; 2], wrapped: &Tensor) -> Result<()> {
+        let floats = [self.convert(&terms[0], DType::Float64)?, self.convert(&terms[1], DType::Float64)?];
+        let rough = self.apply(binary, &floats)?;
+        let mut pairs =
+            rough.require_known()?.flat_values().values::<f64>().iter().zip(wrapped.flat_values().values::<i64>());
+        if pairs.all(|(&rough, &exact)| (rough - exact as f64).abs() < 2f64.powi(62)) {
+            Ok(())
+        } else {
+            Err(overflow())
+        }
+    }
+}
+
+/// The commonest cases with no tensor made, and equality of values that aren't tensors. None for all others.
+fn shortcut(op: BinaryOp, left: &Value, right: &Value) -> Option<Value> {
+    let is_label = |value: &Value| matches!(value, Value::None | Value::DType(_) | Value::Spec(_));
+    match (op, left, right) {
+        (_, Value::Unknown, _) | (_, _, Value::Unknown) => None,
+        (BinaryOp::Equal | BinaryOp::NotEqual, ..) if is_label(left) || is_label(right) => {
+            Some(Value::Bool(left.is(right) == (op == BinaryOp::Equal)))
+        }
+        (BinaryOp::Add, Value::Str(a), Value::Str(b)) if a.len() + b.len() < 1 << 20 => {
+            Some(Value::string([&a[..], b].concat()))
+        }
+        _ => {
+            let (a, b) = (int64(left)?, int64(right)?);
+            let number = match op {
+                BinaryOp::Add => a.checked_add(b)?,
+                BinaryOp::Subtract => a.checked_sub(b)?,
+                BinaryOp::Multiply => a.checked_mul(b)?,
+                BinaryOp::FloorDivide if b > 0 => a.div_euclid(b),
+                BinaryOp::Modulo if b > 0 => a.rem_euclid(b),
+                BinaryOp::Equal => return Some(Value::Bool(a == b)),
+                BinaryOp::NotEqual => return Some(Value::Bool(a != b)),
+                BinaryOp::Less => return Some(Value::Bool(a < b)),
+                BinaryOp::LessEqual => return Some(Value::Bool(a <= b)),
+                BinaryOp::Greater => return Some(Value::Bool(a > b)),
+                BinaryOp::GreaterEqual => return Some(Value::Bool(a >= b)),
+                _ => return None,
+            };
+            let untyped = matches!((left, right), (Value::Int(_), Value::Int(_)));
+            Some(if untyped { Value::Int(number) } else { Dense::scalar(number).into() })
+        }
+    }
+}
+
+fn int64(value: &Value) -> Option<i64> {
+    match value {
+        Value::Int(number) => Some(*number),
+        Value::Tensor(term) => {
+            let dense = term.known()?.as_dense()?;
+            (dense.dtype() == DType::Int64 && dense.rank() == 0).then(|| dense.values()[0])
+        }
+        _ => None,
+    }
+}

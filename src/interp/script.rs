@@ -1,0 +1,205 @@
+//! Runs whole scripts: their top level, their parameters and their imports.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::diagnostic::Source;
+use super::machine::{Exit, Flow};
+use super::{Machine, Mode, Param, Session, Value};
+use crate::error::{Error, Result, Site, ensure, fault};
+use crate::limits::MAX_DEPTH;
+use crate::syntax::ast::{Binder, Block, Expr, ExprKind, ListItem, Name, Statement, StatementKind, UnaryOp};
+use crate::syntax::{self, Globals};
+use crate::wording::{printable, suggest};
+
+/// A top level that scripts run in. Its bindings last from one to the next, as the REPL needs.
+pub struct Interpreter {
+    machine: Machine,
+    globals: Globals,
+    /// The scripts imported so far; none for one whose import is still under way.
+    modules: FxHashMap<PathBuf, Option<Value>>,
+    declared_params: Vec<Arc<str>>,
+}
+
+impl Source {
+    /// Reads a script, which must be UTF-8.
+    pub fn read(path: &Path) -> Result<Source> {
+        let name = printable(path.as_os_str().as_encoded_bytes());
+        let bytes =
+            std::fs::read(path).map_err(|error| fault!("cannot read the script {name}: {error}"; "check the path"))?;
+        ensure!(u32::try_from(bytes.len()).is_ok(), "the script {name} is over 4 GB"; "keep data in files of its own");
+        let text = String::from_utf8(bytes).map_err(|error| {
+            let (bytes, valid) = (error.as_bytes(), error.utf8_error().valid_up_to());
+            let line = 1 + bytes[..valid].iter().filter(|&&byte| byte == b'\n').count();
+            fault!("the script {name} is not UTF-8: line {line} has the byte {:#04x}", bytes[valid]; "save it as UTF-8")
+        })?;
+        Ok(Source { name, text, folder: path.parent().unwrap_or(Path::new("")).into() })
+    }
+}
+
+impl Interpreter {
+    pub fn new(session: Arc<Session>, mode: Mode) -> Interpreter {
+        let machine = Machine::new(session, mode);
+        Interpreter { machine, globals: Globals::default(), modules: FxHashMap::default(), declared_params: vec![] }
+    }
+
+    pub fn machine(&mut self) -> &mut Machine {
+        &mut self.machine
+    }
+
+    /// The visible top-level names and their values.
+    pub fn bindings(&self) -> impl Iterator<Item = (&Arc<str>, &Value)> {
+        self.globals.bindings().map(|(name, slot)| (name, &self.machine.frame.slots[slot]))
+    }
+
+    /// Runs one of the session's sources. Its result is none unless it ends in an expression. A check goes on after
+    /// an error, to find more. After a failure the names are as they were before.
+    pub fn run(&mut self, source: u32) -> Result<Option<Value>, Vec<Error>> {
+        let before = self.globals.clone();
+        let result = self.compile(source).and_then(|script| self.run_script(&script));
+        if result.is_err() {
+            self.globals = before;
+        }
+        result
+    }
+
+    /// Refuses a parameter that was given, but that no script run so far declares.
+    pub fn check_params(&self) -> Result<()> {
+        let declared = self.declared_params.iter().map(|name| &**name);
+        for (name, _) in &self.machine.session.options.params {
+            let help = suggest(name, "parameters", declared.clone());
+            ensure!(declared.clone().any(|own| own == name), "the script has no `param {}`", printable(name.as_bytes()); "{help}");
+        }
+        Ok(())
+    }
+
+    fn compile(&mut self, source: u32) -> Result<Block, Vec<Error>> {
+        let session = &self.machine.session;
+        let mut script = syntax::parse(&session.source(source).text, source)?;
+        syntax::resolve(&mut script, &mut self.globals, session.builtins)?;
+        self.machine.frame.slots.resize(self.globals.slots(), Value::Unknown);
+        Ok(script)
+    }
+
+    fn run_script(&mut self, script: &Block) -> Result<Option<Value>, Vec<Error>> {
+        let (mut errors, mut result) = (Vec::new(), None);
+        for (position, statement) in script.statements.iter().enumerate() {
+            let is_result = position + 1 == script.statements.len() && matches!(statement.kind, StatementKind::Expr(_));
+            // A statement that fails leaves its names unknown, so that one mistake is reported once.
+            match self.statement(statement, is_result) {
+                Ok(value) => result = is_result.then_some(value),
+                Err(found) => errors.extend(found),
+            }
+            if !errors.is_empty() && !self.machine.is_checking() {
+                break;
+            }
+        }
+        if errors.is_empty() { Ok(result) } else { Err(errors) }
+    }
+
+    fn statement(&mut self, statement: &Statement, is_used: bool) -> Result<Value, Vec<Error>> {
+        let outcome = match &statement.kind {
+            StatementKind::Param { binder, default } => self.param(binder, default.as_ref()),
+            StatementKind::Import { path, binder } => {
+                let module = self.import(path)?;
+                self.machine.declare(binder.slot, module);
+                Ok(Value::None)
+            }
+            _ => self.machine.execute(statement, is_used),
+        };
+        self.machine.tolerate(outcome).map_err(|exit| {
+            let Exit::Error(error) = exit else { unreachable!("the resolver lets no jump leave a script") };
+            if let (true, StatementKind::Assign { target, .. }) = (self.machine.is_checking(), &statement.kind)
+                && let syntax::ast::Place::Local(slot) = target.places[0]
+            {
+                self.machine.assign(slot, Value::Unknown);
+            }
+            vec![error.at(statement.site)]
+        })
+    }
+
+    fn param(&mut self, binder: &Binder, default: Option<&Expr>) -> Flow {
+        let Name { text: name, site } = &binder.name;
+        self.declared_params.push(name.clone());
+        let session = self.machine.session.clone();
+        let value = match (session.options.params.iter().rfind(|(given, _)| **given == **name), default) {
+            (Some((_, Param::Value(value))), _) => value.clone(),
+            (Some((_, Param::Text(text))), Some(Expr { kind: ExprKind::Str(_) | ExprKind::Format(_), .. })) => {
+                Value::string(text)
+            }
+            (Some((_, Param::Text(text))), _) => literal(text).unwrap_or_else(|| Value::string(text)),
+            (None, Some(default)) => self.machine.evaluate(default)?,
+            (None, None) if self.machine.is_checking() => Value::Unknown,
+            (None, None) => {
+                return Err(
+                    fault!("the parameter `{name}` has no value"; "pass `--set {name}=VALUE`, or give it a default")
+                        .at(*site)
+                        .into(),
+                );
+            }
+        };
+        self.machine.declare(binder.slot, value);
+        Ok(Value::None)
+    }
+
+    fn import(&mut self, path: &Name) -> Result<Value, Vec<Error>> {
+        let refuse = |error: Error| vec![error.at(path.site)];
+        let session = self.machine.session.clone();
+        let file = session.source(path.site.source).folder.join(&*path.text);
+        let identity = file.canonicalize().unwrap_or_else(|_| file.clone());
+        match self.modules.get(&identity) {
+            Some(Some(module)) => return Ok(module.clone()),
+            Some(None) => {
+                return Err(refuse(fault!("these scripts import each other"; "move what they share to a third")));
+            }
+            None if self.modules.values().filter(|module| module.is_none()).count() >= MAX_DEPTH => {
+                return Err(refuse(
+                    fault!("imports nest more than {MAX_DEPTH} deep"; "import the scripts side by side"),
+                ));
+            }
+            None => {}
+        }
+        let source = session.add_source(Source::read(&file).map_err(refuse)?);
+        self.modules.insert(identity.clone(), None);
+        let outer = (std::mem::take(&mut self.globals), std::mem::take(&mut self.machine.frame));
+        let module = crate::limits::with_stack(|| self.run(source)).and_then(|_| {
+            Value::record(self.bindings().map(|(name, value)| (name.clone(), value.clone()))).map_err(refuse)
+        });
+        (self.globals, self.machine.frame) = outer;
+        match &module {
+            Ok(module) => self.modules.insert(identity, Some(module.clone())),
+            Err(_) => self.modules.remove(&identity),
+        };
+        module
+    }
+}
+
+/// The number, bool or list that `text` is, if it is one.
+fn literal(text: &str) -> Option<Value> {
+    fn value(expr: &Expr, in_list: bool) -> Option<Value> {
+        match &expr.kind {
+            ExprKind::Bool(flag) => Some(Value::Bool(*flag)),
+            ExprKind::Int(number) => Some(Value::Int(*number)),
+            ExprKind::Float(number) => Some(Value::Float(*number)),
+            ExprKind::Str(bytes) if in_list => Some(Value::Str(bytes.clone())),
+            ExprKind::Unary(UnaryOp::Negate, number) => match number.kind {
+                ExprKind::Int(number) => number.checked_neg().map(Value::Int),
+                ExprKind::Float(number) => Some(Value::Float(-number)),
+                _ => None,
+            },
+            ExprKind::List(items) => {
+                let items =
+                    items.iter().map(|item| if let ListItem::One(item) = item { value(item, true) } else { None });
+                Value::list(items.collect::<Option<Vec<_>>>()?).ok()
+            }
+            _ => None,
+        }
+    }
+    let is_whole = |site: Site| site.range().len() == text.trim().len();
+    match &syntax::parse(text, 0).ok()?.statements[..] {
+        [Statement { kind: StatementKind::Expr(expr), site }] if is_whole(*site) => value(expr, false),
+        _ => None,
+    }
+}

@@ -1,0 +1,117 @@
+//! What all the evaluators of one run share: sources, settings, the seed and the builtins.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use super::diagnostic::{Severity, Source, render};
+use super::{Table, Value};
+use crate::engine::Context;
+use crate::error::{Error, ErrorKind, Result, Site, fault};
+
+/// Where `print` writes. It is given whole lines.
+pub type Printer = Box<dyn Fn(&str) -> io::Result<()> + Send + Sync>;
+
+/// What is given for a script's `param`.
+#[derive(Clone)]
+pub enum Param {
+    /// As typed after `--set`: a literal if it reads as one, unless the default is a string.
+    Text(String),
+    Value(Value),
+}
+
+pub struct Options {
+    /// Overrides the script's `set_seed`.
+    pub seed: Option<u64>,
+    pub threads: usize,
+    pub chunk_rows: usize,
+    pub params: Vec<(String, Param)>,
+    pub printer: Printer,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options {
+            seed: None,
+            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            chunk_rows: Context::CHUNK_ROWS,
+            params: vec![],
+            printer: Box::new(|text| io::Write::write_all(&mut io::stdout(), text.as_bytes())),
+        }
+    }
+}
+
+pub struct Session {
+    pub options: Options,
+    pub builtins: &'static Table,
+    sources: RwLock<Vec<Arc<Source>>>,
+    seed: AtomicU64,
+}
+
+impl Session {
+    pub fn new(options: Options, builtins: &'static Table) -> Arc<Session> {
+        let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
+        Arc::new(Session { options, builtins, sources: RwLock::default(), seed: seed.into() })
+    }
+
+    /// Gives the number by which sites refer to it.
+    pub fn add_source(&self, source: Source) -> u32 {
+        let mut sources = self.sources.write().unwrap_or_else(PoisonError::into_inner);
+        sources.push(Arc::new(source));
+        sources.len() as u32 - 1
+    }
+
+    pub fn source(&self, number: u32) -> Arc<Source> {
+        self.sources.read().unwrap_or_else(PoisonError::into_inner)[number as usize].clone()
+    }
+
+    pub fn render(&self, error: &Error, severity: Severity, color: bool) -> String {
+        render(error, severity, &self.sources.read().unwrap_or_else(PoisonError::into_inner), color)
+    }
+
+    pub fn seed(&self) -> u64 {
+        self.seed.load(Ordering::Relaxed)
+    }
+
+    /// What `set_seed` does: nothing, if the seed was given from outside.
+    pub fn suggest_seed(&self, seed: u64) {
+        self.seed.store(self.options.seed.unwrap_or(seed), Ordering::Relaxed);
+    }
+
+    /// For one pass over a dataset, on all the threads.
+    pub fn context(&self, epoch: u64) -> Context {
+        let mut context = Context::new(self.seed(), epoch, self.options.threads);
+        context.chunk_rows = self.options.chunk_rows;
+        context
+    }
+
+    /// The folder that a relative `path` used at `site` starts from: the script's, unless the path came from outside.
+    pub fn base_of(&self, path: &[u8], site: Site) -> PathBuf {
+        let begins_with = |given: &[u8]| {
+            let rest = path.strip_prefix(given).filter(|_| !given.is_empty());
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(b"/") || given.ends_with(b"/"))
+        };
+        let from_outside = self.options.params.iter().any(|(_, param)| match param {
+            Param::Text(text) => begins_with(text.as_bytes()) || quotes(text, path),
+            Param::Value(Value::Str(text)) => begins_with(text),
+            Param::Value(value) => {
+                value.items().is_some_and(|items| items.iter().any(|item| item.is(&Value::string(path))))
+            }
+        });
+        if from_outside { Path::new("").into() } else { self.source(site.source).folder.clone() }
+    }
+
+    pub fn print(&self, text: &str) -> Result<()> {
+        (self.options.printer)(text).map_err(|error| match error.kind() {
+            io::ErrorKind::BrokenPipe => Error::of_kind(ErrorKind::ClosedPipe, "the output was closed"),
+            _ => fault!("cannot print: {error}"; "check where the output goes"),
+        })
+    }
+}
+
+/// Whether `text` is a list literal that holds `path`.
+fn quotes(text: &str, path: &[u8]) -> bool {
+    text.starts_with('[') && text.split(['"', '\'']).skip(1).step_by(2).any(|item| item.as_bytes() == path)
+}

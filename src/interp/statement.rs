@@ -1,0 +1,110 @@
+//! Executes statements and binds patterns.
+
+use super::expression::at;
+use super::invoke::Argument;
+use super::machine::{Exit, Flow};
+use super::{Machine, Value};
+use crate::error::{Result, fault};
+use crate::syntax::ast::{Block, Expr, ExprKind, Pattern, Place, Slot, Statement, StatementKind};
+use crate::wording::plural;
+
+impl Machine {
+    /// The value of the last statement, which matters only if it `is_used`.
+    pub(super) fn block(&mut self, block: &Block, is_used: bool) -> Flow {
+        let Some((last, earlier)) = block.statements.split_last() else { return Ok(Value::None) };
+        for statement in earlier {
+            self.execute(statement, false)?;
+        }
+        self.execute(last, is_used)
+    }
+
+    pub(super) fn execute(&mut self, statement: &Statement, is_used: bool) -> Flow {
+        match &statement.kind {
+            StatementKind::Expr(Expr { kind: ExprKind::If { arms, otherwise }, .. }) if !is_used => {
+                self.conditional(arms, otherwise.as_deref(), false)?;
+            }
+            StatementKind::Expr(expr) => return self.evaluate(expr),
+            StatementKind::Let { pattern, value, .. } => {
+                let value = self.evaluate(value)?;
+                self.bind(pattern, value)?;
+            }
+            StatementKind::Assign { target, op, value } => {
+                let Place::Local(slot) = target.places[0] else {
+                    unreachable!("the resolver lets only locals be assigned")
+                };
+                let mut new = self.evaluate(value)?;
+                if let Some(op) = op {
+                    let old = Argument::new(self.frame.slots[slot].clone(), target.name.site);
+                    self.site = statement.site;
+                    let result = at(statement.site, self.binary(*op, &old, &Argument::new(new, value.site)));
+                    new = self.tolerate(result)?;
+                }
+                self.assign(slot, new);
+            }
+            StatementKind::Function { binder, function } => {
+                let closure = at(binder.name.site, self.closure(function))?;
+                self.declare(binder.slot, closure);
+            }
+            StatementKind::For { pattern, iterable, body } => {
+                self.in_loop(|machine| machine.for_loop(pattern, iterable, body))?
+            }
+            StatementKind::While { condition, body } => self.in_loop(|machine| machine.while_loop(condition, body))?,
+            StatementKind::Break => return Err(Exit::Break),
+            StatementKind::Continue => return Err(Exit::Continue),
+            StatementKind::Return(None) => return Err(Exit::Return(Value::None)),
+            StatementKind::Return(Some(value)) => return Err(Exit::Return(self.evaluate(value)?)),
+            // A generator that is really running takes its `yield`s itself. Here one is only being explored.
+            StatementKind::Yield(value) => _ = self.evaluate(value)?,
+            StatementKind::Param { .. } | StatementKind::Import { .. } => unreachable!("the interpreter runs these"),
+        }
+        Ok(Value::None)
+    }
+
+    pub(super) fn declare(&mut self, slot: Slot, value: Value) {
+        self.frame.slots[slot] = value;
+        self.frame.journal.iter_mut().for_each(|journal| journal.push((slot, None)));
+    }
+
+    pub(super) fn assign(&mut self, slot: Slot, value: Value) {
+        let old = std::mem::replace(&mut self.frame.slots[slot], value);
+        if let Some(journal) = &mut self.frame.journal {
+            journal.push((slot, Some(old)));
+        }
+    }
+
+    pub(super) fn bind(&mut self, pattern: &Pattern, value: Value) -> Result<()> {
+        match (pattern, &value) {
+            (Pattern::Name(binder), _) => self.declare(binder.slot, value),
+            (Pattern::Tuple(patterns, _), Value::Unknown) => {
+                patterns.iter().try_for_each(|pattern| self.bind(pattern, Value::Unknown))?;
+            }
+            (Pattern::Record(binders, _), Value::Unknown) => {
+                binders.iter().for_each(|binder| self.declare(binder.slot, Value::Unknown))
+            }
+            (Pattern::Tuple(patterns, _), Value::Tuple(items) | Value::List(items))
+                if items.len() == patterns.len() =>
+            {
+                patterns.iter().zip(items.iter()).try_for_each(|(pattern, item)| self.bind(pattern, item.clone()))?;
+            }
+            (Pattern::Tuple(patterns, site), _) => {
+                let fix = match value {
+                    Value::Tensor(_) => "split a tensor into a list with `unstack`",
+                    Value::Record(_) => "unpack a record with braces, as in `let {a, b} = r`",
+                    _ => "give the pattern one name for each item",
+                };
+                return Err(
+                    fault!("cannot unpack {} into {}", value.describe(), plural(patterns.len(), "name"); "{fix}")
+                        .at(*site),
+                );
+            }
+            (Pattern::Record(binders, _), Value::Record(record)) => {
+                for binder in binders {
+                    let field = record.field(&binder.name.text).map_err(|error| error.at(binder.name.site))?;
+                    self.declare(binder.slot, field.clone());
+                }
+            }
+            (Pattern::Record(_, site), _) => return Err(value.mismatch("a record").at(*site)),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,252 @@
+//! A tensor as the evaluator holds it, known or symbolic, and the rules that give untyped numbers a dtype.
+
+use std::sync::Arc;
+
+use super::{Machine, Value};
+use crate::engine::graph::Slot;
+use crate::error::{Error, Result, ensure};
+use crate::tensor::ops::cast::{Cast, Settle};
+use crate::tensor::ops::join::Stack;
+use crate::tensor::ops::nest::RaggedStack;
+use crate::tensor::ops::shape::Measure;
+use crate::tensor::{DType, Dense, Dims, Kind, Operand, StringsBuilder, Tensor, TensorSpec};
+
+#[derive(Clone)]
+pub struct Term {
+    form: Arc<Form>,
+    /// Numbers as written, held as int64 or float64 until they meet a dtype.
+    untyped: bool,
+}
+
+enum Form {
+    Known(Tensor),
+    Symbolic { spec: TensorSpec, node: Option<Node>, items: Option<Vec<Option<i64>>> },
+}
+
+/// Where a graph will hold a symbolic tensor.
+#[derive(Clone, Copy)]
+pub(super) struct Node {
+    pub trace: u64,
+    pub slot: Slot,
+}
+
+impl<T: Into<Tensor>> From<T> for Term {
+    fn from(tensor: T) -> Term {
+        Term { form: Arc::new(Form::Known(tensor.into())), untyped: false }
+    }
+}
+
+impl Term {
+    /// A tensor of which only the spec is known, and which no graph computes.
+    pub fn opaque(spec: TensorSpec) -> Term {
+        Term::symbolic(spec, None)
+    }
+
+    pub(super) fn symbolic(spec: TensorSpec, node: Option<Node>) -> Term {
+        Term { form: Arc::new(Form::Symbolic { spec, node, items: None }), untyped: false }
+    }
+
+    pub fn known(&self) -> Option<&Tensor> {
+        if let Form::Known(tensor) = &*self.form { Some(tensor) } else { None }
+    }
+
+    /// The tensor, or "not known yet".
+    pub fn require_known(&self) -> Result<&Tensor> {
+        self.known().ok_or_else(|| Error::not_known_yet("an argument depends on the element"))
+    }
+
+    pub(super) fn node(&self) -> Option<Node> {
+        if let Form::Symbolic { node, .. } = &*self.form { *node } else { None }
+    }
+
+    pub fn is(&self, other: &Term) -> bool {
+        Arc::ptr_eq(&self.form, &other.form) && self.untyped == other.untyped
+    }
+
+    pub fn is_untyped(&self) -> bool {
+        self.untyped
+    }
+
+    /// Marks int64 or float64 values as untyped, or as typed.
+    pub fn with_untyped(self, untyped: bool) -> Term {
+        Term { untyped: untyped && matches!(self.dtype(), DType::Int64 | DType::Float64), ..self }
+    }
+
+    pub fn dtype(&self) -> DType {
+        match &*self.form {
+            Form::Known(tensor) => tensor.dtype(),
+            Form::Symbolic { spec, .. } => spec.dtype,
+        }
+    }
+
+    pub fn spec(&self) -> TensorSpec {
+        self.operand().spec
+    }
+
+    /// The dtype that it has when it stands alone.
+    pub fn settled_dtype(&self) -> DType {
+        if self.untyped && self.dtype() == DType::Float64 { DType::Float32 } else { self.dtype() }
+    }
+
+    pub fn settled_spec(&self) -> TensorSpec {
+        self.spec().with_dtype(self.settled_dtype())
+    }
+
+    pub fn operand(&self) -> Operand<'_> {
+        match &*self.form {
+            Form::Known(tensor) => Operand::of(tensor),
+            Form::Symbolic { spec, items, .. } => Operand { spec: spec.clone(), value: None, items: items.as_deref() },
+        }
+    }
+
+    /// Records which items of a symbolic integer vector are known.
+    fn with_items(self, items: Vec<Option<i64>>) -> Term {
+        let Form::Symbolic { spec, node, .. } = &*self.form else { return self };
+        Term { form: Arc::new(Form::Symbolic { spec: spec.clone(), node: *node, items: Some(items) }), ..self }
+    }
+
+    /// An empty list as written, which fits any dtype.
+    fn is_blank(&self) -> bool {
+        self.untyped && self.known().is_some_and(|tensor| tensor.flat_values().size() == 0)
+    }
+
+    /// The dtype that the terms are computed in together, and whether the result is still untyped.
+    pub fn common_dtype(terms: &[Term]) -> Result<(DType, bool)> {
+        let mut typed = terms.iter().filter(|term| !term.untyped).map(Term::dtype);
+        let written = terms.iter().filter(|term| term.untyped && !term.is_blank()).map(Term::dtype);
+        let written = written.max_by_key(|dtype| dtype.is_float());
+        let Some(first) = typed.next() else { return Ok((written.unwrap_or(DType::Float64), true)) };
+        let typed = typed.try_fold(first, DType::promote)?;
+        let dtype = match written {
+            Some(DType::Float64) if !typed.is_float() => typed.promote(DType::Float32)?,
+            Some(DType::Int64) if !typed.is_number() => typed.promote(DType::Int64)?,
+            _ => typed,
+        };
+        Ok((dtype, false))
+    }
+}
+
+impl Machine {
+    /// The tensor that a value stands for. Numbers and lists as written stay untyped.
+    pub fn untyped_term(&mut self, value: &Value) -> Result<Term> {
+        match value {
+            Value::Tensor(term) => Ok(term.clone()),
+            Value::Bool(flag) => Ok(Dense::bool(*flag).into()),
+            Value::Int(number) => Ok(Term::from(Dense::scalar(*number)).with_untyped(true)),
+            Value::Float(number) => Ok(Term::from(Dense::scalar(*number)).with_untyped(true)),
+            Value::Str(bytes) => Ok(Dense::string(bytes).into()),
+            Value::List(items) => flat_list(items).map_or_else(|| self.nested_list(items), Ok),
+            _ => Err(value.mismatch("a tensor")),
+        }
+    }
+
+    /// The tensor that a value is when it stands alone.
+    pub fn term(&mut self, value: &Value) -> Result<Term> {
+        let term = self.untyped_term(value)?;
+        self.settle(&term)
+    }
+
+    pub fn settle(&mut self, term: &Term) -> Result<Term> {
+        self.convert(term, term.settled_dtype())
+    }
+
+    /// The term in `dtype`. A typed tensor is cast; an untyped number must fit.
+    pub fn convert(&mut self, term: &Term, dtype: DType) -> Result<Term> {
+        match term.known() {
+            _ if term.dtype() == dtype => Ok(term.clone().with_untyped(false)),
+            Some(blank) if term.is_blank() => {
+                Ok(blank.with_flat_values(Dense::zeros(dtype, blank.flat_values().shape())).into())
+            }
+            _ if term.untyped => self.apply(Settle(dtype), &[term.clone()]),
+            _ => self.apply(Cast(dtype), &[term.clone()]),
+        }
+    }
+
+    /// Promotes the terms to one dtype. If all are untyped they stay so.
+    pub fn unify_untyped(&mut self, terms: &mut [Term]) -> Result<()> {
+        let (dtype, untyped) = Term::common_dtype(terms)?;
+        for term in terms {
+            *term = self.convert(term, dtype)?.with_untyped(untyped);
+        }
+        Ok(())
+    }
+
+    /// Promotes the terms to one dtype.
+    pub fn unify(&mut self, terms: &mut [Term]) -> Result<()> {
+        self.unify_untyped(terms)?;
+        for term in terms {
+            *term = self.settle(term)?;
+        }
+        Ok(())
+    }
+
+    /// The shape, size, rank or length of a term: a known value whenever its spec has it.
+    pub fn measure(&mut self, measure: Measure, term: &Term) -> Result<Term> {
+        let spec = term.spec();
+        let (Ok(dims), None) = (spec.shape.dims(), term.known()) else { return self.apply(measure, &[term.clone()]) };
+        let known = match measure {
+            Measure::Shape => spec.shape.known().map(Dense::sizes),
+            Measure::Size => spec.shape.size().and_then(|size| i64::try_from(size).ok()).map(Dense::scalar),
+            Measure::Rank => Some(Dense::scalar(dims.len() as i64)),
+            Measure::Len => dims.first().copied().flatten().map(|rows| Dense::scalar(rows as i64)),
+        };
+        match (known, measure) {
+            (Some(known), _) => Ok(known.into()),
+            (None, Measure::Shape) => {
+                let items = dims.iter().map(|dim| dim.map(|size| size as i64)).collect();
+                Ok(self.apply(measure, &[term.clone()])?.with_items(items))
+            }
+            (None, _) => self.apply(measure, &[term.clone()]),
+        }
+    }
+
+    /// The items of a list as terms of one dtype and rank.
+    pub fn list_rows(&mut self, items: &[Value]) -> Result<Vec<Term>> {
+        let mut rows = items.iter().map(|item| self.untyped_term(item)).collect::<Result<Vec<_>>>()?;
+        let rank = rows.iter().filter_map(|row| row.spec().shape.rank()).max().unwrap_or(0);
+        for row in &mut rows {
+            if let Some(blank) = row.known().filter(|_| row.is_blank()) {
+                let (flat, missing) = (blank.flat_values(), rank - row.spec().shape.dims()?.len());
+                let shape: Dims = flat.shape().iter().copied().chain(std::iter::repeat_n(0, missing)).collect();
+                *row = Term::from(blank.with_flat_values(flat.clone().reshaped(&shape))).with_untyped(true);
+            }
+        }
+        self.unify_untyped(&mut rows).map_err(|error| error.within("this list is not a tensor"))?;
+        Ok(rows)
+    }
+
+    fn nested_list(&mut self, items: &[Value]) -> Result<Term> {
+        let rows = self.list_rows(items)?;
+        let specs: Vec<_> = rows.iter().map(Term::spec).collect();
+        for (row, spec) in rows.iter().zip(&specs) {
+            ensure!(
+                spec.shape.rank().zip(specs[0].shape.rank()).is_none_or(|(a, b)| a == b),
+                "this list is not a tensor: it holds both {} and {}", rows[0].settled_spec(), row.settled_spec();
+                "nest all its items equally deep"
+            );
+        }
+        let even =
+            specs.iter().all(|spec| !matches!(spec.kind, Kind::Ragged(_)) && spec.shape.agrees_with(&specs[0].shape));
+        let stacked = if even { self.apply(Stack { axis: 0 }, &rows) } else { self.apply(RaggedStack, &rows) }?;
+        let stacked = stacked.with_untyped(rows[0].untyped);
+        Ok(match rows.iter().map(|row| row.operand().int("")).collect::<Result<Vec<_>>>() {
+            Ok(items) if stacked.known().is_none() => stacked.with_items(items),
+            _ => stacked,
+        })
+    }
+}
+
+/// A list of plain numbers or of plain strings, without a term for each.
+fn flat_list(items: &[Value]) -> Option<Term> {
+    let ints = items.iter().map(|item| if let Value::Int(number) = item { Some(*number) } else { None });
+    let floats = items.iter().map(|item| match item {
+        Value::Int(number) => Some(*number as f64),
+        Value::Float(number) => Some(*number),
+        _ => None,
+    });
+    let strings = items.iter().map(|item| if let Value::Str(bytes) = item { Some(bytes) } else { None });
+    let dense = (ints.collect::<Option<Vec<_>>>().filter(|ints| !ints.is_empty()).map(Dense::vector))
+        .or_else(|| floats.collect::<Option<Vec<_>>>().map(Dense::vector))
+        .or_else(|| strings.collect::<Option<StringsBuilder>>().map(StringsBuilder::into_vector))?;
+    Some(Term::from(dense).with_untyped(true))
+}

@@ -1,0 +1,244 @@
+//! The values that scripts handle. All are immutable, cheap to clone, and `Send + Sync`.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::{Effects, Entry, Term};
+use crate::engine::{Dataset, ItemSpec};
+use crate::error::{Error, Result, ensure, fault};
+use crate::limits::MAX_DEPTH;
+use crate::syntax::ast;
+use crate::tensor::{DType, Dense, Names, Tensor};
+use crate::wording::{plural, suggest};
+
+#[derive(Clone, Default)]
+pub enum Value {
+    #[default]
+    None,
+    Bool(bool),
+    /// A number as written: it takes the dtype of the tensor that it meets.
+    Int(i64),
+    Float(f64),
+    Str(Arc<[u8]>),
+    Tensor(Term),
+    List(Items),
+    Tuple(Items),
+    Record(Record),
+    Dataset(Dataset),
+    Closure(Arc<Closure>),
+    /// The builtins of one name: a dataset's form and a tensor's may share it.
+    Builtin(&'static [Entry]),
+    DType(DType),
+    Spec(Arc<ItemSpec>),
+    /// While checking or tracing: could be anything.
+    Unknown,
+}
+
+/// Some values, with what would otherwise take a walk over them to learn.
+#[derive(Clone)]
+pub struct Items(Arc<(Vec<Value>, usize, Effects)>);
+
+#[derive(Clone)]
+pub struct Record {
+    pub names: Names,
+    pub values: Items,
+}
+
+pub struct Closure {
+    pub function: Arc<ast::Function>,
+    pub captures: Items,
+    pub effects: Effects,
+}
+
+impl Items {
+    /// Refuses to nest too deep, so that any walk over a value may recurse.
+    pub fn new(values: Vec<Value>) -> Result<Items> {
+        let depth = 1 + values.iter().map(Value::depth).max().unwrap_or(0);
+        ensure!(depth <= MAX_DEPTH, "values nest more than {MAX_DEPTH} deep"; "keep them in one flat list or tensor");
+        let effects = values.iter().map(Value::effects).fold(Effects::NONE, Effects::union);
+        Ok(Items(Arc::new((values, depth, effects))))
+    }
+
+    pub fn effects(&self) -> Effects {
+        self.0.2
+    }
+}
+
+impl Deref for Items {
+    type Target = [Value];
+
+    fn deref(&self) -> &[Value] {
+        &self.0.0
+    }
+}
+
+impl Record {
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.names.iter().position(|own| **own == *name).map(|position| &self.values[position])
+    }
+
+    pub fn field(&self, name: &str) -> Result<&Value> {
+        self.get(name).ok_or_else(|| {
+            let help = suggest(name, "fields", self.names.iter().map(|name| &**name));
+            fault!("the record has no field {}", crate::wording::names([name]); "{help}")
+        })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Arc<str>, &Value)> {
+        self.names.iter().zip(self.values.iter())
+    }
+}
+
+impl Value {
+    pub fn string(bytes: impl AsRef<[u8]>) -> Value {
+        Value::Str(bytes.as_ref().into())
+    }
+
+    /// A count, as an int64 scalar.
+    pub fn count(count: impl TryInto<i64>) -> Value {
+        Dense::scalar(count.try_into().unwrap_or(i64::MAX)).into()
+    }
+
+    pub fn list(items: impl IntoIterator<Item = impl Into<Value>>) -> Result<Value> {
+        Items::new(items.into_iter().map(Into::into).collect()).map(Value::List)
+    }
+
+    pub fn tuple(items: impl IntoIterator<Item = impl Into<Value>>) -> Result<Value> {
+        Items::new(items.into_iter().map(Into::into).collect()).map(Value::Tuple)
+    }
+
+    /// The names must differ.
+    pub fn record(fields: impl IntoIterator<Item = (impl Into<Arc<str>>, Value)>) -> Result<Value> {
+        let (names, values): (Vec<_>, _) = fields.into_iter().map(|(name, value)| (name.into(), value)).unzip();
+        Ok(Value::Record(Record { names: names.into(), values: Items::new(values)? }))
+    }
+
+    /// The items of a list or tuple, or the values of a record.
+    pub fn items(&self) -> Option<&Items> {
+        match self {
+            Value::List(items) | Value::Tuple(items) | Value::Record(Record { values: items, .. }) => Some(items),
+            _ => None,
+        }
+    }
+
+    /// A list, tuple or record like this one, with other items.
+    pub fn with_items(&self, items: Vec<Value>) -> Result<Value> {
+        let values = Items::new(items)?;
+        Ok(match self {
+            Value::Record(record) => Value::Record(Record { names: record.names.clone(), values }),
+            Value::Tuple(_) => Value::Tuple(values),
+            _ => Value::List(values),
+        })
+    }
+
+    pub fn is_function(&self) -> bool {
+        matches!(self, Value::Closure(_) | Value::Builtin(_))
+    }
+
+    /// Whether nothing in it is symbolic or unknown.
+    pub fn is_known(&self) -> bool {
+        match self {
+            Value::Unknown => false,
+            Value::Tensor(term) => term.known().is_some(),
+            _ => self.items().is_none_or(|items| items.iter().all(Value::is_known)),
+        }
+    }
+
+    /// Whether it is made of tensors, or of what can become them, alone.
+    pub fn is_data(&self) -> bool {
+        match self {
+            Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Str(_) | Value::Tensor(_) => true,
+            _ => self.items().is_some_and(|items| items.iter().all(Value::is_data)),
+        }
+    }
+
+    /// Whether it is the same as `other` in a way that is quick to see.
+    pub fn is(&self, other: &Value) -> bool {
+        match (self, other) {
+            (Value::None, Value::None) => true,
+            (Value::Bool(a), Value::Bool(b)) => a == b,
+            (Value::Int(a), Value::Int(b)) => a == b,
+            (Value::Float(a), Value::Float(b)) => a.to_bits() == b.to_bits(),
+            (Value::Str(a), Value::Str(b)) => a == b,
+            (Value::Tensor(a), Value::Tensor(b)) => a.is(b),
+            (Value::Dataset(a), Value::Dataset(b)) => a.is(b),
+            (Value::Closure(a), Value::Closure(b)) => Arc::ptr_eq(a, b),
+            (Value::Builtin(a), Value::Builtin(b)) => std::ptr::eq(*a, *b),
+            (Value::DType(a), Value::DType(b)) => a == b,
+            (Value::Spec(a), Value::Spec(b)) => a == b,
+            _ => false,
+        }
+    }
+
+    fn depth(&self) -> usize {
+        match self {
+            Value::Closure(closure) => closure.captures.0.1,
+            _ => self.items().map_or(0, |items| items.0.1),
+        }
+    }
+
+    /// What calling or iterating anything inside it might do.
+    pub fn effects(&self) -> Effects {
+        match self {
+            Value::Closure(closure) => closure.effects,
+            Value::Builtin(forms) => forms[0].effects,
+            Value::Dataset(dataset) => Effects { acts: dataset.has_effects, draws: dataset.is_random, ..Effects::NONE },
+            _ => self.items().map_or(Effects::NONE, Items::effects),
+        }
+    }
+
+    /// What kind of thing it is, for messages.
+    pub fn describe(&self) -> String {
+        match self {
+            Value::None => "none".into(),
+            Value::Bool(_) => format!("`{self}`"),
+            Value::Int(_) | Value::Float(_) => format!("the number {self}"),
+            Value::Str(bytes) => format!("the string {}", crate::wording::excerpt(bytes, 40)),
+            Value::Tensor(term) => term.settled_spec().to_string(),
+            Value::List(items) => format!("a list of {}", plural(items.len(), "item")),
+            Value::Tuple(items) => format!("a tuple of {}", plural(items.len(), "item")),
+            Value::Record(record) if record.names.is_empty() => "an empty record".into(),
+            Value::Record(record) => format!("a record of {}", crate::wording::names(record.names.iter())),
+            Value::Dataset(_) => "a dataset".into(),
+            Value::Closure(_) | Value::Builtin(_) => "a function".into(),
+            Value::DType(dtype) => format!("the dtype {dtype}"),
+            Value::Spec(spec) => format!("the spec {spec}"),
+            Value::Unknown => "a value that isn't known yet".into(),
+        }
+    }
+
+    /// The error for finding this where `wanted` should be; "not known yet" if it may turn out to be one.
+    pub fn mismatch(&self, wanted: &str) -> Error {
+        let help = match self {
+            Value::Unknown => return Error::not_known_yet("a value depends on the data"),
+            Value::Dataset(_) => "work on its elements with `map`, or gather them with `collect`".into(),
+            Value::Record(record) if !record.names.is_empty() => format!("pick a field, as in `.{}`", record.names[0]),
+            Value::Tuple(_) => "pick an item, as in `.0`, or give the function a parameter for each".into(),
+            Value::Closure(_) | Value::Builtin(_) => "call it with `(...)`".into(),
+            _ => format!("use {wanted} here"),
+        };
+        Error::new(format!("expected {wanted}, found {}", self.describe())).with_help(help)
+    }
+}
+
+impl From<Term> for Value {
+    fn from(term: Term) -> Value {
+        match term.known().and_then(Tensor::as_dense).filter(|dense| term.is_untyped() && dense.rank() == 0) {
+            Some(dense) if dense.dtype() == DType::Int64 => Value::Int(dense.values()[0]),
+            Some(dense) => Value::Float(dense.values()[0]),
+            None => Value::Tensor(term),
+        }
+    }
+}
+
+impl<T: Into<Tensor>> From<T> for Value {
+    fn from(tensor: T) -> Value {
+        Value::Tensor(Term::from(tensor))
+    }
+}
+
+impl From<Dataset> for Value {
+    fn from(dataset: Dataset) -> Value {
+        Value::Dataset(dataset)
+    }
+}
