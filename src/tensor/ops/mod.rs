@@ -19,7 +19,6 @@ pub mod matmul;
 pub mod nest;
 pub mod order;
 pub mod pad;
-pub mod pad;
 pub mod part;
 pub mod random;
 pub mod range;
