@@ -11,3 +11,7 @@ mod formats;
 mod interp;
 mod syntax;
 mod tensor;
+
+mod embed;
+
+pub use embed::{Element, Epoch, Error, Pipeline, Script, Tensor};

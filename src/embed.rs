@@ -1,0 +1,194 @@
+//! The public API: compile a script, set its parameters, and iterate its result.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::engine::{Dataset, Elements, Item, UNBOUNDED, source};
+use crate::error::fault;
+use crate::interp::diagnostic::{Severity, Source};
+use crate::interp::{Interpreter, Mode, Options, Param, Session, Value};
+use crate::tensor::{self, DType, Tree};
+
+/// A script and its settings.
+///
+/// ```
+/// let script = tfpipe::Script::new("param n; from_range(n) |> batch(2)").set("n", "3");
+/// let mut sums = Vec::new();
+/// for batch in script.compile()?.epoch(0)? {
+///     sums.push(batch?.tensor().unwrap().to_i64().unwrap().iter().sum::<i64>());
+/// }
+/// assert_eq!(sums, [1, 2]);
+/// # Ok::<(), tfpipe::Error>(())
+/// ```
+pub struct Script {
+    source: Source,
+    options: Options,
+}
+
+impl Script {
+    /// Its relative paths start at the working directory.
+    pub fn new(code: impl Into<String>) -> Script {
+        Script {
+            source: Source { name: "<script>".into(), text: code.into(), folder: "".into() },
+            options: Options::default(),
+        }
+    }
+
+    /// Its relative paths start at the file's folder.
+    pub fn open(path: impl AsRef<Path>) -> Result<Script, Error> {
+        let rendered = |error| Error(crate::interp::diagnostic::render(&error, Severity::Error, &[], false));
+        Ok(Script { source: Source::read(path.as_ref()).map_err(rendered)?, options: Options::default() })
+    }
+
+    /// Sets a `param`, as `--set name=value` does.
+    pub fn set(mut self, name: &str, value: &str) -> Script {
+        self.options.params.push((name.into(), Param::Text(value.into())));
+        self
+    }
+
+    pub fn seed(mut self, seed: u64) -> Script {
+        self.options.seed = Some(seed);
+        self
+    }
+
+    /// The output is the same for any number.
+    pub fn threads(mut self, threads: usize) -> Script {
+        self.options.threads = threads.max(1);
+        self
+    }
+
+    /// Checks the script and runs its top level. A result that is no dataset becomes a pipeline of one element.
+    pub fn compile(self) -> Result<Pipeline, Error> {
+        let session = Session::new(self.options, crate::builtins::table());
+        let source = session.add_source(self.source);
+        let build = || {
+            let mut checker = Interpreter::new(session.clone(), Mode::Check);
+            checker.run(source)?;
+            checker.check_params().map_err(|error| vec![error])?;
+            let mut interpreter = Interpreter::new(session.clone(), Mode::Run);
+            match interpreter.run(source)? {
+                Some(Value::Dataset(dataset)) => Ok(dataset),
+                Some(value) => match interpreter.machine().element(&value).and_then(source::single) {
+                    Ok(stage) => Ok(Dataset::new("from_tensors", None, stage)),
+                    Err(error) => Err(vec![error]),
+                },
+                None => Err(vec![fault!("the script has no result"; "end it with an expression")]),
+            }
+        };
+        let dataset = build().map_err(|errors| Error::new(&session, &errors))?;
+        Ok(Pipeline { session, dataset })
+    }
+}
+
+/// A script's result, which can be iterated any number of times.
+#[derive(Clone)]
+pub struct Pipeline {
+    session: Arc<Session>,
+    dataset: Dataset,
+}
+
+impl Pipeline {
+    /// The spec of an element, as a script writes it.
+    pub fn spec(&self) -> String {
+        self.dataset.spec().to_string()
+    }
+
+    /// The elements of one epoch. Dropping the iterator stops its threads.
+    pub fn epoch(&self, epoch: u64) -> Result<Epoch, Error> {
+        let reader =
+            self.dataset.open(&self.session.context(epoch)).map_err(|error| Error::new(&self.session, &[error]))?;
+        Ok(Epoch { session: self.session.clone(), elements: reader.elements(UNBOUNDED) })
+    }
+}
+
+/// One pass over a [`Pipeline`].
+pub struct Epoch {
+    session: Arc<Session>,
+    elements: Elements,
+}
+
+impl Iterator for Epoch {
+    type Item = Result<Element, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(self.elements.next()?.map(Element).map_err(|error| Error::new(&self.session, &[error])))
+    }
+}
+
+/// A tensor, or a tuple or record of them.
+#[derive(Clone, Debug)]
+pub struct Element(Tree<Item>);
+
+impl Element {
+    /// A field, if this is a record that has it.
+    pub fn field(&self, name: &str) -> Option<Element> {
+        self.0.field(name).cloned().map(Element)
+    }
+
+    /// An item of a tuple, or a record's field by position.
+    pub fn item(&self, position: usize) -> Option<Element> {
+        self.0.children().get(position).cloned().map(Element)
+    }
+
+    /// The tensor, if this is a dense one.
+    pub fn tensor(&self) -> Option<Tensor> {
+        match &self.0 {
+            Tree::Leaf(Item::Tensor(tensor)) => tensor.as_dense().cloned().map(Tensor),
+            _ => None,
+        }
+    }
+}
+
+/// A dense tensor, in row-major order.
+#[derive(Clone, Debug)]
+pub struct Tensor(tensor::Dense);
+
+impl Tensor {
+    /// As a script writes it, such as `float32`.
+    pub fn dtype(&self) -> &'static str {
+        self.0.dtype().name()
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        self.0.shape()
+    }
+
+    /// The values in this machine's byte order, aligned for their dtype; none for strings.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        (self.0.dtype() != DType::String).then(|| self.0.bytes())
+    }
+
+    /// The values, if they are integers or bools.
+    pub fn to_i64(&self) -> Option<Vec<i64>> {
+        (self.0.dtype().is_integer() || self.0.dtype() == DType::Bool).then(|| self.0.ints().into_owned())
+    }
+
+    /// The values, if they are numbers.
+    pub fn to_f32(&self) -> Option<Vec<f32>> {
+        self.0.dtype().is_number().then(|| self.0.cast(DType::Float32).values().to_vec())
+    }
+
+    /// The values, if they are strings.
+    pub fn strings(&self) -> Option<Vec<&[u8]>> {
+        (self.0.dtype() == DType::String).then(|| self.0.strings().iter().collect())
+    }
+}
+
+/// What went wrong, rendered as the command would show it.
+#[derive(Clone, Debug)]
+pub struct Error(String);
+
+impl Error {
+    fn new(session: &Session, errors: &[crate::error::Error]) -> Error {
+        Error(errors.iter().map(|error| session.render(error, Severity::Error, false)).collect())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
