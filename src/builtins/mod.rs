@@ -1,7 +1,11 @@
 //! The names that scripts call, by family. Each builtin is declared once, and all tools read [`table`].
 
 mod consume;
+mod join;
+mod make;
 mod script;
+mod select;
+mod shape;
 mod sources;
 mod stages;
 mod structure;
@@ -20,6 +24,10 @@ const FAMILIES: &[Family] = &[
     pure("Dataset stages", stages::BUILTINS),
     pure("Consuming datasets", consume::BUILTINS),
     // Tensors.
+    pure("Making tensors", make::BUILTINS),
+    pure("Shapes", shape::BUILTINS),
+    pure("Selecting", select::BUILTINS),
+    pure("Joining and rearranging", join::BUILTINS),
     // Scripts.
     pure("Records and specs", structure::BUILTINS),
     pure("Scripts", script::BUILTINS),

@@ -112,6 +112,7 @@ impl Machine {
         }
         let term = self.untyped_term(value)?;
         if let (Some(items), [Key::One(Value::Int(position))]) = (term.operand().items, keys)
+            && term.spec().shape.rank() == Some(1)
             && let Ok(position) = crate::tensor::resolve_axis(*position, items.len())
             && let Some(item) = items[position]
             && term.dtype() == DType::Int64

@@ -73,6 +73,16 @@ impl Call<'_> {
         self.machine.untyped_term(&value).map_err(|error| self.blame(name, error))
     }
 
+    /// A tensor argument of sizes or positions, which may be written with tuples, like `(2, 3)`.
+    pub fn sizes(&mut self, name: &str) -> Result<Term> {
+        fn as_lists(value: &Value) -> Result<Value> {
+            let (Value::List(items) | Value::Tuple(items)) = value else { return Ok(value.clone()) };
+            Value::list(items.iter().map(as_lists).collect::<Result<Vec<_>>>()?)
+        }
+        let value = as_lists(&self.value(name))?;
+        self.machine.term(&value).map_err(|error| self.blame(name, error))
+    }
+
     /// Tensor arguments, promoted to one dtype.
     pub fn unified<const N: usize>(&mut self, names: [&str; N]) -> Result<[Term; N]> {
         let mut terms = names.iter().map(|name| self.untyped(name)).collect::<Result<Vec<_>>>()?;
@@ -113,6 +123,13 @@ impl Call<'_> {
     /// Applies `op` to the named tensor arguments.
     pub fn run(&mut self, op: impl Op, names: &[&str]) -> Result<Value> {
         let inputs = names.iter().map(|name| self.arg(name)).collect::<Result<Vec<Term>>>()?;
+        Ok(self.machine.apply(op, &inputs)?.into())
+    }
+
+    /// Applies `op` to one tensor argument, and then some that are read as [`Self::sizes`].
+    pub fn run_sized(&mut self, op: impl Op, tensor: &str, sizes: &[&str]) -> Result<Value> {
+        let inputs = [self.arg(tensor)].into_iter().chain(sizes.iter().map(|name| self.sizes(name)));
+        let inputs = inputs.collect::<Result<Vec<Term>>>()?;
         Ok(self.machine.apply(op, &inputs)?.into())
     }
 

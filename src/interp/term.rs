@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Machine, Value};
 use crate::engine::graph::Slot;
 use crate::error::{Error, Result, ensure};
+use crate::limits::MAX_RANK;
 use crate::tensor::ops::cast::{Cast, Settle};
 use crate::tensor::ops::join::Stack;
 use crate::tensor::ops::nest::RaggedStack;
@@ -99,7 +100,7 @@ impl Term {
         }
     }
 
-    /// Records which items of a symbolic integer vector are known.
+    /// Records which values of a symbolic integer tensor are known, in row-major order.
     fn with_items(self, items: Vec<Option<i64>>) -> Term {
         let Form::Symbolic { spec, node, .. } = &*self.form else { return self };
         Term { form: Arc::new(Form::Symbolic { spec: spec.clone(), node: *node, items: Some(items) }), ..self }
@@ -183,21 +184,16 @@ impl Machine {
     /// The shape, size, rank or length of a term: a known value whenever its spec has it.
     pub fn measure(&mut self, measure: Measure, term: &Term) -> Result<Term> {
         let spec = term.spec();
-        let (Ok(dims), None) = (spec.shape.dims(), term.known()) else { return self.apply(measure, &[term.clone()]) };
-        let known = match measure {
-            Measure::Shape => spec.shape.known().map(Dense::sizes),
-            Measure::Size => spec.shape.size().and_then(|size| i64::try_from(size).ok()).map(Dense::scalar),
-            Measure::Rank => Some(Dense::scalar(dims.len() as i64)),
-            Measure::Len => dims.first().copied().flatten().map(|rows| Dense::scalar(rows as i64)),
-        };
-        match (known, measure) {
-            (Some(known), _) => Ok(known.into()),
-            (None, Measure::Shape) => {
-                let items = dims.iter().map(|dim| dim.map(|size| size as i64)).collect();
-                Ok(self.apply(measure, &[term.clone()])?.with_items(items))
-            }
-            (None, _) => self.apply(measure, &[term.clone()]),
+        if let Some(known) = measure.known(&spec) {
+            return Ok(known.into());
         }
+        let answer = self.apply(measure, std::slice::from_ref(term))?;
+        Ok(match (measure, spec.shape.dims()) {
+            (Measure::Shape, Ok(dims)) => {
+                answer.with_items(dims.iter().map(|dim| dim.map(|size| size as i64)).collect())
+            }
+            _ => answer,
+        })
     }
 
     /// The items of a list as terms of one dtype and rank.
@@ -229,9 +225,15 @@ impl Machine {
             specs.iter().all(|spec| !matches!(spec.kind, Kind::Ragged(_)) && spec.shape.agrees_with(&specs[0].shape));
         let stacked = if even { self.apply(Stack { axis: 0 }, &rows) } else { self.apply(RaggedStack, &rows) }?;
         let stacked = stacked.with_untyped(rows[0].untyped);
-        Ok(match rows.iter().map(|row| row.operand().int("")).collect::<Result<Vec<_>>>() {
-            Ok(items) if stacked.known().is_none() => stacked.with_items(items),
-            _ => stacked,
+        let is_small = stacked.spec().shape.size().is_some_and(|size| size <= 2 * MAX_RANK);
+        if stacked.known().is_some() || !stacked.dtype().is_integer() || !is_small {
+            return Ok(stacked);
+        }
+        let width = specs.iter().find_map(|spec| spec.shape.size());
+        let items = rows.iter().map(|row| row.operand().known_ints().or_else(|| Some(vec![None; width?])));
+        Ok(match items.collect::<Option<Vec<_>>>() {
+            Some(items) => stacked.with_items(items.concat()),
+            None => stacked,
         })
     }
 }

@@ -72,7 +72,7 @@ pub trait MultiOp: Send + Sync {
 pub struct Operand<'a> {
     pub spec: TensorSpec,
     pub value: Option<&'a Tensor>,
-    /// Of an integer vector that is only partly known, such as `[n, 3]`: the items that are.
+    /// Of a small integer tensor that is only partly known, such as `[n, 3]`: the values that are, row-major.
     pub items: Option<&'a [Option<i64>]>,
 }
 
