@@ -3,6 +3,11 @@
 mod consume;
 mod join;
 mod make;
+mod elementwise;
+mod math;
+mod order;
+mod random;
+mod reduce;
 mod script;
 mod select;
 mod shape;
@@ -28,6 +33,11 @@ const FAMILIES: &[Family] = &[
     pure("Shapes", shape::BUILTINS),
     pure("Selecting", select::BUILTINS),
     pure("Joining and rearranging", join::BUILTINS),
+    pure("Math", elementwise::BUILTINS),
+    pure("Math", math::BUILTINS),
+    pure("Reductions", reduce::BUILTINS),
+    pure("Order", order::BUILTINS),
+    Family { title: "Random", effects: Effects::DRAWS, builtins: random::BUILTINS },
     // Scripts.
     pure("Records and specs", structure::BUILTINS),
     pure("Scripts", script::BUILTINS),

@@ -32,3 +32,6 @@ pub mod slice;
 pub mod spans;
 pub mod tally;
 pub mod unary;
+
+#[cfg(test)]
+mod testing;

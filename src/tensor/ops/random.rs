@@ -30,16 +30,16 @@ pub enum Distribution {
 /// Inputs: a key and a shape.
 pub struct RandomFloats(pub Distribution, pub DType);
 
-/// A float from 0 up to 1 that `dtype` holds exactly, so that it can't round up to 1.
+/// A float from 0 up to 1, coarse enough that it can't round up to 1 in `dtype`.
 #[inline]
 fn unit(generator: &mut Philox, dtype: DType) -> f64 {
-    let mut with_bits = |bits: u32| f64::from(generator.next_u32() >> (32 - bits)) / f64::from(1 << bits);
-    match dtype {
-        DType::Float16 => with_bits(half::f16::MANTISSA_DIGITS),
-        DType::BFloat16 => with_bits(half::bf16::MANTISSA_DIGITS),
-        DType::Float32 => generator.unit_f32().into(),
-        _ => generator.unit_f64(),
-    }
+    let fraction_bits = match dtype {
+        DType::Float16 => half::f16::MANTISSA_DIGITS - 1,
+        DType::BFloat16 => half::bf16::MANTISSA_DIGITS - 1,
+        DType::Float32 => f32::MANTISSA_DIGITS - 1,
+        _ => return generator.unit_f64(),
+    };
+    f64::from(generator.next_u32() >> (32 - fraction_bits)) / f64::from(1 << fraction_bits)
 }
 
 impl Op for RandomFloats {
@@ -98,7 +98,6 @@ impl RandomIntegers {
 
 impl Op for RandomIntegers {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
-        ensure!(self.0.is_integer(), "cannot draw {} values", self.0; "draw floats and compare them, or draw integers");
         inputs[2].int("minval")?;
         inputs[3].int("maxval")?;
         Ok(TensorSpec::dense(self.0, inputs[1].sizes("shape")?))

@@ -204,27 +204,4 @@ impl<T: Copy, A: Copy, M: Fn(T, A) -> A, C: Fn(A, A) -> A> Fold<T, A, M, C> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_fold_meets_each_value_of_a_line_once() {
-        for (length, width) in [0, 1, 7, 8, 33, 513, 5001].into_iter().flat_map(|n| [1, 3, 32, 70].map(|w| (n, w))) {
-            let values: Vec<i64> = (0..2 * length * width).map(|n| (n * n) as i64).collect();
-            let segments = Segments::along(&[2, length, width], 1..2);
-            let sums: Vec<i64> = segments.lines().map(|line| line.map(|position| values[position]).sum()).collect();
-            assert_eq!(segments.fold(&values, 0i64, |a, b| a + b), sums, "{length} rows of {width}");
-        }
-    }
-
-    #[test]
-    fn long_float_sums_stay_accurate() {
-        let values = vec![0.1f32; 3 << 19];
-        for width in [1, 3] {
-            let rows = values.len() / width;
-            for sum in Segments::along(&[rows, width], 0..1).fold(&values, 0f32, |a, b| a + b) {
-                assert!((sum / rows as f32 - 0.1).abs() < 2e-7, "{sum} from {rows} rows");
-            }
-        }
-    }
-}
+mod tests;

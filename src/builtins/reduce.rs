@@ -1,0 +1,134 @@
+//! Reductions, running totals and sums by id.
+
+use crate::error::{Result, bail, ensure};
+use crate::interp::{Builtin, Call, Term, Value};
+use crate::tensor::ops::compare::Compare;
+use crate::tensor::ops::reduce::{Cumsum, Reduce, Reduction};
+use crate::tensor::ops::tally::{Bincount, SegmentSum};
+use crate::tensor::{DType, Dense};
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: "reduce_sum(input_tensor, axis=none, keepdims=false)",
+        doc: "The sum over `axis`, by default all axes.",
+        example: "reduce_sum([[1, 2], [3, 4]], axis=1)",
+        run: |call| reduce(call, Reduction::Sum),
+    },
+    Builtin {
+        signature: "reduce_mean(input_tensor, axis=none, keepdims=false)",
+        doc: "The mean over `axis`, by default all axes; of integers, rounded towards 0.",
+        example: "reduce_mean([[1.0, 2.0], [3.0, 4.0]], axis=0)",
+        run: |call| reduce(call, Reduction::Mean),
+    },
+    Builtin {
+        signature: "reduce_max(input_tensor, axis=none, keepdims=false)",
+        doc: "The greatest value over `axis`, by default all axes, or NaN if there is one.",
+        example: "reduce_max([3, 9, 4])",
+        run: |call| reduce(call, Reduction::Max),
+    },
+    Builtin {
+        signature: "reduce_min(input_tensor, axis=none, keepdims=false)",
+        doc: "The least value over `axis`, by default all axes, or NaN if there is one.",
+        example: "reduce_min([3, 9, 4])",
+        run: |call| reduce(call, Reduction::Min),
+    },
+    Builtin {
+        signature: "reduce_prod(input_tensor, axis=none, keepdims=false)",
+        doc: "The product over `axis`, by default all axes.",
+        example: "reduce_prod([2, 3, 4])",
+        run: |call| reduce(call, Reduction::Product),
+    },
+    Builtin {
+        signature: "reduce_any(input_tensor, axis=none, keepdims=false)",
+        doc: "Whether any bool is true over `axis`, by default all axes.",
+        example: "reduce_any([false, true])",
+        run: |call| reduce(call, Reduction::Any),
+    },
+    Builtin {
+        signature: "reduce_all(input_tensor, axis=none, keepdims=false)",
+        doc: "Whether every bool is true over `axis`, by default all axes.",
+        example: "reduce_all([false, true])",
+        run: |call| reduce(call, Reduction::All),
+    },
+    Builtin {
+        signature: "reduce_variance(input_tensor, axis=none, keepdims=false)",
+        doc: "The population variance of floats over `axis`, by default all axes.",
+        example: "reduce_variance([1.0, 2.0, 4.0])",
+        run: |call| reduce(call, Reduction::Variance),
+    },
+    Builtin {
+        signature: "reduce_std(input_tensor, axis=none, keepdims=false)",
+        doc: "The population standard deviation of floats over `axis`, by default all axes.",
+        example: "reduce_std([1.0, 2.0, 4.0])",
+        run: |call| reduce(call, Reduction::Std),
+    },
+    Builtin {
+        signature: "count_nonzero(input, axis=none, keepdims=none, dtype=int64)",
+        doc: "How many values are not 0, false or the empty string over `axis`, by default all axes.",
+        example: "count_nonzero([0, 7, 0, 2])",
+        run: count_nonzero,
+    },
+    Builtin {
+        signature: "cumsum(x, axis=0, exclusive=false, reverse=false)",
+        doc: "Running totals along an axis; `exclusive` leaves each value out of its own total.",
+        example: "cumsum([1, 2, 3], exclusive=true)",
+        run: |call| {
+            let op =
+                Cumsum { axis: call.arg("axis")?, exclusive: call.arg("exclusive")?, reverse: call.arg("reverse")? };
+            call.run(op, &["x"])
+        },
+    },
+    Builtin {
+        signature: "bincount(arr, weights=none, minlength=none, maxlength=none, dtype=int64, axis=none, binary_output=false)",
+        doc: "How often each integer from 0 occurs, or the sum of its `weights`; with `axis=-1`, for each row.",
+        example: "bincount([1, 4, 1, 0], minlength=6)",
+        run: bincount,
+    },
+    Builtin {
+        signature: "segment_sum(data, segment_ids)",
+        doc: "Sums the rows that share an id; the ids must be sorted.",
+        example: "segment_sum([1, 2, 3], [0, 0, 1])",
+        run: |call| call.run(SegmentSum, &["data", "segment_ids"]),
+    },
+    Builtin {
+        signature: "unsorted_segment_sum(data, segment_ids, num_segments)",
+        doc: "Sums the rows that share an id, dropping those whose id is negative.",
+        example: "unsorted_segment_sum([1, 2, 3], [2, 0, 2], 3)",
+        run: |call| call.run(SegmentSum, &["data", "segment_ids", "num_segments"]),
+    },
+];
+
+fn over_axes(call: &mut Call, reduction: Reduction) -> Result<Reduce> {
+    let keepdims = call.arg::<Option<bool>>("keepdims")?.unwrap_or(false);
+    Ok(Reduce { reduction, axes: call.arg("axis")?, keepdims })
+}
+
+fn reduce(call: &mut Call, reduction: Reduction) -> Result<Value> {
+    let op = over_axes(call, reduction)?;
+    call.run(op, &["input_tensor"])
+}
+
+fn count_nonzero(call: &mut Call) -> Result<Value> {
+    let (input, dtype): (Term, DType) = (call.arg("input")?, call.arg("dtype")?);
+    ensure!(dtype.is_number(), "counts can't be {dtype}"; "use a `dtype` of numbers");
+    let (sum, zero) = (over_axes(call, Reduction::Sum)?, Dense::zeros(input.dtype(), &[]));
+    let flags = call.apply(Compare::NotEqual, &[input, zero.into()])?;
+    let ones = call.convert(&flags, DType::Int64)?;
+    let counts = call.apply(sum, &[ones])?;
+    Ok(call.convert(&counts, dtype)?.into())
+}
+
+fn bincount(call: &mut Call) -> Result<Value> {
+    let by_row = match call.arg::<Option<i64>>("axis")? {
+        None | Some(0) => false,
+        Some(-1) => true,
+        Some(axis) => bail!("`bincount` can't count along axis {axis}"; "use -1 to count each row, or leave it out"),
+    };
+    let mut inputs: Vec<Term> = vec![call.arg("arr")?];
+    for (name, default) in [("minlength", 0), ("maxlength", i64::MAX)] {
+        inputs.push(call.arg::<Option<Term>>(name)?.unwrap_or_else(|| Dense::scalar(default).into()));
+    }
+    inputs.extend(call.arg::<Option<Term>>("weights")?);
+    let op = Bincount { dtype: call.arg("dtype")?, by_row, binary: call.arg("binary_output")? };
+    Ok(call.apply(op, &inputs)?.into())
+}
