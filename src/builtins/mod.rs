@@ -1,9 +1,9 @@
 //! The names that scripts call, by family. Each builtin is declared once, and all tools read [`table`].
 
 mod consume;
+mod elementwise;
 mod join;
 mod make;
-mod elementwise;
 mod math;
 mod order;
 mod random;

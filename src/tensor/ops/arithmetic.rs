@@ -1,7 +1,5 @@
 //! Arithmetic on single values, as tensors do it: integers wrap, division floors, and NaN spreads.
 
-use std::cmp::Ordering;
-
 use crate::tensor::number::Native;
 
 pub trait Number: Native {
@@ -39,11 +37,8 @@ pub trait Number: Native {
 
     #[inline(always)]
     fn sign(self) -> Self {
-        match self.partial_cmp(&Self::ZERO) {
-            Some(Ordering::Greater) => Self::ONE,
-            Some(Ordering::Less) => Self::ONE.negated(),
-            _ => self,
-        }
+        let unless_negative = if self > Self::ZERO { Self::ONE } else { self };
+        if self < Self::ZERO { Self::ONE.negated() } else { unless_negative }
     }
 }
 

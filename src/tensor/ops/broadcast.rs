@@ -114,6 +114,9 @@ fn expand<T: Copy>(values: &[T], shape: &[usize], strides: &[isize], start: usiz
     if inner == [0] {
         repeat_each(&values[next..], block, whole);
         next += whole.len() / block;
+    } else if stride == 0 && !whole.is_empty() {
+        expand_block(0, 0, &mut whole[..block]);
+        repeat_first(block, whole);
     } else {
         for out in whole.chunks_exact_mut(block) {
             expand_block(next, 0, out);
@@ -122,6 +125,14 @@ fn expand<T: Copy>(values: &[T], shape: &[usize], strides: &[isize], start: usiz
     }
     if !tail.is_empty() {
         expand_block(next, 0, tail);
+    }
+}
+
+/// Fills `out` with copies of its first `filled` values.
+fn repeat_first<T: Copy>(mut filled: usize, out: &mut [T]) {
+    while filled < out.len() {
+        out.copy_within(..filled.min(out.len() - filled), filled);
+        filled *= 2;
     }
 }
 

@@ -148,9 +148,8 @@ impl<T: Copy, A: Copy, M: Fn(T, A) -> A, C: Fn(A, A) -> A> Fold<T, A, M, C> {
             for group in groups {
                 self.accumulate(&mut lanes, group, &[centre; LANES]);
             }
-            for lane in lanes {
-                total = (self.combine)(total, lane);
-            }
+            let [a, b, c, d] = std::array::from_fn(|lane| (self.combine)(lanes[lane], lanes[lane + LANES / 2]));
+            total = (self.combine)((self.combine)(a, c), (self.combine)(b, d));
         }
         for &value in rest {
             total = (self.combine)(total, (self.term)(value, centre));
