@@ -72,6 +72,14 @@ impl Error {
         Error::of_kind(ErrorKind::NotKnownYet, reason)
     }
 
+    /// A failure to print.
+    pub fn of_output(cause: std::io::Error) -> Error {
+        match cause.kind() {
+            std::io::ErrorKind::BrokenPipe => Error::of_kind(ErrorKind::ClosedPipe, "the output was closed"),
+            _ => fault!("cannot write the output: {}", crate::wording::describe(&cause); "check where it goes"),
+        }
+    }
+
     pub fn is_fault(&self) -> bool {
         self.kind == ErrorKind::Fault
     }
@@ -124,6 +132,12 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<Error> for Vec<Error> {
+    fn from(error: Error) -> Vec<Error> {
+        vec![error]
+    }
+}
 
 /// `fault!("headline {x}")`, or `fault!("headline {x}"; "the fix")`. Both parts are format strings.
 macro_rules! fault {

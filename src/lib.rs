@@ -12,6 +12,9 @@ mod interp;
 mod syntax;
 mod tensor;
 
+mod cli;
 mod embed;
 
+#[doc(hidden)]
+pub use cli::command;
 pub use embed::{Element, Epoch, Error, Pipeline, Script, Tensor};

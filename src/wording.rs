@@ -57,6 +57,12 @@ pub fn byte_size(bytes: f64) -> String {
     }
 }
 
+/// The system's words for an error, as part of a headline.
+pub fn describe(cause: &std::io::Error) -> String {
+    let text = cause.to_string().to_lowercase();
+    text.split(" (os error").next().unwrap_or_default().into()
+}
+
 /// Bytes as one line of text: control characters and invalid UTF-8 become the escapes of a string literal.
 pub fn printable(bytes: &[u8]) -> String {
     escape(bytes, |_| false, &[])

@@ -2,6 +2,7 @@
 
 mod consume;
 mod elementwise;
+mod files;
 mod join;
 mod make;
 mod math;
@@ -28,6 +29,7 @@ const FAMILIES: &[Family] = &[
     pure("Making datasets", sources::BUILTINS),
     pure("Dataset stages", stages::BUILTINS),
     pure("Consuming datasets", consume::BUILTINS),
+    pure("Files", files::BUILTINS),
     // Tensors.
     pure("Making tensors", make::BUILTINS),
     pure("Shapes", shape::BUILTINS),

@@ -17,8 +17,8 @@ pub struct Framing {
 }
 
 impl Framing {
+    /// `record` is at least 1.
     pub fn new(record: usize, header: usize, footer: usize) -> Result<Framing> {
-        ensure!(record > 0, "`record_bytes` must be at least 1, not 0"; "give the length of one record");
         check_record_bytes("one record", record as u64)?;
         check_record_bytes("the footer", footer as u64)?;
         Ok(Framing { record, header, footer })

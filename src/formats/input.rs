@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
 
 use super::compression::{Compression, HEAD_BYTES, MAGIC_BYTES};
-use super::paths::{FilePath, describe};
+use super::paths::FilePath;
 use crate::error::{Error, Result, fault};
 use crate::interrupt;
+use crate::wording::describe;
 
 /// The most that one step of reading allocates ahead of the bytes that have come.
 const STEP_BYTES: usize = 4 << 20;

@@ -8,7 +8,7 @@ use glob::{MatchOptions, Pattern};
 
 use crate::error::{Error, Result, bail, ensure, fault};
 use crate::interrupt;
-use crate::wording::{nearest, printable, quoted};
+use crate::wording::{describe, nearest, printable, quoted};
 
 const STANDARD_INPUT: &str = "-";
 const WILDCARDS: [char; 3] = ['*', '?', '['];
@@ -44,19 +44,6 @@ impl fmt::Display for FilePath {
             f.write_str(&quoted(self.shown.as_bytes()))
         }
     }
-}
-
-/// The system's words for an error, as part of a headline.
-pub fn describe(cause: &io::Error) -> String {
-    let text = cause.to_string().to_lowercase();
-    text.split(" (os error").next().unwrap_or_default().into()
-}
-
-/// The files of each pattern in turn.
-pub fn expand_all<'a>(patterns: impl IntoIterator<Item = &'a [u8]>, base: &Path) -> Result<Vec<FilePath>> {
-    let files = patterns.into_iter().map(|pattern| expand(pattern, base)).collect::<Result<Vec<_>>>()?.concat();
-    ensure!(!files.is_empty(), "the list of paths is empty"; "give at least one path");
-    Ok(files)
 }
 
 /// The file of that very name, else the files that match it as a glob, sorted. There is at least one.

@@ -139,9 +139,15 @@ impl Machine {
         !self.is_abstract()
     }
 
-    /// Fails with "not known yet" if a check can't trust what is on disk.
-    pub fn require_settled_files(&self) -> Result<()> {
-        if self.files_may_differ { Err(Error::not_known_yet("the script writes files")) } else { Ok(()) }
+    /// Looks at the disk, unless a check can't trust it. A failure in code that might never run is "not known yet".
+    pub fn consult_files<T>(&self, look: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.files_may_differ {
+            return Err(Error::not_known_yet("the script writes files"));
+        }
+        look().map_err(|error| match self.hypothetical && error.is_fault() {
+            true => Error::not_known_yet("a file might not be needed"),
+            false => error,
+        })
     }
 
     pub(super) fn obstruct(&mut self, reason: Error) {

@@ -12,7 +12,7 @@ use crate::error::{Error, Result, Site, ensure, fault};
 use crate::limits::MAX_DEPTH;
 use crate::syntax::ast::{Binder, Block, Expr, ExprKind, ListItem, Name, Statement, StatementKind, UnaryOp};
 use crate::syntax::{self, Globals};
-use crate::wording::{printable, suggest};
+use crate::wording::{describe, printable, suggest};
 
 /// A top level that scripts run in. Its bindings last from one to the next, as the REPL needs.
 pub struct Interpreter {
@@ -27,15 +27,20 @@ impl Source {
     /// Reads a script, which must be UTF-8.
     pub fn read(path: &Path) -> Result<Source> {
         let name = printable(path.as_os_str().as_encoded_bytes());
-        let bytes =
-            std::fs::read(path).map_err(|error| fault!("cannot read the script {name}: {error}"; "check the path"))?;
-        ensure!(u32::try_from(bytes.len()).is_ok(), "the script {name} is over 4 GB"; "keep data in files of its own");
+        let bytes = std::fs::read(path)
+            .map_err(|cause| fault!("cannot read the script {name}: {}", describe(&cause); "check the path"))?;
+        Source::decode(name, bytes, path.parent().unwrap_or(Path::new("")).into())
+    }
+
+    pub fn decode(name: String, bytes: Vec<u8>, folder: PathBuf) -> Result<Source> {
         let text = String::from_utf8(bytes).map_err(|error| {
-            let (bytes, valid) = (error.as_bytes(), error.utf8_error().valid_up_to());
-            let line = 1 + bytes[..valid].iter().filter(|&&byte| byte == b'\n').count();
-            fault!("the script {name} is not UTF-8: line {line} has the byte {:#04x}", bytes[valid]; "save it as UTF-8")
+            let (valid, rest) = error.as_bytes().split_at(error.utf8_error().valid_up_to());
+            let valid = String::from_utf8_lossy(valid);
+            let line = 1 + valid.matches('\n').count();
+            let column = 1 + valid.chars().rev().take_while(|&c| c != '\n').count();
+            fault!("the script is not UTF-8: {name}:{line}:{column} has the byte {:#04x}", rest[0]; "save it as UTF-8")
         })?;
-        Ok(Source { name, text, folder: path.parent().unwrap_or(Path::new("")).into() })
+        Ok(Source { name, text, folder })
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use super::diagnostic::{Severity, Source, render};
 use super::{Table, Value};
 use crate::engine::Context;
-use crate::error::{Error, ErrorKind, Result, Site, fault};
+use crate::error::{Error, Result, Site};
 
 /// Where `print` writes. It is given whole lines.
 pub type Printer = Box<dyn Fn(&str) -> io::Result<()> + Send + Sync>;
@@ -104,10 +104,7 @@ impl Session {
     }
 
     pub fn print(&self, text: &str) -> Result<()> {
-        (self.options.printer)(text).map_err(|error| match error.kind() {
-            io::ErrorKind::BrokenPipe => Error::of_kind(ErrorKind::ClosedPipe, "the output was closed"),
-            _ => fault!("cannot print: {error}"; "check where the output goes"),
-        })
+        (self.options.printer)(text).map_err(Error::of_output)
     }
 }
 

@@ -30,6 +30,11 @@ impl Dense {
         }
     }
 
+    /// Whether [`Tensor::inline`] shows every value.
+    pub fn fits_inline(&self) -> bool {
+        self.size() <= INLINE_VALUES
+    }
+
     /// One value as a script writes it, with a long string cut short.
     pub(super) fn literal(&self, index: usize) -> String {
         if self.dtype() == DType::String {

@@ -1,0 +1,138 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
+
+use crate::error::Result;
+use crate::interp::diagnostic::Source;
+
+const MOST_THREADS: i64 = 1024;
+
+/// A small, fast scripting language for machine-learning input pipelines. With no script, starts the REPL.
+#[derive(Parser)]
+#[command(name = "tfp", version, disable_help_subcommand = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    script: Script,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check a script, run it and print its result (the default)
+    #[command(mut_group("source", |group| group.required(true)))]
+    Run(Script),
+    /// Find errors without running, and print the spec of the result
+    #[command(mut_group("source", |group| group.required(true)))]
+    Check(Script),
+}
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("source").args(["file", "code"]))]
+pub struct Script {
+    /// The script
+    file: Option<PathBuf>,
+    /// A script given here, in place of a file
+    #[arg(short = 'e', allow_hyphen_values = true)]
+    code: Option<OsString>,
+    /// Give a `param` of the script a value
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
+    pub params: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct Settings {
+    /// The seed of all random operations, in place of the script's
+    #[arg(long, global = true, value_name = "N")]
+    pub seed: Option<u64>,
+    /// How many threads to use; the output is the same for any number [default: all cores]
+    #[arg(long, global = true, value_name = "N", value_parser = value_parser!(u16).range(1..=MOST_THREADS))]
+    pub threads: Option<u16>,
+    /// The most bytes in one tensor or record, such as 500MB [default: this machine's memory; 1GiB for a record]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = byte_count)]
+    pub max_bytes: Option<u64>,
+    /// How to print the result
+    #[arg(long, global = true, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    /// For people
+    #[default]
+    Text,
+    /// One plain JSON value a line
+    Json,
+    /// One JSON value a line, with dtypes and shapes
+    Typed,
+}
+
+#[derive(Clone, Copy)]
+pub enum Task {
+    Run,
+    Check,
+    Repl,
+}
+
+/// Reads the process's arguments. Wrong usage ends it with status 2.
+pub fn parse() -> (Task, Script, Settings) {
+    let Arguments { command, script: outer, settings } = Arguments::parse();
+    let has_source = outer.file.is_some() || outer.code.is_some();
+    let (task, script) = match command {
+        None => return (if has_source { Task::Run } else { Task::Repl }, outer, settings),
+        Some(_) if has_source => {
+            Arguments::command().error(ErrorKind::ArgumentConflict, "give one script, after the command").exit()
+        }
+        Some(Command::Run(script)) => (Task::Run, script),
+        Some(Command::Check(script)) => (Task::Check, script),
+    };
+    (task, Script { params: [outer.params, script.params].concat(), ..script }, settings)
+}
+
+impl Script {
+    pub fn read(self) -> Result<Source> {
+        match self.file {
+            Some(file) => Source::read(&file),
+            None => Source::decode("-e".into(), self.code.unwrap_or_default().into_encoded_bytes(), PathBuf::new()),
+        }
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+/// `4096`, `1.5GB`, `64MiB`.
+fn byte_count(text: &str) -> Result<u64, &'static str> {
+    const EXPECTED: &str = "write a positive size such as 4096, 500MB or 2GiB";
+    let text = text.to_lowercase().replace(['_', ' '], "");
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = &text[number.len()..];
+    let scale = match unit.strip_suffix('b').unwrap_or(unit).as_bytes() {
+        [] => 1.0,
+        [prefix, binary @ ..] if matches!(binary, b"" | b"i") => {
+            let power = 1 + b"kmgt".iter().position(|known| known == prefix).ok_or(EXPECTED)?;
+            f64::powi(if binary.is_empty() { 1000.0 } else { 1024.0 }, power as i32)
+        }
+        _ => return Err(EXPECTED),
+    };
+    number.parse::<f64>().ok().map(|number| (number * scale) as u64).filter(|&bytes| bytes > 0).ok_or(EXPECTED)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_decimal_and_binary_units() {
+        assert_eq!(["4_096", "1.5GB", "2k", "1 MiB"].map(byte_count), [4096, 1_500_000_000, 2000, 1 << 20].map(Ok));
+        assert!(["0", "-1", "", "GB", "1x", "1kk", "nan"].iter().all(|text| byte_count(text).is_err()));
+    }
+}
