@@ -11,6 +11,7 @@ mod random;
 mod reduce;
 mod script;
 mod select;
+mod sequences;
 mod shape;
 mod sources;
 mod stages;
@@ -28,6 +29,7 @@ const fn pure(title: &'static str, builtins: &'static [Builtin]) -> Family {
 const FAMILIES: &[Family] = &[
     pure("Making datasets", sources::BUILTINS),
     pure("Dataset stages", stages::BUILTINS),
+    pure("Sequences of different lengths", sequences::BUILTINS),
     pure("Consuming datasets", consume::BUILTINS),
     pure("Files", files::BUILTINS),
     // Tensors.

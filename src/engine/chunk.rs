@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::element::{different_structures, holds_datasets};
+use super::element::holds_datasets;
 use super::{Dataset, Element, ElementSpec, Item, ItemSpec};
 use crate::error::Result;
-use crate::tensor::{Buffer, Column, Dense, Run, Tree};
+use crate::tensor::{Buffer, Column, Dense, Run, Tree, different_structures};
 use crate::wording::printable;
 
 /// Chunks in order, with an error in place of each element that failed.
@@ -154,11 +154,6 @@ impl Chunk {
         self.table.row_bytes
     }
 
-    /// How many rows this chunk keeps alive.
-    pub fn table_rows(&self) -> usize {
-        self.table.rows
-    }
-
     pub fn shares_table_with(&self, other: &Chunk) -> bool {
         Arc::ptr_eq(&self.table, &other.table)
     }
@@ -229,6 +224,15 @@ impl Chunk {
     /// The same elements in a table of their own.
     pub fn materialized(&self) -> Chunk {
         self.with_lanes(self.lanes())
+    }
+
+    /// The same elements, copied if they are only a few of the rows that they keep alive. For holding on to.
+    pub fn unpinned(&self) -> Chunk {
+        if self.len() * 8 > self.table.rows {
+            self.clone()
+        } else {
+            self.pick((0..self.len()).collect()).materialized()
+        }
     }
 
     /// The same elements in the dtypes and field order of a spec that covers them.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Dataset;
 use crate::error::{Error, Result, fault};
-use crate::tensor::{Tensor, TensorSpec, Tree};
+use crate::tensor::{Tensor, TensorSpec, Tree, different_structures};
 
 pub type Element = Tree<Item>;
 pub type ElementSpec = Tree<ItemSpec>;
@@ -28,6 +28,15 @@ impl Item {
         match self {
             Item::Tensor(tensor) => ItemSpec::Tensor(tensor.spec()),
             Item::Dataset(dataset) => ItemSpec::Dataset(Box::new(dataset.spec().clone())),
+        }
+    }
+}
+
+impl Element {
+    pub fn byte_size(&self) -> usize {
+        match self {
+            Tree::Leaf(Item::Tensor(tensor)) => tensor.byte_size(),
+            _ => self.children().iter().map(Element::byte_size).sum(),
         }
     }
 }
@@ -112,10 +121,6 @@ impl ElementSpec {
             }
         }
     }
-}
-
-pub fn different_structures(a: &impl fmt::Display, b: &impl fmt::Display) -> Error {
-    fault!("{a} and {b} differ in structure"; "give both the same fields, or the same number of items")
 }
 
 pub fn holds_datasets(stage: &str) -> Error {

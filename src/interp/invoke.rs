@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::machine::{Exit, Flow, Frame};
 use super::value::Closure;
 use super::{Call, Entry, Machine, Value};
-use crate::error::{Error, Result, Site, bail, ensure, fault};
+use crate::engine::Dataset;
+use crate::error::{Error, Result, Site, bail, fault};
 use crate::limits::MAX_DEPTH;
 use crate::syntax::ast::{self, Name, Pattern};
 use crate::wording::{commas, plural, suggest};
@@ -135,7 +136,10 @@ impl Machine {
         if self.is_over_budget() {
             return Err(Error::not_known_yet("it is too long to trace"));
         }
-        ensure!(!closure.function.body.yields, "a generator can't be called"; "make a dataset of it with `from_generator`");
+        if closure.function.body.yields {
+            let site = self.site;
+            return Ok(Dataset::new("from_generator", Some(site), self.generator(closure, arguments, None)?).into());
+        }
         let caller = std::mem::take(&mut self.frame);
         let outcome = self.enter(closure, arguments).and_then(|()| self.block(&closure.function.body, true));
         let is_in_doubt = std::mem::replace(&mut self.frame, caller).doubts.may_have_returned;

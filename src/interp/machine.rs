@@ -92,6 +92,8 @@ pub struct Machine {
     pub(super) steps: u64,
     /// Whether the code being explored might never be reached.
     pub(super) hypothetical: bool,
+    /// While a generator is explored: what it might yield first.
+    pub(super) yields: Vec<(Value, Site)>,
     /// In a check: whether a run would have written files by now, so that those on disk prove nothing.
     pub(super) files_may_differ: bool,
 }
@@ -110,6 +112,7 @@ impl Machine {
             depth: 0,
             steps: 0,
             hypothetical: false,
+            yields: vec![],
             files_may_differ: false,
         }
     }

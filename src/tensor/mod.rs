@@ -11,6 +11,7 @@ mod lift;
 pub mod number;
 mod op;
 pub mod ops;
+mod padding;
 mod philox;
 mod ragged;
 mod sparse;
@@ -28,13 +29,14 @@ pub use column::Column;
 pub use dense::{Dense, Run};
 pub use dtype::DType;
 pub use op::{Batching, Job, MultiOp, Op, Operand, Outputs};
+pub use padding::Padding;
 pub use philox::{Philox, mix};
 pub use ragged::Ragged;
 pub use sparse::{Sparse, SparseRows};
 pub use spec::{Dim, Dims, Kind, Shape, TensorSpec, resolve_axis};
 pub use strided::{Layout, row_major_strides};
 pub use strings::{Strings, StringsBuilder};
-pub use tree::{Names, Tree, key};
+pub use tree::{Names, Tree, different_structures, key};
 
 /// Immutable, and cheap to clone.
 #[derive(Clone, Debug, PartialEq)]

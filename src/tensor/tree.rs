@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::error::Error;
+use crate::error::{Error, fault};
 use crate::wording::{commas, quoted};
 
 /// The field names of a record, in their written order.
@@ -60,6 +60,21 @@ impl<T> Tree<T> {
             Tree::Leaf(_) => error,
             _ => error.with_note(format!("in the part `{}` of the element", self.paths()[done])),
         })
+    }
+
+    /// Changes each leaf, given the leaf of `guide` in the same place or above it.
+    pub fn try_zip<'a, G, U>(
+        &'a self,
+        guide: &'a Tree<G>,
+        change: impl Fn(&'a T, &'a G) -> Result<U, Error> + Copy,
+    ) -> Result<Tree<U>, Error> {
+        if let Tree::Leaf(guide) = guide {
+            return self.try_map(|leaf| change(leaf, guide));
+        }
+        let guides =
+            self.matching(guide).ok_or_else(|| different_structures(&self.map(|_| "_"), &guide.map(|_| "_")))?;
+        let children = self.children().iter().zip(guides).map(|(child, guide)| child.try_zip(guide, change));
+        Ok(self.with_children(children.collect::<Result<_, _>>()?))
     }
 
     /// Puts a whole tree in place of each leaf.
@@ -119,6 +134,10 @@ impl<T> Tree<T> {
             self.children().iter().enumerate().flat_map(below).collect()
         }
     }
+}
+
+pub fn different_structures(a: &impl fmt::Display, b: &impl fmt::Display) -> Error {
+    fault!("{a} and {b} differ in structure"; "give both the same fields, or the same number of items")
 }
 
 fn is_name(text: &str) -> bool {

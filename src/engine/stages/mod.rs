@@ -1,11 +1,14 @@
 //! The stages that take datasets in, one file each. A constructor checks specs and gives a [`Stage`](super::Stage).
 
 mod batch;
+mod bucket;
 mod cache;
+mod collations;
 mod concatenate;
 mod enumerate;
 mod epoch;
 mod filter;
+mod keyed;
 mod map;
 mod repeat;
 mod shuffle;
@@ -15,7 +18,9 @@ mod unbatch;
 mod zip;
 
 pub use batch::{Collate, Stacking, batch, collate};
+pub use bucket::{Bucket, bucket};
 pub use cache::cache;
+pub use collations::{Padded, Raggedly, Sparsely};
 pub use concatenate::concatenate;
 pub use enumerate::enumerate;
 pub use epoch::at_epoch;

@@ -1,0 +1,121 @@
+//! A running generator: an explicit stack of the blocks and loops that it is inside.
+
+use std::sync::Arc;
+
+use super::branch::Condition;
+use super::expression::at;
+use super::loops::Walk;
+use super::machine::{Exit, Flow};
+use super::{Machine, Value};
+use crate::error::{Result, Site};
+use crate::interrupt;
+use crate::syntax::ast::{Block, Expr, ExprKind, StatementKind};
+
+pub(super) struct Generator {
+    pub machine: Machine,
+    levels: Vec<Level>,
+}
+
+/// A block that holds a `yield`.
+struct Level {
+    block: Arc<Block>,
+    /// The statement being executed.
+    current: usize,
+    /// What that statement is walking, if it is a `for` that has begun.
+    walk: Option<Walk>,
+}
+
+pub(super) enum Progress {
+    Yielded(Value, Site),
+    Working,
+    Finished,
+}
+
+impl Generator {
+    /// The frame of `machine` must be that of a call of the function with this `body`.
+    pub fn new(machine: Machine, body: Arc<Block>) -> Generator {
+        Generator { machine, levels: vec![Level { block: body, current: 0, walk: None }] }
+    }
+
+    /// Executes one statement, or one turn's test of a loop. An error ends the generator.
+    pub fn step(&mut self) -> Result<Progress> {
+        match self.execute() {
+            Ok(progress) => return Ok(progress),
+            Err(Exit::Continue) => self.unwind_to_loop(),
+            Err(Exit::Break) => {
+                self.unwind_to_loop();
+                self.advance();
+            }
+            Err(Exit::Return(_)) => self.levels.clear(),
+            Err(Exit::Error(error)) => {
+                self.levels.clear();
+                return Err(error);
+            }
+        }
+        Ok(Progress::Working)
+    }
+
+    fn execute(&mut self) -> Flow<Progress> {
+        let Some(level) = self.levels.last_mut() else { return Ok(Progress::Finished) };
+        let machine = &mut self.machine;
+        let Some(statement) = level.block.statements.get(level.current) else {
+            self.levels.pop();
+            if !self.levels.last().is_some_and(Level::is_at_loop) {
+                self.advance();
+            }
+            return Ok(Progress::Working);
+        };
+        let mut progress = Progress::Working;
+        let mut holds = |condition: &Expr| Ok::<_, Exit>(matches!(machine.test(condition)?, Condition::Known(true)));
+        let inner = match &statement.kind {
+            StatementKind::Yield(value) => {
+                progress = Progress::Yielded(machine.evaluate(value)?, value.site);
+                None
+            }
+            StatementKind::While { condition, body } if body.yields => {
+                interrupt::check()?;
+                holds(condition)?.then_some(body)
+            }
+            StatementKind::For { pattern, iterable, body } if body.yields => {
+                let walk = match &mut level.walk {
+                    Some(walk) => walk,
+                    none => {
+                        let source = machine.evaluate(iterable)?;
+                        none.insert(at(iterable.site, machine.walk(&source, iterable.site))?)
+                    }
+                };
+                at(iterable.site, walk.next())?.map(|item| machine.bind(pattern, item)).transpose()?.map(|()| body)
+            }
+            StatementKind::Expr(Expr { kind: ExprKind::If { arms, otherwise }, .. }) => {
+                let taken = arms
+                    .iter()
+                    .find_map(|(condition, block)| holds(condition).map(|holds| holds.then_some(block)).transpose());
+                taken.transpose()?.or(otherwise.as_ref())
+            }
+            StatementKind::Expr(Expr { kind: ExprKind::Block(block), .. }) => Some(block),
+            _ => machine.execute(statement, false).map(|_| None)?,
+        };
+        match inner.cloned() {
+            Some(block) => self.levels.push(Level { block, current: 0, walk: None }),
+            None => self.advance(),
+        }
+        Ok(progress)
+    }
+
+    fn advance(&mut self) {
+        if let Some(level) = self.levels.last_mut() {
+            (level.current, level.walk) = (level.current + 1, None);
+        }
+    }
+
+    fn unwind_to_loop(&mut self) {
+        self.levels.pop();
+        while self.levels.pop_if(|level| !level.is_at_loop()).is_some() {}
+    }
+}
+
+impl Level {
+    fn is_at_loop(&self) -> bool {
+        matches!(self.block.statements[self.current].kind, StatementKind::For { .. } | StatementKind::While { .. })
+    }
+}

@@ -1,0 +1,210 @@
+//! A generator as a dataset: restarted for each pass, with every element checked against the spec.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::generator::{Generator, Progress};
+use super::invoke::Argument;
+use super::machine::{Exit, Flow, Place};
+use super::value::Closure;
+use super::{Effects, Machine, Mode, Term, Value};
+use crate::engine::{Chunk, Context, Element, ElementSpec, Item, ItemSpec, Scope, Size, Stage, Step, Stream};
+use crate::error::{Error, Result, Site, fault};
+use crate::tensor::ops::cast::Settle;
+use crate::tensor::{DType, Dims, Kind, MultiOp, Tensor, TensorSpec, Tree, mix};
+
+/// A chunk is closed after this many statements or bytes, whichever comes first.
+const CHUNK_STEPS: usize = 1 << 15;
+const CHUNK_BYTES: usize = 512 << 10;
+
+impl Machine {
+    /// The dataset of what `closure` yields. With no `spec`, the first element's dtypes and ranks make one.
+    pub fn generator(
+        &mut self,
+        closure: &Arc<Closure>,
+        arguments: Vec<Argument>,
+        spec: Option<ElementSpec>,
+    ) -> Result<Stage> {
+        let spec = self.in_trace(self.site, |tracer| tracer.explore_generator(closure, arguments.clone(), spec))?;
+        if !arguments.iter().all(|argument| argument.value.is_known()) {
+            return Ok(Stage::placeholder(spec, Size::Unknown, &[]));
+        }
+        let effects = arguments.iter().map(|argument| argument.value.effects()).fold(closure.effects, Effects::union);
+        let key = if effects.draws { self.stage_key() } else { 0 };
+        let (session, closure, depth, element) = (self.session.clone(), closure.clone(), self.depth, spec.clone());
+        let stage = Stage::new(spec, Size::Unknown, &[], move |context: &Context| {
+            let scope = Scope { seed: context.seed, stage: mix(key, context.salt), epoch: context.epoch, position: 0 };
+            let place = Place { scope, epoch: Some(context.epoch), ..Place::default() };
+            let mut machine = Machine { place, depth, ..Machine::new(session.clone(), Mode::Run) };
+            if let Err(Exit::Error(error)) = machine.enter(&closure, arguments.clone()) {
+                return Err(error);
+            }
+            let generator = Generator::new(machine, closure.function.body.clone());
+            Ok(Yields {
+                generator,
+                spec: element.clone(),
+                position: 0,
+                ready: VecDeque::new(),
+                chunk_rows: context.chunk_rows,
+            }
+            .boxed())
+        });
+        Ok(Stage { has_effects: effects.acts, is_random: effects.draws, ..stage })
+    }
+
+    /// Takes a `yield` while a generator is only explored, which stops at the first that is sure to be reached.
+    pub(super) fn note_yield(&mut self, value: Value, site: Site) -> Flow<()> {
+        self.yields.push((value, site));
+        if self.hypothetical || self.is_in_doubt() { Ok(()) } else { Err(Exit::Return(Value::None)) }
+    }
+
+    /// Finds the errors on the way to the first element, and the spec of the elements.
+    fn explore_generator(
+        &mut self,
+        closure: &Arc<Closure>,
+        arguments: Vec<Argument>,
+        spec: Option<ElementSpec>,
+    ) -> Result<ElementSpec> {
+        self.mode = Mode::Check;
+        let outcome = self.enter(closure, arguments).and_then(|()| self.block(&closure.function.body, false));
+        match outcome {
+            Err(Exit::Error(error)) if error.is_fault() && self.yields.is_empty() && !self.is_in_doubt() => {
+                return Err(error);
+            }
+            Err(Exit::Error(_)) => return Ok(spec.unwrap_or(ElementSpec::UNKNOWN)),
+            _ => {}
+        }
+        let candidates = std::mem::take(&mut self.yields);
+        if let Some(spec) = spec {
+            return Ok(spec);
+        }
+        let specs = candidates
+            .iter()
+            .map(|(value, site)| self.spec_of(value).map(|spec| loosened(&spec)).map_err(|error| error.at(*site)));
+        let specs = specs.collect::<Result<Vec<_>>>()?;
+        Ok(specs
+            .first()
+            .filter(|first| first.is_ranked() && specs.iter().all(|spec| spec == *first))
+            .cloned()
+            .unwrap_or(ElementSpec::UNKNOWN))
+    }
+
+    /// `value` as an element of `spec`. Numbers change dtype where nothing but a float's last digits is lost.
+    pub fn element_like(&mut self, value: &Value, spec: &ElementSpec) -> Result<Element> {
+        let children: Option<Vec<&Value>> = match (spec, value) {
+            (Tree::Leaf(ItemSpec::Tensor(spec)), Value::Int(number)) if *spec == TensorSpec::scalar(DType::Int64) => {
+                return Ok(crate::tensor::Dense::scalar(*number).into());
+            }
+            (Tree::Leaf(ItemSpec::Tensor(spec)), _)
+                if value.is_data() && !matches!(value, Value::Tuple(_) | Value::Record(_)) =>
+            {
+                let term = self.untyped_term(value)?;
+                return self.tensor_like(&term, spec).map(Element::from);
+            }
+            (Tree::Leaf(ItemSpec::Unknown), _) => return self.element(value),
+            (Tree::Leaf(ItemSpec::Dataset(_)), Value::Dataset(dataset)) => {
+                return Ok(Tree::Leaf(Item::Dataset(dataset.clone())));
+            }
+            (Tree::None, Value::None) => Some(vec![]),
+            (Tree::Tuple(_), Value::Tuple(items) | Value::List(items)) => Some(items.iter().collect()),
+            (Tree::Record(names, _), Value::Record(record)) if names.len() == record.names.len() => {
+                names.iter().map(|name| record.get(name)).collect()
+            }
+            _ => None,
+        };
+        let children = children.filter(|children| children.len() == spec.children().len());
+        let children =
+            children.ok_or_else(|| breaks(value.describe(), spec, "yield the same structure as the spec has"))?;
+        let children = children.into_iter().zip(spec.children()).map(|(value, spec)| self.element_like(value, spec));
+        Ok(spec.with_children(children.collect::<Result<_>>()?))
+    }
+
+    fn tensor_like(&mut self, term: &Term, spec: &TensorSpec) -> Result<Tensor> {
+        let (mut tensor, own) = (term.require_known()?.clone(), term.spec());
+        let is_blank = term.is_untyped() && tensor.flat_values().size() == 0;
+        if own.dtype != spec.dtype {
+            let converts =
+                own.dtype.is_number() && spec.dtype.is_float() || own.dtype.is_integer() && spec.dtype.is_integer();
+            tensor = match is_blank {
+                true => self.convert(term, spec.dtype)?.require_known()?.clone(),
+                false if converts => Settle(spec.dtype).apply(&[tensor])?.remove(0),
+                false => {
+                    return Err(breaks(term.settled_spec(), spec, "convert the value, or change the dtype in `spec=`"));
+                }
+            };
+        }
+        if let (true, Some(1), Ok([_, inner @ ..])) = (is_blank, own.shape.rank(), spec.shape.dims()) {
+            let shape: Dims = [0].into_iter().chain(inner.iter().map(|dim| dim.unwrap_or(0))).collect();
+            tensor = tensor.flat_values().clone().reshaped(&shape).into();
+        }
+        let own = tensor.spec();
+        if !own.shape.agrees_with(&spec.shape) {
+            return Err(breaks(
+                own,
+                spec,
+                "write `?` in `spec=` for a size that varies, and yield the same rank each time",
+            ));
+        }
+        match (own.kind, spec.kind) {
+            (Kind::Dense | Kind::Ragged(_), Kind::Ragged(rank)) if own.kind.ragged_rank() <= rank => {
+                Ok(tensor.with_ragged_rank(rank))
+            }
+            (own, wanted) if own == wanted => Ok(tensor),
+            _ => Err(breaks(own, spec, "wrap the spec in `ragged(...)` or `sparse(...)`, or make the value dense")),
+        }
+    }
+}
+
+fn breaks(found: impl std::fmt::Display, spec: impl std::fmt::Display, fix: &str) -> Error {
+    fault!("the generator yielded {found}, but its spec has {spec}"; "{fix}")
+}
+
+fn loosened(spec: &ElementSpec) -> ElementSpec {
+    spec.map(|leaf| match leaf {
+        ItemSpec::Tensor(spec) => ItemSpec::Tensor(spec.with_shape(spec.shape.without_sizes())),
+        other => other.clone(),
+    })
+}
+
+struct Yields {
+    generator: Generator,
+    spec: ElementSpec,
+    position: u64,
+    ready: VecDeque<Result<Chunk>>,
+    chunk_rows: usize,
+}
+
+impl Yields {
+    fn element(&mut self, value: &Value) -> Result<Element> {
+        let element = self.generator.machine.element_like(value, &self.spec)?;
+        if self.spec == ElementSpec::UNKNOWN {
+            self.spec = loosened(&element.map(Item::spec));
+        }
+        Ok(element)
+    }
+}
+
+impl Stream for Yields {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        let (mut results, mut bytes) = (Vec::new(), 0);
+        for _ in 0..if self.ready.is_empty() { CHUNK_STEPS } else { 0 } {
+            let result = match self.generator.step() {
+                Ok(Progress::Working) => continue,
+                Ok(Progress::Finished) if results.is_empty() => return Ok(Step::End),
+                Ok(Progress::Finished) => break,
+                Ok(Progress::Yielded(value, site)) => self.element(&value).map_err(|error| error.at(site)),
+                Err(error) => Err(error),
+            };
+            result.iter().for_each(|element| bytes += element.byte_size());
+            results.push(
+                result.map_err(|error| error.with_note(format!("in element {} of the generator", self.position))),
+            );
+            self.position += 1;
+            if results.len() as u64 >= demand.min(self.chunk_rows as u64) || bytes >= CHUNK_BYTES {
+                break;
+            }
+        }
+        self.ready.extend(Chunk::pack(results));
+        self.ready.pop_front().map_or(Ok(Step::Again), |piece| piece.map(Step::Rows))
+    }
+}
