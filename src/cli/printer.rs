@@ -35,8 +35,7 @@ impl<'a> Printer<'a> {
             Format::Json => self.write_json(value, false)?,
             Format::Typed => self.write_json(value, true)?,
         }
-        self.put("\n");
-        self.release()
+        self.end_line()
     }
 
     fn print_elements(&mut self, dataset: &Dataset) -> Result<()> {
@@ -53,13 +52,22 @@ impl<'a> Printer<'a> {
         self.line.extend_from_slice(text.as_bytes());
     }
 
+    /// Does nothing at the start of a line.
+    pub(super) fn end_line(&mut self) -> Result<()> {
+        if !self.line.is_empty() {
+            self.put("\n");
+        }
+        self.release()
+    }
+
     /// Hands what is written so far to the console.
-    pub(super) fn release(&mut self) -> Result<()> {
+    fn release(&mut self) -> Result<()> {
         self.app.console.write(&self.line).map_err(Error::of_output)?;
         self.line.clear();
         interrupt::check()
     }
 
+    /// More of the line must follow.
     pub(super) fn release_if_long(&mut self) -> Result<()> {
         if self.line.len() > LONG_LINE_BYTES { self.release() } else { Ok(()) }
     }

@@ -25,7 +25,7 @@ const HISTORY_ENTRIES: usize = 2000;
 const GREETING: &str = concat!(
     "tfp ",
     env!("CARGO_PKG_VERSION"),
-    ". Try `from_range(10) |> batch(4)` or `help(shuffle)`. Ctrl-C stops a pipeline, and Ctrl-D leaves.\n"
+    ". Try `from_range(10) |> batch(4)` or `help(shuffle)`. Ctrl-D leaves.\n"
 );
 
 /// Says whether all went well. At a terminal a failed entry doesn't count, since its author has seen the error.
@@ -91,7 +91,8 @@ impl Repl<'_> {
     /// Runs an entry, shows its result or errors, and says whether anybody is still reading them.
     fn enter(&mut self, entry: Vec<u8>) -> bool {
         let outcome = self.evaluate(entry);
-        let flushed = self.app.console.flush();
+        // After Ctrl-C the terminal's cursor is behind its `^C`.
+        let flushed = self.app.console.write_aside(if interrupt::check().is_err() { "\n" } else { "" });
         let is_closed = |errors: &Vec<Error>| errors.iter().any(|error| error.kind == ErrorKind::ClosedPipe);
         let has_reader = flushed.is_ok() && !outcome.as_ref().is_err_and(is_closed);
         self.has_failed |= !self.app.report(outcome);

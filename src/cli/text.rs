@@ -22,22 +22,21 @@ impl Printer<'_> {
             Value::Tuple(items) if !fits_a_line(value) => (items, ["(", ")"]),
             Value::Record(record) if !fits_a_line(value) => (&record.values, ["{", "}"]),
             _ => {
-                let text = value.to_string();
-                let mut lines = text.lines();
-                self.put(lines.next().unwrap_or_default());
-                lines.for_each(|line| self.new_line(if line.is_empty() { 0 } else { indent }, line));
+                let margin = format!("\n{:indent$}", "");
+                let blocks: Vec<_> =
+                    value.to_string().split("\n\n").map(|block| block.replace('\n', &margin)).collect();
+                self.put(&blocks.join(&format!("\n{margin}")));
                 return Ok(());
             }
         };
         self.put(open);
         for (position, item) in items.iter().enumerate() {
             let label = if let Value::Record(record) = value { key(&record.names[position]) + ": " } else { "".into() };
-            self.new_line(indent + INDENT, &label);
+            self.new_line(indent + INDENT, &label)?;
             let is_tensor = matches!(item, Value::Tensor(_));
             self.write_text(item, indent + INDENT + if is_tensor { label.width() } else { 0 })?;
         }
-        self.new_line(indent, close);
-        Ok(())
+        self.new_line(indent, close)
     }
 
     /// The spec, the size and the first few elements.
@@ -48,19 +47,22 @@ impl Printer<'_> {
             Size::Unknown => "size unknown".into(),
         };
         self.put(&format!("{dataset:?}, {size}"));
+        // Each line is shown before the next element is waited for, which may fail or never come.
+        self.end_line()?;
         let mut shown = 0;
         for element in dataset.open(&self.machine.context(0))?.elements(PREVIEW).take(PREVIEW as usize) {
-            self.new_line(indent + INDENT, &Value::from_element(&element?)?.inline());
+            self.new_line(indent + INDENT, &Value::from_element(&element?)?.inline())?;
+            self.end_line()?;
             shown += 1;
         }
         if shown == PREVIEW && dataset.size != Size::Exactly(PREVIEW) {
-            self.new_line(indent + INDENT, "...");
+            self.new_line(indent + INDENT, "...")?;
         }
         Ok(())
     }
 
-    fn new_line(&mut self, indent: usize, text: &str) {
-        self.put(&format!("\n{:indent$}{text}", ""));
+    fn new_line(&mut self, indent: usize, text: &str) -> Result<()> {
+        self.end_line().map(|()| self.put(&format!("{:indent$}{text}", "")))
     }
 }
 

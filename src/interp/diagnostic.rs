@@ -125,6 +125,10 @@ fn by_line<'a>(marks: &'a [Mark<'a>]) -> impl Iterator<Item = Vec<&'a Mark<'a>>>
         let is_elsewhere = mark.source_id != marks[0].source_id;
         lines.entry((is_elsewhere, mark.source_id, mark.line, mark.window())).or_default().push(mark);
     }
+    // An underline with no label would only run together with those that have one.
+    for line in lines.values_mut().filter(|line| line.len() > 1) {
+        line.retain(|mark| mark.label.is_some());
+    }
     lines.into_values()
 }
 
@@ -140,7 +144,7 @@ fn draw(marks: &[&Mark]) -> (String, Vec<String>) {
     let labels = marks.iter().map(|mark| {
         let start = shown_until(mark.range.start).len();
         let end = shown_until(mark.range.end).len().max(text.ceil_char_boundary(start + 1));
-        let message = printable(mark.label.unwrap_or("here").as_bytes());
+        let message = printable(mark.label.unwrap_or_default().as_bytes());
         // The rightmost label comes first, so that no arrows cross.
         Label::new(start..end).with_message(message).with_order(-((start + end) as i32))
     });
