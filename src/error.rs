@@ -4,6 +4,9 @@ use std::fmt;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Takes something that the user should know of, though the run goes on.
+pub type Warn = std::sync::Arc<dyn Fn(Error) + Send + Sync>;
+
 /// A range of bytes in one of a session's sources. Only `syntax` and `interp` look inside.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Site {

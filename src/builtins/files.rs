@@ -31,7 +31,7 @@ pub const BUILTINS: &[Builtin] = &[
 ];
 
 /// The files that the argument `name` means: a path, a glob, or a list of them. There is at least one.
-fn files(call: &mut Call, name: &str) -> Result<Vec<FilePath>> {
+pub(super) fn files(call: &mut Call, name: &str) -> Result<Vec<FilePath>> {
     let patterns: Vec<Arc<[u8]>> = call.arg(name)?;
     let expand = |pattern: &Arc<[u8]>| call.consult_files(|| paths::expand(pattern, &call.base_of(pattern)));
     match patterns.iter().map(expand).collect::<Result<Vec<_>>>() {

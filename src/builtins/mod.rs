@@ -16,6 +16,7 @@ mod shape;
 mod sources;
 mod stages;
 mod structure;
+mod text_files;
 
 use std::sync::LazyLock;
 
@@ -32,6 +33,7 @@ const FAMILIES: &[Family] = &[
     pure("Sequences of different lengths", sequences::BUILTINS),
     pure("Consuming datasets", consume::BUILTINS),
     pure("Files", files::BUILTINS),
+    pure("Files", text_files::BUILTINS),
     // Tensors.
     pure("Making tensors", make::BUILTINS),
     pure("Shapes", shape::BUILTINS),

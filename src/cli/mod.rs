@@ -42,7 +42,7 @@ impl App {
     fn new(script: &Script, settings: &Settings) -> App {
         settings.max_bytes.into_iter().for_each(limits::set_max_bytes);
         let (console, format, defaults) = (Arc::new(Console::new()), settings.format, Options::default());
-        let shared = console.clone();
+        let (shared, aside) = (console.clone(), console.clone());
         let options = Options {
             seed: settings.seed,
             threads: settings.threads.map_or(defaults.threads, usize::from),
@@ -50,6 +50,9 @@ impl App {
             printer: Box::new(move |text| match format {
                 Format::Text => shared.write(text.as_bytes()),
                 Format::Json | Format::Typed => shared.write_aside(text),
+            }),
+            warnings: Box::new(move |session, warning| {
+                _ = aside.write_aside(&session.render(warning, Severity::Warning, console::errors_have_color()));
             }),
             ..defaults
         };

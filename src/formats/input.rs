@@ -7,6 +7,7 @@ use super::compression::{Compression, HEAD_BYTES, MAGIC_BYTES};
 use super::paths::FilePath;
 use crate::error::{Error, Result, fault};
 use crate::interrupt;
+use crate::limits::{check_record_bytes, max_record_bytes};
 use crate::wording::describe;
 
 /// The most that one step of reading allocates ahead of the bytes that have come.
@@ -69,6 +70,21 @@ impl Input {
         }
     }
 
+    /// Appends at most `most` bytes from a single read, so it never waits on a pipe that has some. 0 at the end.
+    pub fn read_some(&mut self, out: &mut Vec<u8>, most: usize) -> Result<usize> {
+        let start = out.len();
+        out.resize(start + most, 0);
+        let outcome = loop {
+            match interrupt::check().map(|()| self.bytes.read(&mut out[start..])) {
+                Ok(Err(cause)) if cause.kind() == io::ErrorKind::Interrupted => {}
+                outcome => break outcome.and_then(|read| read.map_err(|cause| self.failure(cause))),
+            }
+        };
+        out.truncate(start + outcome.as_ref().unwrap_or(&0));
+        self.position += (out.len() - start) as u64;
+        outcome
+    }
+
     /// Passes over `count` bytes, or fewer at the end, and says how many.
     pub fn skip(&mut self, count: usize) -> Result<usize> {
         let (mut scratch, mut skipped) = (Vec::new(), 0);
@@ -91,6 +107,23 @@ impl Input {
         .with_note(format!("at offset {} of the uncompressed bytes", self.position))
         .with_help("copy or download the file again")
     }
+}
+
+/// All the bytes of a file or pipe, compressed or not.
+pub fn read_untouched(path: &FilePath) -> Result<Vec<u8>> {
+    let (mut bytes, most) = (Vec::new(), max_record_bytes().saturating_add(1));
+    let outcome = if path.is_standard_input() {
+        io::stdin().take(most).read_to_end(&mut bytes)
+    } else {
+        let file = File::open(&path.actual).map_err(|cause| path.unreadable(cause))?;
+        let size = file.metadata().map_or(0, |found| found.len());
+        check_record_bytes(path, size)?;
+        bytes.reserve_exact(size as usize);
+        file.take(most).read_to_end(&mut bytes)
+    };
+    let size = outcome.map_err(|cause| path.unreadable(cause))?;
+    check_record_bytes(format_args!("just the start of {path}"), size as u64)?;
+    Ok(bytes)
 }
 
 #[cfg(test)]

@@ -1,8 +1,10 @@
 //! Files to columns. Knows only `tensor`.
 
 mod compression;
+mod encoding;
 pub mod fixed_records;
 pub mod input;
 pub mod npy;
 mod npy_header;
 pub mod paths;
+pub mod text;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::invoke::Argument;
 use super::{Entry, Machine, Record, Term, Value};
 use crate::engine::{Callback, Dataset, ElementSpec, Stage};
-use crate::error::{Error, Result, Site, ensure, fault};
+use crate::error::{Error, Result, Site, Warn, ensure, fault};
 use crate::tensor::{DType, Dense, Op, Tensor};
 use crate::wording::{excerpt, names};
 
@@ -156,6 +156,12 @@ impl Call<'_> {
     /// The folder that `path` starts from, if it is relative.
     pub fn base_of(&self, path: &[u8]) -> PathBuf {
         self.machine.session.base_of(path, self.site)
+    }
+
+    /// For a reader's warnings, which will point at this call.
+    pub fn warner(&self) -> Warn {
+        let (session, site) = (self.machine.session.clone(), self.site);
+        Arc::new(move |warning| session.warn(warning.at(site)))
     }
 
     pub fn site(&self) -> Site {

@@ -1,10 +1,11 @@
 //! What all the evaluators of one run share: sources, settings, the seed and the builtins.
 
+use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use super::diagnostic::{Severity, Source, render};
 use super::{Table, Value};
@@ -13,6 +14,9 @@ use crate::error::{Error, Result, Site};
 
 /// Where `print` writes. It is given whole lines.
 pub type Printer = Box<dyn Fn(&str) -> io::Result<()> + Send + Sync>;
+
+/// Where warnings go. The session can render them.
+pub type WarningSink = Box<dyn Fn(&Session, &Error) + Send + Sync>;
 
 /// What is given for a script's `param`.
 #[derive(Clone)]
@@ -29,6 +33,7 @@ pub struct Options {
     pub chunk_rows: usize,
     pub params: Vec<(String, Param)>,
     pub printer: Printer,
+    pub warnings: WarningSink,
 }
 
 impl Default for Options {
@@ -39,6 +44,12 @@ impl Default for Options {
             chunk_rows: Context::CHUNK_ROWS,
             params: vec![],
             printer: Box::new(|text| io::Write::write_all(&mut io::stdout(), text.as_bytes())),
+            warnings: Box::new(|session, warning| {
+                _ = io::Write::write_all(
+                    &mut io::stderr(),
+                    session.render(warning, Severity::Warning, false).as_bytes(),
+                );
+            }),
         }
     }
 }
@@ -48,12 +59,14 @@ pub struct Session {
     pub builtins: &'static Table,
     sources: RwLock<Vec<Arc<Source>>>,
     seed: AtomicU64,
+    /// The headlines of the warnings given so far.
+    warned: Mutex<HashSet<String>>,
 }
 
 impl Session {
     pub fn new(options: Options, builtins: &'static Table) -> Arc<Session> {
         let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
-        Arc::new(Session { options, builtins, sources: RwLock::default(), seed: seed.into() })
+        Arc::new(Session { options, builtins, sources: RwLock::default(), seed: seed.into(), warned: Mutex::default() })
     }
 
     /// Gives the number by which sites refer to it.
@@ -101,6 +114,13 @@ impl Session {
             }
         });
         if from_outside { Path::new("").into() } else { self.source(site.source).folder.clone() }
+    }
+
+    /// Tells the user, unless an earlier warning had the same headline.
+    pub fn warn(&self, warning: Error) {
+        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.message.clone()) {
+            (self.options.warnings)(self, &warning);
+        }
     }
 
     pub fn print(&self, text: &str) -> Result<()> {

@@ -1,0 +1,132 @@
+//! Files as lines, as names and as whole strings.
+
+use std::sync::Arc;
+
+use super::files::files;
+use super::stages::seed;
+use crate::engine::stages::{self, Shuffling};
+use crate::engine::{Chunk, Feed, Feeder, Lane, Origin, Size, Stage, source};
+use crate::error::{ErrorKind, Result, Site, bail};
+use crate::formats::input::{Input, read_untouched};
+use crate::formats::paths::{self, FilePath};
+use crate::formats::text::{Block, Lines};
+use crate::interp::{Builtin, Call, Session, Term, Value};
+use crate::tensor::{Column, DType, Dense, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec, Tree};
+use crate::wording::quoted;
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: "read_lines(filenames, compression_type=none, buffer_size=none, num_parallel_reads=none)",
+        doc: "A dataset of the lines of text files, as UTF-8 without their endings; encoding and compression are detected.",
+        example: r#"read_lines("data/notes/*/*.txt")"#,
+        run: |call| strings_dataset(call, read_lines),
+    },
+    Builtin {
+        signature: "list_files(file_pattern, shuffle=none, seed=none)",
+        doc: "A dataset of the paths that match a glob, spelled like it, and sorted unless `shuffle` is true.",
+        example: r#"list_files("data/notes/**/*.txt")"#,
+        run: |call| strings_dataset(call, list_files),
+    },
+    Builtin {
+        signature: "io.read_file(filename)",
+        doc: "All the bytes of a file as one string, neither decompressed nor decoded.",
+        example: r#"io.read_file("data/notes/garden/beans.txt")"#,
+        run: read_file,
+    },
+];
+
+/// The dataset of scalar strings that `build` makes, or a placeholder if its arguments aren't known yet.
+fn strings_dataset(call: &mut Call, build: fn(&mut Call) -> Result<Stage>) -> Result<Value> {
+    match build(call) {
+        Err(error) if error.kind == ErrorKind::NotKnownYet => {
+            call.stage(Stage::placeholder(TensorSpec::scalar(DType::String).into(), Size::Unknown, &[]))
+        }
+        stage => call.stage(stage?),
+    }
+}
+
+fn read_lines(call: &mut Call) -> Result<Stage> {
+    let (files, warn) = (files(call, "filenames")?, call.warner());
+    Ok(source::files(TensorSpec::scalar(DType::String).into(), files, move |file| {
+        Ok(LineFeeder { lines: Lines::new(Input::open(file)?, warn.clone())?, file: file.shown.clone() })
+    }))
+}
+
+struct LineFeeder {
+    lines: Lines,
+    file: Arc<str>,
+}
+
+impl Feeder for LineFeeder {
+    fn feed(&mut self, rows: usize, _: u64) -> Result<Feed> {
+        let Some(block) = self.lines.next_block(rows)? else { return Ok(Feed::End) };
+        let file = self.file.clone();
+        Ok(Feed::job(block.line_count, move || vec![Ok(split_lines(&block, file))]))
+    }
+}
+
+fn split_lines(block: &Block, file: Arc<str>) -> Chunk {
+    let mut lines = StringsBuilder::with_capacity(block.line_count, block.text.bytes().len());
+    block.lines().for_each(|line| lines.push(line));
+    let origin = Origin { file, unit: "line", numbers: Dense::vector(block.line_numbers().collect()) };
+    Chunk::with_origin(Tree::Leaf(Lane::Tensors(Column::Stacked(lines.into_vector()))), block.line_count, Some(origin))
+}
+
+fn list_files(call: &mut Call) -> Result<Stage> {
+    let files = files(call, "file_pattern")?;
+    let names: StringsBuilder = files.iter().map(|file| file.shown.as_bytes()).collect();
+    let sorted = source::slices(&Tree::Leaf(names.into_vector().into()), files.len());
+    if call.arg::<Option<bool>>("shuffle")? != Some(true) {
+        return Ok(sorted);
+    }
+    stages::shuffle(&call.dataset(sorted), Shuffling { buffer_size: None, seed: seed(call)?, each_epoch: true })
+}
+
+fn read_file(call: &mut Call) -> Result<Value> {
+    let (op, name) = (ReadFile { session: call.session.clone(), site: call.site() }, call.arg::<Term>("filename")?);
+    op.spec(&[name.operand()])?;
+    match name.known().map(|name| name.flat_values().bytes()) {
+        Some(path) if !call.is_checking() => return call.consult_files(|| op.read(path)).map(Value::from),
+        Some(path) => match call.consult_files(|| op.find(path)) {
+            Err(error) if error.is_fault() => return Err(call.blame("filename", error)),
+            _ => {}
+        },
+        None => {}
+    }
+    Ok(call.record(Arc::new(op), &[name])?.swap_remove(0).into())
+}
+
+/// An operation, so that it runs in parallel inside a stage's function. Its input is the path.
+struct ReadFile {
+    session: Arc<Session>,
+    site: Site,
+}
+
+impl ReadFile {
+    fn find(&self, path: &[u8]) -> Result<FilePath> {
+        match paths::expand(path, &self.session.base_of(path, self.site))?.pop() {
+            Some(file) if file.shown.as_bytes() == path => Ok(file),
+            _ => bail!(
+                "`io.read_file` reads one file, and {} is a glob", quoted(path);
+                "write `list_files(pattern) |> map(io.read_file)`"
+            ),
+        }
+    }
+
+    fn read(&self, path: &[u8]) -> Result<Tensor> {
+        let bytes = read_untouched(&self.find(path)?)?;
+        Ok(Dense::from_offsets(&[], vec![0, bytes.len()].into(), bytes.into()).into())
+    }
+}
+
+impl Op for ReadFile {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        inputs[0].require("filename", "a string", |dtype| dtype == DType::String)?;
+        inputs[0].require_scalar("filename")?;
+        Ok(TensorSpec::scalar(DType::String))
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        self.read(job.dense(0).bytes())
+    }
+}

@@ -1,0 +1,240 @@
+//! A text file as blocks of whole lines of UTF-8. Cutting a block is cheap, so that parallel jobs do the splitting.
+//!
+//! Neither the sizes of reads nor those of blocks change what is decoded.
+
+use encoding_rs::{Encoding, WINDOWS_1252};
+use memchr::{memchr, memchr_iter, memchr2, memrchr};
+
+use super::encoding::Decoded;
+use super::input::Input;
+use super::paths::FilePath;
+use crate::error::{Error, Result, Warn, fault};
+use crate::limits::max_record_bytes;
+use crate::tensor::Buffer;
+use crate::wording::byte_size;
+
+/// A read asks for twice what the last one gave, within these, so that a small file or a pipe costs little.
+const LEAST_READ_BYTES: usize = 8 << 10;
+const MOST_READ_BYTES: usize = 1 << 20;
+/// Lines end in CR if no LF comes before the first CR, nor this soon after it.
+const CR_LOOKAHEAD_BYTES: usize = 1 << 20;
+
+/// At least one whole line.
+pub struct Block {
+    /// Valid UTF-8 in which every line ends in LF or CRLF, even the file's last, and even if the file has CRs.
+    pub text: Buffer,
+    /// Counted from 1.
+    pub first_line: u64,
+    pub line_count: usize,
+}
+
+impl Block {
+    /// The lines without their endings.
+    pub fn lines(&self) -> impl Iterator<Item = &[u8]> {
+        lines_of(self.text.bytes()).map(without_ending)
+    }
+
+    pub fn line_numbers(&self) -> std::ops::Range<u64> {
+        self.first_line..self.first_line + self.line_count as u64
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    /// No LF has come yet. Holds where the first CR is.
+    Undecided(Option<usize>),
+    Lf,
+    Cr,
+}
+
+pub struct Lines {
+    source: Decoded,
+    path: FilePath,
+    /// None once it has been used: one warning a file is enough.
+    warn: Option<Warn>,
+    ending: Ending,
+    /// Whole lines that are not yet handed out, and the bytes after them.
+    ready: Buffer,
+    partial: Vec<u8>,
+    /// Whether `partial` continues a line that was refused as too long.
+    is_skipping: bool,
+    has_ended: bool,
+    next_line: u64,
+    read_bytes: usize,
+    longest_line: usize,
+}
+
+impl Lines {
+    pub fn new(input: Input, warn: Warn) -> Result<Lines> {
+        Ok(Lines {
+            path: input.path().clone(),
+            source: Decoded::new(input)?,
+            warn: Some(warn),
+            ending: Ending::Undecided(None),
+            ready: Buffer::copy_of(b""),
+            partial: Vec::new(),
+            is_skipping: false,
+            has_ended: false,
+            next_line: 1,
+            read_bytes: LEAST_READ_BYTES,
+            longest_line: usize::try_from(max_record_bytes()).unwrap_or(usize::MAX),
+        })
+    }
+
+    /// At most `most` lines, or none at the end. It waits for input only if it holds no whole line.
+    ///
+    /// An error comes after the good lines. It stands in for one line, and the next call goes on from there;
+    /// if the rest of the file is lost, that call gives none.
+    pub fn next_block(&mut self, most: usize) -> Result<Option<Block>> {
+        while self.ready.bytes().is_empty() {
+            if self.has_ended {
+                return Ok(None);
+            }
+            self.read_more()?;
+        }
+        let (length, line_count) = measure(self.ready.bytes(), most.max(1));
+        let text = &self.ready.bytes()[..length];
+        let is_utf8 = Encoding::utf8_valid_up_to(text) == length;
+        let may_be_flawed = length > self.longest_line || !is_utf8 && self.source.declared().is_some();
+        let flawed = may_be_flawed.then(|| lines_of(text).position(|line| self.flaw(line).is_some()));
+        match flawed.flatten() {
+            None if is_utf8 => Ok(Some(self.take(length, line_count))),
+            None => {
+                let block = self.take(length, line_count);
+                Ok(Some(self.decode_legacy_lines(block)))
+            }
+            Some(0) => {
+                let (length, _) = measure(text, 1);
+                let error = self.flaw(&text[..length]).expect("the flaw that was just found");
+                self.take(length, 1);
+                Err(error)
+            }
+            Some(sound_lines) => self.next_block(sound_lines),
+        }
+    }
+
+    fn take(&mut self, length: usize, line_count: usize) -> Block {
+        let block = Block { text: self.ready.slice(0..length), first_line: self.next_line, line_count };
+        self.ready = self.ready.slice(length..self.ready.bytes().len());
+        self.next_line += line_count as u64;
+        block
+    }
+
+    /// Reads once, and makes ready the lines that this completes.
+    fn read_more(&mut self) -> Result<()> {
+        let mut fresh = self.partial.len();
+        let outcome = self.source.read_some(&mut self.partial, self.read_bytes);
+        self.has_ended = !matches!(outcome, Ok(true));
+        outcome.map_err(|error| error.with_note(format!("in line {}", self.next_line)))?;
+        self.read_bytes = (2 * (self.partial.len() - fresh)).clamp(LEAST_READ_BYTES, MOST_READ_BYTES);
+
+        if let Ending::Undecided(first_cr) = self.ending {
+            self.ending = self.decide_ending(first_cr, fresh);
+            match self.ending {
+                Ending::Undecided(Some(_)) => return Ok(()),
+                Ending::Undecided(None) => {}
+                Ending::Lf | Ending::Cr => fresh = 0,
+            }
+        }
+        if self.ending == Ending::Cr {
+            self.partial[fresh..].iter_mut().for_each(|byte| *byte = if *byte == b'\r' { b'\n' } else { *byte });
+        }
+        if self.is_skipping {
+            let end = memchr(b'\n', &self.partial);
+            self.partial.drain(..end.map_or(self.partial.len(), |end| end + 1));
+            self.is_skipping = end.is_none();
+        }
+        if self.has_ended && self.partial.last().is_some_and(|&last| last != b'\n') {
+            self.partial.push(b'\n');
+        }
+        if let Some(last) = memrchr(b'\n', &self.partial[fresh..]) {
+            let rest = self.partial.split_off(fresh + last + 1);
+            self.ready = std::mem::replace(&mut self.partial, rest).into();
+        } else if without_ending(&self.partial).len() > self.longest_line {
+            let error = self.too_long();
+            (self.partial, self.is_skipping, self.next_line) = (Vec::new(), true, self.next_line + 1);
+            return Err(error);
+        }
+        Ok(())
+    }
+
+    /// What ends lines, given that the bytes of `partial` before `fresh` hold no LF.
+    fn decide_ending(&self, first_cr: Option<usize>, fresh: usize) -> Ending {
+        let text = &self.partial;
+        let first_cr = first_cr.or_else(|| memchr2(b'\r', b'\n', &text[fresh..]).map(|at| fresh + at));
+        let Some(horizon) = first_cr.map(|at| at + CR_LOOKAHEAD_BYTES) else { return Ending::Undecided(None) };
+        match memchr(b'\n', &text[fresh..horizon.min(text.len())]) {
+            Some(_) => Ending::Lf,
+            None if self.has_ended || text.len() >= horizon => Ending::Cr,
+            None => Ending::Undecided(first_cr),
+        }
+    }
+
+    /// Why `line` can't be handed out, in the words for the next line.
+    fn flaw(&self, line: &[u8]) -> Option<Error> {
+        if without_ending(line).len() > self.longest_line {
+            return Some(self.too_long());
+        }
+        let encoding = self.source.declared().filter(|_| str::from_utf8(line).is_err())?;
+        Some(fault!(
+            "line {} of {} is not valid {encoding}, which the file's byte order mark declares", self.next_line, self.path;
+            "mend the line, or drop it with `ignore_errors`"
+        ))
+    }
+
+    fn too_long(&self) -> Error {
+        let limit = byte_size(self.longest_line as f64);
+        fault!(
+            "line {} of {} is longer than the limit of {limit}", self.next_line, self.path;
+            "if the file is sound, raise the limit with `--max-bytes`"
+        )
+    }
+
+    /// Each line is judged by itself, so one stray byte can't garble the rest of a file.
+    fn decode_legacy_lines(&mut self, block: Block) -> Block {
+        let mut text = Vec::with_capacity(block.text.bytes().len());
+        for (number, line) in block.line_numbers().zip(lines_of(block.text.bytes())) {
+            if str::from_utf8(line).is_ok() {
+                text.extend_from_slice(line);
+                continue;
+            }
+            text.extend_from_slice(WINDOWS_1252.decode_without_bom_handling(line).0.as_bytes());
+            if let Some(warn) = self.warn.take() {
+                let warning = fault!(
+                    "{} is not UTF-8, so it is read as Windows-1252", self.path;
+                    "if it is in another encoding, save it as UTF-8"
+                );
+                warn(warning.with_note(format!("the first such line is line {number}")));
+            }
+        }
+        Block { text: text.into(), ..block }
+    }
+}
+
+/// The lines of `text`, each with its LF.
+fn lines_of(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    memchr_iter(b'\n', text).map(move |end| &text[std::mem::replace(&mut start, end + 1)..=end])
+}
+
+fn without_ending(line: &[u8]) -> &[u8] {
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    line.strip_suffix(b"\r").unwrap_or(line)
+}
+
+/// The length and number of the first `most` lines, or of all. Counting LFs is far quicker than finding them.
+fn measure(text: &[u8], most: usize) -> (usize, usize) {
+    const WINDOW: usize = 1024;
+    let mut count = 0;
+    for (index, window) in text.chunks(WINDOW).enumerate() {
+        let here = memchr_iter(b'\n', window).count();
+        if count + here >= most {
+            return (index * WINDOW + lines_of(window).take(most - count).map(<[u8]>::len).sum::<usize>(), most);
+        }
+        count += here;
+    }
+    (text.len(), count)
+}
+
+#[cfg(test)]
+mod tests;
