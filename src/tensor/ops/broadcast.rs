@@ -1,5 +1,7 @@
 //! Broadcasting: its rule for shapes, and a reader that lets a kernel see only slices of equal length.
 
+use std::ops::Range;
+
 use smallvec::{SmallVec, smallvec};
 
 use super::simd;
@@ -8,7 +10,7 @@ use crate::tensor::number::Native;
 use crate::tensor::{DType, Dense, Dim, Kind, Layout, Operand, Shape, TensorSpec};
 
 /// The values in one step of a kernel: few enough that an expanded operand stays in the nearest cache.
-pub const TILE: usize = 2048;
+const TILE: usize = 2048;
 
 /// The sizes that `a` and `b` broadcast to, if they can.
 pub fn broadcast_dims(a: &[Dim], b: &[Dim]) -> Option<SmallVec<[Dim; 4]>> {
@@ -84,8 +86,9 @@ impl<'a, T: Native> Tiles<'a, T> {
         Tiles { values, plan: Plan::Expand(walk), scratch: vec![T::default(); tile] }
     }
 
-    /// At most [`TILE`] values, from position `start` of the broadcast tensor.
-    pub fn get(&mut self, start: usize, count: usize) -> &[T] {
+    /// The values of one of the [`tiles`].
+    pub fn get(&mut self, tile: Range<usize>) -> &[T] {
+        let (start, count) = (tile.start, tile.len());
         match &self.plan {
             Plan::Borrow => &self.values[start..][..count],
             Plan::Cycle => &self.scratch[start % self.values.len()..][..count],
@@ -158,19 +161,35 @@ fn repeat_each<T: Copy>(values: &[T], times: usize, out: &mut [T]) {
 
 /// Applies `f` to each pair of values of `a` and `b`, broadcast to `shape`.
 pub fn zip<T: Native, R: Native>(a: &Dense, b: &Dense, shape: &[usize], f: impl Fn(T, T) -> R + Copy) -> Vec<R> {
+    // Scaling whole rows of floats is common enough for a loop of its own.
+    if const { matches!(T::DTYPE, DType::Float32) } && a.shape() == shape && has_long_runs(b, shape) {
+        return simd::zip_runs(a.values(), b.values(), f);
+    }
     zip_tiles(a, b, shape, &|a, b, results| simd::zip(a, b, results, f))
 }
 
-type TileKernel<'a, T, R> = &'a dyn Fn(&[T], &[T], &mut [R]);
+/// Whether broadcasting to `shape` only repeats each value, often enough to fill whole vectors.
+fn has_long_runs(input: &Dense, shape: &[usize]) -> bool {
+    let walk = Layout::broadcast(input.shape(), shape).merged();
+    matches!(walk.strides[..], [0] | [1, 0]) && walk.shape[walk.shape.len() - 1] >= 32
+}
+
+type TileKernel<'a, T, R> = &'a dyn Fn(&[T], &[T], &mut Vec<R>);
 
 /// Not generic over the kernel, so that it is compiled once a dtype.
 fn zip_tiles<T: Native, R: Native>(a: &Dense, b: &Dense, shape: &[usize], kernel: TileKernel<T, R>) -> Vec<R> {
     let (mut a, mut b) = (Tiles::new(a, shape), Tiles::new(b, shape));
-    let mut results = vec![R::default(); shape.iter().product()];
-    for (start, tile) in (0..).step_by(TILE).zip(results.chunks_mut(TILE)) {
-        kernel(a.get(start, tile.len()), b.get(start, tile.len()), tile);
+    let mut results = Vec::with_capacity(shape.iter().product());
+    for tile in tiles(shape) {
+        kernel(a.get(tile.clone()), b.get(tile), &mut results);
     }
     results
+}
+
+/// The positions in `shape`, a tile at a time.
+pub fn tiles(shape: &[usize]) -> impl Iterator<Item = Range<usize>> {
+    let size = shape.iter().product();
+    (0..size).step_by(TILE).map(move |start| start..size.min(start + TILE))
 }
 
 /// For each value of `shape`, its position in a tensor of shape `from` that is broadcast to it.
@@ -196,6 +215,11 @@ mod tests {
                 let own: Vec<_> = (0..4).map(|axis| if kept >> axis & 1 == 1 { shape[axis] } else { 1 }).collect();
                 let input = Dense::sizes(0..own.iter().product()).reshaped(&own);
                 let read = zip(&input, &Dense::scalar(0i64), &shape, |a: i64, b| a + b);
+                let floats =
+                    zip(&Dense::zeros(DType::Float32, &shape), &input.cast(DType::Float32), &shape, |a: f32, b| {
+                        (a + b) as i64
+                    });
+                assert_eq!(floats, read);
                 assert_eq!(read, input.broadcast_to(&shape).values::<i64>(), "{own:?} to {shape:?}");
             }
         }

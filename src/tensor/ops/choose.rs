@@ -1,7 +1,9 @@
 //! The two forms of `where`: a choice between values, and the positions where a condition holds.
 
-use super::broadcast::{self, TILE, Tiles, broadcast_spec, common_dtype};
-use super::simd::widest;
+use std::hint::select_unpredictable;
+
+use super::broadcast::{self, Tiles, broadcast_spec, common_dtype, tiles};
+use super::simd::{append, widest};
 use crate::error::{Result, ensure};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::number::{Native, with_width};
@@ -37,17 +39,12 @@ impl Op for Choose {
 fn choose<T: Native>(job: &Job, shape: &[usize]) -> Vec<T> {
     let mut condition = Tiles::<u8>::new(job.dense(0), shape);
     let [mut yes, mut no] = [1, 2].map(|input| Tiles::<T>::new(job.dense(input), shape));
-    let mut results = vec![T::default(); shape.iter().product()];
-    for (start, tile) in (0..).step_by(TILE).zip(results.chunks_mut(TILE)) {
-        let count = tile.len();
-        let (condition, yes, no) = (condition.get(start, count), yes.get(start, count), no.get(start, count));
+    let mut results = Vec::with_capacity(shape.iter().product());
+    for tile in tiles(shape) {
+        let triples = condition.get(tile.clone()).iter().zip(yes.get(tile.clone())).zip(no.get(tile));
         widest(
             #[inline(always)]
-            || {
-                for (((result, &holds), &yes), &no) in tile.iter_mut().zip(condition).zip(yes).zip(no) {
-                    *result = std::hint::select_unpredictable(holds != 0, yes, no);
-                }
-            },
+            || append(&mut results, triples.map(|((&holds, &yes), &no)| select_unpredictable(holds != 0, yes, no))),
         );
     }
     results

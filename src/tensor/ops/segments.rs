@@ -148,6 +148,8 @@ impl<T: Copy, A: Copy, M: Fn(T, A) -> A, C: Fn(A, A) -> A> Fold<T, A, M, C> {
             for group in groups {
                 self.accumulate(&mut lanes, group, &[centre; LANES]);
             }
+            // Left to see the steps below, the compiler narrows the vectors above to suit them.
+            std::hint::black_box(&mut lanes);
             let [a, b, c, d] = std::array::from_fn(|lane| (self.combine)(lanes[lane], lanes[lane + LANES / 2]));
             total = (self.combine)((self.combine)(a, c), (self.combine)(b, d));
         }

@@ -14,29 +14,55 @@ pub fn widest<R, F: FnOnce() -> R>(work: F) -> R {
     work()
 }
 
+/// Appends as many of `values` as `results` has room for. Unlike `Vec::extend` it is sure to be inlined.
+#[inline(always)]
+pub fn append<R>(results: &mut Vec<R>, values: impl Iterator<Item = R>) {
+    let mut length = results.len();
+    for (slot, value) in results.spare_capacity_mut().iter_mut().zip(values) {
+        slot.write(value);
+        length += 1;
+    }
+    // SAFETY: every slot up to `length` is within the capacity, and was either in use or has just been written.
+    unsafe { results.set_len(length) }
+}
+
 /// Applies `f` to each value.
-pub fn map<T: Native, R: Native>(input: &Dense, f: impl Fn(T) -> R) -> Vec<R> {
+pub fn map<T: Native, R>(input: &Dense, f: impl Fn(T) -> R) -> Vec<R> {
     let values = input.values::<T>();
-    let mut results = vec![R::default(); values.len()];
+    let mut results = Vec::with_capacity(values.len());
     widest(
         #[inline(always)]
         || {
-            for (result, &value) in results.iter_mut().zip(values) {
-                *result = f(value);
-            }
+            append(
+                &mut results,
+                values.iter().map(
+                    #[inline(always)]
+                    |&value| f(value),
+                ),
+            )
         },
     );
     results
 }
 
-/// Sets each result to `f` of the values beside it.
-pub fn zip<T: Copy, R>(left: &[T], right: &[T], results: &mut [R], f: impl Fn(T, T) -> R) {
+/// Appends `f` of each pair of values.
+pub fn zip<T: Copy, R>(left: &[T], right: &[T], results: &mut Vec<R>, f: impl Fn(T, T) -> R) {
+    widest(
+        #[inline(always)]
+        || append(results, left.iter().zip(right).map(|(&a, &b)| f(a, b))),
+    );
+}
+
+/// Cuts `left` into a run for each value of `right`, and applies `f` to each value and that of its run.
+pub fn zip_runs<T: Copy, R>(left: &[T], right: &[T], f: impl Fn(T, T) -> R) -> Vec<R> {
+    let mut results = Vec::with_capacity(left.len());
     widest(
         #[inline(always)]
         || {
-            for ((result, &a), &b) in results.iter_mut().zip(left).zip(right) {
-                *result = f(a, b);
+            for (run, &b) in left.chunks_exact(left.len() / right.len()).zip(right) {
+                append(&mut results, run.iter().map(|&a| f(a, b)));
             }
         },
     );
+    results
 }
