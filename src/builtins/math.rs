@@ -2,12 +2,13 @@
 
 use crate::error::{Result, bail, ensure};
 use crate::interp::{Builtin, Call, Term, Value};
-use crate::tensor::DType;
 use crate::tensor::ops::binary::Binary;
 use crate::tensor::ops::choose::{Choose, Nonzero};
 use crate::tensor::ops::matmul::MatMul;
 use crate::tensor::ops::reduce::{Reduce, Reduction};
+use crate::tensor::ops::sparse::matmul::SparseMatMul;
 use crate::tensor::ops::unary::Unary;
+use crate::tensor::{DType, Kind};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -61,7 +62,14 @@ pub const BUILTINS: &[Builtin] = &[
             let transpose_a = is_transposed(call, "transpose_a", "adjoint_a")?;
             let transpose_b = is_transposed(call, "transpose_b", "adjoint_b")?;
             let inputs = call.unified(["a", "b"])?;
-            Ok(call.apply(MatMul { transpose_a, transpose_b }, &inputs)?.into())
+            let (op, is_sparse) =
+                (MatMul { transpose_a, transpose_b }, |input: &Term| input.spec().kind == Kind::Sparse);
+            Ok(if inputs.iter().any(is_sparse) {
+                call.apply(SparseMatMul(op), &inputs)
+            } else {
+                call.apply(op, &inputs)
+            }?
+            .into())
         },
     },
     Builtin {

@@ -14,6 +14,8 @@ mod select;
 mod sequences;
 mod shape;
 mod sources;
+mod sparse;
+mod sparse_math;
 mod stages;
 mod structure;
 mod text_files;
@@ -44,6 +46,8 @@ const FAMILIES: &[Family] = &[
     pure("Reductions", reduce::BUILTINS),
     pure("Order", order::BUILTINS),
     Family { title: "Random", effects: Effects::DRAWS, builtins: random::BUILTINS },
+    pure("Sparse tensors", sparse::BUILTINS),
+    pure("Sparse tensors", sparse_math::BUILTINS),
     // Scripts.
     pure("Records and specs", structure::BUILTINS),
     pure("Scripts", script::BUILTINS),

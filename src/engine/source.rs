@@ -55,8 +55,7 @@ pub fn slices(tensors: &Tree<Tensor>, rows: usize) -> Stage {
         return Stage::new(spec, size, &[], Table(Chunk::of_columns(&tensors.map(Column::slices), rows)));
     }
     // A table of these would cost memory for every row, so they are cut a chunk at a time.
-    let ordered =
-        Arc::new(tensors.map(|tensor| tensor.as_sparse().map_or_else(|| tensor.clone(), |s| s.reordered().into())));
+    let ordered = Arc::new(tensors.map(Tensor::ordered));
     Stage::new(spec, size, &[], move |context: &Context| {
         let tensors = ordered.clone();
         Ok(counted(rows as u64, context, move |start, count| {

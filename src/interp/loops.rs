@@ -51,8 +51,7 @@ impl Machine {
             Value::Tensor(term) => {
                 let spec = term.spec();
                 ensure!(spec.shape.rank() != Some(0), "cannot loop over the scalar {spec}"; "to count, write `for i in range(n)`");
-                let tensor = term.require_known()?;
-                let tensor = tensor.as_sparse().map_or_else(|| tensor.clone(), |sparse| sparse.reordered().into());
+                let tensor = term.require_known()?.ordered();
                 Ok(Walk::Rows { tensor, untyped: term.is_untyped(), next: 0 })
             }
             Value::Dataset(_) if self.is_abstract() => Err(Error::not_known_yet("it loops over a dataset")),

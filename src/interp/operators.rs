@@ -8,8 +8,10 @@ use crate::syntax::ast::{BinaryOp, UnaryOp};
 use crate::tensor::ops::binary::Binary;
 use crate::tensor::ops::compare::Compare;
 use crate::tensor::ops::matmul::MatMul;
+use crate::tensor::ops::sparse::arithmetic::Scale;
+use crate::tensor::ops::sparse::matmul::SparseMatMul;
 use crate::tensor::ops::unary::Unary;
-use crate::tensor::{DType, Dense, Tensor};
+use crate::tensor::{DType, Dense, Kind, Tensor};
 
 enum Operation {
     Arithmetic(Binary),
@@ -74,6 +76,9 @@ impl Machine {
 
     fn operate(&mut self, op: BinaryOp, mut terms: [Term; 2]) -> Result<Term> {
         self.unify_untyped(&mut terms)?;
+        if terms.iter().any(|term| term.spec().kind == Kind::Sparse) {
+            return self.operate_on_sparse(op, &terms);
+        }
         let untyped = terms[0].is_untyped();
         let result = match Operation::from(op) {
             Operation::Comparison(compare) => self.apply(compare, &terms)?,
@@ -95,6 +100,24 @@ impl Machine {
             }
         };
         Ok(result.with_untyped(untyped))
+    }
+
+    /// Only what leaves an absent entry zero is allowed.
+    fn operate_on_sparse(&mut self, op: BinaryOp, terms: &[Term; 2]) -> Result<Term> {
+        let [left, right] = terms.each_ref().map(|term| term.spec().kind == Kind::Sparse);
+        match (Operation::from(op), left, right) {
+            (Operation::MatMul, ..) => self.apply(SparseMatMul(MatMul::default()), terms),
+            (Operation::Arithmetic(binary @ (Binary::Multiply | Binary::Divide)), true, false) => {
+                self.apply(Scale(binary), terms)
+            }
+            (Operation::Arithmetic(Binary::Multiply), false, true) => {
+                self.apply(Scale(Binary::Multiply), &[terms[1].clone(), terms[0].clone()])
+            }
+            _ => Err(fault!(
+                "a sparse tensor can only be multiplied or divided by a dense one";
+                "use `sparse.add`, change the stored values with `sparse.map_values`, or convert it with `sparse.to_dense`"
+            )),
+        }
     }
 
     /// Integers that wrapped are off by a multiple of 2^64 from the same sum in floats.

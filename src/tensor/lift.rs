@@ -81,8 +81,9 @@ fn run(op: &dyn Op, job: &Job) -> Result<Tensor> {
 
 fn each_value(op: &dyn Op, inputs: &[Tensor]) -> Result<Tensor> {
     let mut flat: Few<Tensor> = inputs.iter().cloned().collect();
-    flat[0] = inputs[0].flat_values().clone().into();
-    Ok(inputs[0].with_flat_values(apply(op, &flat)?.flat_values().clone()))
+    let whole = inputs[0].ordered();
+    flat[0] = whole.flat_values().clone().into();
+    Ok(whole.with_flat_values(apply(op, &flat)?.flat_values().clone()))
 }
 
 /// Broadcasts dense tensors against ragged ones, a ragged axis at a time, down to the flat values.
@@ -169,6 +170,7 @@ fn whole_chunk(op: &dyn Op, inputs: &[Column], rows: usize) -> Result<Option<Col
         // Broadcasting would put new axes before the one that varies in size.
         (Column::Jagged(ragged), Batching::Elementwise) if rank(ragged.values()) < row_rank => None,
         (Column::Jagged(ragged), Batching::Elementwise | Batching::EachValue) => Some(ragged.clone().into()),
+        (Column::Sparse(sparse), Batching::Elementwise | Batching::EachValue) => Some(sparse.stack(0..rows).into()),
         _ => None,
     };
     let Some(tensors) = inputs.iter().map(with_row_axis).collect::<Option<Few<_>>>() else { return Ok(None) };

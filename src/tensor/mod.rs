@@ -15,6 +15,7 @@ mod padding;
 mod philox;
 mod ragged;
 mod sparse;
+mod sparse_rows;
 mod spec;
 mod strided;
 mod strings;
@@ -32,7 +33,8 @@ pub use op::{Batching, Job, MultiOp, Op, Operand, Outputs};
 pub use padding::Padding;
 pub use philox::{Philox, mix};
 pub use ragged::Ragged;
-pub use sparse::{Sparse, SparseRows};
+pub use sparse::Sparse;
+pub use sparse_rows::SparseRows;
 pub use spec::{Dim, Dims, Kind, Shape, TensorSpec, resolve_axis};
 pub use strided::{Layout, row_major_strides};
 pub use strings::{Strings, StringsBuilder};
@@ -71,6 +73,11 @@ impl Tensor {
             Tensor::Sparse(sparse) => Some(sparse),
             _ => None,
         }
+    }
+
+    /// The same tensor, with its entries in row-major order if it is sparse.
+    pub fn ordered(&self) -> Tensor {
+        self.as_sparse().map_or_else(|| self.clone(), |sparse| sparse.reordered().into())
     }
 
     /// The stored values, under any indices or row splits.

@@ -99,6 +99,13 @@ impl Ragged {
     }
 
     pub fn gather(sources: &[&Ragged], runs: &[Run]) -> Ragged {
+        let (splits, inner) = Ragged::gather_splits(sources, runs);
+        let values: Vec<_> = sources.iter().map(|source| &source.values).collect();
+        Ragged::new(splits, Tensor::gather(&values, &inner))
+    }
+
+    /// The splits of [`Self::gather`], and the runs of values that go under them.
+    pub fn gather_splits(sources: &[&Ragged], runs: &[Run]) -> (Dense, Vec<Run>) {
         let all_splits: Vec<_> = sources.iter().map(|source| source.splits()).collect();
         let (mut splits, mut inner) = (Vec::with_capacity(runs.len() + 1), Vec::with_capacity(runs.len()));
         splits.push(0);
@@ -108,8 +115,7 @@ impl Ragged {
             splits.extend(ends[1..].iter().map(|end| end + shift));
             inner.push(Run { source: *source, rows: ends[0] as usize..ends[rows.len()] as usize });
         }
-        let values: Vec<_> = sources.iter().map(|source| &source.values).collect();
-        Ragged::new(Dense::vector(splits), Tensor::gather(&values, &inner))
+        (Dense::vector(splits), inner)
     }
 
     pub fn take(&self, rows: &[usize]) -> Ragged {

@@ -1,8 +1,8 @@
-//! The sparse tensor in coordinate form, and a column of them.
+//! The sparse tensor in coordinate form.
 
 use std::ops::Range;
 
-use super::{Dense, Dims, Kind, Ragged, Run, Shape, TensorSpec};
+use super::{Dense, Dims, Kind, Shape, TensorSpec};
 
 /// Always valid: every index is in bounds, and none is repeated.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +20,11 @@ impl Sparse {
     pub fn new(indices: Dense, values: Dense, shape: &[usize], ordered: bool) -> Sparse {
         debug_assert_eq!(indices.shape(), [values.size(), shape.len()]);
         Sparse { indices, values, shape: shape.into(), ordered }
+    }
+
+    /// [`Self::new`] with the indices end to end.
+    pub fn from_flat(indices: Vec<i64>, values: Dense, shape: &[usize], ordered: bool) -> Sparse {
+        Sparse::new(Dense::new(&[values.size(), shape.len()], indices), values, shape, ordered)
     }
 
     pub fn indices(&self) -> &Dense {
@@ -44,8 +49,12 @@ impl Sparse {
 
     /// The index of each entry.
     pub fn positions(&self) -> impl ExactSizeIterator<Item = &[i64]> + Clone {
-        let (indices, rank) = (self.indices.values::<i64>(), self.shape.len());
-        (0..self.entries()).map(move |entry| &indices[entry * rank..][..rank])
+        positions(&self.indices)
+    }
+
+    /// The index of one entry.
+    pub fn position(&self, entry: usize) -> &[i64] {
+        &self.indices.values()[entry * self.shape.len()..][..self.shape.len()]
     }
 
     pub fn spec(&self) -> TensorSpec {
@@ -56,132 +65,88 @@ impl Sparse {
         Sparse::new(self.indices.clone(), values, &self.shape, self.ordered)
     }
 
+    /// Some of the entries, given in ascending order.
+    pub fn keeping(&self, entries: &[usize]) -> Sparse {
+        Sparse::new(self.indices.take(entries), self.values.take(entries), &self.shape, self.ordered)
+    }
+
     /// The same entries in row-major order.
     pub fn reordered(&self) -> Sparse {
         if self.ordered {
             return self.clone();
         }
-        let mut order: Vec<_> = self.positions().zip(0..).collect();
-        order.sort_unstable();
-        let order: Vec<usize> = order.into_iter().map(|(_, entry)| entry).collect();
+        let order = row_major_order(&self.indices, &self.shape);
         Sparse::new(self.indices.take(&order), self.values.take(&order), &self.shape, true)
     }
+
+    /// The same values in `shape`, each at the index that `place` writes for its old one.
+    pub fn moved(&self, shape: &[usize], ordered: bool, place: impl Fn(&[i64], &mut [i64])) -> Sparse {
+        let mut indices = vec![0; self.entries() * shape.len()];
+        self.positions().zip(indices.chunks_exact_mut(shape.len().max(1))).for_each(|(from, to)| place(from, to));
+        Sparse::from_flat(indices, self.values.clone(), shape, ordered)
+    }
+
+    /// The ordered tensor with its axes in the given order.
+    pub fn transposed(&self, order: &[usize]) -> Sparse {
+        let shape: Dims = order.iter().map(|&axis| self.shape[axis]).collect();
+        let place = |from: &[i64], to: &mut [i64]| to.iter_mut().zip(order).for_each(|(to, &axis)| *to = from[axis]);
+        self.moved(&shape, self.ordered && order.is_sorted(), place).reordered()
+    }
+
+    /// The entries of an ordered tensor that lie in some slices along its first axis.
+    pub fn span(&self, rows: Range<usize>) -> Range<usize> {
+        let (indices, rank) = (self.indices.values::<i64>(), self.shape.len());
+        let entries_before = |row: usize| {
+            let (mut least, mut most) = (0, self.entries());
+            while least < most {
+                let middle = least.midpoint(most);
+                if (indices[middle * rank] as usize) < row { least = middle + 1 } else { most = middle }
+            }
+            least
+        };
+        entries_before(rows.start)..entries_before(rows.end)
+    }
+
+    /// Where each of `rows` begins within [`Self::span`], and where the last ends.
+    pub fn row_splits(&self, rows: Range<usize>) -> Vec<i64> {
+        let (entries, rank) = (self.span(rows.clone()), self.shape.len());
+        let indices = &self.indices.values::<i64>()[entries.start * rank..entries.end * rank];
+        splits_of(indices.chunks_exact(rank).map(|index| index[0] as usize - rows.start), rows.len())
+    }
 }
 
-/// Ordered sparse tensors of one shape, with their entries end to end.
-#[derive(Clone, Debug)]
-pub struct SparseRows {
-    /// A row for each tensor, of `[entries, width]`. An index is the last `rank` numbers of its `width`, so
-    /// that the slices of a larger tensor can share its indices.
-    indices: Ragged,
-    values: Ragged,
-    shape: Dims,
+/// The rows of an int64 matrix of indices.
+pub fn positions(indices: &Dense) -> impl ExactSizeIterator<Item = &[i64]> + Clone {
+    let (numbers, rank) = (indices.values::<i64>(), indices.shape()[1]);
+    (0..indices.shape()[0]).map(move |entry| &numbers[entry * rank..][..rank])
 }
 
-impl SparseRows {
-    /// `splits` divides the entries among the tensors.
-    pub fn new(splits: Dense, indices: Dense, values: Dense, shape: &[usize]) -> SparseRows {
-        let indices = Ragged::new(splits, indices);
-        SparseRows { values: indices.with_values(values), indices, shape: shape.into() }
+/// The permutation that sorts indices, which are within `shape`. Equal ones keep their order.
+pub fn row_major_order(indices: &Dense, shape: &[usize]) -> Vec<usize> {
+    fn order_by<K: Ord>(keys: impl Iterator<Item = K>) -> Vec<usize> {
+        let mut keyed: Vec<_> = keys.zip(0..).collect();
+        keyed.sort_unstable();
+        keyed.into_iter().map(|(_, entry)| entry).collect()
     }
+    match Shape::of(shape).size() {
+        Some(_) => order_by(positions(indices).map(|index| offset_of(index, shape))),
+        None => order_by(positions(indices)),
+    }
+}
 
-    /// Some slices of an ordered tensor along its first axis.
-    pub fn slices(sparse: &Sparse, rows: Range<usize>) -> SparseRows {
-        let (indices, rank) = (sparse.indices.values::<i64>(), sparse.shape.len());
-        // Gallops on from the last split, so the cost follows the rows and not all the entries.
-        let splits = (rows.start..=rows.end).scan(0, |entry: &mut usize, row| {
-            let before = |entry: usize| entry < sparse.entries() && (indices[entry * rank] as usize) < row;
-            while before(*entry) {
-                let mut leap = 1;
-                while before(*entry + 2 * leap - 1) {
-                    leap *= 2;
-                }
-                *entry += leap;
-            }
-            Some(*entry)
-        });
-        let splits: Vec<usize> = splits.collect();
-        let entries = splits[0]..splits[rows.len()];
-        let rebased = Dense::sizes(splits.iter().map(|split| split - entries.start));
-        SparseRows::new(
-            rebased,
-            sparse.indices.slice(entries.clone()),
-            sparse.values.slice(entries),
-            &sparse.shape[1..],
-        )
-    }
+/// Where an index lies among the row-major values of `shape`, whose size must fit `usize`.
+#[inline]
+pub fn offset_of(index: &[i64], shape: &[usize]) -> usize {
+    index.iter().zip(shape).fold(0, |offset, (&position, size)| offset * size + position as usize)
+}
 
-    /// The shape of each tensor.
-    pub fn shape(&self) -> &[usize] {
-        &self.shape
+/// Row splits from the row of each entry. Those ascend, and are below `count`.
+pub fn splits_of(rows: impl Iterator<Item = usize>, count: usize) -> Vec<i64> {
+    // Each entry overwrites its row's end, which is quicker than a branch that finds the last.
+    let mut splits = vec![0; count + 1];
+    rows.zip(1..).for_each(|(row, end)| splits[row + 1] = end);
+    for row in 0..count {
+        splits[row + 1] = splits[row + 1].max(splits[row]);
     }
-
-    pub fn rows(&self) -> usize {
-        self.values.rows()
-    }
-
-    pub fn values(&self) -> &Ragged {
-        &self.values
-    }
-
-    pub fn with_values(&self, values: Dense) -> SparseRows {
-        SparseRows { values: self.values.with_values(values), ..self.clone() }
-    }
-
-    pub fn byte_size(&self) -> usize {
-        self.indices.byte_size() + self.values.byte_size()
-    }
-
-    /// Whether [`Self::gather`] can mix the rows of the two.
-    pub fn is_like(&self, other: &SparseRows) -> bool {
-        let dtype = |rows: &SparseRows| rows.values.values().dtype();
-        (&self.shape, self.width(), dtype(self)) == (&other.shape, other.width(), dtype(other))
-    }
-
-    pub fn row(&self, row: usize) -> Sparse {
-        let (entries, rank) = (self.values.span(row..row + 1), self.shape.len());
-        let indices = entries.clone().flat_map(|entry| self.position(entry)).copied().collect();
-        let values = self.values.values().flat_values().slice(entries.clone());
-        Sparse::new(Dense::new(&[entries.len(), rank], indices), values, &self.shape, true)
-    }
-
-    /// Some consecutive rows as one tensor with a new first axis.
-    pub fn stack(&self, rows: Range<usize>) -> Sparse {
-        let (entries, rank, width) = (self.values.span(rows.clone()), self.shape.len(), self.width());
-        let stored = self.indices.values().flat_values().values::<i64>();
-        let mut indices = vec![0; entries.len() * (rank + 1)];
-        let mut stacked = indices.chunks_exact_mut(rank + 1);
-        for (number, own) in self.values.ranges().skip(rows.start).take(rows.len()).enumerate() {
-            for (entry, index) in own.zip(&mut stacked) {
-                index[0] = number as i64;
-                index[1..].iter_mut().zip(&stored[(entry + 1) * width - rank..]).for_each(|(to, from)| *to = *from);
-            }
-        }
-        let shape: Dims = [rows.len()].into_iter().chain(self.shape.iter().copied()).collect();
-        let values = self.values.values().flat_values().slice(entries.clone());
-        Sparse::new(Dense::new(&[entries.len(), rank + 1], indices), values, &shape, true)
-    }
-
-    pub fn slice(&self, rows: Range<usize>) -> SparseRows {
-        SparseRows {
-            indices: self.indices.slice(rows.clone()),
-            values: self.values.slice(rows),
-            shape: self.shape.clone(),
-        }
-    }
-
-    pub fn gather(sources: &[&SparseRows], runs: &[Run]) -> SparseRows {
-        let (indices, values): (Vec<_>, Vec<_>) = sources.iter().map(|rows| (&rows.indices, &rows.values)).unzip();
-        let shape = sources[0].shape.clone();
-        SparseRows { indices: Ragged::gather(&indices, runs), values: Ragged::gather(&values, runs), shape }
-    }
-
-    fn width(&self) -> usize {
-        self.indices.values().flat_values().shape()[1]
-    }
-
-    fn position(&self, entry: usize) -> &[i64] {
-        let end = (entry + 1) * self.width();
-        &self.indices.values().flat_values().values()[end - self.shape.len()..end]
-    }
+    splits
 }

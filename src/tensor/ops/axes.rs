@@ -66,7 +66,7 @@ impl Op for ExpandDims {
 pub struct Transpose(pub Option<Vec<i64>>);
 
 impl Transpose {
-    fn order(&self, rank: usize) -> Result<Dims> {
+    pub fn order(&self, rank: usize) -> Result<Dims> {
         let Some(perm) = &self.0 else { return Ok((0..rank).rev().collect()) };
         let order = resolve_axes(perm, rank)?;
         ensure!(

@@ -30,6 +30,7 @@ pub mod shape;
 pub mod simd;
 pub mod slice;
 pub mod spans;
+pub mod sparse;
 pub mod tally;
 pub mod unary;
 

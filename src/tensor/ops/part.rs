@@ -55,6 +55,7 @@ impl Op for Part {
 
     fn run_columns(&self, inputs: &[Column], _: &TensorSpec) -> Result<Option<Column>> {
         Ok(match (self, &inputs[0]) {
+            (Part::Indices, Column::Sparse(rows)) => Some(Column::Jagged(rows.indices())),
             (Part::Values, Column::Sparse(rows)) => Some(Column::Jagged(rows.values().clone())),
             _ => None,
         })

@@ -66,3 +66,17 @@ pub fn zip_runs<T: Copy, R>(left: &[T], right: &[T], f: impl Fn(T, T) -> R) -> V
     );
     results
 }
+
+/// Asks for `values` to be brought into the cache, and doesn't wait.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T]) {
+    const LINE_BYTES: usize = 64;
+    for offset in (0..size_of_val(values)).step_by(LINE_BYTES) {
+        let _address = values.as_ptr().cast::<i8>().wrapping_add(offset);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has SSE, and a prefetch neither reads nor faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch(_address, std::arch::x86_64::_MM_HINT_T0)
+        };
+    }
+}
