@@ -105,11 +105,12 @@ pub enum Pieces {
     Unstacked(usize),
 }
 
+/// About what a tensor costs beside its values.
+pub const PIECE_BYTES: f64 = 1024.0;
+
 impl Split {
     /// The axis, and the size of each piece along it.
     fn plan(&self, inputs: &[Operand]) -> Result<(usize, Vec<Dim>)> {
-        /// About what a tensor costs beside its values.
-        const PIECE_BYTES: f64 = 1024.0;
         let (input, dims) = (&inputs[0].spec, inputs[0].dense_dims()?);
         let axis = resolve_axis(self.axis, dims.len())?;
         let (count, size) = match (self.pieces, dims[axis]) {

@@ -1,7 +1,8 @@
 //! Joining sparse tensors, and cutting them.
 
 use crate::error::{Result, bail, ensure};
-use crate::tensor::ops::slice::MOST_PIECES;
+use crate::limits::check_tensor_bytes;
+use crate::tensor::ops::slice::PIECE_BYTES;
 use crate::tensor::{
     DType, Dense, Dim, Dims, Job, MultiOp, Op, Operand, Outputs, Sparse, Tensor, TensorSpec, resolve_axis,
 };
@@ -110,8 +111,13 @@ impl MultiOp for Split {
     fn specs(&self, inputs: &[Operand]) -> Result<Outputs<TensorSpec>> {
         let (input, mut dims) = (&inputs[0].spec, inputs[0].sparse_dims()?.to_vec());
         let axis = resolve_axis(self.axis, dims.len())?;
-        let (size, most) = (dims[axis], dims[axis].unwrap_or(usize::MAX).min(MOST_PIECES));
-        ensure!(self.count <= most, "cannot split axis {axis} of {input} into {}", plural(self.count, "piece"); "it gives at most {most}");
+        let (size, pieces) = (dims[axis], plural(self.count, "piece"));
+        ensure!(
+            size.is_none_or(|size| self.count <= size),
+            "cannot split axis {axis} of {input} into {pieces}";
+            "use no more pieces than the size of the axis"
+        );
+        check_tensor_bytes(format_args!("a list of {pieces}"), self.count as f64 * PIECE_BYTES)?;
         let piece = |piece| {
             dims[axis] = size.map(|size| self.start(piece + 1, size) - self.start(piece, size));
             input.with_shape(dims.as_slice())
