@@ -9,7 +9,7 @@ pub fn plural<N: Display + PartialEq + From<u8>>(count: N, noun: &str) -> String
         "index" => format!("{count} indices"),
         "axis" => format!("{count} axes"),
         "entry" => format!("{count} entries"),
-        "batch" => format!("{count} batches"),
+        "batch" | "class" => format!("{count} {noun}es"),
         _ => format!("{count} {noun}s"),
     }
 }

@@ -21,6 +21,20 @@ pub const BUILTINS: &[Builtin] = &[
         },
     },
     Builtin {
+        signature: "get_single_element(dataset)",
+        doc: "The element of a dataset that has exactly one.",
+        example: "from_range(3) |> batch(8) |> get_single_element",
+        run: |call| {
+            let input: Dataset = call.arg("dataset")?;
+            let Some(reader) = call.open(&input)? else { return Value::opaque(input.spec()) };
+            match &reader.elements(2).take(2).collect::<Result<Vec<_>>>()?[..] {
+                [only] => Value::from_element(only),
+                [] => bail!("the dataset has no element"; "check its source and its filters"),
+                _ => bail!("the dataset has more than one element"; "use `first`, or `collect` them all"),
+            }
+        },
+    },
+    Builtin {
         signature: "collect(dataset)",
         doc: "All the elements as one batch.",
         example: "from_range(4) |> collect",

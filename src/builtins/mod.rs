@@ -17,6 +17,7 @@ mod sources;
 mod sparse;
 mod sparse_math;
 mod stages;
+mod stream;
 mod structure;
 mod text_files;
 
@@ -32,6 +33,7 @@ const fn pure(title: &'static str, builtins: &'static [Builtin]) -> Family {
 const FAMILIES: &[Family] = &[
     pure("Making datasets", sources::BUILTINS),
     pure("Dataset stages", stages::BUILTINS),
+    pure("Nesting, mixing and grouping", stream::BUILTINS),
     pure("Sequences of different lengths", sequences::BUILTINS),
     pure("Consuming datasets", consume::BUILTINS),
     pure("Files", files::BUILTINS),

@@ -22,19 +22,27 @@ pub const BUILTINS: &[Builtin] = &[
             truncate=false, side=\"right\", with_lengths=false)",
         doc: "Batches elements of different shapes, padded to `padded_shapes` or else to the largest in the batch.",
         example: "from_slices([[1, 2, 3], [4]]) |> padded_batch(2)",
-        run: |call| padded(call).and_then(|padded| batching(call, padded)),
+        run: |call| {
+            let (input, padded) = (call.arg("dataset")?, padded(call)?);
+            batching(call, &input, padded)
+        },
     },
     Builtin {
         signature: "ragged_batch(dataset, batch_size, drop_remainder=false)",
         doc: "Batches elements of different shapes as ragged tensors: each `?` axis becomes ragged.",
         example: "from_slices([[1, 2, 3], [4]]) |> ragged_batch(2)",
-        run: |call| call.arg::<Dataset>("dataset").and_then(|input| batching(call, Raggedly(input.spec().clone()))),
+        run: |call| {
+            call.arg::<Dataset>("dataset").and_then(|input| batching(call, &input, Raggedly(input.spec().clone())))
+        },
     },
     Builtin {
         signature: "sparse_batch(dataset, batch_size, row_shape, drop_remainder=false)",
         doc: "Batches dense elements of different shapes as the rows of a sparse tensor.",
         example: "from_slices([[1, 2, 3], [4]]) |> sparse_batch(2, row_shape=[5])",
-        run: |call| call.arg("row_shape").and_then(|Sizes(sizes)| batching(call, Sparsely(sizes))),
+        run: |call| {
+            let (input, Sizes(sizes)) = (call.arg("dataset")?, call.arg("row_shape")?);
+            batching(call, &input, Sparsely(sizes))
+        },
     },
     Builtin {
         signature: "bucket_by_sequence_length(dataset, element_length_func, bucket_boundaries, bucket_batch_sizes, \

@@ -43,7 +43,7 @@ pub const BUILTINS: &[Builtin] = &[
         signature: "batch(dataset, batch_size, drop_remainder=false, num_parallel_calls=none, deterministic=none)",
         doc: "Stacks consecutive elements along a new first axis.",
         example: "from_range(5) |> batch(2)",
-        run: |call| batching(call, Stacking),
+        run: |call| call.arg("dataset").and_then(|input| batching(call, &input, Stacking)),
     },
     Builtin {
         signature: "unbatch(dataset)",
@@ -145,15 +145,24 @@ pub fn reshaping(call: &mut Call, build: impl FnOnce(&mut Call, &Dataset) -> Res
     call.stage(stage)
 }
 
-/// A stage with the parameters `dataset`, `batch_size` and `drop_remainder`.
-pub fn batching(call: &mut Call, collate: impl Collate) -> Result<Value> {
-    let input: Dataset = call.arg("dataset")?;
-    let stage = match call.positive("batch_size").and_then(|size| Ok((size, call.arg("drop_remainder")?))) {
-        Ok((size, drop_remainder)) => stages::batch(&input, size, drop_remainder, collate)?,
+/// Batches `input` by the arguments `batch_size` and `drop_remainder`.
+pub fn batching(call: &mut Call, input: &Dataset, collate: impl Collate) -> Result<Value> {
+    let stage = match batch_sizes(call).and_then(|sizes| Ok((sizes, call.arg("drop_remainder")?))) {
+        Ok((sizes, drop_remainder)) => stages::batch(input, &sizes, drop_remainder, collate)?,
         Err(error) if error.is_fault() => return Err(error),
-        Err(_) => Stage::placeholder(collate.spec(input.spec(), None)?, Size::Unknown, &[&input]),
+        Err(_) => Stage::placeholder(collate.spec(input.spec(), None)?, Size::Unknown, &[input]),
     };
     call.stage(stage)
+}
+
+/// Only `rebatch` takes a list of sizes.
+fn batch_sizes(call: &mut Call) -> Result<Vec<usize>> {
+    match call.arg::<Vec<i64>>("batch_size") {
+        Ok(sizes) if call.name() == "rebatch" && sizes.iter().min() > Some(&0) => {
+            Ok(sizes.iter().map(|&size| size as usize).collect())
+        }
+        _ => Ok(vec![call.positive("batch_size")?]),
+    }
 }
 
 /// The argument `seed`, or else one that follows from the script's.

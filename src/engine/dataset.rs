@@ -37,6 +37,13 @@ impl Size {
         if let Size::Exactly(count) = self { Some(count) } else { None }
     }
 
+    pub fn plus(self, other: Size) -> Size {
+        match (self, other) {
+            (Size::Endless, _) | (_, Size::Endless) => Size::Endless,
+            _ => self.map(|count| count.checked_add(other.exact()?)),
+        }
+    }
+
     /// Changes an exact size. One that overflows becomes unknown.
     pub fn map(self, change: impl FnOnce(u64) -> Option<u64>) -> Size {
         let Size::Exactly(count) = self else { return self };

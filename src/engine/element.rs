@@ -73,7 +73,7 @@ impl ElementSpec {
     }
 
     /// Whether the two have the same dtypes in the same structure and order.
-    fn has_dtypes_of(&self, other: &ElementSpec) -> bool {
+    pub fn has_dtypes_of(&self, other: &ElementSpec) -> bool {
         let dtype = |leaf: &ItemSpec| if let ItemSpec::Tensor(spec) = leaf { Some(spec.dtype) } else { None };
         self.map(dtype) == other.map(dtype)
     }

@@ -2,6 +2,7 @@
 
 mod callback;
 mod chunk;
+mod content;
 mod dataset;
 mod element;
 pub mod graph;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::pool::Pool;
-use super::{Chunk, Dataset, Element};
+use super::{Chunk, Dataset, Element, Scope};
 use crate::error::Result;
 use crate::interrupt;
 use crate::limits::with_stack;
@@ -30,6 +30,15 @@ impl Context {
     pub fn new(seed: u64, epoch: u64, threads: usize) -> Context {
         let pool = (threads > 1).then(|| Arc::new(Pool::new(threads - 1)));
         Context { seed, epoch, salt: 0, chunk_rows: Context::CHUNK_ROWS, pool }
+    }
+
+    /// For a dataset that a stage's function gave in the call with `scope`.
+    pub fn inside(&self, scope: Scope) -> Context {
+        Context { salt: scope.salt(), ..self.at_epoch(scope.inner_epoch()) }
+    }
+
+    pub fn is_nested(&self) -> bool {
+        self.salt != 0
     }
 
     pub fn at_epoch(&self, epoch: u64) -> Context {

@@ -1,5 +1,6 @@
 //! `batch` and its relatives, which differ only in how they collate a column. This is where values are copied.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::engine::{Chunk, Dataset, ElementSpec, Feed, Feeder, Pieces, Pipelined, Reader, Stage, Step};
@@ -28,13 +29,22 @@ impl Collate for Stacking {
     }
 }
 
-pub fn batch(input: &Dataset, size: usize, drop_remainder: bool, collate: impl Collate) -> Result<Stage> {
-    let spec = collate.spec(&input.spec, drop_remainder.then_some(size))?;
-    let count = input.size.map(|elements| Some(batch_count(elements, size, drop_remainder)));
-    let collate: Arc<dyn Collate> = Arc::new(collate);
+/// Batches of each of `sizes` in turn. There is usually just one.
+pub fn batch(input: &Dataset, sizes: &[usize], drop_remainder: bool, collate: impl Collate) -> Result<Stage> {
+    let only = sizes.iter().all(|&size| size == sizes[0]).then_some(sizes[0]);
+    let spec = collate.spec(&input.spec, only.filter(|_| drop_remainder))?;
+    let count = input.size.map(|elements| Some(batch_count(elements, only?, drop_remainder)));
+    let (collate, sizes): (Arc<dyn Collate>, VecDeque<_>) = (Arc::new(collate), sizes.iter().copied().collect());
     Ok(Stage::over(input, spec, count, move |input, context| {
-        let feeder = Batcher { input, size, drop_remainder, collate: collate.clone(), held: vec![], held_rows: 0 };
-        Pipelined::new(feeder, context).starting_at(16 / size)
+        let feeder = Batcher {
+            input,
+            sizes: sizes.clone(),
+            drop_remainder,
+            collate: collate.clone(),
+            held: vec![],
+            held_rows: 0,
+        };
+        Pipelined::new(feeder, context).starting_at(16 / sizes[0])
     }))
 }
 
@@ -63,7 +73,8 @@ pub fn collate(collate: &dyn Collate, parts: &[Chunk], size: usize, first: u64) 
 
 struct Batcher {
     input: Reader,
-    size: usize,
+    /// The next one first.
+    sizes: VecDeque<usize>,
     drop_remainder: bool,
     collate: Arc<dyn Collate>,
     /// Less than a batch, between calls.
@@ -83,17 +94,19 @@ impl Batcher {
             self.held.extend(rest);
         }
         self.held_rows = spare;
+        self.sizes.rotate_left(1);
         let way = self.collate.clone();
         Feed::job(batches, move || collate(&*way, &parts, size, first))
     }
 
     fn hold(&mut self, batches: usize, demand: u64) -> Result<Feed> {
-        while self.held_rows < self.size {
-            let wanted = demand.saturating_mul(self.size as u64) - self.held_rows as u64;
-            match self.input.next_up_to(batches.saturating_mul(self.size) - self.held_rows, wanted)? {
+        let (size, batches) = (self.sizes[0], if self.sizes.len() > 1 { 1 } else { batches });
+        while self.held_rows < size {
+            let wanted = demand.saturating_mul(size as u64) - self.held_rows as u64;
+            match self.input.next_up_to(batches.saturating_mul(size) - self.held_rows, wanted)? {
                 Step::Rows(chunk) => {
                     self.held_rows += chunk.len();
-                    check_tensor_bytes("a batch", self.held_rows.min(self.size) as f64 * chunk.row_bytes() as f64)?;
+                    check_tensor_bytes("a batch", self.held_rows.min(size) as f64 * chunk.row_bytes() as f64)?;
                     self.held.push(chunk);
                 }
                 Step::Again => return Ok(Feed::Again),
@@ -101,7 +114,7 @@ impl Batcher {
                 Step::End => return Ok(self.cut(self.held_rows)),
             }
         }
-        Ok(self.cut(self.size))
+        Ok(self.cut(size))
     }
 }
 
@@ -112,10 +125,8 @@ impl Feeder for Batcher {
     }
 
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
-        if self.held_rows > 0 {
-            return Ok(None);
-        }
-        let elements = self.input.skip(count.saturating_mul(self.size as u64))?;
-        Ok(Some(batch_count(elements, self.size, self.drop_remainder)))
+        let (size, 0, 1) = (self.sizes[0], self.held_rows, self.sizes.len()) else { return Ok(None) };
+        let elements = self.input.skip(count.saturating_mul(size as u64))?;
+        Ok(Some(batch_count(elements, size, self.drop_remainder)))
     }
 }

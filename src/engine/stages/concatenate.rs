@@ -1,38 +1,53 @@
 //! `concatenate`.
 
-use crate::engine::{Context, Dataset, ElementSpec, Reader, Size, Stage, Step, Stream};
+use crate::engine::{Context, Dataset, ElementSpec, Reader, Stage, Step, Stream, ready};
 use crate::error::Result;
 
 pub fn concatenate(first: &Dataset, second: &Dataset) -> Result<Stage> {
     let spec = first.spec.join(&second.spec).map_err(|error| error.within("cannot concatenate these datasets"))?;
-    let size = match (first.size, second.size) {
-        (Size::Endless, _) | (_, Size::Endless) => Size::Endless,
-        (Size::Exactly(first), second) => second.map(|second| second.checked_add(first)),
-        (Size::Unknown, _) => Size::Unknown,
-    };
-    let (parts, joined) = ([first.clone(), second.clone()], spec.clone());
-    Ok(Stage::new(spec, size, &[first, second], move |context: &Context| {
-        let (parts, spec) = (parts.clone(), joined.clone());
-        Ok(Concatenate { input: parts[0].open(context)?, current: 0, parts, spec, context: context.clone() }.boxed())
+    let parts = [first, second].map(|part| conformed(part, &spec));
+    Ok(Stage::new(spec, first.size.plus(second.size), &[first, second], move |context: &Context| {
+        Ok(Concatenate { input: parts[0].open(context)?, second: Some(parts[1].clone()), context: context.clone() }
+            .boxed())
     }))
 }
 
-struct Concatenate {
-    parts: [Dataset; 2],
-    current: usize,
+/// `input` in the dtypes and field order of a spec that covers its own.
+pub(super) fn conformed(input: &Dataset, spec: &ElementSpec) -> Dataset {
+    if input.spec.has_dtypes_of(spec) {
+        return input.clone();
+    }
+    let wanted = spec.clone();
+    Dataset::new(
+        "cast",
+        None,
+        Stage::over(input, spec.clone(), input.size, move |input, _| Conform { input, spec: wanted.clone() }),
+    )
+}
+
+struct Conform {
     input: Reader,
     spec: ElementSpec,
+}
+
+impl Stream for Conform {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        ready!(self.input.next(demand)?).conformed(&self.spec).map(Step::Rows)
+    }
+}
+
+struct Concatenate {
+    input: Reader,
+    /// Until it is opened.
+    second: Option<Dataset>,
     context: Context,
 }
 
 impl Concatenate {
     /// Moves on to the second part; false if that has ended too.
     fn advance(&mut self) -> Result<bool> {
-        if self.current == 1 {
-            return Ok(false);
-        }
-        self.current = 1;
-        self.input = self.parts[1].open(&self.context)?;
+        let Some(second) = self.second.take() else { return Ok(false) };
+        self.input = second.open(&self.context)?;
         Ok(true)
     }
 }
@@ -40,9 +55,6 @@ impl Concatenate {
 impl Stream for Concatenate {
     fn next(&mut self, demand: u64) -> Result<Step> {
         match self.input.next(demand)? {
-            Step::Rows(chunk) if self.parts[self.current].spec != self.spec => {
-                chunk.conformed(&self.spec).map(Step::Rows)
-            }
             Step::End if self.advance()? => Ok(Step::Again),
             step => Ok(step),
         }

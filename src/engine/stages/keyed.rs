@@ -42,11 +42,10 @@ pub fn check_integer(function: &Callback) -> Result<()> {
     }
 }
 
-/// The results of such a function, as an int64 vector.
-pub fn integers(results: &Chunk, stage: &str) -> Result<Dense> {
-    let what = format!("the result of the function of `{stage}`");
-    match results.columns(stage)? {
-        Tree::Leaf(column) => Ok(column.scalars(&what, "integer", DType::is_integer)?.cast(DType::Int64)),
-        _ => bail!("{what} must be an integer scalar, found {}", results.spec(); "return one integer"),
+/// Elements that must be integer scalars, as an int64 vector. `what` one is goes into the error if they aren't.
+pub fn integers(elements: &Chunk, what: &str) -> Result<Dense> {
+    match elements.columns(what) {
+        Ok(Tree::Leaf(column)) => Ok(column.scalars(what, "integer", DType::is_integer)?.cast(DType::Int64)),
+        _ => bail!("{what} must be a scalar integer, found {}", elements.spec(); "return one integer"),
     }
 }

@@ -18,6 +18,12 @@ pub enum Seed {
 }
 
 impl Seed {
+    /// Marks `stage` as one that draws on this seed.
+    pub fn used_by(self, mut stage: Stage) -> Stage {
+        stage.is_random |= matches!(self, Seed::Derived(_));
+        stage
+    }
+
     pub fn resolve(self, context: &Context) -> i64 {
         match self {
             Seed::Given(seed) => seed,
@@ -52,7 +58,7 @@ pub fn shuffle(input: &Dataset, shuffling: Shuffling) -> Result<Stage> {
         "give `shuffle` a buffer size, or shuffle before `repeat`"
     );
     let (source, capacity) = (input.clone(), shuffling.buffer_size.unwrap_or(usize::MAX));
-    let mut stage = Stage::new(input.spec.clone(), input.size, &[input], move |context: &Context| {
+    let stage = Stage::new(input.spec.clone(), input.size, &[input], move |context: &Context| {
         let (random, chunk_rows) = (shuffling.generator(context), context.chunk_rows);
         Ok(match source.plan.table(context).filter(|table| u32::try_from(table.len()).is_ok()) {
             Some(table) => {
@@ -66,8 +72,7 @@ pub fn shuffle(input: &Dataset, shuffling: Shuffling) -> Result<Stage> {
             }
         })
     });
-    stage.is_random |= matches!(shuffling.seed, Seed::Derived(_));
-    Ok(stage)
+    Ok(shuffling.seed.used_by(stage))
 }
 
 /// Takes a random item out of the queue, and puts the front one in its place.

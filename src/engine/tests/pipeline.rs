@@ -219,10 +219,11 @@ impl Pipeline {
             Pipeline::Shuffle(input, size, seed) => return shuffled(&input.build(), *size, *seed),
             Pipeline::Batch(input, form, size, drop) => {
                 let input = shuffled(&held_as(&input.build(), *form), *size, 0);
-                return summed(stages::batch(&input, *size, *drop, Stacking).unwrap());
+                return summed(stages::batch(&input, &[*size], *drop, Stacking).unwrap());
             }
             Pipeline::Rebatch(input, form, size) => {
-                let batches = dataset(stages::batch(&held_as(&input.build(), *form), *size, false, Stacking).unwrap());
+                let batches =
+                    dataset(stages::batch(&held_as(&input.build(), *form), &[*size], false, Stacking).unwrap());
                 return summed(stages::unbatch(&batches).unwrap());
             }
             Pipeline::Repeat(input, count) => stages::repeat(&input.build(), *count),

@@ -1,0 +1,63 @@
+//! Deals elements into groups by an integer key, until each group is full.
+
+use std::collections::BTreeMap;
+
+use crate::engine::Chunk;
+use crate::error::Result;
+
+pub struct Group {
+    pub key: i64,
+    pub parts: Vec<Chunk>,
+    pub rows: usize,
+    size: usize,
+    /// Its rows in the chunk being dealt.
+    picks: Vec<usize>,
+}
+
+#[derive(Default)]
+pub struct Groups(BTreeMap<i64, Group>);
+
+impl Groups {
+    /// Gives the groups that fill, in order. `size` is asked, with the row, how large a new group of a key is;
+    /// its error takes the place of that element.
+    pub fn deal(
+        &mut self,
+        elements: &Chunk,
+        keys: impl Iterator<Item = i64>,
+        mut size: impl FnMut(i64, usize) -> Result<usize>,
+    ) -> Vec<Result<Group>> {
+        use std::collections::btree_map::Entry;
+        let (mut full, mut touched) = (Vec::new(), Vec::new());
+        for (row, key) in keys.enumerate() {
+            let mut entry = match self.0.entry(key) {
+                Entry::Occupied(entry) => entry,
+                Entry::Vacant(entry) => match size(key, row) {
+                    Ok(size) => entry.insert_entry(Group { key, parts: vec![], rows: 0, size, picks: vec![] }),
+                    Err(error) => {
+                        full.push(Err(error));
+                        continue;
+                    }
+                },
+            };
+            let group = entry.get_mut();
+            touched.extend(group.picks.is_empty().then_some(key));
+            group.picks.push(row);
+            group.rows += 1;
+            if group.rows == group.size {
+                group.parts.push(elements.pick(std::mem::take(&mut group.picks)));
+                full.push(Ok(entry.remove()));
+            }
+        }
+        for key in touched {
+            if let Some(group) = self.0.get_mut(&key).filter(|group| !group.picks.is_empty()) {
+                group.parts.push(elements.pick(std::mem::take(&mut group.picks)).unpinned());
+            }
+        }
+        full
+    }
+
+    /// The groups that never filled, by ascending key.
+    pub fn rest(&mut self) -> Vec<Result<Group>> {
+        std::mem::take(&mut self.0).into_values().map(Ok).collect()
+    }
+}

@@ -1,0 +1,62 @@
+//! `scan`. Each call needs the last one's state, so it runs an element at a time.
+
+use std::collections::VecDeque;
+
+use crate::engine::{Callback, Chunk, Dataset, Element, ElementSpec, Item, Reader, Scope, Stage, Step, Stream, ready};
+use crate::error::{Error, Result, fault};
+use crate::tensor::Tree;
+
+/// `function` takes `(state, element)`.
+pub fn scan(input: &Dataset, initial: Element, function: Callback) -> Result<Stage> {
+    let spec = match &function.spec {
+        Tree::Tuple(pair) if pair.len() == 2 => pair[1].clone(),
+        unknown if *unknown == ElementSpec::UNKNOWN => ElementSpec::UNKNOWN,
+        other => return Err(no_pair(other)),
+    };
+    let (source, callback) = (input.clone(), function.clone());
+    Ok(function.called_by(Stage::over(input, spec, input.size, move |input, context| Scan {
+        input,
+        function: callback.clone(),
+        scope: callback.scope(&source, context),
+        state: initial.clone(),
+        ready: VecDeque::new(),
+    })))
+}
+
+fn no_pair(found: &ElementSpec) -> Error {
+    fault!("the function of `scan` must return a pair, found {found}"; "return `(next_state, element)`")
+}
+
+struct Scan {
+    input: Reader,
+    function: Callback,
+    scope: Scope,
+    state: Element,
+    ready: VecDeque<Result<Chunk>>,
+}
+
+impl Scan {
+    fn step(&mut self, chunk: &Chunk, row: usize) -> Result<Element> {
+        let scope = self.scope;
+        self.scope = scope.advanced(1);
+        let result = self.function.function.call(Tree::Tuple(vec![self.state.clone(), chunk.element(row)]), scope);
+        match result.map_err(|error| self.function.blame(error, chunk, row, scope))? {
+            Tree::Tuple(mut pair) if pair.len() == 2 => {
+                self.state = pair.swap_remove(0);
+                Ok(pair.swap_remove(0))
+            }
+            other => Err(no_pair(&other.map(Item::spec))),
+        }
+    }
+}
+
+impl Stream for Scan {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        if self.ready.is_empty() {
+            let rows = ((512 << 10) / self.state.byte_size().max(1)).clamp(1, 512);
+            let chunk = ready!(self.input.next_up_to(rows, demand)?);
+            self.ready = Chunk::pack((0..chunk.len()).map(|row| self.step(&chunk, row))).into();
+        }
+        self.ready.pop_front().map_or(Ok(Step::Again), |piece| piece.map(Step::Rows))
+    }
+}

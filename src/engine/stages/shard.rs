@@ -1,0 +1,104 @@
+//! `shard`: every so-manyth element. It moves only row numbers.
+
+use crate::engine::{Chunk, Dataset, Reader, Stage, Step, Stream};
+use crate::error::Result;
+use crate::tensor::mix;
+
+/// What to do with the last round if it hasn't an element for every shard.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Remainder {
+    Keep,
+    Drop,
+    /// Fills it with the first elements again.
+    Pad,
+}
+
+pub fn shard(input: &Dataset, shards: u64, index: u64, remainder: Remainder) -> Stage {
+    let size = input.size.map(|elements| {
+        Some(match remainder {
+            Remainder::Keep => elements.saturating_sub(index).div_ceil(shards),
+            Remainder::Drop => elements / shards,
+            Remainder::Pad => elements.div_ceil(shards),
+        })
+    });
+    let stage = Stage::over(input, input.spec.clone(), size, move |input, _| Shard {
+        input,
+        shards,
+        index,
+        remainder,
+        held: None,
+        first: vec![],
+        is_padded: false,
+    });
+    Stage { salt: mix(mix(stage.salt, shards), index), ..stage }
+}
+
+struct Shard {
+    input: Reader,
+    shards: u64,
+    index: u64,
+    remainder: Remainder,
+    /// When dropping: our element of a round that isn't complete yet.
+    held: Option<Chunk>,
+    /// When padding: the first round.
+    first: Vec<Chunk>,
+    is_padded: bool,
+}
+
+impl Shard {
+    fn pick(&mut self, chunk: &Chunk) -> Result<Chunk> {
+        let end = self.input.position();
+        let start = end - chunk.len() as u64;
+        if self.remainder == Remainder::Pad && start < self.shards {
+            self.first.push(chunk.clone().split((self.shards - start) as usize).0.unpinned());
+        }
+        let offset = (self.index + self.shards - start % self.shards) % self.shards;
+        let own = chunk.pick((offset as usize..chunk.len()).step_by(self.shards as usize).collect());
+        if self.remainder != Remainder::Drop {
+            return Ok(own);
+        }
+        let own = match self.held.take() {
+            Some(held) if own.len() == 0 => held,
+            Some(held) => Chunk::concat(&[held, own])?,
+            None => own,
+        };
+        let complete = own.len() - usize::from(end % self.shards > self.index);
+        let (ready, held) = own.split(complete);
+        self.held = held;
+        Ok(ready)
+    }
+
+    fn padding(&mut self) -> Result<Step> {
+        let (total, last_round) = (self.input.position(), self.input.position() % self.shards);
+        if self.remainder != Remainder::Pad
+            || !(1..=self.index).contains(&last_round)
+            || std::mem::replace(&mut self.is_padded, true)
+        {
+            return Ok(Step::End);
+        }
+        Ok(Step::Rows(Chunk::concat(&self.first)?.pick(vec![((self.index - last_round) % total) as usize])))
+    }
+}
+
+impl Stream for Shard {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        let last = if self.remainder == Remainder::Drop { self.shards - 1 } else { self.index };
+        let to_next = (last + self.shards - self.input.position() % self.shards) % self.shards + 1;
+        match self.input.next((demand - 1).saturating_mul(self.shards).saturating_add(to_next))? {
+            Step::Rows(chunk) => self.pick(&chunk).map(Step::Rows),
+            Step::Again => Ok(Step::Again),
+            Step::End => self.padding(),
+        }
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        if self.remainder != Remainder::Keep {
+            return Ok(None);
+        }
+        let (shards, index) = (self.shards, self.index);
+        let own_before = |position: u64| position.saturating_sub(index).div_ceil(shards);
+        let before = own_before(self.input.position());
+        self.input.skip(count.saturating_mul(shards))?;
+        Ok(Some(own_before(self.input.position()) - before))
+    }
+}

@@ -1,0 +1,34 @@
+//! `unique`.
+
+use std::collections::HashSet;
+
+use crate::engine::{Dataset, Reader, Size, Stage, Step, Stream, ready};
+use crate::error::Result;
+use crate::limits::check_tensor_bytes;
+
+pub fn unique(input: &Dataset) -> Result<Stage> {
+    let spec = input.spec.map_tensors("unique", |spec| Ok(spec.clone()))?;
+    Ok(Stage::over(input, spec, Size::Unknown, |input, _| Unique { input, seen: HashSet::new(), bytes: 0 }))
+}
+
+struct Unique {
+    input: Reader,
+    seen: HashSet<Box<[u8]>>,
+    bytes: usize,
+}
+
+impl Stream for Unique {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        let chunk = ready!(self.input.next(demand.max(self.input.position()))?);
+        let mut new = Vec::new();
+        for (row, content) in chunk.contents("unique")?.strings().iter().enumerate() {
+            if !self.seen.contains(content) {
+                self.seen.insert(content.into());
+                self.bytes += content.len() + size_of::<[usize; 4]>();
+                new.push(row);
+            }
+        }
+        check_tensor_bytes("what `unique` has seen", self.bytes as f64)?;
+        Ok(Step::Rows(chunk.pick(new)))
+    }
+}
