@@ -161,10 +161,7 @@ pub const BUILTINS: &[Builtin] = &[
         doc: "Drops the elements that fail, and reports how many; it fails if they all do.",
         example: "from_range(-1, 3) |> map(x => 6 // x) |> ignore_errors",
         run: |call| {
-            reshaping(call, |call, input| {
-                let session = call.session.clone();
-                Ok(stages::ignore_errors(input, call.arg("log_warning")?, move |warning| session.warn(warning)))
-            })
+            reshaping(call, |call, input| Ok(stages::ignore_errors(input, call.arg("log_warning")?, call.warner())))
         },
     },
 ];

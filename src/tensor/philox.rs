@@ -17,22 +17,25 @@ impl Philox {
     /// The four words of block `number`.
     #[inline]
     pub fn block(&self, number: u64) -> [u32; 4] {
-        let halves = |value: u64| [value as u32, (value >> 32) as u32];
-        let (mut key, [a, b], [c, d]) = (halves(self.key), halves(number), halves(self.stream));
-        let mut words = [a, b, c, d];
-        for _ in 0..10 {
-            let [low0, high0] = halves(0xD251_1F53 * u64::from(words[0]));
-            let [low1, high1] = halves(0xCD9E_8D57 * u64::from(words[2]));
-            words = [high1 ^ words[1] ^ key[0], low1, high0 ^ words[3] ^ key[1], low0];
-            key = [key[0].wrapping_add(0x9E37_79B9), key[1].wrapping_add(0xBB67_AE85)];
-        }
-        words
+        self.blocks::<1>(number)[0]
     }
 
-    /// Makes word number `position` the next one.
-    pub fn seek(&mut self, position: u64) {
-        self.position = position;
-        self.block = self.block(position / 4);
+    /// `N` blocks from `first` on, computed side by side so that the rounds vectorise.
+    #[inline(always)]
+    pub fn blocks<const N: usize>(&self, first: u64) -> [[u32; 4]; N] {
+        let halves = |value: u64| [value as u32, (value >> 32) as u32];
+        let counter = |half: usize| std::array::from_fn(|block| halves(first.wrapping_add(block as u64))[half]);
+        let (mut key, mut a, mut b): (_, [u32; N], [u32; N]) = (halves(self.key), counter(0), counter(1));
+        let [mut c, mut d] = halves(self.stream).map(|half| [half; N]);
+        for _ in 0..10 {
+            for i in 0..N {
+                let [low0, high0] = halves(0xD251_1F53 * u64::from(a[i]));
+                let [low1, high1] = halves(0xCD9E_8D57 * u64::from(c[i]));
+                (a[i], b[i], c[i], d[i]) = (high1 ^ b[i] ^ key[0], low1, high0 ^ d[i] ^ key[1], low0);
+            }
+            key = [key[0].wrapping_add(0x9E37_79B9), key[1].wrapping_add(0xBB67_AE85)];
+        }
+        std::array::from_fn(|i| [a[i], b[i], c[i], d[i]])
     }
 
     #[inline]
@@ -82,7 +85,6 @@ mod tests {
     fn matches_tensorflow() {
         let mut stream = Philox::new(87_654_321, 42);
         assert_eq!([(); 4].map(|()| stream.next_u32()), [2985944072, 4132877644, 929418493, 249609589]);
-        stream.seek(2);
-        assert_eq!(stream.next_u32(), 929418493);
+        assert_eq!(stream.blocks::<8>(0)[5], stream.block(5));
     }
 }

@@ -1,14 +1,11 @@
 //! `ignore_errors`. It drops what fails, but never in silence.
 
-use std::sync::Arc;
-
 use crate::engine::{Dataset, Reader, Size, Stage, Step, Stream};
-use crate::error::{Error, Result, fault};
+use crate::error::{Error, Result, Warn, fault};
 use crate::wording::plural;
 
 /// At the end of each pass `warn` hears how many elements were dropped; and of each error as it comes, if `each`.
-pub fn ignore_errors(input: &Dataset, each: bool, warn: impl Fn(Error) + Send + Sync + 'static) -> Stage {
-    let warn: Arc<dyn Fn(Error) + Send + Sync> = Arc::new(warn);
+pub fn ignore_errors(input: &Dataset, each: bool, warn: Warn) -> Stage {
     let size = if input.size == Size::Endless { Size::Endless } else { Size::Unknown };
     Stage::over(input, input.spec.clone(), size, move |input, context| IgnoreErrors {
         input,
@@ -23,7 +20,7 @@ pub fn ignore_errors(input: &Dataset, each: bool, warn: impl Fn(Error) + Send + 
 struct IgnoreErrors {
     input: Reader,
     each: bool,
-    warn: Arc<dyn Fn(Error) + Send + Sync>,
+    warn: Warn,
     dropped: u64,
     first: Option<Error>,
     /// One of many inner datasets, such as one file's, may be wholly bad.

@@ -14,6 +14,7 @@ mod groups;
 mod ignore_errors;
 mod interleave;
 mod keyed;
+mod lottery;
 mod map;
 mod merge;
 mod repeat;

@@ -1,7 +1,6 @@
 //! `shuffle`, in the very order that TensorFlow gives for a seed.
 
-use std::collections::VecDeque;
-
+use super::lottery::Lottery;
 use crate::engine::{Chunk, Context, Dataset, Reader, Stage, Step, Stream};
 use crate::error::{Result, ensure};
 use crate::limits::check_tensor_bytes;
@@ -62,33 +61,32 @@ pub fn shuffle(input: &Dataset, shuffling: Shuffling) -> Result<Stage> {
         let (random, chunk_rows) = (shuffling.generator(context), context.chunk_rows);
         Ok(match source.plan.table(context).filter(|table| u32::try_from(table.len()).is_ok()) {
             Some(table) => {
-                let queue = (0..table.len().min(capacity) as u32).collect();
-                InMemory { entered: table.len().min(capacity), table, queue, random, chunk_rows }.boxed()
+                let queue = Lottery::new((0..table.len().min(capacity) as u32).collect(), random, 0);
+                InMemory { entered: table.len().min(capacity), table, queue, chunk_rows }.boxed()
             }
             None => {
                 let input = source.open(context)?;
-                Streaming { input, capacity, random, chunk_rows, queue: VecDeque::new(), store: vec![], stored_rows: 0 }
-                    .boxed()
+                Streaming {
+                    input,
+                    capacity,
+                    chunk_rows,
+                    queue: Lottery::new(vec![], random, 0),
+                    store: vec![],
+                    stored_rows: 0,
+                }
+                .boxed()
             }
         })
     });
     Ok(shuffling.seed.used_by(stage))
 }
 
-/// Takes a random item out of the queue, and puts the front one in its place.
-#[inline]
-fn draw<T>(queue: &mut VecDeque<T>, random: &mut Philox) -> Option<T> {
-    let length = u32::try_from(queue.len()).unwrap_or(u32::MAX);
-    if length == 0 { None } else { queue.swap_remove_front((random.next_u32() % length) as usize) }
-}
-
 /// Shuffles the row numbers of a table, at four bytes each.
 struct InMemory {
     table: Chunk,
-    queue: VecDeque<u32>,
+    queue: Lottery<u32>,
     /// The number of rows that have entered the queue.
     entered: usize,
-    random: Philox,
     chunk_rows: usize,
 }
 
@@ -97,9 +95,9 @@ impl Iterator for InMemory {
 
     #[inline]
     fn next(&mut self) -> Option<usize> {
-        let row = draw(&mut self.queue, &mut self.random)?;
+        let row = self.queue.draw()?;
         if self.entered < self.table.len() {
-            self.queue.push_back(self.entered as u32);
+            self.queue.push(self.entered as u32);
             self.entered += 1;
         }
         Some(row as usize)
@@ -119,10 +117,9 @@ impl Stream for InMemory {
 struct Streaming {
     input: Reader,
     capacity: usize,
-    random: Philox,
     chunk_rows: usize,
     /// For each buffered element, its chunk in the store and its row there.
-    queue: VecDeque<(u32, u32)>,
+    queue: Lottery<(u32, u32)>,
     store: Vec<Chunk>,
     stored_rows: usize,
 }
@@ -151,10 +148,10 @@ impl Streaming {
         let left = self.stored_rows - self.queue.len();
         let wasteful =
             left > self.queue.len() && (left.saturating_mul(last.row_bytes()) > SPARE_BYTES || self.store.len() > 64);
-        if self.queue.is_empty() {
+        if self.queue.len() == 0 {
             (self.store, self.stored_rows) = (vec![], 0);
-        } else if wasteful && let Ok(buffered) = self.fetch(self.queue.iter().copied()) {
-            self.queue = (0..buffered.len() as u32).map(|row| (0, row)).collect();
+        } else if wasteful && let Ok(buffered) = self.fetch(self.queue.items().iter().copied()) {
+            self.queue.items_mut().iter_mut().zip(0..).for_each(|(place, row)| *place = (0, row));
             (self.stored_rows, self.store) = (buffered.len(), vec![buffered]);
         }
     }
@@ -170,18 +167,18 @@ impl Stream for Streaming {
                 let buffered = (self.queue.len() + chunk.len()).min(self.capacity);
                 check_tensor_bytes("the shuffle buffer", buffered as f64 * (chunk.row_bytes() + 8) as f64)?;
                 for row in 0..chunk.len() {
-                    self.queue.push_back((self.store.len() as u32, row as u32));
+                    self.queue.push((self.store.len() as u32, row as u32));
                     if self.queue.len() == self.capacity {
-                        drawn.extend(draw(&mut self.queue, &mut self.random));
+                        drawn.extend(self.queue.draw());
                     }
                 }
                 self.stored_rows += chunk.len();
                 self.store.push(chunk);
             }
-            Step::End if !self.queue.is_empty() => {
+            Step::End if self.queue.len() > 0 => {
                 let fits = (1 << 20) / self.store[0].row_bytes().max(1);
                 let rows = demand.min(fits.clamp(1, self.chunk_rows) as u64);
-                drawn.extend((0..rows).map_while(|_| draw(&mut self.queue, &mut self.random)));
+                drawn.extend((0..rows).map_while(|_| self.queue.draw()));
             }
             step => return Ok(step),
         }
