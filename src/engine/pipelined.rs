@@ -26,6 +26,17 @@ pub trait Feeder: Send {
     fn skip(&mut self, _count: u64) -> Result<Option<u64>> {
         Ok(None)
     }
+
+    /// Where the next job would begin, as numbers that [`Self::seek`] understands in every later release.
+    /// None if it can't say, in which case a resumed run reads its way there.
+    fn bookmark(&self) -> Option<Vec<u64>> {
+        None
+    }
+
+    /// Moves a fresh feeder to a bookmark of its kind.
+    fn seek(&mut self, _bookmark: &[u64]) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub enum Feed {

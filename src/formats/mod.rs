@@ -1,6 +1,7 @@
 //! Files to columns. Knows only `tensor`.
 
 mod compression;
+pub mod encoder;
 mod encoding;
 pub mod fixed_records;
 pub mod input;
