@@ -5,7 +5,8 @@ use std::io::{self, BufReader, Cursor, Read};
 
 use super::compression::{Compression, HEAD_BYTES, MAGIC_BYTES};
 use super::paths::FilePath;
-use crate::error::{Error, Result, fault};
+use super::pipe::Pipe;
+use crate::error::{Error, Result, bail, fault};
 use crate::interrupt;
 use crate::limits::{check_record_bytes, max_record_bytes};
 use crate::wording::describe;
@@ -22,12 +23,25 @@ pub struct Input {
 }
 
 impl Input {
+    /// A pipe can be opened once only.
     pub fn open(path: &FilePath) -> Result<Input> {
-        match path.is_standard_input() {
-            true => Input::new(path, io::stdin()),
-            false => File::open(&path.actual).and_then(|file| Input::new(path, file)),
+        Input::open_with(path, Pipe::consume)
+    }
+
+    /// Opens `path` to infer from it. What this reads from a pipe stays in memory, and [`Input::open`] gives it again.
+    pub fn sample(path: &FilePath) -> Result<Input> {
+        Input::open_with(path, Pipe::sample)
+    }
+
+    fn open_with(path: &FilePath, read_pipe: fn(Pipe) -> Option<Box<dyn Read + Send>>) -> Result<Input> {
+        let unreadable = |cause| path.unreadable(cause);
+        if !path.is_pipe() {
+            return File::open(&path.actual).and_then(|file| Input::new(path, file)).map_err(unreadable);
         }
-        .map_err(|cause| path.unreadable(cause))
+        let Some(bytes) = read_pipe(Pipe::at(path).map_err(unreadable)?) else {
+            bail!("{path} has been read already, and a pipe can be read only once"; "put `cache` after the reader, or save the data to a file")
+        };
+        Input::new(path, bytes).map_err(unreadable)
     }
 
     /// Reads `raw` as the content of `path`.

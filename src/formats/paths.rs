@@ -30,6 +30,15 @@ impl FilePath {
         !self.is_standard_input() && self.actual.is_file()
     }
 
+    /// Whether reading uses its bytes up.
+    pub fn is_pipe(&self) -> bool {
+        #[cfg(unix)]
+        if fs::metadata(&self.actual).is_ok_and(|found| std::os::unix::fs::FileTypeExt::is_fifo(&found.file_type())) {
+            return true;
+        }
+        self.is_standard_input()
+    }
+
     pub fn unreadable(&self, cause: io::Error) -> Error {
         fault!("cannot read {self}: {}", describe(&cause))
     }
