@@ -80,16 +80,3 @@ pub fn prefetch<T>(values: &[T]) {
         };
     }
 }
-
-/// Asks for the start of `values` to be brought into the cache. The processor follows longer runs by itself.
-#[inline(always)]
-pub fn prefetch<T>(values: &[T]) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of_val(values).min(512)).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 processor has SSE, and a prefetch neither reads nor faults.
-        unsafe { _mm_prefetch(values.as_ptr().cast::<i8>().wrapping_add(offset), _MM_HINT_T0) };
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = values;
-}
