@@ -106,13 +106,7 @@ fn constant(call: &mut Call) -> Result<Value> {
     if let (Kind::Ragged(_), Value::List(_)) = (value.spec().kind, call.value("value")) {
         return Err(call.blame("value", fault!("the rows of this list differ in length"; "use `ragged.constant`")));
     }
-    let dtype = call.arg::<Option<DType>>("dtype")?.unwrap_or(value.settled_dtype());
-    ensure!(
-        value.is_untyped() || [dtype, DType::Bool, DType::String].contains(&value.dtype()),
-        "`value` is already {}, not {dtype}", value.spec();
-        "convert it with `cast`"
-    );
-    let value = call.convert(&value, dtype)?;
+    let value = constant_in_dtype(call, &value, "value")?;
     if !call.has("shape") {
         return Ok(value.into());
     }
@@ -123,6 +117,17 @@ fn constant(call: &mut Call) -> Result<Value> {
     }
     let scalar = call.apply(Reshape, &[value, Dense::sizes([]).into()])?;
     Ok(call.apply(Fill, &[shape, scalar])?.into())
+}
+
+/// `value`, which is the argument `name`, in the call's `dtype`.
+pub(super) fn constant_in_dtype(call: &mut Call, value: &Term, name: &str) -> Result<Term> {
+    let dtype = call.arg::<Option<DType>>("dtype")?.unwrap_or(value.settled_dtype());
+    ensure!(
+        value.is_untyped() || [dtype, DType::Bool, DType::String].contains(&value.dtype()),
+        "`{name}` is already {}, not {dtype}", value.spec();
+        "convert it with `cast`"
+    );
+    call.convert(value, dtype)
 }
 
 fn zero(dtype: DType) -> Result<Dense> {
@@ -146,14 +151,20 @@ fn filled_like(call: &mut Call, scalar: fn(DType) -> Result<Dense>) -> Result<Va
 }
 
 fn range(call: &mut Call) -> Result<Value> {
-    let (first, delta) = (call.untyped("start")?, call.untyped("delta")?);
-    let mut inputs = match call.has("limit") {
-        true => [first, call.untyped("limit")?, delta],
+    let inputs = range_arguments(call, ["start", "limit", "delta"])?;
+    Ok(call.apply(Range, &inputs)?.into())
+}
+
+/// The named arguments in the dtype of the range. With no limit, the start is the limit of a range from 0.
+pub(super) fn range_arguments(call: &mut Call, [start, limit, delta]: [&str; 3]) -> Result<[Term; 3]> {
+    let (first, delta) = (call.untyped(start)?, call.untyped(delta)?);
+    let mut inputs = match call.has(limit) {
+        true => [first, call.untyped(limit)?, delta],
         false => [call.untyped_term(&Value::Int(0))?, first, delta],
     };
     let dtype = call.arg("dtype")?;
     settle_all(call, &mut inputs, dtype)?;
-    Ok(call.apply(Range, &inputs)?.into())
+    Ok(inputs)
 }
 
 fn one_hot(call: &mut Call) -> Result<Value> {

@@ -7,6 +7,7 @@ mod join;
 mod make;
 mod math;
 mod order;
+mod ragged;
 mod random;
 mod reduce;
 mod script;
@@ -50,6 +51,7 @@ const FAMILIES: &[Family] = &[
     Family { title: "Random", effects: Effects::DRAWS, builtins: random::BUILTINS },
     pure("Sparse tensors", sparse::BUILTINS),
     pure("Sparse tensors", sparse_math::BUILTINS),
+    pure("Ragged tensors", ragged::BUILTINS),
     // Scripts.
     pure("Records and specs", structure::BUILTINS),
     pure("Scripts", script::BUILTINS),

@@ -98,7 +98,13 @@ fn measured(call: &mut Call, measure: Measure, name: &str) -> Result<Term> {
 }
 
 fn measured_as(call: &mut Call, measure: Measure) -> Result<Value> {
-    let (answer, dtype) = (measured(call, measure, "input")?, call.arg::<DType>("out_type")?);
+    let answer = measured(call, measure, "input")?;
+    in_out_type(call, answer)
+}
+
+/// Sizes in the call's `out_type`.
+pub(super) fn in_out_type(call: &mut Call, answer: Term) -> Result<Value> {
+    let dtype = call.arg::<Option<DType>>("out_type")?.unwrap_or(DType::Int64);
     ensure!(dtype.is_integer(), "`out_type` is {dtype}"; "use an integer dtype, and `cast` the result");
     Ok(if dtype == DType::Int64 { answer } else { call.apply(Settle(dtype), &[answer])? }.into())
 }

@@ -8,7 +8,7 @@ use crate::error::{Error, Result, ensure};
 use crate::limits::MAX_RANK;
 use crate::tensor::ops::cast::{Cast, Settle};
 use crate::tensor::ops::join::Stack;
-use crate::tensor::ops::nest::RaggedStack;
+use crate::tensor::ops::ragged::join::RaggedStack;
 use crate::tensor::ops::shape::Measure;
 use crate::tensor::{DType, Dense, Dims, Kind, Operand, StringsBuilder, Tensor, TensorSpec};
 

@@ -2,10 +2,12 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::ops::ragged::broadcast::peel;
+use super::ops::ragged::rows::{check_room_for_splits, fitted_to};
 use super::{
-    Batching, Column, DType, Dense, Dims, Job, Kind, MultiOp, Op, Operand, Outputs, Ragged, Tensor, TensorSpec,
+    Batching, Column, DType, Dense, Dims, Job, Kind, MultiOp, Op, Operand, Outputs, RaggedOp, Tensor, TensorSpec,
 };
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::limits::check_tensor_bytes;
 
 /// A chunk whose result would be larger is run an element at a time, where each meets its own limit.
@@ -43,13 +45,20 @@ pub fn row_by_row(op: &(impl MultiOp + ?Sized), inputs: &[Column], rows: usize) 
 }
 
 fn checked_spec(op: &dyn Op, inputs: &[Operand]) -> Result<TensorSpec> {
-    let spec = op.spec(inputs)?;
+    let spec = ragged_form(op, inputs).map_or_else(|| op.spec(inputs), |ragged| ragged.ragged_spec(inputs))?;
     spec.check_limits()?;
     Ok(spec)
 }
 
 fn apply(op: &dyn Op, inputs: &[Tensor]) -> Result<Tensor> {
-    let out = checked_spec(op, &inputs.iter().map(Operand::of).collect::<Few<_>>())?;
+    let operands: Few<_> = inputs.iter().map(Operand::of).collect();
+    let (out, ragged) = (checked_spec(op, &operands)?, ragged_form(op, &operands));
+    if ragged.is_some() || out.kind.ragged_rank() > 0 {
+        inputs.iter().try_for_each(check_room_for_splits)?;
+    }
+    if let Some(ragged) = ragged {
+        return fitted_to(&ragged.run_ragged(&Job { inputs, out: &out, lead: 0, led: &[] })?, &out);
+    }
     if inputs.iter().any(|input| input.as_dense().is_none()) {
         let only_first: Few<bool> = (0..inputs.len()).map(|input| input == 0).collect();
         match op.batching(&only_first) {
@@ -86,54 +95,39 @@ fn each_value(op: &dyn Op, inputs: &[Tensor]) -> Result<Tensor> {
     Ok(whole.with_flat_values(apply(op, &flat)?.flat_values().clone()))
 }
 
-/// Broadcasts dense tensors against ragged ones, a ragged axis at a time, down to the flat values.
+/// Broadcasts a ragged axis at a time, down to the flat values.
 fn elementwise(op: &dyn Op, inputs: &[Tensor]) -> Result<Tensor> {
-    let Some(model) = inputs.iter().filter_map(Tensor::as_ragged).max_by_key(|ragged| ragged.rows()) else {
+    if inputs.iter().all(|input| input.as_ragged().is_none()) {
         return if inputs[0].as_dense().is_some() { apply(op, inputs) } else { each_value(op, inputs) };
-    };
-    let rank = inputs.iter().map(rank).max().unwrap_or(0);
-    let values = inputs.iter().map(|input| values_beside(input, model, rank)).collect::<Result<Few<_>>>()?;
-    Ok(model.with_values(elementwise(op, &values)?).into())
+    }
+    let (rows, values) = peel(inputs)?;
+    Ok(rows.with_values(elementwise(op, &values)?).into())
 }
 
-/// What `input` contributes to each value of `model`, in a broadcast of the given rank.
-fn values_beside(input: &Tensor, model: &Ragged, rank: usize) -> Result<Tensor> {
-    const FIX: &str = "give both the same row lengths, or make them dense with `ragged.to_tensor`";
-    let same_lengths = |other: &Ragged| {
-        ensure!(other.rows() == model.rows(), "cannot combine {} with {}", model.spec(), input.spec(); "{FIX}");
-        if other.splits() != model.splits() {
-            for (row, (a, b)) in model.lengths().zip(other.lengths()).enumerate() {
-                ensure!(a == b, "cannot combine rows of different lengths: row {row} has {a} and {b} values"; "{FIX}");
-            }
-        }
-        Ok(other.values().clone())
-    };
-    ensure!(
-        self::rank(input) == rank || input.as_dense().is_some(),
-        "cannot broadcast {} to rank {rank}", input.spec(); "{FIX}"
-    );
-    let dense = match input {
-        Tensor::Ragged(ragged) => return same_lengths(ragged),
-        _ if self::rank(input) + 2 <= rank => return Ok(input.clone()),
-        _ => with_rank(input.flat_values(), 0, rank),
-    };
-    match dense.shape()[..2] {
-        [1, 1] => Ok(dense.with_leading(2, &[]).into()),
-        [rows, 1] if rows == model.rows() => {
-            let repeated = model.lengths().enumerate().flat_map(|(row, length)| std::iter::repeat_n(row, length));
-            Ok(dense.with_leading(2, &[rows]).take(&repeated.collect::<Vec<_>>()).into())
-        }
-        [1, _] => same_lengths(&Ragged::from_dense(&dense.take(&vec![0; model.rows()]))),
-        _ => same_lengths(&Ragged::from_dense(&dense)),
-    }
+/// The form of `op` that these inputs call for, if that is its ragged one.
+fn ragged_form<'a>(op: &'a dyn Op, inputs: &[Operand]) -> Option<&'a dyn RaggedOp> {
+    op.on_ragged().filter(|_| inputs.iter().any(|input| input.kind.ragged_rank() > 0))
 }
 
-fn rank(tensor: &Tensor) -> usize {
-    match tensor {
-        Tensor::Dense(dense) => dense.rank(),
-        Tensor::Sparse(sparse) => sparse.shape().len(),
-        Tensor::Ragged(ragged) => rank(ragged.values()) + 1,
+/// Runs a ragged kernel once on a chunk of ragged rows, if each gives a `row` that a column can hold.
+fn ragged_chunk(op: &dyn RaggedOp, inputs: &[Column], row: &TensorSpec) -> Result<Option<Column>> {
+    let [Column::Jagged(rows), others @ ..] = inputs else { return Ok(None) };
+    let (dims, ragged_rank) = (row.shape.dims()?, row.kind.ragged_rank());
+    let suits = op.takes_chunks()
+        && rows.values().as_ragged().is_some()
+        && others.iter().all(|other| matches!(other, Column::Constant(..)))
+        && dims.iter().skip(ragged_rank + 1).all(Option::is_some);
+    if !suits {
+        return Ok(None);
     }
+    let tensors: Few<_> = [rows.clone().into()].into_iter().chain(others.iter().map(|other| other.row(0))).collect();
+    tensors.iter().try_for_each(check_room_for_splits)?;
+    let mut out = row.batched(Some(rows.rows()));
+    if row.kind == Kind::Dense && dims.contains(&None) {
+        out.kind = Kind::Ragged(1);
+    }
+    let result = op.run_ragged(&Job { inputs: &tensors, out: &out, lead: 1, led: &[true] })?;
+    Ok(Some(Column::slices(&fitted_to(&result, &out)?)))
 }
 
 /// Inserts axes of size 1 after the first `keep`, up to `rank`.
@@ -156,6 +150,9 @@ fn whole_chunk(op: &dyn Op, inputs: &[Column], rows: usize) -> Result<Option<Col
     if row.kind == Kind::Dense && row.shape.size().is_some_and(|size| size.saturating_mul(rows) > MOST_CHUNK_VALUES) {
         return Ok(None);
     }
+    if let Some(ragged) = ragged_form(op, &operands) {
+        return ragged_chunk(ragged, inputs, &row);
+    }
     if let Some(column) = op.run_columns(inputs, &row)? {
         return Ok(Some(column));
     }
@@ -168,7 +165,7 @@ fn whole_chunk(op: &dyn Op, inputs: &[Column], rows: usize) -> Result<Option<Col
         (Column::Stacked(dense), Batching::Elementwise) => Some(with_rank(dense, 1, row_rank + 1).into()),
         (Column::Stacked(dense), _) => Some(dense.clone().into()),
         // Broadcasting would put new axes before the one that varies in size.
-        (Column::Jagged(ragged), Batching::Elementwise) if rank(ragged.values()) < row_rank => None,
+        (Column::Jagged(ragged), Batching::Elementwise) if ragged.values().rank() < row_rank => None,
         (Column::Jagged(ragged), Batching::Elementwise | Batching::EachValue) => Some(ragged.clone().into()),
         (Column::Sparse(sparse), Batching::Elementwise | Batching::EachValue) => Some(sparse.stack(0..rows).into()),
         _ => None,

@@ -29,7 +29,7 @@ pub use builder::DenseBuilder;
 pub use column::Column;
 pub use dense::{Dense, Run};
 pub use dtype::DType;
-pub use op::{Batching, Job, MultiOp, Op, Operand, Outputs};
+pub use op::{Batching, Job, MultiOp, Op, Operand, Outputs, RaggedOp};
 pub use padding::Padding;
 pub use philox::{Philox, mix};
 pub use ragged::Ragged;
@@ -95,6 +95,14 @@ impl Tensor {
             Tensor::Dense(_) => values.into(),
             Tensor::Sparse(sparse) => sparse.with_values(values).into(),
             Tensor::Ragged(ragged) => ragged.with_values(ragged.values().with_flat_values(values)).into(),
+        }
+    }
+
+    pub fn rank(&self) -> usize {
+        match self {
+            Tensor::Dense(dense) => dense.rank(),
+            Tensor::Sparse(sparse) => sparse.shape().len(),
+            Tensor::Ragged(ragged) => ragged.values().rank() + 1,
         }
     }
 

@@ -28,6 +28,24 @@ pub trait Op: Send + Sync + 'static {
     fn run_columns(&self, _inputs: &[Column], _row: &TensorSpec) -> Result<Option<Column>> {
         Ok(None)
     }
+
+    /// The rule and the kernel that take over from all of the above when an input is ragged.
+    fn on_ragged(&self) -> Option<&dyn RaggedOp> {
+        None
+    }
+}
+
+/// The form that an operation on dense tensors takes when some of its inputs are ragged.
+pub trait RaggedOp {
+    fn ragged_spec(&self, inputs: &[Operand]) -> Result<TensorSpec>;
+
+    /// The result may have more or fewer ragged axes than the spec, so long as its values fit that.
+    fn run_ragged(&self, job: &Job) -> Result<Tensor>;
+
+    /// Whether the kernel can take a chunk as an extra axis of its first input, when the others are constant.
+    fn takes_chunks(&self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -223,6 +241,6 @@ impl Job<'_> {
 
     /// The position in the first input of one element's `axis`.
     pub fn axis(&self, axis: i64) -> Result<usize> {
-        Ok(self.lead_of(0) + resolve_axis(axis, self.dense(0).rank() - self.lead_of(0))?)
+        Ok(self.lead_of(0) + resolve_axis(axis, self.inputs[0].rank() - self.lead_of(0))?)
     }
 }

@@ -132,6 +132,15 @@ impl Tensor {
         }
     }
 
+    /// The same values with at least `rank` ragged axes. It must have the axes.
+    pub fn with_ragged_rank(&self, rank: usize) -> Tensor {
+        if rank == 0 {
+            return self.clone();
+        }
+        let ragged = self.as_ragged().cloned().unwrap_or_else(|| Ragged::from_dense(self.flat_values()));
+        ragged.with_values(ragged.values().with_ragged_rank(rank - 1)).into()
+    }
+
     pub fn slice(&self, rows: Range<usize>) -> Tensor {
         match self.as_ragged() {
             Some(ragged) => ragged.slice(rows).into(),

@@ -6,7 +6,9 @@ use super::join::interleave;
 use super::slice::require_one_per_axis;
 use super::spans::on_joined_rows;
 use crate::error::{Result, bail, ensure};
-use crate::tensor::{Batching, Column, Dim, Job, Layout, Op, Operand, Ragged, Shape, Tensor, TensorSpec, resolve_axis};
+use crate::tensor::{
+    Batching, Column, Dim, Dims, Job, Layout, Op, Operand, Ragged, RaggedOp, Shape, Tensor, TensorSpec, resolve_axis,
+};
 use crate::wording::{commas, plural};
 
 /// Inputs: the tensor, and how many times to lay it out along each axis.
@@ -30,6 +32,10 @@ impl Op for Tile {
 
     fn batching(&self, varies: &[bool]) -> Batching {
         Batching::Leading.if_only_first(varies)
+    }
+
+    fn on_ragged(&self) -> Option<&dyn RaggedOp> {
+        Some(self)
     }
 }
 
@@ -106,11 +112,18 @@ fn stutter(layout: &mut Layout, axis: usize, times: usize) {
 /// Reverses these axes.
 pub struct Reverse(pub Vec<i64>);
 
-impl Op for Reverse {
-    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
-        let axes = resolve_axes(&self.0, inputs[0].dense_dims()?.len())?;
+impl Reverse {
+    pub(super) fn axes(&self, rank: usize) -> Result<Dims> {
+        let axes = resolve_axes(&self.0, rank)?;
         let repeated = (1..axes.len()).any(|index| axes[..index].contains(&axes[index]));
         ensure!(!repeated, "`axis` is [{}], which names an axis twice", commas(&self.0); "name each axis once");
+        Ok(axes)
+    }
+}
+
+impl Op for Reverse {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        self.axes(inputs[0].dense_dims()?.len())?;
         Ok(inputs[0].spec.clone())
     }
 
@@ -136,6 +149,10 @@ impl Op for Reverse {
         let lengths: Vec<_> = reversed.lengths().collect();
         let backwards = Ragged::from_lengths(lengths.into_iter().rev(), reversed.values().clone());
         Ok(Some(Column::Jagged(backwards.take(&(0..backwards.rows()).rev().collect::<Vec<_>>()))))
+    }
+
+    fn on_ragged(&self) -> Option<&dyn RaggedOp> {
+        Some(self)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::shape::Reshape;
 use super::spans::{cut, on_joined_rows};
 use crate::error::{Result, ensure};
-use crate::tensor::{Batching, Column, Dim, Dims, Job, Op, Operand, Shape, Tensor, TensorSpec, resolve_axis};
+use crate::tensor::{Batching, Column, Dim, Dims, Job, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec, resolve_axis};
 use crate::wording::{commas, plural};
 
 /// Drops these axes, or with none given, all of size 1.
@@ -36,6 +36,10 @@ impl Op for Squeeze {
     fn run_columns(&self, inputs: &[Column], row: &TensorSpec) -> Result<Option<Column>> {
         keeping_first_axis(self, inputs, row)
     }
+
+    fn on_ragged(&self) -> Option<&dyn RaggedOp> {
+        Some(self)
+    }
 }
 
 pub struct ExpandDims {
@@ -59,6 +63,10 @@ impl Op for ExpandDims {
 
     fn run_columns(&self, inputs: &[Column], row: &TensorSpec) -> Result<Option<Column>> {
         keeping_first_axis(self, inputs, row)
+    }
+
+    fn on_ragged(&self) -> Option<&dyn RaggedOp> {
+        Some(self)
     }
 }
 

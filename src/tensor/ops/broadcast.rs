@@ -31,7 +31,10 @@ pub fn broadcast_spec(inputs: &[Operand], dtype: DType) -> Result<TensorSpec> {
     if let Some(sparse) = inputs.iter().find(|input| input.kind == Kind::Sparse) {
         sparse.require_dense()?;
     }
-    let ragged_rank = inputs.iter().map(|input| input.kind.ragged_rank()).max().unwrap_or(0);
+    let rank = inputs.iter().filter_map(|input| input.shape.rank()).max().unwrap_or(0);
+    let ragged = inputs.iter().filter(|input| input.kind != Kind::Dense);
+    let last_ragged_axis = |input: &Operand| input.kind.ragged_rank() + rank - input.shape.rank().unwrap_or(rank);
+    let ragged_rank = ragged.map(last_ragged_axis).max().unwrap_or(0);
     let kind = Kind::with_ragged_rank(ragged_rank);
     let mut dims = smallvec![];
     for input in inputs {

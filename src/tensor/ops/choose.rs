@@ -7,7 +7,7 @@ use super::simd::{append, widest};
 use crate::error::{Result, ensure};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::number::{Native, with_width};
-use crate::tensor::{Batching, DType, Dense, Dims, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec};
+use crate::tensor::{Batching, DType, Dense, Dims, Job, Op, Operand, RaggedOp, StringsBuilder, Tensor, TensorSpec};
 
 /// Inputs, which broadcast: a condition, the values where it is true, and those where it is false.
 pub struct Choose;
@@ -78,5 +78,9 @@ impl Op for Nonzero {
             coordinates.extend(place.iter().map(|&index| index as i64));
         }
         Ok(Dense::new(&[count, shape.len()], coordinates).into())
+    }
+
+    fn on_ragged(&self) -> Option<&dyn RaggedOp> {
+        Some(self)
     }
 }

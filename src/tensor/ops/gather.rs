@@ -6,7 +6,7 @@ use super::index::position;
 use super::spans::{Spans, chunk_total, is_jagged, on_joined_rows};
 use crate::error::{Result, ensure};
 use crate::tensor::{
-    Batching, Column, DType, Dense, Dim, Job, Op, Operand, Ragged, Shape, Tensor, TensorSpec, resolve_axis,
+    Batching, Column, DType, Dense, Dim, Job, Op, Operand, Ragged, RaggedOp, Shape, Tensor, TensorSpec, resolve_axis,
 };
 use crate::wording::plural;
 
@@ -19,7 +19,7 @@ pub struct Gather {
 
 impl Gather {
     /// The number of batch axes, and the axis to pick from.
-    fn axes(&self, params_rank: usize, indices_rank: usize) -> Result<(usize, usize)> {
+    pub(super) fn axes(&self, params_rank: usize, indices_rank: usize) -> Result<(usize, usize)> {
         let (axis, most) = (resolve_axis(self.axis, params_rank)?, indices_rank as i64);
         ensure!(
             (-most..=most).contains(&self.batch_dims),
@@ -33,7 +33,7 @@ impl Gather {
 
     /// Appends where each index lies, in an axis that begins at `start`.
     #[inline]
-    fn locate(&self, indices: &[i64], start: usize, size: usize, picks: &mut Vec<usize>) -> Result<()> {
+    pub(super) fn locate(&self, indices: &[i64], start: usize, size: usize, picks: &mut Vec<usize>) -> Result<()> {
         for &index in indices {
             picks.push(start + position(index, size, self.negative_from_end)?);
         }
@@ -101,6 +101,10 @@ impl Op for Gather {
         } else {
             Column::Stacked(picked)
         }))
+    }
+
+    fn on_ragged(&self) -> Option<&dyn RaggedOp> {
+        Some(self)
     }
 }
 

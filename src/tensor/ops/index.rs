@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::spans::{Spans, all_ints, chunk_total, cut, is_jagged};
 use crate::error::{Error, Result, ensure, fault};
-use crate::tensor::{Batching, Column, Dense, Dims, Job, Layout, Op, Operand, Run, Tensor, TensorSpec};
+use crate::tensor::{Batching, Column, Dense, Dims, Job, Layout, Op, Operand, RaggedOp, Run, Tensor, TensorSpec};
 use crate::wording::plural;
 
 /// One item between the brackets. The flags say which parts of a slice are written.
@@ -21,25 +21,26 @@ pub struct Index(pub Vec<Subscript>);
 
 /// A subscript with its numbers, if they are known.
 #[derive(Clone, Copy)]
-enum Selector {
+pub(super) enum Selector {
     At(Option<i64>),
     Slice(Option<Stride>),
     NewAxis,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Stride {
-    start: i64,
-    stop: i64,
-    step: i64,
+pub(super) struct Stride {
+    pub start: i64,
+    pub stop: i64,
+    pub step: i64,
 }
 
 impl Stride {
-    const ALL: Stride = Stride { start: i64::MIN, stop: i64::MAX, step: 1 };
+    pub const ALL: Stride = Stride { start: i64::MIN, stop: i64::MAX, step: 1 };
+    pub const BACKWARDS: Stride = Stride { start: i64::MAX, stop: i64::MIN, step: -1 };
 
     /// The first position that it takes from an axis, and how many.
     #[inline]
-    fn within(self, size: usize) -> (usize, usize) {
+    pub fn within(self, size: usize) -> (usize, usize) {
         let (size, back) = (size as i64, i64::from(self.step < 0));
         let clamp = |bound: i64| (if bound < 0 { bound + size } else { bound }).clamp(-back, size - back);
         let distance = (clamp(self.stop) - clamp(self.start)) * self.step.signum();
@@ -79,7 +80,7 @@ impl Subscript {
 
 impl Index {
     /// A selector for every axis of a tensor of the given rank, and for every new one.
-    fn selectors(&self, rank: usize, mut numbers: impl Iterator<Item = Option<i64>>) -> Result<Selectors> {
+    pub(super) fn selectors(&self, rank: usize, mut numbers: impl Iterator<Item = Option<i64>>) -> Result<Selectors> {
         let count = |wanted| self.0.iter().filter(|&&subscript| subscript == wanted).count();
         let ellipses = count(Subscript::Ellipsis);
         ensure!(ellipses <= 1, "an index has {ellipses} ellipses"; "use `...` once, and `:` for other axes");
@@ -162,6 +163,10 @@ impl Op for Index {
             _ => Ok(None),
         }
     }
+
+    fn on_ragged(&self) -> Option<&dyn RaggedOp> {
+        Some(self)
+    }
 }
 
 /// What each stride takes from its row, end to end, and how much that is.
@@ -182,7 +187,7 @@ fn slice_rows(spans: &Spans, strides: &[Stride]) -> Option<(Dense, Vec<usize>)> 
 }
 
 /// Applies selectors, whose numbers are known, to the axes after the first `lead`.
-fn select(dense: &Dense, lead: usize, selectors: &[Selector]) -> Result<Dense> {
+pub(super) fn select(dense: &Dense, lead: usize, selectors: &[Selector]) -> Result<Dense> {
     let (mut layout, mut shape) = (Layout::row_major(dense.shape()), Dims::from_slice(&dense.shape()[..lead]));
     let mut axis = lead;
     for selector in selectors {

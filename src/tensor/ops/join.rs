@@ -5,7 +5,7 @@ use crate::error::{Result, bail, ensure};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::number::with_width;
 use crate::tensor::{
-    Batching, Column, DType, Dense, Dim, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec, resolve_axis,
+    Batching, Column, DType, Dense, Dim, Job, Op, Operand, RaggedOp, StringsBuilder, Tensor, TensorSpec, resolve_axis,
 };
 
 /// Inputs: any number of tensors of one dtype and shape.
@@ -27,6 +27,10 @@ impl Op for Stack {
 
     fn batching(&self, _: &[bool]) -> Batching {
         Batching::Spread
+    }
+
+    fn on_ragged(&self) -> Option<&dyn RaggedOp> {
+        Some(self)
     }
 }
 
@@ -67,6 +71,10 @@ impl Op for Concat {
         let values =
             parts[0].build(&lengths, |row, builder| parts.iter().for_each(|part| part.copy(part.span(row), builder)));
         Ok(values.map(|values| cut(values, &lengths)))
+    }
+
+    fn on_ragged(&self) -> Option<&dyn RaggedOp> {
+        Some(self)
     }
 }
 

@@ -3,7 +3,9 @@
 use super::gather::{picks_for, take_along};
 use super::spans::{Spans, chunk_total, cut};
 use crate::error::{Result, ensure};
-use crate::tensor::{Batching, Column, DType, Dense, Job, Op, Operand, Shape, Tensor, TensorSpec, resolve_axis};
+use crate::tensor::{
+    Batching, Column, DType, Dense, Job, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec, resolve_axis,
+};
 
 /// Inputs: the tensor, and a mask of its axes from `axis` on.
 pub struct BooleanMask {
@@ -51,10 +53,14 @@ impl Op for BooleanMask {
         let slices = tensor.values.with_leading(mask.values.rank(), &[tensor.values.shape()[0] * width]);
         Ok(Some(cut(slices.take(&picks), &lengths)))
     }
+
+    fn on_ragged(&self) -> Option<&dyn RaggedOp> {
+        Some(self)
+    }
 }
 
 /// Appends the positions of the set flags, counting from `start`. No branch, since masks are often random.
-fn push_set(flags: &[u8], start: usize, picks: &mut Vec<usize>) {
+pub(super) fn push_set(flags: &[u8], start: usize, picks: &mut Vec<usize>) {
     let mut end = picks.len();
     picks.resize(end + flags.len(), 0);
     for (offset, &flag) in flags.iter().enumerate() {

@@ -18,7 +18,7 @@ impl Op for Range {
             input.require_scalar(name)?;
         }
         let length = match [0, 1, 2].map(|input| inputs[input].value.map(Tensor::flat_values)) {
-            [Some(start), Some(limit), Some(delta)] => Some(range_lengths(start, limit, delta)?[0]),
+            [Some(start), Some(limit), Some(delta)] => Some(range_lengths(start, limit, delta, Backwards::Refused)?[0]),
             _ => None,
         };
         Ok(inputs[0].with_shape([length]))
@@ -32,21 +32,33 @@ impl Op for Range {
         let [Some(starts), Some(limits), Some(deltas)] = [0, 1, 2].map(|input| inputs[input].stacked()) else {
             return Ok(None);
         };
-        let lengths = range_lengths(&starts, &limits, &deltas)?;
+        let lengths = range_lengths(&starts, &limits, &deltas, Backwards::Refused)?;
         Ok(chunk_total(&lengths, 1).map(|_| cut(range_values(&starts, &deltas, &lengths), &lengths)))
     }
 }
 
+/// What becomes of a range that steps away from its limit.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Backwards {
+    Refused,
+    Empty,
+}
+
 /// The length of each range. The three tensors have one numeric dtype and one size.
-pub fn range_lengths(starts: &Dense, limits: &Dense, deltas: &Dense) -> Result<Vec<usize>> {
+pub fn range_lengths(starts: &Dense, limits: &Dense, deltas: &Dense, backwards: Backwards) -> Result<Vec<usize>> {
     fn each<T: Copy + Default + PartialOrd + std::fmt::Debug>(
         [starts, limits, deltas]: [&[T]; 3],
+        backwards: Backwards,
         steps: impl Fn(T, T, T) -> Option<i64>,
     ) -> Result<Vec<usize>> {
         let length = |((&start, &limit), &delta): ((&T, &T), &T)| {
             ensure!(delta != T::default(), "the `delta` of a range is 0"; "use a positive `delta`, or a negative one to count down");
+            let arrives = if delta > T::default() { start <= limit } else { start >= limit };
+            if !arrives && backwards == Backwards::Empty {
+                return Ok(0);
+            }
             ensure!(
-                if delta > T::default() { start <= limit } else { start >= limit },
+                arrives,
                 "a range from {start:?} never reaches {limit:?} in steps of {delta:?}";
                 "swap the ends, or change the sign of `delta`"
             );
@@ -57,16 +69,20 @@ pub fn range_lengths(starts: &Dense, limits: &Dense, deltas: &Dense) -> Result<V
     }
     let all = [starts, limits, deltas].map(Dense::widened);
     if starts.dtype().is_float() {
-        return with_float!(all[0].dtype(), T => each(all.each_ref().map(Dense::values::<T>), |start, limit, delta| {
+        return with_float!(all[0].dtype(), T => each(all.each_ref().map(Dense::values::<T>), backwards, |start, limit, delta| {
             num_traits::cast(((limit - start) / delta).abs().ceil())
         }));
     }
     let steps = |distance: u64, step: u64| distance.div_ceil(step).try_into().ok();
     if starts.dtype() == DType::UInt64 {
-        return each(all.each_ref().map(Dense::values::<u64>), |start, limit, delta| steps(limit - start, delta));
+        return each(all.each_ref().map(Dense::values::<u64>), backwards, |start, limit, delta| {
+            steps(limit - start, delta)
+        });
     }
     let all = all.each_ref().map(Dense::ints);
-    each(all.each_ref().map(|ints| &**ints), |start, limit, delta| steps(limit.abs_diff(start), delta.unsigned_abs()))
+    each(all.each_ref().map(|ints| &**ints), backwards, |start, limit, delta| {
+        steps(limit.abs_diff(start), delta.unsigned_abs())
+    })
 }
 
 /// The values of ranges of the given lengths, end to end.

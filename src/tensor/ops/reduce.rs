@@ -7,7 +7,7 @@ use super::segments::{Fold, Segments};
 use crate::error::{Result, ensure};
 use crate::tensor::number::{with_float, with_integer, with_number};
 use crate::tensor::{
-    Batching, Column, DType, Dense, Dims, Job, MultiOp, Op, Operand, Shape, Tensor, TensorSpec, resolve_axis,
+    Batching, Column, DType, Dense, Dims, Job, MultiOp, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec, resolve_axis,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,6 +138,10 @@ impl Op for Reduce {
             }
             _ => None,
         })
+    }
+
+    fn on_ragged(&self) -> Option<&dyn RaggedOp> {
+        Some(self)
     }
 }
 
