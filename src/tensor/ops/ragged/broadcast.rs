@@ -15,7 +15,7 @@ pub fn peel(inputs: &[Tensor]) -> Result<(Ragged, Vec<Tensor>)> {
         1 if count != 1 => repeated(&input, std::iter::once(count)).map(|input| rows_of(&input)),
         _ => Ok(rows_of(&input)),
     };
-    let leader = inputs.iter().filter(|input| input.as_ragged().is_some()).max_by_key(|input| input.rank());
+    let leader = inputs.iter().rev().filter(|input| input.as_ragged().is_some()).max_by_key(|input| input.rank());
     let leader = leader.expect("a ragged input");
     let model = spread(in_full(leader)?)?;
     let values = |input: &Tensor| match in_full(input)? {

@@ -6,7 +6,7 @@ use crate::error::{Result, bail, ensure};
 use crate::limits::MAX_RANK;
 use crate::tensor::ops::gather::picks_for;
 use crate::tensor::ops::range::{Backwards, range_lengths, range_values};
-use crate::tensor::{DType, Dense, Dim, Job, Op, Operand, Ragged, Shape, Tensor, TensorSpec};
+use crate::tensor::{DType, Dim, Job, Op, Operand, Ragged, Shape, Tensor, TensorSpec};
 use crate::wording::plural;
 
 /// Inputs: the values, a vector that divides them into rows, and for `RowIds` perhaps the number of rows.
