@@ -3,15 +3,18 @@
 //! `tests/golden/TOPIC.tfp` holds cases, each under a line `### name`. Flags for `tfp` may follow the name after a
 //! colon, as in `### typed output: --format typed`. `TOPIC.out` repeats each case above its output. Cases run in
 //! `examples/` with `--seed 0`. The examples themselves are held to `tests/golden/examples.out`.
+//! Both run in a temporary stand-in for `examples/`, so they may write to `out/`.
 //!
 //! `UPDATE_GOLDEN=1 cargo test --test golden` rewrites the `.out` files, and `GOLDEN=TOPIC` runs only one.
 
 mod common;
 
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs, thread};
 
 use common::{tfp, transcript};
+use tempfile::TempDir;
 
 fn folder(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
@@ -22,6 +25,17 @@ fn scripts_in(relative: &str) -> Vec<PathBuf> {
     let mut scripts: Vec<_> = paths.filter(|path| path.extension() == Some("tfp".as_ref())).collect();
     scripts.sort();
     scripts
+}
+
+/// A temporary folder that holds `examples/`, as links to all that is in ours but for `out/`.
+fn scratch() -> TempDir {
+    let scratch = tempfile::tempdir().unwrap();
+    let examples = scratch.path().join("examples");
+    fs::create_dir(&examples).unwrap();
+    for entry in fs::read_dir(folder("examples")).unwrap().flatten().filter(|entry| entry.file_name() != "out") {
+        symlink(entry.path(), examples.join(entry.file_name())).unwrap();
+    }
+    scratch
 }
 
 fn is_chosen(path: &Path) -> bool {
@@ -35,7 +49,8 @@ fn sections(text: &str) -> Vec<String> {
 
 fn run_case(case: &str) -> String {
     let (title, source) = case.split_once('\n').unwrap_or((case, ""));
-    let mut command = tfp(&folder("examples"), &[]);
+    let scratch = scratch();
+    let mut command = tfp(&scratch.path().join("examples"), &[]);
     command.args(title.split_once(": ").into_iter().flat_map(|(_, flags)| flags.split_whitespace()));
     command.args(["--seed", "0", "-e", source]);
     match transcript(command) {
@@ -84,7 +99,7 @@ fn topics_print_what_is_expected() {
 fn examples_print_what_is_expected() {
     let run = |script: &PathBuf| {
         let name = format!("examples/{}", script.file_name().unwrap().display());
-        let (status, output) = transcript(tfp(&folder(""), &[&name, "--seed", "0"]));
+        let (status, output) = transcript(tfp(scratch().path(), &[&name, "--seed", "0"]));
         assert_eq!(status, Some(0), "{name} fails:\n{output}");
         format!("### {name}\n{output}")
     };

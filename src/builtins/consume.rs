@@ -80,7 +80,7 @@ pub const BUILTINS: &[Builtin] = &[
     },
 ];
 
-fn opaque_count() -> Value {
+pub fn opaque_count() -> Value {
     Term::opaque(TensorSpec::scalar(DType::Int64)).into()
 }
 

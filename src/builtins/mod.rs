@@ -21,8 +21,11 @@ mod stages;
 mod stream;
 mod structure;
 mod text_files;
+mod write;
 
 use std::sync::LazyLock;
+
+pub use write::write_result;
 
 use crate::interp::{Builtin, Effects, Family, Table};
 
@@ -39,6 +42,7 @@ const FAMILIES: &[Family] = &[
     pure("Consuming datasets", consume::BUILTINS),
     pure("Files", files::BUILTINS),
     pure("Files", text_files::BUILTINS),
+    Family { title: "Files", effects: Effects::WRITES, builtins: write::BUILTINS },
     // Tensors.
     pure("Making tensors", make::BUILTINS),
     pure("Shapes", shape::BUILTINS),

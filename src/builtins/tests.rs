@@ -1,16 +1,18 @@
 //! Checks that hold for every builtin in the table.
 
-use std::path::PathBuf;
+use std::os::unix::fs::symlink;
 
 use crate::engine::UNBOUNDED;
 use crate::error::Error;
 use crate::interp::diagnostic::Source;
 use crate::interp::{Interpreter, Mode, Options, Session, Value};
 
-/// Checks and runs a script, and drains its result.
+/// Checks and runs a script beside the examples' data, and drains its result. What it writes is thrown away.
 fn run(text: &str) -> Result<(), Vec<Error>> {
     let session = Session::new(Options { printer: Box::new(|_| Ok(())), ..Options::default() }, super::table());
-    let folder = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("examples");
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = scratch.path().to_owned();
+    symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/data"), folder.join("data")).unwrap();
     let source = session.add_source(Source { name: "example".into(), text: text.into(), folder });
     Interpreter::new(session.clone(), Mode::Check).run(source)?;
     if let Some(Value::Dataset(dataset)) = Interpreter::new(session.clone(), Mode::Run).run(source)? {

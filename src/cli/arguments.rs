@@ -44,6 +44,9 @@ pub struct Script {
     /// Give a `param` of the script a value
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
     pub params: Vec<(String, String)>,
+    /// Write the result to a file, in the format of its extension, in place of printing it
+    #[arg(short, long, value_name = "OUT", requires = "source")]
+    pub output: Option<String>,
 }
 
 #[derive(Args)]

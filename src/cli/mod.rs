@@ -22,6 +22,9 @@ use crate::{builtins, limits};
 /// Runs the command on this process's arguments. It serves the `tfp` binary, and is no part of the API.
 pub fn command() -> ExitCode {
     let (task, script, settings) = arguments::parse();
+    // A file that outgrows `ulimit -f` is then an error to report, and not the end of the process.
+    #[cfg(unix)]
+    drop(signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default()));
     let app = App::new(&script, &settings);
     let succeeded = match task {
         Task::Run => app.report(app.run(script)),
@@ -60,10 +63,14 @@ impl App {
     }
 
     fn run(&self, script: Script) -> Result<(), Vec<Error>> {
+        let output = script.output.clone();
         let (source, _) = self.check(script)?;
         let mut interpreter = Interpreter::new(self.session.clone(), Mode::Run);
         let Some(result) = interpreter.run(source)? else { return Ok(()) };
-        Ok(Printer::new(self, interpreter.machine()).print(&result)?)
+        Ok(match output {
+            Some(path) => builtins::write_result(interpreter.machine(), &result, path.as_bytes()),
+            None => Printer::new(self, interpreter.machine()).print(&result),
+        }?)
     }
 
     fn print_spec(&self, script: Script) -> Result<(), Vec<Error>> {
@@ -73,10 +80,16 @@ impl App {
 
     /// Gives the script's number among the sources, and the spec of its result.
     fn check(&self, script: Script) -> Result<(u32, String), Vec<Error>> {
+        let output = script.output.clone();
         let source = self.session.add_source(script.read()?);
         let mut checker = Interpreter::new(self.session.clone(), Mode::Check);
         let result = checker.run(source)?.unwrap_or(Value::None);
         checker.check_params()?;
+        if let Some(Err(error)) = output.map(|path| builtins::write_result(checker.machine(), &result, path.as_bytes()))
+            && error.is_fault()
+        {
+            return Err(error.into());
+        }
         let spec = checker.machine().spec_of(&result).map_or_else(|_| result.inline(), |spec| spec.to_string());
         Ok((source, spec))
     }

@@ -1,5 +1,6 @@
 //! Files to columns. Knows only `tensor`.
 
+pub mod atomic;
 mod compression;
 pub mod encoder;
 mod encoding;
@@ -8,6 +9,9 @@ pub mod inference;
 pub mod input;
 pub mod npy;
 mod npy_header;
+pub mod output;
 pub mod paths;
 mod pipe;
 pub mod text;
+mod txt;
+pub mod write;

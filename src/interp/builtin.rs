@@ -34,6 +34,7 @@ pub struct Effects {
 impl Effects {
     pub const NONE: Effects = Effects { acts: false, writes_files: false, draws: false };
     pub const PRINTS: Effects = Effects { acts: true, ..Effects::NONE };
+    pub const WRITES: Effects = Effects { acts: true, writes_files: true, ..Effects::NONE };
     pub const DRAWS: Effects = Effects { draws: true, ..Effects::NONE };
 
     pub fn union(self, other: Effects) -> Effects {

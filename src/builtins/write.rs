@@ -1,0 +1,134 @@
+//! Writing files.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::consume::{finite, opaque_count};
+use crate::engine::{Chunk, Dataset, ElementSpec, ItemSpec, Size, UNBOUNDED, source};
+use crate::error::{Error, Result, bail, ensure, fault};
+use crate::formats::atomic::{AtomicFile, unwritable};
+use crate::formats::output::Destination;
+use crate::formats::write::{FORMATS, Format, Writer, by_extension};
+use crate::interp::{Builtin, Call, Machine, Value};
+use crate::tensor::{Column, TensorSpec, Tree};
+
+/// A shard's number has five digits.
+const MOST_SHARDS: usize = 99_999;
+/// About how much is encoded at a time.
+const BLOCK_BYTES: usize = 4 << 20;
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: "write(dataset, path, shards=1, format=none)",
+        doc: "Writes the elements in the format of the path's extension, whole or not at all, and gives their number.",
+        example: r#"from_range(10) |> write("out/numbers.txt.gz", shards=2)"#,
+        run: write,
+    },
+    Builtin {
+        signature: "io.write_file(filename, contents)",
+        doc: "Writes the bytes of a string to a file, whole or not at all, and uncompressed whatever its name.",
+        example: r#"io.write_file("out/note.txt", "sown in May")"#,
+        run: write_file,
+    },
+];
+
+fn destination(call: &mut Call, name: &str) -> Result<Destination> {
+    let path: Arc<[u8]> = call.arg(name)?;
+    Destination::new(&path, call.base_of(&path)).map_err(|error| call.blame(name, error))
+}
+
+fn write(call: &mut Call) -> Result<Value> {
+    let (dataset, shards, destination) = (finite(call)?, call.positive("shards")?, destination(call, "path")?);
+    if shards > MOST_SHARDS {
+        return Err(call.blame("shards", fault!("{shards} shards are too many"; "use at most {MOST_SHARDS}")));
+    }
+    let format = match call.has("format") {
+        true => call.choice("format", FORMATS)?,
+        false => by_extension(&destination, FORMATS).map_err(|error| call.blame("path", error))?,
+    };
+    Ok(write_dataset(call, &dataset, &destination, shards, format)?.map_or_else(opaque_count, Value::count))
+}
+
+fn write_file(call: &mut Call) -> Result<Value> {
+    let path = destination(call, "filename")?.path();
+    let contents: Arc<[u8]> = call.arg("contents")?;
+    if call.may_act("it writes a file") {
+        let mut file = AtomicFile::create(&path)?;
+        file.write_all(&contents).map_err(|cause| unwritable(&path, cause))?;
+        file.commit()?;
+    }
+    Ok(Value::None)
+}
+
+/// What `-o` does with a script's result. While checking, it only refuses what it can.
+pub fn write_result(machine: &mut Machine, result: &Value, path: &[u8]) -> Result<()> {
+    let destination = Destination::new(path, PathBuf::new())?;
+    let format = by_extension(&destination, FORMATS)?;
+    let dataset = match result {
+        Value::None => bail!("the script has no result to write to {destination}"; "end it with a dataset or a tensor"),
+        Value::Dataset(dataset) => dataset.clone(),
+        _ => Dataset::new("from_tensors", None, source::single(machine.element(result)?)?),
+    };
+    ensure!(
+        dataset.size != Size::Endless, "{destination} would never be complete, because the dataset is endless";
+        "end the script with `take(n)`, or give `repeat` a count"
+    );
+    write_dataset(machine, &dataset, &destination, 1, format).map(drop)
+}
+
+/// Gives the number of elements; none while checking or tracing.
+fn write_dataset(
+    machine: &mut Machine,
+    dataset: &Dataset,
+    destination: &Destination,
+    shards: usize,
+    format: Format,
+) -> Result<Option<u64>> {
+    let refusal = |error: Error| error.within(format_args!("cannot write {destination}"));
+    let declared = tensor_specs(dataset.spec())?;
+    declared.as_ref().map(format).transpose().map_err(refusal)?;
+    let Some(mut reader) = machine.open(dataset)? else { return Ok(None) };
+
+    let mut next = reader.next_chunk(UNBOUNDED)?;
+    let spec = match (declared, &next) {
+        (Some(spec), _) => spec,
+        (None, Some(chunk)) => chunk.columns("write")?.map(|column| {
+            let first = column.row(0).spec();
+            first.with_shape(first.shape.without_sizes())
+        }),
+        (None, None) => {
+            bail!("cannot write an empty dataset whose spec is unknown"; "check its source and its filters")
+        }
+    };
+    let mut writer = Writer::create(destination, shards, format, &spec)?;
+    while let Some(chunk) = next {
+        let (block, rest) = chunk.clone().split((BLOCK_BYTES / chunk.row_bytes().max(1)).max(1));
+        let columns = if dataset.spec().is_ranked() { block.columns("write") } else { columns_like(&block, &spec) };
+        writer.write(&columns?, block.len())?;
+        next = if rest.is_some() { rest } else { reader.next_chunk(UNBOUNDED)? };
+    }
+    writer.commit().map(|()| Some(reader.position()))
+}
+
+/// None if only the elements themselves can say.
+fn tensor_specs(spec: &ElementSpec) -> Result<Option<Tree<TensorSpec>>> {
+    let spec = spec.map_tensors("write", |spec| Ok(spec.clone()))?;
+    let ranked = spec.try_map(|leaf| match leaf {
+        ItemSpec::Tensor(spec) if spec.shape.rank().is_some() => Ok(spec.clone()),
+        _ => Err(()),
+    });
+    Ok(ranked.ok())
+}
+
+/// The columns of `chunk`, which nothing has yet held to `spec`.
+fn columns_like(chunk: &Chunk, spec: &Tree<TensorSpec>) -> Result<Tree<Column>> {
+    let expected: ElementSpec = spec.map(|spec| ItemSpec::Tensor(spec.clone()));
+    expected.conform(&chunk.columns("write")?, &|column, spec| {
+        let differs = |found: &TensorSpec| found.with_shape(found.shape.without_sizes()) != *spec;
+        match column.iter().map(|row| row.spec()).find(differs) {
+            Some(found) => bail!("cannot write {found} after {spec}"; "give every element the same dtypes and ranks"),
+            None => Ok(column.clone()),
+        }
+    })
+}

@@ -1,0 +1,89 @@
+//! Elements to files: the table of formats, and the dealing of elements to shards.
+
+use super::encoder::Encoder;
+use super::output::{Destination, Output};
+use crate::error::{Result, fault};
+use crate::tensor::{Column, TensorSpec, Tree};
+use crate::wording::{nearest, printable};
+
+/// Makes the encoder of one file, or refuses the spec of its elements.
+pub type Format = fn(&Tree<TensorSpec>) -> Result<Box<dyn Encoder>>;
+
+/// By extension.
+pub const FORMATS: &[(&str, Format)] = &[
+    // One element a line.
+    ("txt", super::txt::encoder),
+];
+
+/// What goes with the extension of `destination`, among `formats`.
+pub fn by_extension<T: Copy>(destination: &Destination, formats: &[(&str, T)]) -> Result<T> {
+    let (extension, known) = (destination.extension(), formats.iter().map(|&(name, _)| name));
+    formats.iter().find(|(name, _)| *name == extension).map(|&(_, format)| format).ok_or_else(|| {
+        let help = match nearest(&extension, known.clone()) {
+            Some(near) => format!("did you mean `.{near}`?"),
+            None => format!("end the path in one of .{}", known.collect::<Vec<_>>().join(" .")),
+        };
+        match &*extension {
+            "" => fault!("{destination} has no extension to choose a format by"; "{help}"),
+            _ => fault!("cannot write this as `.{}`", printable(extension.as_bytes()); "{help}"),
+        }
+    })
+}
+
+/// Element `i` goes to shard `i % shards`. No file appears until all are complete.
+pub struct Writer {
+    shards: Vec<(Box<dyn Encoder>, Output)>,
+    /// The shard that the next element goes to.
+    turn: usize,
+    bytes: Vec<u8>,
+}
+
+impl Writer {
+    pub fn create(destination: &Destination, shards: usize, format: Format, spec: &Tree<TensorSpec>) -> Result<Writer> {
+        if shards > 1 {
+            allow_many_open_files();
+        }
+        let open = |index| Ok((format(spec)?, Output::create(&destination.shard(index, shards))?));
+        Ok(Writer { shards: (0..shards).map(open).collect::<Result<_>>()?, turn: 0, bytes: Vec::new() })
+    }
+
+    pub fn write(&mut self, columns: &Tree<Column>, rows: usize) -> Result<()> {
+        let count = self.shards.len();
+        for first in 0..rows.min(count) {
+            let (encoder, output) = &mut self.shards[(self.turn + first) % count];
+            self.bytes.clear();
+            if count == 1 {
+                encoder.encode(columns, rows, &mut self.bytes)?;
+            } else {
+                let hand: Vec<_> = (first..rows).step_by(count).collect();
+                encoder.encode(&columns.map(|column| column.take(&hand)), hand.len(), &mut self.bytes)?;
+            }
+            output.put(|out| out.write_all(&self.bytes))?;
+        }
+        self.turn = (self.turn + rows) % count;
+        Ok(())
+    }
+
+    pub fn commit(mut self) -> Result<()> {
+        let finish = |(mut encoder, mut output): (Box<dyn Encoder>, Output)| {
+            self.bytes.clear();
+            encoder.finish(&mut self.bytes)?;
+            output.put(|out| out.write_all(&self.bytes))?;
+            output.finish()
+        };
+        let files = self.shards.into_iter().map(finish).collect::<Result<Vec<_>>>()?;
+        crate::interrupt::check()?;
+        files.into_iter().try_for_each(|file| file.commit())
+    }
+}
+
+/// Every shard stays open to the end, and 1,024 is both a usual number of shards and the usual limit.
+fn allow_many_open_files() {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let limit = getrlimit(Resource::Nofile);
+        // If the limit stays, opening a shard reports it.
+        _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    }
+}
