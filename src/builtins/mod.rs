@@ -20,7 +20,9 @@ mod sparse_math;
 mod stages;
 mod stream;
 mod structure;
+mod text;
 mod text_files;
+mod text_numbers;
 mod write;
 
 use std::sync::LazyLock;
@@ -56,6 +58,8 @@ const FAMILIES: &[Family] = &[
     pure("Sparse tensors", sparse::BUILTINS),
     pure("Sparse tensors", sparse_math::BUILTINS),
     pure("Ragged tensors", ragged::BUILTINS),
+    pure("Text", text::BUILTINS),
+    pure("Text", text_numbers::BUILTINS),
     // Scripts.
     pure("Records and specs", structure::BUILTINS),
     pure("Scripts", script::BUILTINS),

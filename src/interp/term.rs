@@ -107,7 +107,7 @@ impl Term {
     }
 
     /// An empty list as written, which fits any dtype.
-    fn is_blank(&self) -> bool {
+    pub fn is_blank(&self) -> bool {
         self.untyped && self.known().is_some_and(|tensor| tensor.flat_values().size() == 0)
     }
 

@@ -32,6 +32,7 @@ pub mod slice;
 pub mod spans;
 pub mod sparse;
 pub mod tally;
+pub mod text;
 pub mod unary;
 
 #[cfg(test)]

@@ -1,0 +1,119 @@
+//! Cutting strings into pieces.
+
+use memchr::memmem::Finder;
+
+use super::lists::{on_all_rows, spec_of_lists, to_lists};
+use super::{check_text_bytes, is_space, string_scalar, trim_start};
+use crate::error::Result;
+use crate::tensor::{Column, DType, Dense, Job, Op, Operand, Ragged, Strings, StringsBuilder, Tensor, TensorSpec};
+
+/// Inputs: the strings, and the separator, which if empty means any run of white space.
+pub struct Split {
+    /// The most cuts in one string.
+    pub most: Option<usize>,
+}
+
+impl Op for Split {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        string_scalar(&inputs[1], "sep")?;
+        spec_of_lists(&inputs[0], DType::String)
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        to_lists(&job.inputs[0], |strings| {
+            Ok(match (job.dense(1).bytes(), self.most) {
+                (_, Some(0)) => pieces(strings, |string, out| out.push(string)),
+                (b"", None) => words(strings),
+                (b"", Some(most)) => pieces(strings, |string, out| push_first_words(string, most, out)),
+                (separator, most) => {
+                    let finder = Finder::new(separator);
+                    pieces(strings, |string, out| {
+                        let mut start = 0;
+                        for cut in finder.find_iter(string).take(most.unwrap_or(usize::MAX)) {
+                            out.push(&string[start..cut]);
+                            start = cut + separator.len();
+                        }
+                        out.push(&string[start..]);
+                    })
+                }
+            })
+        })
+    }
+
+    fn run_columns(&self, inputs: &[Column], _: &TensorSpec) -> Result<Option<Column>> {
+        on_all_rows(self, inputs)
+    }
+}
+
+/// Each byte as a string.
+pub struct BytesSplit;
+
+impl Op for BytesSplit {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        spec_of_lists(&inputs[0], DType::String)
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        let bytes = job.inputs[0].flat_values().buffer();
+        let count = bytes.bytes().len();
+        check_text_bytes(count as f64 * size_of::<usize>() as f64)?;
+        let each_byte = Dense::from_offsets(&[count], (0..=count).collect::<Vec<_>>().into(), bytes);
+        to_lists(&job.inputs[0], |strings| Ok(Ragged::from_lengths(strings.iter().map(<[u8]>::len), each_byte)))
+    }
+
+    fn run_columns(&self, inputs: &[Column], _: &TensorSpec) -> Result<Option<Column>> {
+        on_all_rows(self, inputs)
+    }
+}
+
+/// A row for each string, of the pieces that `cut` pushes.
+fn pieces(strings: Strings, mut cut: impl FnMut(&[u8], &mut StringsBuilder)) -> Ragged {
+    let mut all = StringsBuilder::with_capacity(strings.offsets.len(), strings.joined().len());
+    let ends = strings.iter().map(|string| {
+        cut(string, &mut all);
+        all.count()
+    });
+    Ragged::new(Dense::sizes([0].into_iter().chain(ends)), all.into_vector())
+}
+
+/// Pushes at most `most` words, and then whatever follows the space after the last.
+fn push_first_words(string: &[u8], most: usize, out: &mut StringsBuilder) {
+    let mut rest = trim_start(string);
+    for _ in 0..most {
+        match rest.iter().position(|&byte| is_space(byte)) {
+            Some(end) => {
+                out.push(&rest[..end]);
+                rest = trim_start(&rest[end..]);
+            }
+            None if rest.is_empty() => return,
+            None => break,
+        }
+    }
+    out.push(rest);
+}
+
+/// The words of each string. Where a word ends can't be predicted, so the loop has no branch on it: every byte and
+/// every offset is written, and is kept by moving past it.
+fn words(strings: Strings) -> Ragged {
+    let text = strings.joined();
+    let word_ends = text.iter().zip(text.iter().skip(1)).filter(|&(&a, &b)| !is_space(a) & is_space(b)).count();
+    let (mut bytes, mut offsets) = (vec![0u8; text.len()], vec![0usize; word_ends + strings.offsets.len() + 1]);
+    let (mut length, mut count) = (0, 0);
+    let ends = strings.iter().map(|string| {
+        let mut in_word = false;
+        for &byte in string {
+            let is_letter = !is_space(byte);
+            (bytes[length], offsets[count + 1]) = (byte, length);
+            length += usize::from(is_letter);
+            count += usize::from(in_word & !is_letter);
+            in_word = is_letter;
+        }
+        offsets[count + 1] = length;
+        count += usize::from(in_word);
+        count
+    });
+    let splits = Dense::sizes([0].into_iter().chain(ends));
+    bytes.truncate(length);
+    offsets.truncate(count + 1);
+    Ragged::new(splits, Dense::from_offsets(&[count], offsets.into(), bytes.into()))
+}
