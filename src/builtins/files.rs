@@ -41,6 +41,12 @@ pub(super) fn files(call: &mut Call, name: &str) -> Result<Vec<FilePath>> {
     .map_err(|error| call.blame(name, error))
 }
 
+/// Rows that were read from `file`, each with the number of its line or record.
+pub(super) fn numbered_chunk(columns: &Tree<Column>, file: &FilePath, unit: &'static str, numbers: Vec<u64>) -> Chunk {
+    let (rows, origin) = (numbers.len(), Origin { file: file.shown.clone(), unit, numbers: Dense::vector(numbers) });
+    Chunk::with_origin(columns.map(|column| Lane::Tensors(column.clone())), rows, Some(origin))
+}
+
 fn load(call: &mut Call) -> Result<Value> {
     match &files(call, "path")?[..] {
         [file] if call.is_checking() => call.consult_files(|| npy::spec(file)).map(|spec| Term::opaque(spec).into()),

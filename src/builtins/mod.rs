@@ -4,6 +4,7 @@ mod consume;
 mod elementwise;
 mod files;
 mod join;
+mod jsonl;
 mod make;
 mod math;
 mod order;
@@ -44,6 +45,7 @@ const FAMILIES: &[Family] = &[
     pure("Consuming datasets", consume::BUILTINS),
     pure("Files", files::BUILTINS),
     pure("Files", text_files::BUILTINS),
+    pure("Files", jsonl::BUILTINS),
     Family { title: "Files", effects: Effects::WRITES, builtins: write::BUILTINS },
     // Tensors.
     pure("Making tensors", make::BUILTINS),

@@ -7,6 +7,7 @@ use base64::Engine;
 use super::Printer;
 use crate::engine::UNBOUNDED;
 use crate::error::{Result, bail};
+use crate::formats::json::{JsonWriter, write_string};
 use crate::interp::Value;
 use crate::tensor::{DType, Dense, Sparse, Tensor};
 
@@ -16,16 +17,14 @@ impl Printer<'_> {
             Value::None => self.put("null"),
             Value::DType(_) | Value::Spec(_) => self.write_json(&Value::string(value.inline()), typed)?,
             // Plain JSON has no dtype to narrow a number to.
-            Value::Float(number) if !typed => self.write_value(&Dense::scalar(*number), 0),
+            Value::Float(number) if !typed => self.write_value(&Dense::scalar(*number), 0)?,
             Value::List(_) if typed && let Some(tensor) = self.tensor_in_waiting(value) => self.write_typed(&tensor)?,
             Value::List(items) | Value::Tuple(items) => {
                 let tag = if let Value::List(_) = value { "list" } else { "tuple" };
                 self.tagged(typed, tag, |out| out.array(items.iter(), |out, item| out.write_json(item, typed)))?;
             }
             Value::Record(record) => self.tagged(typed, "record", |out| {
-                out.separated(["{", "}"], record.iter(), |out, (name, field)| {
-                    write_string(name.as_bytes(), &mut out.line);
-                    out.put(":");
+                out.object(record.iter().map(|(name, field)| (&**name, field)), |out, field| {
                     out.write_json(field, typed)
                 })
             })?,
@@ -79,9 +78,8 @@ impl Printer<'_> {
 
     fn write_plain(&mut self, tensor: &Tensor) -> Result<()> {
         match tensor {
-            Tensor::Dense(dense) => self.write_nested(dense, 0, dense.shape()),
             Tensor::Sparse(sparse) => self.write_sparse(sparse, Self::write_plain),
-            Tensor::Ragged(ragged) => self.array(0..ragged.rows(), |out, row| out.write_plain(&ragged.row(row))),
+            _ => self.write_arrays(tensor),
         }
     }
 
@@ -100,28 +98,6 @@ impl Printer<'_> {
         self.write_nested(&Dense::sizes(sizes.iter().copied()), 0, &[sizes.len()])
     }
 
-    /// The values from `start` on, as arrays nested to `shape`.
-    fn write_nested(&mut self, dense: &Dense, start: usize, shape: &[usize]) -> Result<()> {
-        let [rows, inner @ ..] = shape else {
-            self.write_value(dense, start);
-            return Ok(());
-        };
-        let stride: usize = inner.iter().product();
-        self.array(0..*rows, |out, row| out.write_nested(dense, start + row * stride, inner))
-    }
-
-    fn write_value(&mut self, dense: &Dense, index: usize) {
-        if dense.dtype() == DType::String {
-            return write_string(dense.strings().get(index), &mut self.line);
-        }
-        let start = self.line.len();
-        dense.write_bare(index, &mut self.line);
-        if matches!(&self.line[start..], b"nan" | b"inf" | b"-inf") {
-            self.line.insert(start, b'"');
-            self.put("\"");
-        }
-    }
-
     /// Writes `{"tag":...}` around the content if the output is typed.
     fn tagged(&mut self, typed: bool, tag: &str, content: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         if !typed {
@@ -130,43 +106,32 @@ impl Printer<'_> {
         _ = write!(self.line, r#"{{"{tag}":"#);
         content(self).map(|()| self.put("}"))
     }
-
-    fn array<I: Iterator>(&mut self, items: I, write: impl Fn(&mut Self, I::Item) -> Result<()>) -> Result<()> {
-        self.separated(["[", "]"], items, write)
-    }
-
-    fn separated<I: Iterator>(
-        &mut self,
-        [open, close]: [&str; 2],
-        items: I,
-        write: impl Fn(&mut Self, I::Item) -> Result<()>,
-    ) -> Result<()> {
-        self.put(open);
-        for (position, item) in items.enumerate() {
-            if position > 0 {
-                self.put(",");
-            }
-            write(self, item)?;
-            self.release_if_long()?;
-        }
-        self.put(close);
-        Ok(())
-    }
 }
 
-/// Escapes every control character, and not only those that JSON requires, since the reader may be a terminal.
-fn write_string(bytes: &[u8], out: &mut Vec<u8>) {
-    let Ok(text) = str::from_utf8(bytes) else {
-        _ = write!(out, r#"{{"base64":"{}"}}"#, base64::prelude::BASE64_STANDARD.encode(bytes));
-        return;
-    };
-    out.push(b'"');
-    for c in text.chars() {
-        match c {
-            '"' | '\\' | '\n' | '\r' | '\t' => _ = write!(out, "{}", c.escape_default()),
-            _ if c.is_control() => _ = write!(out, "\\u{:04x}", c as u32),
-            _ => out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()),
-        }
+impl JsonWriter for Printer<'_> {
+    fn out(&mut self) -> &mut Vec<u8> {
+        &mut self.line
     }
-    out.push(b'"');
+
+    fn write_value(&mut self, dense: &Dense, index: usize) -> Result<()> {
+        if dense.dtype() == DType::String {
+            let bytes = dense.strings().get(index);
+            match str::from_utf8(bytes) {
+                Ok(text) => write_string(text, &mut self.line),
+                Err(_) => _ = write!(self.line, r#"{{"base64":"{}"}}"#, base64::prelude::BASE64_STANDARD.encode(bytes)),
+            }
+            return Ok(());
+        }
+        let start = self.line.len();
+        dense.write_bare(index, &mut self.line);
+        if matches!(&self.line[start..], b"nan" | b"inf" | b"-inf") {
+            self.line.insert(start, b'"');
+            self.put("\"");
+        }
+        Ok(())
+    }
+
+    fn end_item(&mut self) -> Result<()> {
+        self.release_if_long()
+    }
 }

@@ -1,7 +1,7 @@
 //! What a format must offer to be written by `write`.
 
-use crate::error::Result;
-use crate::tensor::{Column, Tree};
+use crate::error::{Result, ensure};
+use crate::tensor::{Column, Kind, TensorSpec, Tree};
 
 /// Turns the elements of one file into its bytes. It is made from their spec, a `Tree<TensorSpec>`, and refuses
 /// then whatever the format can't keep.
@@ -13,4 +13,15 @@ pub trait Encoder: Send {
     fn finish(&mut self, _out: &mut Vec<u8>) -> Result<()> {
         Ok(())
     }
+}
+
+/// Refuses all but records, nested or not, of dense and ragged tensors.
+pub(super) fn require_records(format: &str, spec: &Tree<TensorSpec>) -> Result<()> {
+    let example = if let Tree::Leaf(_) = spec { "x => {value: x}" } else { "(x, y) => {x: x, y: y}" };
+    ensure!(spec.is_all_records(), "{format} holds records, not {spec}"; "name every part, as in `map({example})`");
+    let require_not_sparse = |leaf: &TensorSpec| -> Result<()> {
+        ensure!(leaf.kind != Kind::Sparse, "{format} cannot hold {leaf}"; "use `sparse.to_dense`, or write its indices and values");
+        Ok(())
+    };
+    spec.try_map_named(require_not_sparse).map(drop)
 }

@@ -37,6 +37,27 @@ impl Block {
     pub fn line_numbers(&self) -> std::ops::Range<u64> {
         self.first_line..self.first_line + self.line_count as u64
     }
+
+    /// Reads as Windows-1252 what is not UTF-8, and uses up `warn` to say so.
+    /// Each line is judged by itself, so one stray byte can't garble the rest of a file.
+    pub(super) fn decode_legacy(self, path: &FilePath, unit: &str, warn: &mut Option<Warn>) -> Block {
+        let mut text = Vec::with_capacity(self.text.bytes().len());
+        for (number, line) in self.line_numbers().zip(lines_of(self.text.bytes())) {
+            if str::from_utf8(line).is_ok() {
+                text.extend_from_slice(line);
+                continue;
+            }
+            text.extend_from_slice(WINDOWS_1252.decode_without_bom_handling(line).0.as_bytes());
+            if let Some(warn) = warn.take() {
+                let warning = fault!(
+                    "{path} is not UTF-8, so it is read as Windows-1252";
+                    "if it is in another encoding, save it as UTF-8"
+                );
+                warn(warning.with_note(format!("the first such {unit} is {unit} {number}")));
+            }
+        }
+        Block { text: text.into(), ..self }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -101,7 +122,7 @@ impl Lines {
             None if is_utf8 => Ok(Some(self.take(length, line_count))),
             None => {
                 let block = self.take(length, line_count);
-                Ok(Some(self.decode_legacy_lines(block)))
+                Ok(Some(block.decode_legacy(&self.path, "line", &mut self.warn)))
             }
             Some(0) => {
                 let (length, _) = measure(text, 1);
@@ -188,26 +209,6 @@ impl Lines {
             "line {} of {} is longer than the limit of {limit}", self.next_line, self.path;
             "if the file is sound, raise the limit with `--max-bytes`"
         )
-    }
-
-    /// Each line is judged by itself, so one stray byte can't garble the rest of a file.
-    fn decode_legacy_lines(&mut self, block: Block) -> Block {
-        let mut text = Vec::with_capacity(block.text.bytes().len());
-        for (number, line) in block.line_numbers().zip(lines_of(block.text.bytes())) {
-            if str::from_utf8(line).is_ok() {
-                text.extend_from_slice(line);
-                continue;
-            }
-            text.extend_from_slice(WINDOWS_1252.decode_without_bom_handling(line).0.as_bytes());
-            if let Some(warn) = self.warn.take() {
-                let warning = fault!(
-                    "{} is not UTF-8, so it is read as Windows-1252", self.path;
-                    "if it is in another encoding, save it as UTF-8"
-                );
-                warn(warning.with_note(format!("the first such line is line {number}")));
-            }
-        }
-        Block { text: text.into(), ..block }
     }
 }
 

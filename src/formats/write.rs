@@ -13,6 +13,7 @@ pub type Format = fn(&Tree<TensorSpec>) -> Result<Box<dyn Encoder>>;
 pub const FORMATS: &[(&str, Format)] = &[
     // One element a line.
     ("txt", super::txt::encoder),
+    ("jsonl", super::jsonl::encoder),
 ];
 
 /// What goes with the extension of `destination`, among `formats`.

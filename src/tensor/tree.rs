@@ -36,6 +36,12 @@ impl<T> Tree<T> {
         Some(&children[names.iter().position(|own| **own == *name)?])
     }
 
+    /// Whether this is a record of leaves and of more such records.
+    pub fn is_all_records(&self) -> bool {
+        matches!(self, Tree::Record(..))
+            && self.children().iter().all(|child| matches!(child, Tree::Leaf(_)) || child.is_all_records())
+    }
+
     /// The leaves, left to right.
     pub fn leaves(&self) -> Vec<&T> {
         let mut leaves = Vec::new();

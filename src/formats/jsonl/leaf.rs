@@ -1,0 +1,157 @@
+//! The values of one leaf, gathered record by record.
+
+use std::ops::RangeInclusive;
+
+use half::{bf16, f16};
+
+use super::schema::{Leaf, Scalar};
+use crate::formats::inference::fits_float32;
+use crate::formats::nesting::Nesting;
+use crate::tensor::{Column, DType, Dense, StringsBuilder};
+
+/// Up to here, float64 holds every integer.
+const EXACT_FLOATS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+
+/// `text` is a JSON number.
+pub fn is_integer(text: &[u8]) -> bool {
+    text.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-')
+}
+
+/// `text` is a JSON number, `NaN` or an infinity.
+pub fn parse_float(text: &[u8]) -> f64 {
+    fast_float2::parse(text).unwrap_or(f64::NAN)
+}
+
+/// The value of a JSON number, if it is surely whole.
+#[inline]
+fn parse_integer(text: &[u8]) -> Option<i128> {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    let append = |sum: u64, byte: &u8| sum.checked_mul(10)?.checked_add(char::from(*byte).to_digit(10)?.into());
+    match digits.iter().try_fold(0, append).map(i128::from) {
+        Some(magnitude) => Some(if digits.len() < text.len() { -magnitude } else { magnitude }),
+        None => Some(parse_float(text))
+            .filter(|value| value.fract() == 0.0 && value.abs() < EXACT_FLOATS)
+            .map(|value| value as i128),
+    }
+}
+
+enum Values {
+    Bools(Vec<bool>),
+    /// A uint64 is stored as its bits.
+    Integers(Vec<i64>, RangeInclusive<i128>),
+    /// With the greatest finite value of the dtype.
+    Floats(Vec<f64>, f64),
+    Strings(StringsBuilder),
+}
+
+/// Each `push` says whether the leaf can keep the value. If not, nothing is added.
+pub struct Builder<'a> {
+    pub leaf: &'a Leaf,
+    nesting: Nesting,
+    values: Values,
+}
+
+impl Builder<'_> {
+    pub fn new(leaf: &Leaf) -> Builder<'_> {
+        let values = match leaf.dtype {
+            DType::Bool => Values::Bools(Vec::new()),
+            DType::String => Values::Strings(StringsBuilder::default()),
+            DType::Float16 => Values::Floats(Vec::new(), f16::MAX.into()),
+            DType::BFloat16 => Values::Floats(Vec::new(), bf16::MAX.into()),
+            DType::Float32 => Values::Floats(Vec::new(), f32::MAX.into()),
+            DType::Float64 => Values::Floats(Vec::new(), f64::MAX),
+            integer => Values::Integers(Vec::new(), integer.integer_range()),
+        };
+        Builder { leaf, nesting: Nesting::new(leaf.dims.len()), values }
+    }
+
+    fn takes(&self, scalar: Scalar) -> bool {
+        self.leaf.inferred.is_none_or(|inferred| inferred == scalar)
+    }
+
+    #[inline]
+    pub fn push_number(&mut self, text: &[u8]) -> bool {
+        let (takes_numbers, leaf) = (self.takes(Scalar::Number), self.leaf);
+        match &mut self.values {
+            _ if !takes_numbers => return false,
+            Values::Bools(_) => return false,
+            Values::Strings(strings) => strings.push(text),
+            Values::Integers(integers, range) => match parse_integer(text) {
+                Some(integer) if range.contains(&integer) => integers.push(integer as i64),
+                _ => return false,
+            },
+            Values::Floats(floats, greatest) => {
+                let value = parse_float(text);
+                let is_kept = match (leaf.inferred, leaf.dtype) {
+                    _ if value.is_infinite() => text.ends_with(b"Infinity"),
+                    (None, dtype) => value.abs() <= *greatest || !overflows(value, dtype),
+                    (_, DType::Float32) => fits_float32(text, value),
+                    _ => value.abs() < EXACT_FLOATS || !is_integer(text) || parse_integer(text) == Some(value as i128),
+                };
+                if !is_kept {
+                    return false;
+                }
+                floats.push(value);
+            }
+        }
+        true
+    }
+
+    #[inline]
+    pub fn push_string(&mut self, text: &str) -> bool {
+        match (self.takes(Scalar::String), &mut self.values) {
+            (true, Values::Strings(strings)) => strings.push(text.as_bytes()),
+            _ => return false,
+        }
+        true
+    }
+
+    pub fn push_bool(&mut self, value: bool) -> bool {
+        match (self.takes(Scalar::Bool), &mut self.values) {
+            (false, _) => return false,
+            (_, Values::Bools(bools)) => bools.push(value),
+            (_, Values::Integers(integers, _)) => integers.push(value.into()),
+            (_, Values::Floats(floats, _)) => floats.push(value.into()),
+            (_, Values::Strings(strings)) => strings.push(if value { b"true" } else { b"false" }),
+        }
+        true
+    }
+
+    /// Stands in for whatever belongs inside `axis` lists.
+    pub fn push_missing(&mut self, axis: usize) -> bool {
+        match &mut self.values {
+            _ if axis < self.leaf.dims.len() => return self.push_list(axis, 0),
+            Values::Floats(floats, _) => floats.push(f64::NAN),
+            Values::Strings(strings) => strings.end(),
+            Values::Bools(_) | Values::Integers(..) => return false,
+        }
+        true
+    }
+
+    /// Closes a list of the last `length` items.
+    pub fn push_list(&mut self, axis: usize, length: usize) -> bool {
+        let fits = self.leaf.dims[axis].is_none_or(|size| size == length);
+        if fits {
+            self.nesting.push(axis, length);
+        }
+        fits
+    }
+
+    /// Gives the first `rows`, drops what a failed record left after them, and begins afresh.
+    pub fn take(&mut self, rows: usize) -> Column {
+        let Builder { leaf, mut nesting, values } = std::mem::replace(self, Builder::new(self.leaf));
+        let values = match values {
+            Values::Bools(bools) => Dense::bools(&[bools.len()], bools),
+            Values::Integers(integers, _) => Dense::vector(integers),
+            Values::Floats(floats, _) => Dense::vector(floats),
+            Values::Strings(strings) => strings.into_vector(),
+        };
+        let values = values.slice(0..nesting.truncate(rows)).cast(leaf.dtype);
+        nesting.into_column(rows, &leaf.dims, values)
+    }
+}
+
+/// Whether a finite `value` rounds to an infinity.
+fn overflows(value: f64, dtype: DType) -> bool {
+    Dense::scalar(value).cast(dtype).cast(DType::Float64).values::<f64>()[0].is_infinite()
+}

@@ -1,0 +1,45 @@
+//! Nested lists of any depth, kept as flat values and where each list ends, and the columns that they make.
+
+use crate::tensor::{Column, DType, Dense, Dim, Dims, Kind, Ragged, Tensor, TensorSpec};
+
+/// The spec of lists with these lengths: ragged up to the last `?`, unless that is the first.
+pub fn list_spec(dtype: DType, dims: &[Dim]) -> TensorSpec {
+    let ragged_rank = dims.iter().rposition(Option::is_none).unwrap_or(0);
+    let dims = dims.iter().enumerate().map(|(axis, dim)| dim.filter(|_| axis == 0 || axis > ragged_rank));
+    TensorSpec { kind: Kind::with_ragged_rank(ragged_rank), dtype, shape: dims.collect() }
+}
+
+pub struct Nesting {
+    /// For each axis, outermost first: 0, and then where each list ends among the items of all of them.
+    pub splits: Vec<Vec<i64>>,
+}
+
+impl Nesting {
+    pub fn new(rank: usize) -> Nesting {
+        Nesting { splits: vec![vec![0]; rank] }
+    }
+
+    /// Adds a list of the next `length` items.
+    pub fn push(&mut self, axis: usize, length: usize) {
+        let splits = &mut self.splits[axis];
+        splits.push(splits[splits.len() - 1] + length as i64);
+    }
+
+    /// Forgets all but the first `rows`, and says how many values they hold.
+    pub fn truncate(&mut self, rows: usize) -> usize {
+        self.splits.iter_mut().fold(rows, |lists, splits| {
+            splits.truncate(lists + 1);
+            splits[lists] as usize
+        })
+    }
+
+    /// Groups a vector into `rows` tensors of the [`list_spec`] of `dims`. The lists must have the lengths in `dims`.
+    pub fn into_column(mut self, rows: usize, dims: &[Dim], values: Dense) -> Column {
+        let uneven_axes = dims.iter().rposition(Option::is_none).map_or(0, |last| last + 1);
+        self.splits.truncate(uneven_axes);
+        let blocks = self.splits.last().map_or(rows, |splits| splits[splits.len() - 1] as usize);
+        let shape: Dims = [blocks].into_iter().chain(dims[uneven_axes..].iter().flatten().copied()).collect();
+        let nest = |inner, splits| Tensor::from(Ragged::new(Dense::vector(splits), inner));
+        Column::slices(&self.splits.into_iter().rev().fold(values.reshaped(&shape).into(), nest))
+    }
+}
