@@ -29,7 +29,6 @@ pub struct Source {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
     Error,
-    #[expect(dead_code, reason = "no check gives a warning")]
     Warning,
 }
 
