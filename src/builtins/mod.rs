@@ -14,6 +14,7 @@ mod reduce;
 mod script;
 mod select;
 mod sequences;
+mod serialized;
 mod shape;
 mod sources;
 mod sparse;
@@ -24,6 +25,7 @@ mod structure;
 mod text;
 mod text_files;
 mod text_numbers;
+mod tfrecord;
 mod write;
 
 use std::sync::LazyLock;
@@ -46,6 +48,8 @@ const FAMILIES: &[Family] = &[
     pure("Files", files::BUILTINS),
     pure("Files", text_files::BUILTINS),
     pure("Files", jsonl::BUILTINS),
+    pure("Files", tfrecord::BUILTINS),
+    pure("Files", serialized::BUILTINS),
     Family { title: "Files", effects: Effects::WRITES, builtins: write::BUILTINS },
     // Tensors.
     pure("Making tensors", make::BUILTINS),

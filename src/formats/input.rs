@@ -1,7 +1,8 @@
 //! A file or pipe as a stream of bytes, with any compression undone.
 
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
+use std::sync::Arc;
 
 use super::compression::{Compression, HEAD_BYTES, MAGIC_BYTES};
 use super::paths::FilePath;
@@ -20,6 +21,8 @@ pub struct Input {
     bytes: Box<dyn Read + Send>,
     compression: Option<Compression>,
     position: u64,
+    /// The file that `bytes` reads, if offsets in the two are the same.
+    seekable: Option<Arc<File>>,
 }
 
 impl Input {
@@ -36,7 +39,9 @@ impl Input {
     fn open_with(path: &FilePath, read_pipe: fn(Pipe) -> Option<Box<dyn Read + Send>>) -> Result<Input> {
         let unreadable = |cause| path.unreadable(cause);
         if !path.is_pipe() {
-            return File::open(&path.actual).and_then(|file| Input::new(path, file)).map_err(unreadable);
+            let file = Arc::new(File::open(&path.actual).map_err(unreadable)?);
+            let input = Input::new(path, file.clone()).map_err(unreadable)?;
+            return Ok(Input { seekable: input.compression.is_none().then_some(file), ..input });
         }
         let Some(bytes) = read_pipe(Pipe::at(path).map_err(unreadable)?) else {
             bail!("{path} has been read already, and a pipe can be read only once"; "put `cache` after the reader, or save the data to a file")
@@ -57,7 +62,7 @@ impl Input {
             Some(compression) => compression.decoder(BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, whole))?,
             None => Box::new(whole),
         };
-        Ok(Input { path: path.clone(), bytes, compression, position: 0 })
+        Ok(Input { path: path.clone(), bytes, compression, position: 0, seekable: None })
     }
 
     pub fn path(&self) -> &FilePath {
@@ -99,8 +104,15 @@ impl Input {
         outcome
     }
 
-    /// Passes over `count` bytes, or fewer at the end, and says how many.
+    /// Passes over `count` bytes, or fewer at the end, and says how many. In a plain file it reads none of them.
     pub fn skip(&mut self, count: usize) -> Result<usize> {
+        let target = self.position.saturating_add(count as u64);
+        let reaches = |file: &Arc<File>| file.metadata().is_ok_and(|found| found.is_file() && found.len() >= target);
+        if let Some(mut file) = self.seekable.clone().filter(reaches) {
+            self.position = file.seek(SeekFrom::Start(target)).map_err(|cause| self.failure(cause))?;
+            self.bytes = Box::new(file);
+            return Ok(count);
+        }
         let (mut scratch, mut skipped) = (Vec::new(), 0);
         while self.read_into(&mut scratch, STEP_BYTES.min(count - skipped))? > 0 {
             skipped += scratch.len();
@@ -166,6 +178,21 @@ pub(super) mod tests {
 
     fn squares(count: u32) -> Vec<u8> {
         (0..count).flat_map(|n| format!("{}\n", n * n).into_bytes()).collect()
+    }
+
+    #[test]
+    fn skipping_in_a_file_lands_where_reading_would() {
+        let (plain, file) = (squares(500), tempfile::NamedTempFile::new().unwrap());
+        for bytes in compressed(&plain).into_iter().chain([plain.clone()]) {
+            std::fs::write(&file, bytes).unwrap();
+            for count in [0, 1, 700, plain.len() - 1, plain.len(), usize::MAX] {
+                let mut input = Input::open(&FilePath { shown: "data".into(), actual: file.path().into() }).unwrap();
+                let mut out = Vec::new();
+                let passed = input.read_into(&mut out, 1).unwrap() + input.skip(count).unwrap();
+                input.read_into(&mut out, usize::MAX).unwrap();
+                assert_eq!((passed, &out[1..]), (count.min(plain.len() - 1) + 1, &plain[passed..]));
+            }
+        }
     }
 
     #[test]

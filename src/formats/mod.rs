@@ -16,5 +16,6 @@ pub mod output;
 pub mod paths;
 mod pipe;
 pub mod text;
+pub mod tfrecord;
 mod txt;
 pub mod write;

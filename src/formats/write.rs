@@ -11,6 +11,7 @@ pub type Format = fn(&Tree<TensorSpec>) -> Result<Box<dyn Encoder>>;
 
 /// By extension.
 pub const FORMATS: &[(&str, Format)] = &[
+    ("tfrecord", super::tfrecord::encoder),
     // One element a line.
     ("txt", super::txt::encoder),
     ("jsonl", super::jsonl::encoder),

@@ -29,6 +29,7 @@ pub use builder::DenseBuilder;
 pub use column::Column;
 pub use dense::{Dense, Run};
 pub use dtype::DType;
+pub use lift::row_by_row;
 pub use op::{Batching, Job, MultiOp, Op, Operand, Outputs, RaggedOp};
 pub use padding::Padding;
 pub use philox::{Philox, mix};

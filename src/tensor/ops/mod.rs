@@ -3,6 +3,7 @@
 pub mod arithmetic;
 pub mod arrange;
 pub mod axes;
+pub mod base64;
 pub mod binary;
 pub mod broadcast;
 pub mod cast;
