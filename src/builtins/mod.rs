@@ -1,6 +1,7 @@
 //! The names that scripts call, by family. Each builtin is declared once, and all tools read [`table`].
 
 mod consume;
+mod csv;
 mod elementwise;
 mod files;
 mod join;
@@ -50,6 +51,7 @@ const FAMILIES: &[Family] = &[
     pure("Files", jsonl::BUILTINS),
     pure("Files", tfrecord::BUILTINS),
     pure("Files", serialized::BUILTINS),
+    pure("Files", csv::BUILTINS),
     Family { title: "Files", effects: Effects::WRITES, builtins: write::BUILTINS },
     // Tensors.
     pure("Making tensors", make::BUILTINS),

@@ -2,6 +2,7 @@
 
 pub mod atomic;
 mod compression;
+pub mod csv;
 pub mod encoder;
 mod encoding;
 pub mod fixed_records;

@@ -12,6 +12,8 @@ pub type Format = fn(&Tree<TensorSpec>) -> Result<Box<dyn Encoder>>;
 /// By extension.
 pub const FORMATS: &[(&str, Format)] = &[
     ("tfrecord", super::tfrecord::encoder),
+    ("csv", super::csv::encoder),
+    ("tsv", super::csv::tsv_encoder),
     // One element a line.
     ("txt", super::txt::encoder),
     ("jsonl", super::jsonl::encoder),

@@ -1,0 +1,143 @@
+//! A block split into rows and cells, which stay where they are in its text.
+
+use std::ops::Range;
+
+use memchr::memchr_iter;
+
+use super::cell;
+use super::quotes::{QUOTE, Quote, line_end};
+use crate::error::{Error, fault};
+use crate::formats::paths::FilePath;
+use crate::formats::text::Block;
+
+const WINDOW: usize = u64::BITS as usize;
+
+pub struct Grid<'a> {
+    pub text: &'a [u8],
+    /// Where each cell begins. It ends a byte before the next does.
+    starts: Vec<usize>,
+    /// The rows that have a filled cell.
+    pub rows: Vec<Row>,
+    pub bad_quotes: Vec<BadQuote>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Row {
+    first_cell: usize,
+    pub width: usize,
+    pub line: u64,
+}
+
+/// It costs its row.
+pub struct BadQuote {
+    pub line: u64,
+    pub is_comment: bool,
+    closes_on_its_line: bool,
+}
+
+impl<'a> Grid<'a> {
+    pub fn new(block: &'a Block, delimiter: u8) -> Grid<'a> {
+        let text = block.text.bytes();
+        let (mut starts, mut rows) = (Vec::with_capacity(text.len() / 4), Vec::with_capacity(block.line_count));
+        let (mut bad_quotes, mut window) = (Vec::new(), 0);
+        let (mut first_cell, mut line, mut quoted_lines) = (0, block.first_line, 0);
+        starts.push(0);
+        'windows: while window < text.len() {
+            let mut marks = marks(&text[window..], delimiter);
+            while marks != 0 {
+                let at = window + marks.trailing_zeros() as usize;
+                marks &= marks - 1;
+                if text[at] != QUOTE {
+                    starts.push(at + 1);
+                    if text[at] == b'\n' {
+                        rows.push(Row { first_cell, width: starts.len() - 1 - first_cell, line });
+                        (first_cell, line, quoted_lines) = (starts.len() - 1, line + quoted_lines + 1, 0);
+                    }
+                    continue;
+                }
+                match Quote::at(text, at, delimiter) {
+                    Quote::Literal => continue,
+                    Quote::Closed(end) => {
+                        quoted_lines += memchr_iter(b'\n', &text[at..end]).count() as u64;
+                        window = end;
+                    }
+                    bad => {
+                        window = line_end(text, at) + 1;
+                        bad_quotes.push(BadQuote {
+                            line: line + quoted_lines,
+                            is_comment: text[starts[first_cell]] == b'#',
+                            closes_on_its_line: matches!(bad, Quote::Stray(closing) if closing < window),
+                        });
+                        starts.push(window);
+                        (first_cell, line, quoted_lines) = (starts.len() - 1, line + quoted_lines + 1, 0);
+                    }
+                }
+                continue 'windows;
+            }
+            window += WINDOW;
+        }
+        let mut grid = Grid { text, starts, rows: Vec::new(), bad_quotes };
+        rows.retain(|row| !grid.is_blank(row));
+        grid.rows = rows;
+        grid
+    }
+
+    /// Where a cell is, with its quotes and padding.
+    #[inline(always)]
+    pub fn span(&self, row: &Row, column: usize) -> Range<usize> {
+        self.starts[row.first_cell + column]..self.starts[row.first_cell + column + 1] - 1
+    }
+
+    #[inline]
+    pub fn raw(&self, row: &Row, column: usize) -> &'a [u8] {
+        &self.text[self.span(row, column)]
+    }
+
+    /// The columns in which `row` has something.
+    pub fn filled(&self, row: &Row) -> impl DoubleEndedIterator<Item = usize> {
+        (0..row.width).filter(move |&column| !matches!(self.raw(row, column).trim_ascii(), b"" | b"\"\""))
+    }
+
+    /// What a row's cell says, trimmed even inside quotes. Doubled quotes stay doubled.
+    #[inline]
+    pub fn word(&self, row: &Row, column: usize) -> &'a [u8] {
+        cell::unquoted(self.raw(row, column)).trim_ascii()
+    }
+
+    /// The line that follows `row`.
+    pub fn line_after(&self, row: &Row) -> u64 {
+        let text = &self.text[self.starts[row.first_cell]..self.starts[row.first_cell + row.width]];
+        row.line + memchr_iter(b'\n', text).count() as u64
+    }
+
+    /// A single `""` is how writers mark a row of empty strings, so that one counts.
+    #[inline]
+    fn is_blank(&self, row: &Row) -> bool {
+        let quoted = || (0..row.width).filter(|&column| self.raw(row, column).contains(&QUOTE)).count();
+        self.filled(row).next().is_none() && quoted() != 1
+    }
+}
+
+impl BadQuote {
+    pub fn error(&self, path: &FilePath) -> Error {
+        let problem = if self.closes_on_its_line { "text after a closing quote" } else { "a quote that is not closed" };
+        fault!(
+            "line {} of {path} has {problem}", self.line;
+            "quote the whole cell and double the quotes in it, or drop the row with `ignore_errors`"
+        )
+    }
+}
+
+/// A bit for each delimiter, LF and quote in the first window of `text`. Written so that it is vectorised.
+#[inline(always)]
+fn marks(text: &[u8], delimiter: u8) -> u64 {
+    const GATHER_LOW_BITS: u64 = 0x0102_0408_1020_4080;
+    let is_mark = |byte: u8| (byte == delimiter) | (byte == b'\n') | (byte == QUOTE);
+    let Some(window) = text.first_chunk::<WINDOW>() else {
+        return text.iter().rfold(0, |marks, &byte| marks << 1 | u64::from(is_mark(byte)));
+    };
+    let mut flags = [0; WINDOW];
+    flags.iter_mut().zip(window).for_each(|(flag, &byte)| *flag = u8::from(is_mark(byte)));
+    let gathered = flags.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word).wrapping_mul(GATHER_LOW_BITS) >> 56);
+    gathered.rfold(0, |marks, bits| marks << 8 | bits)
+}
