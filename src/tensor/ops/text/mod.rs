@@ -13,6 +13,7 @@ mod re2;
 pub mod split;
 pub mod substr;
 pub mod unicode;
+mod words;
 
 #[cfg(test)]
 mod tests;

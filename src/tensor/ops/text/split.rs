@@ -3,6 +3,7 @@
 use memchr::memmem::Finder;
 
 use super::lists::{on_all_rows, spec_of_lists, to_lists};
+use super::words::words;
 use super::{check_text_bytes, is_space, string_scalar, trim_start};
 use crate::error::Result;
 use crate::tensor::{Column, DType, Dense, Job, Op, Operand, Ragged, Strings, StringsBuilder, Tensor, TensorSpec};
@@ -90,30 +91,4 @@ fn push_first_words(string: &[u8], most: usize, out: &mut StringsBuilder) {
         }
     }
     out.push(rest);
-}
-
-/// The words of each string. Where a word ends can't be predicted, so the loop has no branch on it: every byte and
-/// every offset is written, and is kept by moving past it.
-fn words(strings: Strings) -> Ragged {
-    let text = strings.joined();
-    let word_ends = text.iter().zip(text.iter().skip(1)).filter(|&(&a, &b)| !is_space(a) & is_space(b)).count();
-    let (mut bytes, mut offsets) = (vec![0u8; text.len()], vec![0usize; word_ends + strings.offsets.len() + 1]);
-    let (mut length, mut count) = (0, 0);
-    let ends = strings.iter().map(|string| {
-        let mut in_word = false;
-        for &byte in string {
-            let is_letter = !is_space(byte);
-            (bytes[length], offsets[count + 1]) = (byte, length);
-            length += usize::from(is_letter);
-            count += usize::from(in_word & !is_letter);
-            in_word = is_letter;
-        }
-        offsets[count + 1] = length;
-        count += usize::from(in_word);
-        count
-    });
-    let splits = Dense::sizes([0].into_iter().chain(ends));
-    bytes.truncate(length);
-    offsets.truncate(count + 1);
-    Ragged::new(splits, Dense::from_offsets(&[count], offsets.into(), bytes.into()))
 }
