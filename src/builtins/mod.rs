@@ -9,6 +9,7 @@ mod jsonl;
 mod make;
 mod math;
 mod order;
+mod parquet;
 mod ragged;
 mod random;
 mod reduce;
@@ -52,6 +53,7 @@ const FAMILIES: &[Family] = &[
     pure("Files", tfrecord::BUILTINS),
     pure("Files", serialized::BUILTINS),
     pure("Files", csv::BUILTINS),
+    pure("Files", parquet::BUILTINS),
     Family { title: "Files", effects: Effects::WRITES, builtins: write::BUILTINS },
     // Tensors.
     pure("Making tensors", make::BUILTINS),

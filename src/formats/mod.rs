@@ -14,6 +14,8 @@ mod nesting;
 pub mod npy;
 mod npy_header;
 pub mod output;
+#[cfg_attr(not(feature = "parquet"), path = "parquet/absent.rs")]
+pub mod parquet;
 pub mod paths;
 mod pipe;
 pub mod text;

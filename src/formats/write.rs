@@ -17,6 +17,7 @@ pub const FORMATS: &[(&str, Format)] = &[
     // One element a line.
     ("txt", super::txt::encoder),
     ("jsonl", super::jsonl::encoder),
+    ("parquet", super::parquet::encoder),
 ];
 
 /// What goes with the extension of `destination`, among `formats`.

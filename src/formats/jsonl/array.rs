@@ -49,10 +49,10 @@ pub struct Items {
 impl Items {
     pub fn new(input: Input) -> Result<Items> {
         let (path, source) = (input.path().clone(), Decoded::new(input)?);
-        Ok(Items { source, path, text: vec![], start: 0, scanned: 0, state: State::Before, depth: 0, next_item: 1 })
+        Ok(Items { source, path, text: vec![], start: 0, scanned: 0, state: State::Before, depth: 0, next_item: 0 })
     }
 
-    /// At most `most` items, numbered as lines, whose encoding is unchecked. An error loses the rest of the file.
+    /// At most `most` items, as lines numbered from 0, whose encoding is unchecked. An error loses the rest of the file.
     pub fn next_block(&mut self, most: usize) -> Result<Option<Block>> {
         while self.state != State::Ended {
             if let (end, line_count @ 1..) = self.scan(most.max(1)) {

@@ -85,8 +85,9 @@ impl Builder<'_> {
                 let is_kept = match (leaf.inferred, leaf.dtype) {
                     _ if value.is_infinite() => text.ends_with(b"Infinity"),
                     (None, dtype) => value.abs() <= *greatest || !overflows(value, dtype),
-                    (_, DType::Float32) => fits_float32(text, value),
-                    _ => value.abs() < EXACT_FLOATS || !is_integer(text) || parse_integer(text) == Some(value as i128),
+                    (_, DType::Float32) if !fits_float32(text, value) => false,
+                    _ if value.abs() >= EXACT_FLOATS && is_integer(text) => parse_integer(text) == Some(value as i128),
+                    _ => true,
                 };
                 if !is_kept {
                     return false;

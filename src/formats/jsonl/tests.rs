@@ -40,7 +40,7 @@ fn dtypes_keep_every_value() {
         ("1", "2.5", "float32"),
         ("1", "null", "float32"),
         ("16777217", "null", "float64"),
-        ("0.5", "51.5073509", "float64"),
+        ("0.5", "3.14159265", "float64"),
         ("NaN", "-Infinity", "float32"),
         ("true", "false", "bool"),
         ("true", "null", "float32"),
@@ -80,7 +80,8 @@ fn a_late_value_that_would_change_is_an_error() {
         ("1", r#""v":null"#, "`v` is int64[], which cannot keep a missing value"),
         ("1", r#""v":1,"w":2"#, "the key `w` is in none of the first 10000 records"),
         ("0.5", r#""v":16777217"#, "`v` is float32[], which cannot keep 16777217"),
-        ("51.5073509", r#""v":9007199254740993"#, "`v` is float64[], which cannot keep 9007199254740993"),
+        ("3.14159265", r#""v":9007199254740993"#, "`v` is float64[], which cannot keep 9007199254740993"),
+        ("0.5", r#""v":9223372036854775807"#, "`v` is float32[], which cannot keep 9223372036854775807"),
         ("\"a\"", r#""v":1"#, "`v` is string[], which cannot keep 1"),
         ("[1]", r#""v":[1,2]"#, "`v` is int64[1], which cannot keep a list of 2 items"),
     ] {
