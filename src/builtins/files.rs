@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use crate::engine::{Chunk, Feed, Feeder, Lane, Origin, Size, Stage, Step, source};
 use crate::error::{ErrorKind, Result, fault};
+use crate::formats::arrays;
 use crate::formats::fixed_records::{FixedRecords, Framing};
 use crate::formats::input::Input;
-use crate::formats::npy;
 use crate::formats::paths::{self, FilePath};
 use crate::interp::{Builtin, Call, Term, Value};
 use crate::tensor::{Column, DType, Dense, TensorSpec, Tree};
@@ -17,7 +17,7 @@ const BLOCK_BYTES: usize = 1 << 20;
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: "load(path)",
-        doc: "The tensor in a `.npy` file, which is mapped, so that only the parts in use are read.",
+        doc: "The tensor, or record of tensors, in a `.npy`, `.npz`, `.safetensors` or `.mtx` file; mapped where possible.",
         example: r#"load("data/points.npy")"#,
         run: load,
     },
@@ -49,8 +49,10 @@ pub(super) fn numbered_chunk(columns: &Tree<Column>, file: &FilePath, unit: &'st
 
 fn load(call: &mut Call) -> Result<Value> {
     match &files(call, "path")?[..] {
-        [file] if call.is_checking() => call.consult_files(|| npy::spec(file)).map(|spec| Term::opaque(spec).into()),
-        [file] => call.consult_files(|| npy::load(file)).map(Value::from),
+        [file] if call.is_checking() => {
+            call.consult_files(|| Value::from_tree(&arrays::spec(file)?, &mut |spec| Term::opaque(spec.clone()).into()))
+        }
+        [file] => call.consult_files(|| Value::from_tree(&arrays::load(file)?, &mut |tensor| tensor.clone().into())),
         several => Err(fault!("`load` reads one file, not {}", several.len(); "load each, and `concat` them")),
     }
     .map_err(|error| call.blame("path", error))

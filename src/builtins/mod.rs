@@ -6,6 +6,7 @@ mod elementwise;
 mod files;
 mod join;
 mod jsonl;
+mod libsvm;
 mod make;
 mod math;
 mod order;
@@ -54,6 +55,7 @@ const FAMILIES: &[Family] = &[
     pure("Files", serialized::BUILTINS),
     pure("Files", csv::BUILTINS),
     pure("Files", parquet::BUILTINS),
+    pure("Files", libsvm::BUILTINS),
     Family { title: "Files", effects: Effects::WRITES, builtins: write::BUILTINS },
     // Tensors.
     pure("Making tensors", make::BUILTINS),

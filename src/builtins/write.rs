@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::consume::{finite, opaque_count};
-use crate::engine::{Chunk, Dataset, ElementSpec, ItemSpec, Size, UNBOUNDED, source};
-use crate::error::{Error, Result, bail, ensure, fault};
+use crate::engine::{Chunk, Dataset, ElementSpec, Item, ItemSpec, Size, UNBOUNDED, holds_datasets, source};
+use crate::error::{Result, bail, ensure, fault};
+use crate::formats::arrays;
 use crate::formats::atomic::{AtomicFile, unwritable};
-use crate::formats::output::Destination;
+use crate::formats::output::{Destination, Output};
 use crate::formats::write::{FORMATS, Format, Writer, by_extension};
 use crate::interp::{Builtin, Call, Machine, Value};
 use crate::tensor::{Column, TensorSpec, Tree};
@@ -24,6 +25,12 @@ pub const BUILTINS: &[Builtin] = &[
         doc: "Writes the elements in the format of the path's extension, whole or not at all, and gives their number.",
         example: r#"from_range(10) |> write("out/numbers.txt.gz", shards=2)"#,
         run: write,
+    },
+    Builtin {
+        signature: "save(value, path)",
+        doc: "Writes a tensor, or a record of tensors, as `.npy`, `.npz`, `.safetensors` or `.mtx`, whole or not at all.",
+        example: r#"save({x: eye(3), y: range(3)}, "out/pairs.npz")"#,
+        run: save,
     },
     Builtin {
         signature: "io.write_file(filename, contents)",
@@ -50,6 +57,34 @@ fn write(call: &mut Call) -> Result<Value> {
     Ok(write_dataset(call, &dataset, &destination, shards, format)?.map_or_else(opaque_count, Value::count))
 }
 
+fn save(call: &mut Call) -> Result<Value> {
+    let (value, destination) = (call.value("value"), destination(call, "path")?);
+    let format = by_extension(&destination, arrays::FORMATS).map_err(|error| call.blame("path", error))?;
+    if let Value::Dataset(_) = value {
+        return Err(
+            call.blame("value", fault!("`save` takes tensors, not a dataset"; "use `write`, or `collect` it first"))
+        );
+    }
+    save_value(call, &value, &destination, format).map(|()| Value::None)
+}
+
+fn save_value(machine: &mut Machine, value: &Value, destination: &Destination, format: arrays::Format) -> Result<()> {
+    let refusal = |error| destination.refusal(error);
+    if let Some(spec) = tensor_specs(&machine.spec_of(value)?, "save")? {
+        format.check(&spec).map_err(refusal)?;
+    }
+    if !machine.may_act("it writes a file") {
+        return Ok(());
+    }
+    let tensors = machine.element(value)?.try_map(|item| match item {
+        Item::Tensor(tensor) => Ok(tensor.clone()),
+        Item::Dataset(_) => Err(holds_datasets("save")),
+    })?;
+    let mut output = Output::create(destination)?;
+    output.put(format.encode(&tensors).map_err(refusal)?)?;
+    output.finish()?.commit()
+}
+
 fn write_file(call: &mut Call) -> Result<Value> {
     let path = destination(call, "filename")?.path();
     let contents: Arc<[u8]> = call.arg("contents")?;
@@ -64,12 +99,15 @@ fn write_file(call: &mut Call) -> Result<Value> {
 /// What `-o` does with a script's result. While checking, it only refuses what it can.
 pub fn write_result(machine: &mut Machine, result: &Value, path: &[u8]) -> Result<()> {
     let destination = Destination::new(path, PathBuf::new())?;
-    let format = by_extension(&destination, FORMATS)?;
     let dataset = match result {
         Value::None => bail!("the script has no result to write to {destination}"; "end it with a dataset or a tensor"),
         Value::Dataset(dataset) => dataset.clone(),
-        _ => Dataset::new("from_tensors", None, source::single(machine.element(result)?)?),
+        _ => match by_extension(&destination, arrays::FORMATS) {
+            Ok(format) => return save_value(machine, result, &destination, format),
+            Err(_) => Dataset::new("from_tensors", None, source::single(machine.element(result)?)?),
+        },
     };
+    let format = by_extension(&destination, FORMATS)?;
     ensure!(
         dataset.size != Size::Endless, "{destination} would never be complete, because the dataset is endless";
         "end the script with `take(n)`, or give `repeat` a count"
@@ -85,9 +123,8 @@ fn write_dataset(
     shards: usize,
     format: Format,
 ) -> Result<Option<u64>> {
-    let refusal = |error: Error| error.within(format_args!("cannot write {destination}"));
-    let declared = tensor_specs(dataset.spec())?;
-    declared.as_ref().map(format).transpose().map_err(refusal)?;
+    let declared = tensor_specs(dataset.spec(), "write")?;
+    declared.as_ref().map(format).transpose().map_err(|error| destination.refusal(error))?;
     let Some(mut reader) = machine.open(dataset)? else { return Ok(None) };
 
     let mut next = reader.next_chunk(UNBOUNDED)?;
@@ -112,8 +149,8 @@ fn write_dataset(
 }
 
 /// None if only the elements themselves can say.
-fn tensor_specs(spec: &ElementSpec) -> Result<Option<Tree<TensorSpec>>> {
-    let spec = spec.map_tensors("write", |spec| Ok(spec.clone()))?;
+fn tensor_specs(spec: &ElementSpec, builtin: &str) -> Result<Option<Tree<TensorSpec>>> {
+    let spec = spec.map_tensors(builtin, |spec| Ok(spec.clone()))?;
     let ranked = spec.try_map(|leaf| match leaf {
         ItemSpec::Tensor(spec) if spec.shape.rank().is_some() => Ok(spec.clone()),
         _ => Err(()),

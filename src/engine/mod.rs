@@ -15,7 +15,7 @@ mod stream;
 pub use callback::{Callback, Function, Scope};
 pub use chunk::{Chunk, Lane, Origin, Pieces};
 pub use dataset::{Dataset, Plan, Size, Stage};
-pub use element::{Element, ElementSpec, Item, ItemSpec};
+pub use element::{Element, ElementSpec, Item, ItemSpec, holds_datasets};
 pub use pipelined::{Feed, Feeder, Pipelined};
 pub(crate) use stream::ready;
 pub use stream::{Context, Elements, Reader, Step, Stream, UNBOUNDED};

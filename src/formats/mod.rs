@@ -1,5 +1,6 @@
 //! Files to columns. Knows only `tensor`.
 
+pub mod arrays;
 pub mod atomic;
 mod compression;
 pub mod csv;
@@ -10,9 +11,8 @@ pub mod inference;
 pub mod input;
 pub mod json;
 pub mod jsonl;
+pub mod libsvm;
 mod nesting;
-pub mod npy;
-mod npy_header;
 pub mod output;
 #[cfg_attr(not(feature = "parquet"), path = "parquet/absent.rs")]
 pub mod parquet;

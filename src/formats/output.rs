@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use flate2::write::GzEncoder;
 
 use super::atomic::{AtomicFile, unwritable};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Error, Result, bail, ensure};
 use crate::wording::quoted;
 
 /// A path such as `out/train.csv.gz`, in its parts.
@@ -47,6 +47,11 @@ impl Destination {
 
     pub fn path(&self) -> PathBuf {
         self.base.join(self.name())
+    }
+
+    /// `error` as the reason why this can't be written.
+    pub fn refusal(&self, error: Error) -> Error {
+        error.within(format_args!("cannot write {self}"))
     }
 
     fn name(&self) -> String {

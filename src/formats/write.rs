@@ -14,7 +14,8 @@ pub const FORMATS: &[(&str, Format)] = &[
     ("tfrecord", super::tfrecord::encoder),
     ("csv", super::csv::encoder),
     ("tsv", super::csv::tsv_encoder),
-    // One element a line.
+    ("npy", super::arrays::npy_encoder),
+    ("npz", super::arrays::npz_encoder),
     ("txt", super::txt::encoder),
     ("jsonl", super::jsonl::encoder),
     ("parquet", super::parquet::encoder),
@@ -30,13 +31,14 @@ pub fn by_extension<T: Copy>(destination: &Destination, formats: &[(&str, T)]) -
         };
         match &*extension {
             "" => fault!("{destination} has no extension to choose a format by"; "{help}"),
-            _ => fault!("cannot write this as `.{}`", printable(extension.as_bytes()); "{help}"),
+            _ => fault!("cannot write {destination}: `.{}` is not one of the formats", printable(extension.as_bytes()); "{help}"),
         }
     })
 }
 
 /// Element `i` goes to shard `i % shards`. No file appears until all are complete.
 pub struct Writer {
+    destination: Destination,
     shards: Vec<(Box<dyn Encoder>, Output)>,
     /// The shard that the next element goes to.
     turn: usize,
@@ -48,8 +50,14 @@ impl Writer {
         if shards > 1 {
             allow_many_open_files();
         }
-        let open = |index| Ok((format(spec)?, Output::create(&destination.shard(index, shards))?));
-        Ok(Writer { shards: (0..shards).map(open).collect::<Result<_>>()?, turn: 0, bytes: Vec::new() })
+        let open = |index| {
+            Ok((
+                format(spec).map_err(|error| destination.refusal(error))?,
+                Output::create(&destination.shard(index, shards))?,
+            ))
+        };
+        let shards = (0..shards).map(open).collect::<Result<_>>()?;
+        Ok(Writer { destination: destination.clone(), shards, turn: 0, bytes: Vec::new() })
     }
 
     pub fn write(&mut self, columns: &Tree<Column>, rows: usize) -> Result<()> {
@@ -57,12 +65,13 @@ impl Writer {
         for first in 0..rows.min(count) {
             let (encoder, output) = &mut self.shards[(self.turn + first) % count];
             self.bytes.clear();
-            if count == 1 {
-                encoder.encode(columns, rows, &mut self.bytes)?;
+            let encoded = if count == 1 {
+                encoder.encode(columns, rows, &mut self.bytes)
             } else {
                 let hand: Vec<_> = (first..rows).step_by(count).collect();
-                encoder.encode(&columns.map(|column| column.take(&hand)), hand.len(), &mut self.bytes)?;
-            }
+                encoder.encode(&columns.map(|column| column.take(&hand)), hand.len(), &mut self.bytes)
+            };
+            encoded.map_err(|error| self.destination.refusal(error))?;
             output.put(|out| out.write_all(&self.bytes))?;
         }
         self.turn = (self.turn + rows) % count;
@@ -72,7 +81,7 @@ impl Writer {
     pub fn commit(mut self) -> Result<()> {
         let finish = |(mut encoder, mut output): (Box<dyn Encoder>, Output)| {
             self.bytes.clear();
-            encoder.finish(&mut self.bytes)?;
+            encoder.finish(&mut self.bytes).map_err(|error| self.destination.refusal(error))?;
             output.put(|out| out.write_all(&self.bytes))?;
             output.finish()
         };

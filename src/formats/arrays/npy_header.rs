@@ -2,9 +2,9 @@
 
 use crate::error::{Error, Result, bail, ensure, fault};
 use crate::tensor::{DType, Dims, Shape, TensorSpec};
-use crate::wording::{excerpt, printable, quoted};
+use crate::wording::{commas, excerpt, printable, quoted};
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// How many bytes [`Header::length`] needs.
 pub const PREAMBLE_BYTES: usize = 12;
 /// NumPy itself refuses a far shorter header.
@@ -97,6 +97,17 @@ impl Header {
         ensure!(length <= LONGEST_HEADER, "the header claims to be {length} bytes long"; "save the array again");
         Ok(begin..begin + length)
     }
+}
+
+/// A header for values in this machine's byte order, padded so that they are aligned.
+pub fn header_bytes(kind: char, size: usize, shape: &[usize]) -> Vec<u8> {
+    const ALIGNMENT: usize = 64;
+    let order = if cfg!(target_endian = "big") { '>' } else { '<' };
+    let sizes = commas(shape) + if shape.len() == 1 { "," } else { "" };
+    let text = format!("{{'descr': '{order}{kind}{size}', 'fortran_order': False, 'shape': ({sizes}), }}");
+    let before = MAGIC.len() + 4;
+    let length = (before + text.len() + 1).next_multiple_of(ALIGNMENT) - before;
+    [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), format!("{text:0$}\n", length - 1).as_bytes()].concat()
 }
 
 fn cut_in_header() -> Error {

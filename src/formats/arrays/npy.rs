@@ -1,30 +1,22 @@
 //! NumPy's `.npy` files.
 
 use std::cmp::Ordering;
-use std::fs::File;
 
-use memmap2::Mmap;
-
-use super::input::Input;
-use super::npy_header::{Encoding, Header, PREAMBLE_BYTES};
-use super::paths::FilePath;
-use crate::error::{Error, Result, bail, fault};
+use super::npy_header::{Encoding, Header, PREAMBLE_BYTES, header_bytes};
+use super::{Emit, numbers, refusal, require_dense};
+use crate::error::{Result, bail, ensure, fault};
+use crate::formats::input::Input;
 use crate::limits::check_tensor_bytes;
+use crate::tensor::number::Native;
 use crate::tensor::{Buffer, DType, Dense, Dims, StringsBuilder, TensorSpec};
+use crate::wording::excerpt;
 
-/// Maps the file where its layout allows, so that only the parts in use are ever read.
-pub fn load(path: &FilePath) -> Result<Dense> {
-    let mut input = Input::open(path)?;
-    let bytes = if path.is_regular() && !input.is_compressed() { map(path)? } else { read_whole(&mut input)? };
-    parse(&bytes).map_err(refusal(path))
-}
-
-/// The spec, from the header alone. A pipe is left unread.
-pub fn spec(path: &FilePath) -> Result<TensorSpec> {
-    if !path.is_regular() {
-        return Err(Error::not_known_yet(format!("{path} can be read only once")));
-    }
-    Ok(read_header(&mut Input::open(path)?, &mut Vec::new())?.spec())
+pub fn spec(mut input: Input) -> Result<TensorSpec> {
+    let mut bytes = Vec::new();
+    input.read_into(&mut bytes, PREAMBLE_BYTES)?;
+    let length = Header::length(&bytes).map_err(refusal(input.path()))?;
+    input.read_into(&mut bytes, length.saturating_sub(PREAMBLE_BYTES))?;
+    Header::parse(&bytes).map(|header| header.spec()).map_err(refusal(input.path()))
 }
 
 /// The array in the bytes of a whole file, sharing them if it can.
@@ -51,46 +43,10 @@ pub fn parse(file: &Buffer) -> Result<Dense> {
     Ok(decode(&header, &reversed, data)?.transposed(&(0..reversed.len()).rev().collect::<Dims>()))
 }
 
-fn refusal(path: &FilePath) -> impl Fn(Error) -> Error {
-    move |error| error.within(format_args!("cannot load {path}"))
-}
-
-fn map(path: &FilePath) -> Result<Buffer> {
-    // SAFETY: the map is only read. As with NumPy's `mmap_mode`, nobody may change the file while it is in use;
-    // docs/command.md says so.
-    let map = File::open(&path.actual).and_then(|file| unsafe { Mmap::map(&file) });
-    map.map(Buffer::from_owner).map_err(|cause| path.unreadable(cause))
-}
-
-/// Appends the header's bytes to `bytes`.
-fn read_header(input: &mut Input, bytes: &mut Vec<u8>) -> Result<Header> {
-    input.read_into(bytes, PREAMBLE_BYTES)?;
-    let length = Header::length(bytes).map_err(refusal(input.path()))?;
-    input.read_into(bytes, length.saturating_sub(PREAMBLE_BYTES))?;
-    Header::parse(bytes).map_err(refusal(input.path()))
-}
-
-fn read_whole(input: &mut Input) -> Result<Buffer> {
-    let mut bytes = Vec::new();
-    let header = read_header(input, &mut bytes)?;
-    check_tensor_bytes(header.spec(), header.data_bytes() as f64).map_err(refusal(input.path()))?;
-    // Asking for one byte more reaches the checksum, and finds any excess.
-    input.read_into(&mut bytes, header.data_bytes().saturating_add(1))?;
-    Ok(bytes.into())
-}
-
 fn decode(header: &Header, shape: &[usize], data: Buffer) -> Result<Dense> {
     let values = data.bytes().chunks_exact(header.value_bytes);
     match header.encoding {
-        Encoding::Numbers(DType::Bool) if data.bytes().iter().fold(0, |bits, byte| bits | byte) > 1 => {
-            Ok(Dense::bools(shape, data.bytes().iter().map(|&byte| byte != 0)))
-        }
-        Encoding::Numbers(dtype) if header.is_big_endian != cfg!(target_endian = "big") => {
-            let mut swapped = data.bytes().to_vec();
-            swapped.chunks_exact_mut(header.value_bytes).for_each(<[u8]>::reverse);
-            Ok(Dense::from_buffer(dtype, shape, swapped.into()))
-        }
-        Encoding::Numbers(dtype) => Ok(Dense::from_buffer(dtype, shape, data)),
+        Encoding::Numbers(dtype) => Ok(numbers(dtype, shape, data.clone(), header.is_big_endian)),
         Encoding::Bytes => Ok(values.map(unpadded).collect::<StringsBuilder>().finish(shape)),
         Encoding::Utf32 => {
             let code_of = if header.is_big_endian { u32::from_be_bytes } else { u32::from_le_bytes };
@@ -113,10 +69,51 @@ fn unpadded<T: Default + PartialEq>(units: &[T]) -> &[T] {
     &units[..units.iter().rposition(|unit| *unit != T::default()).map_or(0, |last| last + 1)]
 }
 
+pub fn check(spec: &TensorSpec) -> Result<()> {
+    ensure!(spec.dtype != DType::BFloat16, "NumPy has no bfloat16"; "cast it to float32, or use `.safetensors`");
+    require_dense(spec)
+}
+
+pub fn encode(array: &Dense) -> Result<Emit> {
+    let (kind, size, data) = match array.dtype() {
+        DType::String => padded(array)?,
+        DType::Bool => ('b', 1, array.buffer()),
+        // NumPy's `i`, `u` and `f` are the initials of the dtypes' names.
+        dtype => (char::from(dtype.name().as_bytes()[0]), dtype.width(), array.buffer()),
+    };
+    let header = header_bytes(kind, size, array.shape());
+    Ok(Box::new(move |out| out.write_all(&header).and_then(|()| out.write_all(data.bytes()))))
+}
+
+/// Strings at one width: as text, unless some are not UTF-8. Gives NumPy's kind and size, and the bytes.
+fn padded(array: &Dense) -> Result<(char, usize, Buffer)> {
+    let strings = array.strings().iter();
+    if let Some(string) = strings.clone().find(|string| string.ends_with(&[0])) {
+        bail!("NumPy would drop the zero byte that ends {}", excerpt(string, 40); "`write` it to `.tfrecord` or `.parquet`")
+    }
+    Ok(match strings.clone().map(str::from_utf8).collect::<Result<Vec<_>, _>>() {
+        Ok(texts) => {
+            let (width, data) = pad(texts.iter().map(|text| text.chars().map(u32::from)))?;
+            ('U', width, data)
+        }
+        Err(_) => {
+            let (width, data) = pad(strings.map(|string| string.iter().copied()))?;
+            ('S', width, data)
+        }
+    })
+}
+
+/// The length of the longest row, and all the rows filled up to it with zeros.
+fn pad<T: Native>(rows: impl ExactSizeIterator<Item = impl Iterator<Item = T>> + Clone) -> Result<(usize, Buffer)> {
+    let width = rows.clone().map(Iterator::count).max().unwrap_or(0).max(1);
+    check_tensor_bytes("padding the strings to one width", rows.len() as f64 * (width * size_of::<T>()) as f64)?;
+    let units: Vec<T> = rows.flat_map(|row| row.chain(std::iter::repeat(T::default())).take(width)).collect();
+    Ok((width, units.into()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::formats::input::tests::compressed;
     use crate::tensor::Tensor;
 
     fn file(descr: &str, fortran_order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
@@ -151,21 +148,6 @@ mod tests {
         }
         for descr in ["'|O'", "'<c8'", "'<M8[s]'", "[('a', '<i8')]", "'|S0'", "'é'", "''", "'<U2'"] {
             assert!(values(descr, "False", "(1,)", &[0xff; 8]).unwrap_err().help.is_some(), "{descr}");
-        }
-    }
-
-    #[test]
-    fn a_file_loads_plain_or_compressed_but_never_cut() {
-        let (whole, folder) = (file("'<i2'", "False", "(20,)", &[1; 40]), tempfile::tempdir().unwrap());
-        let path = FilePath { shown: "a.npy".into(), actual: folder.path().join("a.npy") };
-        for bytes in compressed(&whole).into_iter().chain([whole]) {
-            for end in 0..bytes.len() {
-                std::fs::write(&path.actual, &bytes[..end]).unwrap();
-                assert!(load(&path).unwrap_err().message.contains("\"a.npy\""));
-            }
-            std::fs::write(&path.actual, bytes).unwrap();
-            assert_eq!(load(&path).unwrap(), Dense::vector(vec![257i16; 20]));
-            assert_eq!(spec(&path).unwrap().to_string(), "int16[20]");
         }
     }
 }
