@@ -7,7 +7,7 @@ use crate::error::{ErrorKind, Result, fault};
 use crate::formats::arrays;
 use crate::formats::fixed_records::{FixedRecords, Framing};
 use crate::formats::input::Input;
-use crate::formats::paths::{self, FilePath};
+use crate::formats::paths::FilePath;
 use crate::interp::{Builtin, Call, Term, Value};
 use crate::tensor::{Column, DType, Dense, TensorSpec, Tree};
 
@@ -33,8 +33,7 @@ pub const BUILTINS: &[Builtin] = &[
 /// The files that the argument `name` means: a path, a glob, or a list of them. There is at least one.
 pub(super) fn files(call: &mut Call, name: &str) -> Result<Vec<FilePath>> {
     let patterns: Vec<Arc<[u8]>> = call.arg(name)?;
-    let expand = |pattern: &Arc<[u8]>| call.consult_files(|| paths::expand(pattern, &call.base_of(pattern)));
-    match patterns.iter().map(expand).collect::<Result<Vec<_>>>() {
+    match patterns.iter().map(|pattern| call.find_files(pattern)).collect::<Result<Vec<_>>>() {
         Ok(found) if found.is_empty() => Err(fault!("the list of paths is empty"; "give at least one path")),
         found => found.map(|found| found.concat()),
     }

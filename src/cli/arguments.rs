@@ -31,6 +31,12 @@ enum Command {
     /// Find errors without running, and print the spec of the result
     #[command(mut_group("source", |group| group.required(true)))]
     Check(Script),
+    /// Show what data files hold: format, spec, first rows and a summary of each field
+    Inspect {
+        /// Paths or globs; `-` is standard input
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
 }
 
 #[derive(Args)]
@@ -76,8 +82,8 @@ pub enum Format {
     Typed,
 }
 
-#[derive(Clone, Copy)]
 pub enum Task {
+    Inspect(Vec<PathBuf>),
     Run,
     Check,
     Repl,
@@ -92,6 +98,7 @@ pub fn parse() -> (Task, Script, Settings) {
         Some(_) if has_source => {
             Arguments::command().error(ErrorKind::ArgumentConflict, "give one script, after the command").exit()
         }
+        Some(Command::Inspect { files }) => return (Task::Inspect(files), outer, settings),
         Some(Command::Run(script)) => (Task::Run, script),
         Some(Command::Check(script)) => (Task::Check, script),
     };

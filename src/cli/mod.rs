@@ -2,8 +2,10 @@
 
 mod arguments;
 mod console;
+mod inspect;
 mod json;
 mod printer;
+mod progress;
 mod repl;
 mod text;
 
@@ -14,6 +16,7 @@ use arguments::{Format, Script, Settings, Task};
 use console::Console;
 use printer::Printer;
 
+use crate::engine::Watcher;
 use crate::error::{Error, ErrorKind, Result};
 use crate::interp::diagnostic::Severity;
 use crate::interp::{Interpreter, Mode, Options, Param, Session, Value};
@@ -29,6 +32,7 @@ pub fn command() -> ExitCode {
     let succeeded = match task {
         Task::Run => app.report(app.run(script)),
         Task::Check => app.report(app.print_spec(script)),
+        Task::Inspect(files) => inspect::run(&app, &files),
         Task::Repl => repl::run(&app),
     };
     if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
@@ -45,7 +49,8 @@ impl App {
     fn new(script: &Script, settings: &Settings) -> App {
         settings.max_bytes.into_iter().for_each(limits::set_max_bytes);
         let (console, format, defaults) = (Arc::new(Console::new()), settings.format, Options::default());
-        let (shared, aside) = (console.clone(), console.clone());
+        let (shared, aside, watched) = (console.clone(), console.clone(), console.clone());
+        let watcher: Watcher = Arc::new(move |dataset| watched.progress.as_ref()?.watch(dataset));
         let options = Options {
             seed: settings.seed,
             threads: settings.threads.map_or(defaults.threads, usize::from),
@@ -57,6 +62,7 @@ impl App {
             warnings: Box::new(move |session, warning| {
                 _ = aside.write_aside(&session.render(warning, Severity::Warning, console::errors_have_color()));
             }),
+            watcher: console.progress.is_some().then_some(watcher),
             ..defaults
         };
         App { session: Session::new(options, builtins::table()), console, format }

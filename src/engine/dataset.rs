@@ -62,6 +62,8 @@ pub struct Stage {
     pub is_random: bool,
     /// Sets the random draws of later stages apart from those of a sibling, such as another shard.
     pub salt: u64,
+    /// How many bytes of files one pass reads, if that is known. For showing progress.
+    pub file_bytes: Option<u64>,
     pub plan: Box<dyn Plan>,
 }
 
@@ -74,6 +76,7 @@ impl Stage {
             has_effects: inputs.iter().any(|input| input.has_effects),
             is_random: inputs.iter().any(|input| input.is_random),
             salt: inputs.iter().filter(|input| input.salt != 0).fold(0, |salt, input| mix(salt, input.salt)),
+            file_bytes: inputs.iter().try_fold(0, |sum: u64, input| sum.checked_add(input.file_bytes?)),
             plan: Box::new(plan),
         }
     }
@@ -128,8 +131,10 @@ impl Dataset {
     }
 
     pub fn open(&self, context: &Context) -> Result<Reader> {
+        let tick = context.watcher.as_ref().and_then(|watch| watch(self));
+        let context = &Context { watcher: None, ..context.clone() };
         let stream = with_stack(|| self.plan.open(context)).map_err(|error| self.locate(error))?;
-        Ok(Reader::new(stream, self.clone(), context))
+        Ok(Reader::new(stream, self.clone(), context, tick))
     }
 
     pub(super) fn locate(&self, error: Error) -> Error {

@@ -18,7 +18,7 @@ pub use dataset::{Dataset, Plan, Size, Stage};
 pub use element::{Element, ElementSpec, Item, ItemSpec, holds_datasets};
 pub use pipelined::{Feed, Feeder, Pipelined};
 pub(crate) use stream::ready;
-pub use stream::{Context, Elements, Reader, Step, Stream, UNBOUNDED};
+pub use stream::{Context, Elements, Reader, Step, Stream, Tick, UNBOUNDED, Watcher};
 
 #[cfg(test)]
 mod tests;

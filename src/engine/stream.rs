@@ -11,6 +11,11 @@ use crate::limits::with_stack;
 /// The demand of a consumer that may want everything.
 pub const UNBOUNDED: u64 = u64::MAX;
 
+/// Is told a pass's position as it goes.
+pub type Tick = Box<dyn FnMut(u64) + Send>;
+/// Is asked, as a pass over a dataset begins, whether it wants to follow it.
+pub type Watcher = Arc<dyn Fn(&Dataset) -> Option<Tick> + Send + Sync>;
+
 /// All that a pass depends on, beside the plan.
 #[derive(Clone)]
 pub struct Context {
@@ -20,6 +25,7 @@ pub struct Context {
     pub salt: u64,
     /// The most elements in a chunk. It changes the speed alone, as do the threads.
     pub chunk_rows: usize,
+    pub watcher: Option<Watcher>,
     pub(super) pool: Option<Arc<Pool>>,
 }
 
@@ -29,7 +35,7 @@ impl Context {
     /// The threads count the consumer's own, and stop when the last reader opened here is dropped.
     pub fn new(seed: u64, epoch: u64, threads: usize) -> Context {
         let pool = (threads > 1).then(|| Arc::new(Pool::new(threads - 1)));
-        Context { seed, epoch, salt: 0, chunk_rows: Context::CHUNK_ROWS, pool }
+        Context { seed, epoch, salt: 0, chunk_rows: Context::CHUNK_ROWS, watcher: None, pool }
     }
 
     /// For a dataset that a stage's function gave in the call with `scope`.
@@ -94,11 +100,12 @@ pub struct Reader {
     held: Option<Chunk>,
     position: u64,
     chunk_rows: usize,
+    tick: Option<Tick>,
 }
 
 impl Reader {
-    pub(super) fn new(stream: Box<dyn Stream>, dataset: Dataset, context: &Context) -> Reader {
-        Reader { stream: Some(stream), dataset, held: None, position: 0, chunk_rows: context.chunk_rows }
+    pub(super) fn new(stream: Box<dyn Stream>, dataset: Dataset, context: &Context, tick: Option<Tick>) -> Reader {
+        Reader { stream: Some(stream), dataset, held: None, position: 0, chunk_rows: context.chunk_rows, tick }
     }
 
     /// The number of elements read or skipped, not counting errors.
@@ -118,6 +125,7 @@ impl Reader {
     /// At most `rows` elements now, out of `demand` in all.
     pub fn next_up_to(&mut self, rows: usize, demand: u64) -> Result<Step> {
         interrupt::check()?;
+        self.tick.iter_mut().for_each(|tick| tick(self.position));
         let demand = if self.has_effects() { 1 } else { demand };
         let chunk = match (self.held.take(), &mut self.stream) {
             (Some(chunk), _) => chunk,

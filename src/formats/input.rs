@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::compression::{Compression, HEAD_BYTES, MAGIC_BYTES};
 use super::paths::FilePath;
@@ -40,7 +41,7 @@ impl Input {
         let unreadable = |cause| path.unreadable(cause);
         if !path.is_pipe() {
             let file = Arc::new(File::open(&path.actual).map_err(unreadable)?);
-            let input = Input::new(path, file.clone()).map_err(unreadable)?;
+            let input = Input::new(path, Metered(file.clone())).map_err(unreadable)?;
             return Ok(Input { seekable: input.compression.is_none().then_some(file), ..input });
         }
         let Some(bytes) = read_pipe(Pipe::at(path).map_err(unreadable)?) else {
@@ -135,6 +136,21 @@ impl Input {
     }
 }
 
+static BYTES_READ: AtomicU64 = AtomicU64::new(0);
+
+/// How many bytes this process has read from files, before any decompression. For showing progress.
+pub fn bytes_read() -> u64 {
+    BYTES_READ.load(Ordering::Relaxed)
+}
+
+struct Metered(Arc<File>);
+
+impl Read for Metered {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| _ = BYTES_READ.fetch_add(count as u64, Ordering::Relaxed))
+    }
+}
+
 /// All the bytes of a file or pipe, compressed or not.
 pub fn read_untouched(path: &FilePath) -> Result<Vec<u8>> {
     let (mut bytes, most) = (Vec::new(), max_record_bytes().saturating_add(1));
@@ -145,6 +161,7 @@ pub fn read_untouched(path: &FilePath) -> Result<Vec<u8>> {
         let size = file.metadata().map_or(0, |found| found.len());
         check_record_bytes(path, size)?;
         bytes.reserve_exact(size as usize);
+        BYTES_READ.fetch_add(size, Ordering::Relaxed);
         file.take(most).read_to_end(&mut bytes)
     };
     let size = outcome.map_err(|cause| path.unreadable(cause))?;

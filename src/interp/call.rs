@@ -8,6 +8,7 @@ use super::invoke::Argument;
 use super::{Entry, Machine, Record, Term, Value};
 use crate::engine::{Callback, Dataset, ElementSpec, Stage};
 use crate::error::{Error, Result, Site, Warn, ensure, fault};
+use crate::formats::paths::{self, FilePath};
 use crate::tensor::{DType, Dense, Op, Tensor};
 use crate::wording::{excerpt, names};
 
@@ -17,6 +18,8 @@ pub struct Call<'a> {
     /// One for each parameter, with the defaults filled in.
     pub(super) arguments: Vec<Argument>,
     pub(super) site: Site,
+    /// The size of the files that its arguments name.
+    pub(super) file_bytes: u64,
 }
 
 impl Call<'_> {
@@ -145,12 +148,24 @@ impl Call<'_> {
 
     /// The dataset that ends in `stage`, named after this builtin.
     pub fn dataset(&self, stage: Stage) -> Dataset {
-        Dataset::new(self.entry.name, Some(self.site), stage)
+        let file_bytes = stage.file_bytes.map(|upstream| upstream.saturating_add(self.file_bytes));
+        Dataset::new(self.entry.name, Some(self.site), Stage { file_bytes, ..stage })
     }
 
     /// [`Self::dataset`] as this builtin's result.
     pub fn stage(&self, stage: Stage) -> Result<Value> {
         Ok(self.dataset(stage).into())
+    }
+
+    /// The files that a path or glob means.
+    pub fn find_files(&mut self, pattern: &Arc<[u8]>) -> Result<Vec<FilePath>> {
+        let base = self.base_of(pattern);
+        let files = self.consult_files(|| paths::expand(pattern, &base))?;
+        if self.session.options.watcher.is_some() {
+            self.file_bytes +=
+                files.iter().filter_map(|file| file.actual.metadata().ok()).map(|found| found.len()).sum::<u64>();
+        }
+        Ok(files)
     }
 
     /// The folder that `path` starts from, if it is relative.

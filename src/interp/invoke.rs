@@ -198,6 +198,12 @@ impl Machine {
             let default = || parameter.default.clone().map(|value| Argument::new(value, site));
             argument.or_else(default).ok_or_else(|| missing(parameter.name, signature))
         });
-        (entry.builtin.run)(&mut Call { arguments: arguments.collect::<Result<_>>()?, machine: self, entry, site })
+        (entry.builtin.run)(&mut Call {
+            arguments: arguments.collect::<Result<_>>()?,
+            machine: self,
+            entry,
+            site,
+            file_bytes: 0,
+        })
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use super::diagnostic::{Severity, Source, render};
 use super::{Table, Value};
-use crate::engine::Context;
+use crate::engine::{Context, Watcher};
 use crate::error::{Error, Result, Site};
 
 /// Where `print` writes. It is given whole lines.
@@ -34,6 +34,7 @@ pub struct Options {
     pub params: Vec<(String, Param)>,
     pub printer: Printer,
     pub warnings: WarningSink,
+    pub watcher: Option<Watcher>,
 }
 
 impl Default for Options {
@@ -43,6 +44,7 @@ impl Default for Options {
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             chunk_rows: Context::CHUNK_ROWS,
             params: vec![],
+            watcher: None,
             printer: Box::new(|text| io::Write::write_all(&mut io::stdout(), text.as_bytes())),
             warnings: Box::new(|session, warning| {
                 _ = io::Write::write_all(
@@ -96,7 +98,7 @@ impl Session {
     /// For one pass over a dataset, on all the threads.
     pub fn context(&self, epoch: u64) -> Context {
         let mut context = Context::new(self.seed(), epoch, self.options.threads);
-        context.chunk_rows = self.options.chunk_rows;
+        (context.chunk_rows, context.watcher) = (self.options.chunk_rows, self.options.watcher.clone());
         context
     }
 

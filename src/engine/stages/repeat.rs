@@ -12,11 +12,12 @@ pub fn repeat(input: &Dataset, count: Option<u64>) -> Stage {
         (None, _) => Size::Endless,
     };
     let source = input.clone();
-    Stage::new(input.spec.clone(), size, &[input], move |context: &Context| {
+    let stage = Stage::new(input.spec.clone(), size, &[input], move |context: &Context| {
         let first = context.at_epoch(context.epoch.wrapping_mul(count.unwrap_or(1 << 32)));
         let count = if size == Size::Exactly(0) { Some(0) } else { count };
         Ok(Repeat { source: source.clone(), first, count, begun: 0, pass: None }.boxed())
-    })
+    });
+    Stage { file_bytes: count.zip(stage.file_bytes).and_then(|(count, bytes)| count.checked_mul(bytes)), ..stage }
 }
 
 struct Repeat {

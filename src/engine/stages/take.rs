@@ -9,7 +9,7 @@ pub fn take(input: &Dataset, count: u64) -> Stage {
         _ if count == 0 => Size::Exactly(0),
         size => size.map(|size| Some(size.min(count))),
     };
-    Stage::over(input, input.spec.clone(), size, move |input, _| Take { input, count })
+    Stage { file_bytes: None, ..Stage::over(input, input.spec.clone(), size, move |input, _| Take { input, count }) }
 }
 
 struct Take {

@@ -1,0 +1,54 @@
+//! Tells a file's format from its first bytes, and where they don't say, from its name.
+
+use crate::error::Result;
+use crate::formats::input::Input;
+use crate::formats::paths::FilePath;
+
+/// The name of a format, and the code that reads the file at `PATH`.
+pub type Reader = (&'static str, &'static str);
+
+const TFRECORD: &[Reader] = &[("TFRecord of examples", "read_examples(PATH)"), ("TFRecord", "read_tfrecord(PATH)")];
+const ARRAYS: &[Reader] = &[("arrays", "from_slices(load(PATH))"), ("arrays", "from_tensors(load(PATH))")];
+const PARQUET: Reader = ("Parquet", "read_parquet(PATH)");
+const JSONL: Reader = ("JSON Lines", "read_jsonl(PATH)");
+const LIBSVM: Reader = ("libsvm", "read_libsvm(PATH)");
+const CSV: Reader = ("CSV", "read_csv(PATH)");
+const LINES: Reader = ("text", "read_lines(PATH)");
+
+const HEAD_BYTES: usize = 4096;
+
+/// The readers to try, the likeliest first.
+pub fn readers(file: &FilePath) -> Result<&'static [Reader]> {
+    let mut head = Vec::new();
+    // Damage is for the reader to report.
+    _ = Input::sample(file)?.read_into(&mut head, HEAD_BYTES);
+    let name = file.shown.to_lowercase();
+    let is_named = |extensions: &[&str]| {
+        name.rsplit('/').take(1).flat_map(|name| name.split('.').skip(1)).any(|part| extensions.contains(&part))
+    };
+    let text: Vec<u8> = head.iter().copied().filter(|&byte| byte != 0 && byte.is_ascii()).collect();
+    let line = text.trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let is_libsvm_pair = |word: &[u8]| {
+        word.first().is_some_and(u8::is_ascii_digit) && word.iter().filter(|&&byte| byte == b':').count() == 1
+    };
+    Ok(match &head[..] {
+        [b'P', b'A', b'R', b'1', ..] => &[PARQUET],
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] | [b'P', b'K', 3, 4, ..] => ARRAYS,
+        _ if is_named(&["npy", "npz", "safetensors", "mtx"]) || head.starts_with(b"%%MatrixMarket") => ARRAYS,
+        // A record's length is eight bytes, and text has no run of zeros.
+        [_, _, _, _, 0, 0, 0, 0, ..] => TFRECORD,
+        _ if is_named(&["tfrecord", "tfrecords"]) => TFRECORD,
+        _ if is_named(&["parquet"]) => &[PARQUET],
+        _ if is_named(&["csv", "tsv"]) => &[CSV],
+        _ if is_named(&["jsonl", "ndjson", "json"]) => &[JSONL],
+        _ if is_named(&["svm", "libsvm"]) => &[LIBSVM],
+        _ if line.starts_with(b"{") || line.starts_with(b"[") => &[JSONL, LINES],
+        _ if line.split(|&byte| byte == b' ').nth(1).is_some_and(is_libsvm_pair) => &[LIBSVM, LINES],
+        _ if line.contains(&b'\t')
+            || (!is_named(&["txt", "md", "log"]) && line.iter().any(|byte| b",;|".contains(byte))) =>
+        {
+            &[CSV, LINES]
+        }
+        _ => &[LINES],
+    })
+}
