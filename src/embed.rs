@@ -70,7 +70,7 @@ impl Script {
             match interpreter.run(source)? {
                 Some(Value::Dataset(dataset)) => Ok(dataset),
                 Some(value) => match interpreter.machine().element(&value).and_then(source::single) {
-                    Ok(stage) => Ok(Dataset::new("from_tensors", None, stage)),
+                    Ok(stage) => Ok(Dataset::new(None, stage)),
                     Err(error) => Err(vec![error]),
                 },
                 None => Err(vec![fault!("the script has no result"; "end it with an expression")]),

@@ -1,7 +1,7 @@
 //! The builtins that run a dataset and give a value. While checking, they give only its spec.
 
 use crate::engine::stages::{Collate, Stacking, collate};
-use crate::engine::{Chunk, Dataset, Item, ItemSpec, Reader, Size, UNBOUNDED};
+use crate::engine::{Chunk, Dataset, Endless, Item, ItemSpec, Reader, Size, UNBOUNDED};
 use crate::error::{Result, bail, ensure, fault};
 use crate::interp::{Builtin, Call, Machine, Term, Value};
 use crate::limits::check_tensor_bytes;
@@ -86,13 +86,24 @@ pub fn opaque_count() -> Value {
 
 /// The argument `dataset`, which is to be read to its end.
 pub fn finite(call: &mut Call) -> Result<Dataset> {
-    let input: Dataset = call.arg("dataset")?;
-    ensure!(
-        input.size != Size::Endless,
-        "`{}` would never finish, because the dataset is endless", call.name();
-        "put `take(n)` before it, or give `repeat` a count"
-    );
+    let (input, name): (Dataset, _) = (call.arg("dataset")?, call.name());
+    require_end(call, &input, format_args!("`{name}` would never finish"))?;
     Ok(input)
+}
+
+/// Refuses an endless dataset, with the `consequence` of taking it.
+pub fn require_end(machine: &mut Machine, dataset: &Dataset, consequence: impl std::fmt::Display) -> Result<()> {
+    let is_endless = match &dataset.endless {
+        None => false,
+        Some(Endless::Surely) => true,
+        Some(Endless::UnlessEmpty(pass)) => match machine.open(pass)? {
+            Some(mut reader) => !matches!(machine.session.silently(|| reader.next_chunk(1)), Ok(None)),
+            // A check takes files that hold anything for a dataset that does.
+            None => pass.file_bytes > Some(0),
+        },
+    };
+    ensure!(!is_endless, "{consequence}, because the dataset is endless"; "put `take(n)` before it, or give `repeat` a count");
+    Ok(())
 }
 
 fn counting(call: &mut Call, count: fn(Reader) -> Result<u64>) -> Result<Value> {

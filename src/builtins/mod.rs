@@ -1,5 +1,6 @@
 //! The names that scripts call, by family. Each builtin is declared once, and all tools read [`table`].
 
+mod cache;
 mod consume;
 mod csv;
 mod elementwise;
@@ -7,10 +8,12 @@ mod files;
 mod join;
 mod jsonl;
 mod libsvm;
+mod lints;
 mod make;
 mod math;
 mod order;
 mod parquet;
+mod prepare;
 mod ragged;
 mod random;
 mod reduce;
@@ -35,6 +38,8 @@ use std::sync::LazyLock;
 
 pub use write::write_result;
 
+pub use lints::lint_pipelines;
+
 use crate::interp::{Builtin, Effects, Family, Table};
 
 const fn pure(title: &'static str, builtins: &'static [Builtin]) -> Family {
@@ -45,8 +50,10 @@ const fn pure(title: &'static str, builtins: &'static [Builtin]) -> Family {
 const FAMILIES: &[Family] = &[
     pure("Making datasets", sources::BUILTINS),
     pure("Dataset stages", stages::BUILTINS),
+    pure("Dataset stages", cache::BUILTINS),
     pure("Nesting, mixing and grouping", stream::BUILTINS),
     pure("Sequences of different lengths", sequences::BUILTINS),
+    pure("Preparing data", prepare::BUILTINS),
     pure("Consuming datasets", consume::BUILTINS),
     pure("Files", files::BUILTINS),
     pure("Files", text_files::BUILTINS),

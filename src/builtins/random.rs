@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure};
 use crate::interp::{Builtin, Call, Term, Value};
 use crate::tensor::ops::binary::Binary;
-use crate::tensor::ops::random::{Distribution, RandomFloats, RandomIntegers, RandomShuffle};
+use crate::tensor::ops::random::{Categorical, Distribution, RandomFloats, RandomIntegers, RandomShuffle};
 use crate::tensor::{DType, Dense};
 
 pub const BUILTINS: &[Builtin] = &[
@@ -21,6 +21,16 @@ pub const BUILTINS: &[Builtin] = &[
             let draws = floats(call, Distribution::Normal)?;
             let (scale, offset) = (number(call, "stddev", draws.dtype())?, number(call, "mean", draws.dtype())?);
             rescale(call, draws, scale, offset)
+        },
+    },
+    Builtin {
+        signature: "random.categorical(logits, num_samples, dtype=int64, seed=none)",
+        doc: "For each row of unnormalised log-probabilities, `num_samples` classes drawn from it.",
+        example: "random.categorical(log([[0.9, 0.1]]), 5)",
+        run: |call| {
+            let (dtype, seed) = (call.arg::<Option<DType>>("dtype")?.unwrap_or(DType::Int64), call.arg("seed")?);
+            let inputs = [call.draw_key(seed), call.arg("logits")?, call.arg("num_samples")?];
+            Ok(call.apply(Categorical(dtype), &inputs)?.into())
         },
     },
     Builtin {

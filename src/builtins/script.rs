@@ -36,6 +36,7 @@ pub const BUILTINS: &[Builtin] = &[
         example: "set_seed(7)",
         run: |call| {
             ensure!(!call.is_in_stage(), "`set_seed` can't be called in a stage's function"; "call it at the top of the script");
+            call.note(|findings| findings.sets_seed = true);
             let seed: i64 = call.arg("seed")?;
             call.set_seed(seed as u64);
             Ok(Value::None)

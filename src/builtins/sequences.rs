@@ -141,7 +141,7 @@ fn per_child(spec: &ElementSpec, given: &Value) -> Result<Vec<Value>> {
     }
 }
 
-fn padding_value(machine: &mut Machine, value: &Value, leaf: &ItemSpec) -> Result<Dense> {
+pub(super) fn padding_value(machine: &mut Machine, value: &Value, leaf: &ItemSpec) -> Result<Dense> {
     let mut term = machine.untyped_term(value)?;
     ensure!(term.spec().shape.rank() == Some(0), "a padding value must be a scalar, found {}", value.describe(); "pass one value");
     if let ItemSpec::Tensor(spec) = leaf {

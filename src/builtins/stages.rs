@@ -122,12 +122,6 @@ pub const BUILTINS: &[Builtin] = &[
         },
     },
     Builtin {
-        signature: "cache(dataset)",
-        doc: "Keeps the elements of the first whole pass in memory, and replays them in every epoch.",
-        example: "from_range(3) |> map(x => x * x) |> cache |> repeat(2)",
-        run: |call| reshaping(call, |_, input| Ok(stages::cache(input))),
-    },
-    Builtin {
         signature: "at_epoch(dataset, epoch)",
         doc: "The dataset as it is in one epoch, whichever its consumer asks for.",
         example: "from_range(5) |> shuffle(seed=1) |> at_epoch(3)",

@@ -9,6 +9,7 @@ use crate::engine::{Chunk, Feed, Feeder, Lane, Origin, Size, Stage, source};
 use crate::error::{ErrorKind, Result, Site, bail};
 use crate::formats::input::{Input, read_untouched};
 use crate::formats::paths::{self, FilePath};
+use crate::formats::stamp::Pattern;
 use crate::formats::text::{Block, Lines};
 use crate::interp::{Builtin, Call, Session, Term, Value};
 use crate::tensor::{Column, DType, Dense, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec, Tree};
@@ -86,7 +87,10 @@ fn read_file(call: &mut Call) -> Result<Value> {
     let (op, name) = (ReadFile { session: call.session.clone(), site: call.site() }, call.arg::<Term>("filename")?);
     op.spec(&[name.operand()])?;
     match name.known().map(|name| name.flat_values().bytes()) {
-        Some(path) if !call.is_checking() => return call.consult_files(|| op.read(path)).map(Value::from),
+        Some(path) if !call.is_checking() => {
+            call.note_file(op.pattern(path));
+            return call.consult_files(|| op.read(path)).map(Value::from);
+        }
         Some(path) => match call.consult_files(|| op.find(path)) {
             Err(error) if error.is_fault() => return Err(call.blame("filename", error)),
             _ => {}
@@ -103,6 +107,10 @@ struct ReadFile {
 }
 
 impl ReadFile {
+    fn pattern(&self, path: &[u8]) -> Pattern {
+        Pattern { text: path.into(), base: self.session.base_of(path, self.site) }
+    }
+
     fn find(&self, path: &[u8]) -> Result<FilePath> {
         match paths::expand(path, &self.session.base_of(path, self.site))?.pop() {
             Some(file) if file.shown.as_bytes() == path => Ok(file),
@@ -127,6 +135,8 @@ impl Op for ReadFile {
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        self.read(job.dense(0).bytes())
+        let path = job.dense(0).bytes();
+        self.session.note_read(|| self.pattern(path));
+        self.read(path)
     }
 }

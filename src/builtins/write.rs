@@ -4,9 +4,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::consume::{finite, opaque_count};
-use crate::engine::{Chunk, Dataset, ElementSpec, Item, ItemSpec, Size, UNBOUNDED, holds_datasets, source};
-use crate::error::{Result, bail, ensure, fault};
+use super::consume::{finite, opaque_count, require_end};
+use crate::engine::{Chunk, Dataset, ElementSpec, Item, ItemSpec, UNBOUNDED, holds_datasets, source};
+use crate::error::{Result, bail, fault};
 use crate::formats::arrays;
 use crate::formats::atomic::{AtomicFile, unwritable};
 use crate::formats::output::{Destination, Output};
@@ -104,14 +104,11 @@ pub fn write_result(machine: &mut Machine, result: &Value, path: &[u8]) -> Resul
         Value::Dataset(dataset) => dataset.clone(),
         _ => match by_extension(&destination, arrays::FORMATS) {
             Ok(format) => return save_value(machine, result, &destination, format),
-            Err(_) => Dataset::new("from_tensors", None, source::single(machine.element(result)?)?),
+            Err(_) => Dataset::new(None, source::single(machine.element(result)?)?),
         },
     };
     let format = by_extension(&destination, FORMATS)?;
-    ensure!(
-        dataset.size != Size::Endless, "{destination} would never be complete, because the dataset is endless";
-        "end the script with `take(n)`, or give `repeat` a count"
-    );
+    require_end(machine, &dataset, format_args!("{destination} would never be complete"))?;
     write_dataset(machine, &dataset, &destination, 1, format).map(drop)
 }
 

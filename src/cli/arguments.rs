@@ -53,6 +53,15 @@ pub struct Script {
     /// Write the result to a file, in the format of its extension, in place of printing it
     #[arg(short, long, value_name = "OUT", requires = "source")]
     pub output: Option<String>,
+    /// Stop after this many elements of the result
+    #[arg(long, value_name = "N", requires = "source")]
+    pub limit: Option<u64>,
+    /// Resume from this file if it is there, and save to it at the end, on Ctrl-C or SIGTERM, and every few seconds
+    #[arg(long, value_name = "FILE", requires = "source")]
+    pub checkpoint: Option<PathBuf>,
+    /// Fail on any lint
+    #[arg(long, requires = "source")]
+    pub deny_warnings: bool,
 }
 
 #[derive(Args)]
@@ -106,10 +115,12 @@ pub fn parse() -> (Task, Script, Settings) {
 }
 
 impl Script {
-    pub fn read(self) -> Result<Source> {
-        match self.file {
-            Some(file) => Source::read(&file),
-            None => Source::decode("-e".into(), self.code.unwrap_or_default().into_encoded_bytes(), PathBuf::new()),
+    pub fn read(&self) -> Result<Source> {
+        match &self.file {
+            Some(file) => Source::read(file),
+            None => {
+                Source::decode("-e".into(), self.code.clone().unwrap_or_default().into_encoded_bytes(), PathBuf::new())
+            }
         }
     }
 }

@@ -7,6 +7,7 @@ mod json;
 mod printer;
 mod progress;
 mod repl;
+mod resume;
 mod text;
 
 use std::process::ExitCode;
@@ -15,11 +16,13 @@ use std::sync::Arc;
 use arguments::{Format, Script, Settings, Task};
 use console::Console;
 use printer::Printer;
+use resume::{Pass, Resume};
 
 use crate::engine::Watcher;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, fault};
 use crate::interp::diagnostic::Severity;
 use crate::interp::{Interpreter, Mode, Options, Param, Session, Value};
+use crate::wording::plural;
 use crate::{builtins, limits};
 
 /// Runs the command on this process's arguments. It serves the `tfp` binary, and is no part of the API.
@@ -30,8 +33,8 @@ pub fn command() -> ExitCode {
     drop(signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default()));
     let app = App::new(&script, &settings);
     let succeeded = match task {
-        Task::Run => app.report(app.run(script)),
-        Task::Check => app.report(app.print_spec(script)),
+        Task::Run => app.report(app.run(&script)),
+        Task::Check => app.report(app.print_spec(&script)),
         Task::Inspect(files) => inspect::run(&app, &files),
         Task::Repl => repl::run(&app),
     };
@@ -68,33 +71,56 @@ impl App {
         App { session: Session::new(options, builtins::table()), console, format }
     }
 
-    fn run(&self, script: Script) -> Result<(), Vec<Error>> {
-        let output = script.output.clone();
+    fn run(&self, script: &Script) -> Result<(), Vec<Error>> {
+        let resume = script.checkpoint.as_deref().map(Resume::load).transpose()?;
+        resume.iter().filter_map(Resume::seed).for_each(|seed| self.session.suggest_seed(seed));
         let (source, _) = self.check(script)?;
         let mut interpreter = Interpreter::new(self.session.clone(), Mode::Run);
-        let Some(result) = interpreter.run(source)? else { return Ok(()) };
-        Ok(match output {
-            Some(path) => builtins::write_result(interpreter.machine(), &result, path.as_bytes()),
-            None => Printer::new(self, interpreter.machine()).print(&result),
+        let (result, machine) = (interpreter.run(source)?, interpreter.machine());
+        let pass = match (&result, &script.output) {
+            (Some(Value::Dataset(dataset)), _) => Pass::open(&self.session, dataset, script.limit, resume.as_ref())?,
+            _ if resume.is_some() || script.limit.is_some() => return Err(no_dataset().into()),
+            (Some(result), Some(path)) => return Ok(builtins::write_result(machine, result, path.as_bytes())?),
+            (Some(result), None) => return Ok(Printer::new(self, machine).print(result)?),
+            (None, _) => return Ok(()),
+        };
+        Ok(match &script.output {
+            Some(path) => pass.write(path, |rest| builtins::write_result(machine, &rest.into(), path.as_bytes())),
+            None => Printer::new(self, machine).print_elements(pass),
         }?)
     }
 
-    fn print_spec(&self, script: Script) -> Result<(), Vec<Error>> {
+    fn print_spec(&self, script: &Script) -> Result<(), Vec<Error>> {
         let (_, spec) = self.check(script)?;
         Ok(self.console.write(format!("{spec}\n").as_bytes()).map_err(Error::of_output)?)
     }
 
-    /// Gives the script's number among the sources, and the spec of its result.
-    fn check(&self, script: Script) -> Result<(u32, String), Vec<Error>> {
-        let output = script.output.clone();
+    /// Shows the script's lints. Gives its number among the sources, and the spec of its result.
+    fn check(&self, script: &Script) -> Result<(u32, String), Vec<Error>> {
         let source = self.session.add_source(script.read()?);
         let mut checker = Interpreter::new(self.session.clone(), Mode::Check);
-        let result = checker.run(source)?.unwrap_or(Value::None);
+        let (result, findings) = self.session.with_findings(|| checker.run(source));
+        let result = match result?.unwrap_or(Value::None) {
+            Value::Dataset(dataset) => resume::limited(dataset, script.limit).into(),
+            unknown @ Value::Unknown => unknown,
+            _ if script.limit.is_some() || script.checkpoint.is_some() => return Err(no_dataset().into()),
+            other => other,
+        };
         checker.check_params()?;
-        if let Some(Err(error)) = output.map(|path| builtins::write_result(checker.machine(), &result, path.as_bytes()))
+        if let Some(Err(error)) =
+            script.output.as_ref().map(|path| builtins::write_result(checker.machine(), &result, path.as_bytes()))
             && error.is_fault()
         {
             return Err(error.into());
+        }
+        let lints = [builtins::lint_pipelines(&findings, self.session.options.seed.is_some()), findings.lints].concat();
+        let warnings = self.session.unsilenced(lints);
+        warnings.iter().for_each(|warning| (self.session.options.warnings)(&self.session, warning));
+        if script.deny_warnings && !warnings.is_empty() {
+            return Err(
+                fault!("`--deny-warnings` refuses the {}", plural(warnings.len(), "warning"); "mend or allow each")
+                    .into(),
+            );
         }
         let spec = checker.machine().spec_of(&result).map_or_else(|_| result.inline(), |spec| spec.to_string());
         Ok((source, spec))
@@ -111,4 +137,8 @@ impl App {
         _ = self.console.write_aside(&messages.join("\n"));
         messages.is_empty()
     }
+}
+
+fn no_dataset() -> Error {
+    fault!("`--limit` and `--checkpoint` count elements, but the script's result is not a dataset"; "end it with a dataset")
 }

@@ -1,7 +1,7 @@
 //! Prints a result in the chosen format: a dataset an element at a time, as the elements come.
 
+use super::resume::Pass;
 use super::{App, Format};
-use crate::engine::{Dataset, UNBOUNDED};
 use crate::error::{Error, Result};
 use crate::interp::{Machine, Value};
 use crate::interrupt;
@@ -24,7 +24,7 @@ impl<'a> Printer<'a> {
     pub fn print(&mut self, result: &Value) -> Result<()> {
         match result {
             Value::None if self.app.format == Format::Text => Ok(()),
-            Value::Dataset(dataset) => self.print_elements(dataset),
+            Value::Dataset(dataset) => self.print_elements(Pass::open(&self.app.session, dataset, None, None)?),
             _ => self.print_line(result),
         }
     }
@@ -38,14 +38,18 @@ impl<'a> Printer<'a> {
         self.end_line()
     }
 
-    fn print_elements(&mut self, dataset: &Dataset) -> Result<()> {
-        let mut reader = dataset.open(&self.machine.context(0))?;
-        while let Some(chunk) = reader.next_chunk(UNBOUNDED)? {
-            (0..chunk.len()).try_for_each(|row| self.print_line(&Value::from_element(&chunk.element(row))?))?;
+    pub fn print_elements(&mut self, pass: Pass) -> Result<()> {
+        pass.deliver(|chunk, delivered| {
+            let mut printed = 0;
+            let outcome = (0..chunk.len()).try_for_each(|row| {
+                interrupt::check()?;
+                self.print_line(&Value::from_element(&chunk.element(row))?).map(|()| printed += 1)
+            });
             // The next chunk may be long in coming.
             self.app.console.flush().map_err(Error::of_output)?;
-        }
-        Ok(())
+            *delivered = printed;
+            outcome
+        })
     }
 
     pub(super) fn put(&mut self, text: &str) {
@@ -64,11 +68,11 @@ impl<'a> Printer<'a> {
     fn release(&mut self) -> Result<()> {
         self.app.console.write(&self.line).map_err(Error::of_output)?;
         self.line.clear();
-        interrupt::check()
+        Ok(())
     }
 
     /// More of the line must follow.
     pub(super) fn release_if_long(&mut self) -> Result<()> {
-        if self.line.len() > LONG_LINE_BYTES { self.release() } else { Ok(()) }
+        if self.line.len() > LONG_LINE_BYTES { self.release().and_then(|()| interrupt::check()) } else { Ok(()) }
     }
 }

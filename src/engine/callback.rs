@@ -52,8 +52,6 @@ pub struct Callback {
     pub stage: &'static str,
     /// The spec of its result.
     pub spec: ElementSpec,
-    /// Why it runs an element at a time, if it does.
-    pub obstacle: Option<Error>,
     pub has_effects: bool,
     /// Tells its random draws from those of other stages; none if it makes none.
     pub random_key: Option<u64>,

@@ -33,10 +33,7 @@ fn in_order_of_name<'a>(tree: &'a Tree<Column>, leaves: &mut Vec<&'a Column>) {
 fn widest(values: &Dense) -> Dense {
     match values.dtype() {
         DType::String => values.clone(),
-        dtype if dtype.is_float() => {
-            let plain = |&x: &f64| if x.is_nan() { f64::NAN } else { x + 0.0 };
-            Dense::new(values.shape(), values.cast(DType::Float64).values().iter().map(plain).collect())
-        }
+        dtype if dtype.is_float() => values.cast(DType::Float64).with_one_zero_and_nan(),
         _ => values.cast(DType::Int64),
     }
 }

@@ -51,11 +51,26 @@ impl Size {
     }
 }
 
+/// Why reading a dataset to its end would never finish, even if its size is unknown.
+#[derive(Clone)]
+pub enum Endless {
+    Surely,
+    /// It repeats this one endlessly.
+    UnlessEmpty(Dataset),
+}
+
+/// How a dataset was made, in terms that the engine doesn't know.
+pub trait Recipe: Send + Sync {
+    /// Equal for datasets that are made alike.
+    fn digest(&self, dataset: &Dataset) -> Result<u64>;
+}
+
 /// A plan, and what is known of it before it runs.
 pub struct Stage {
     pub spec: ElementSpec,
     pub size: Size,
-    pub inputs: Vec<Dataset>,
+    pub endless: Option<Endless>,
+    pub recipe: Option<Box<dyn Recipe>>,
     /// Whether making an element may print or write. If so, it and all later stages take one element at a time.
     pub has_effects: bool,
     /// Whether it draws on the script's seed.
@@ -72,7 +87,12 @@ impl Stage {
         Stage {
             spec,
             size,
-            inputs: inputs.iter().map(|&input| input.clone()).collect(),
+            endless: match size {
+                Size::Exactly(_) => None,
+                Size::Endless => Some(Endless::Surely),
+                Size::Unknown => inputs.iter().find_map(|input| input.endless.clone()),
+            },
+            recipe: None,
             has_effects: inputs.iter().any(|input| input.has_effects),
             is_random: inputs.iter().any(|input| input.is_random),
             salt: inputs.iter().filter(|input| input.salt != 0).fold(0, |salt, input| mix(salt, input.salt)),
@@ -92,9 +112,15 @@ impl Stage {
         Stage::new(spec, size, &[input], move |context: &Context| Ok(open(upstream.open(context)?, context).boxed()))
     }
 
+    /// Marks a stage that can stop before its inputs do.
+    pub fn may_end(self) -> Stage {
+        Stage { endless: self.endless.filter(|_| self.size == Size::Endless), ..self }
+    }
+
     /// A stand-in while checking or tracing, for a stage whose arguments aren't known yet.
     pub fn placeholder(spec: ElementSpec, size: Size, inputs: &[&Dataset]) -> Stage {
         Stage::new(spec, size, inputs, |_: &Context| Err(Error::not_known_yet("a dataset depends on the data")))
+            .may_end()
     }
 }
 
@@ -103,19 +129,19 @@ impl Stage {
 pub struct Dataset(Arc<Node>);
 
 struct Node {
-    name: &'static str,
     site: Option<Site>,
     stage: Stage,
 }
 
 impl Dataset {
     /// Errors of the stage that have no place of their own get `site`.
-    pub fn new(name: &'static str, site: Option<Site>, stage: Stage) -> Dataset {
-        Dataset(Arc::new(Node { name, site, stage }))
+    pub fn new(site: Option<Site>, stage: Stage) -> Dataset {
+        Dataset(Arc::new(Node { site, stage }))
     }
 
-    pub fn name(&self) -> &'static str {
-        self.0.name
+    /// Tells it from every other dataset that is alive.
+    pub fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
     }
 
     pub fn site(&self) -> Option<Site> {

@@ -1,24 +1,32 @@
 //! Datasets: plans of stages that pass chunks of elements along, on several threads. Knows nothing of syntax.
 
 mod callback;
+mod checkpoint;
 mod chunk;
 mod content;
+mod cursor;
 mod dataset;
 mod element;
 pub mod graph;
 mod pipelined;
 mod pool;
+mod reader;
 pub mod source;
 pub mod stages;
 mod stream;
 
 pub use callback::{Callback, Function, Scope};
+pub use checkpoint::Checkpoint;
 pub use chunk::{Chunk, Lane, Origin, Pieces};
 pub use dataset::{Dataset, Plan, Size, Stage};
 pub use element::{Element, ElementSpec, Item, ItemSpec, holds_datasets};
+pub use cursor::{Cursor, Mark, misfit};
+pub use dataset::{Dataset, Endless, Plan, Recipe, Size, Stage};
+pub use element::{Element, ElementSpec, Item, ItemSpec};
 pub use pipelined::{Feed, Feeder, Pipelined};
+pub use reader::{Elements, Reader};
 pub(crate) use stream::ready;
-pub use stream::{Context, Elements, Reader, Step, Stream, Tick, UNBOUNDED, Watcher};
+pub use stream::{Context, Step, Stream, Tick, UNBOUNDED, Watcher};
 
 #[cfg(test)]
 mod tests;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 
 use super::pool::Pool;
-use super::{Context, Pieces, Step, Stream};
+use super::{Chunk, Context, Cursor, Pieces, Reader, Step, Stream, misfit};
 use crate::error::Result;
 
 /// A job's results should stay in a core's cache for the next stage, and its time keep the threads even.
@@ -27,7 +27,21 @@ pub trait Feeder: Send {
         Ok(None)
     }
 
-    /// Where the next job would begin, as numbers that [`Self::seek`] understands in every later release.
+    /// As [`Stream::input`].
+    fn input(&mut self) -> Option<&mut Reader> {
+        None
+    }
+
+    /// As [`Stream::cursor`], for the state before the next job.
+    fn cursor(&mut self) -> Option<Cursor> {
+        self.input().map(Reader::as_cursor)
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        self.input().ok_or_else(misfit)?.restore_cursor(cursor)
+    }
+
+    /// For the feeder of one file: where the next job would begin, as numbers that [`Self::seek`] understands in every later release.
     /// None if it can't say, in which case a resumed run reads its way there.
     fn bookmark(&self) -> Option<Vec<u64>> {
         None
@@ -74,9 +88,10 @@ pub struct Pipelined<F> {
     feeder: F,
     ended: bool,
     pool: Option<Arc<Pool>>,
-    /// Jobs in order, each with its number of rows.
-    jobs: VecDeque<(usize, Outcome)>,
-    ready: VecDeque<Result<super::Chunk>>,
+    is_resumable: bool,
+    /// Jobs in order, each with its number of rows and the feeder's state before it.
+    jobs: VecDeque<(usize, Option<Cursor>, Outcome)>,
+    ready: VecDeque<Result<Chunk>>,
     /// What the last job's cost suggests for the next: its rows, and how many jobs to keep going.
     job_rows: usize,
     depth: usize,
@@ -88,6 +103,7 @@ impl<F: Feeder> Pipelined<F> {
         Pipelined {
             feeder,
             ended: false,
+            is_resumable: context.is_resumable,
             pool: context.pool.clone(),
             jobs: VecDeque::new(),
             ready: VecDeque::new(),
@@ -103,9 +119,13 @@ impl<F: Feeder> Pipelined<F> {
     }
 
     fn start_jobs(&mut self, demand: u64) {
-        while !self.ended && self.jobs.len() < self.depth {
-            let promised: usize = self.jobs.iter().map(|(rows, _)| rows).sum();
+        for _ in 0..2 * self.depth {
+            if self.ended || self.jobs.len() >= self.depth {
+                return;
+            }
+            let promised: usize = self.jobs.iter().map(|(rows, ..)| rows).sum();
             let unmet @ 1.. = demand.saturating_sub(promised as u64) else { return };
+            let cursor = if self.is_resumable { self.feeder.cursor() } else { None };
             match self.feeder.feed((self.job_rows as u64).min(unmet) as usize, unmet) {
                 Ok(Feed::Job { rows, work }) => {
                     let timed = || {
@@ -120,11 +140,11 @@ impl<F: Feeder> Pipelined<F> {
                             Outcome::Done(pieces, time)
                         }
                     };
-                    self.jobs.push_back((rows, outcome));
+                    self.jobs.push_back((rows, cursor, outcome));
                 }
-                Ok(Feed::Again) => return,
+                Ok(Feed::Again) => {}
                 Ok(Feed::End) => self.ended = true,
-                Err(error) => return self.jobs.push_back((0, Outcome::Done(vec![Err(error)], Duration::ZERO))),
+                Err(error) => return self.jobs.push_back((0, cursor, Outcome::Done(vec![Err(error)], Duration::ZERO))),
             }
         }
     }
@@ -148,7 +168,7 @@ impl<F: Feeder> Stream for Pipelined<F> {
     fn next(&mut self, demand: u64) -> Result<Step> {
         if self.ready.is_empty() {
             self.start_jobs(demand);
-            let Some((rows, outcome)) = self.jobs.pop_front() else {
+            let Some((rows, _, outcome)) = self.jobs.pop_front() else {
                 return Ok(if self.ended { Step::End } else { Step::Again });
             };
             let (pieces, time) = match outcome {
@@ -165,5 +185,17 @@ impl<F: Feeder> Stream for Pipelined<F> {
 
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
         if self.ended || !self.jobs.is_empty() || !self.ready.is_empty() { Ok(None) } else { self.feeder.skip(count) }
+    }
+
+    fn cursor(&mut self) -> Option<Cursor> {
+        match self.jobs.front() {
+            _ if !self.ready.is_empty() => None,
+            Some((_, before, _)) => before.clone(),
+            None => self.feeder.cursor(),
+        }
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        self.feeder.restore(cursor)
     }
 }

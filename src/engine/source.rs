@@ -1,9 +1,11 @@
 //! The stages that begin a pipeline: tensors in memory, ranges of numbers, and files.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{Chunk, Context, Element, ElementSpec, Feed, Feeder, Item, Pipelined, Plan, Size, Stage, Step, Stream};
+use super::{
+    Chunk, Context, Cursor, Element, ElementSpec, Feed, Feeder, Item, Pipelined, Plan, Size, Stage, Step, Stream,
+    misfit,
+};
 use crate::error::Result;
 use crate::tensor::{Column, DType, Dense, SparseRows, Tensor, TensorSpec, Tree};
 
@@ -97,9 +99,9 @@ where
     File: Clone + Send + Sync + 'static,
     F: Feeder + 'static,
 {
-    let open: Opener<File, F> = Arc::new(open);
+    let (open, files): (Opener<File, F>, Arc<[File]>) = (Arc::new(open), files.into());
     Stage::new(spec, Size::Unknown, &[], move |context: &Context| {
-        let feeder = Files { unread: files.iter().cloned().collect(), open: open.clone(), current: None };
+        let feeder = Files { files: files.clone(), opened: 0, open: open.clone(), current: None };
         Ok(Pipelined::new(feeder, context).starting_at(16).boxed())
     })
 }
@@ -107,20 +109,46 @@ where
 type Opener<File, F> = Arc<dyn Fn(&File) -> Result<F> + Send + Sync>;
 
 struct Files<File, F> {
-    unread: VecDeque<File>,
+    files: Arc<[File]>,
+    opened: usize,
     open: Opener<File, F>,
     current: Option<F>,
 }
 
-impl<File: Send, F: Feeder> Feeder for Files<File, F> {
-    fn feed(&mut self, rows: usize, demand: u64) -> Result<Feed> {
-        loop {
-            match self.current.as_mut().map_or(Ok(Feed::End), |feeder| feeder.feed(rows, demand))? {
-                Feed::End => self.current = None,
-                feed => return Ok(feed),
-            }
-            let Some(file) = self.unread.pop_front() else { return Ok(Feed::End) };
-            self.current = Some((self.open)(&file)?);
+impl<File, F> Files<File, F> {
+    /// The file being read, opened if need be; none after the last.
+    fn current(&mut self) -> Result<Option<&mut F>> {
+        if let (None, Some(file)) = (&self.current, self.files.get(self.opened)) {
+            self.opened += 1;
+            self.current = Some((self.open)(file)?);
         }
+        Ok(self.current.as_mut())
+    }
+}
+
+impl<File: Send + Sync, F: Feeder> Feeder for Files<File, F> {
+    fn feed(&mut self, rows: usize, demand: u64) -> Result<Feed> {
+        let Some(feeder) = self.current()? else { return Ok(Feed::End) };
+        match feeder.feed(rows, demand)? {
+            Feed::End => {
+                self.current = None;
+                Ok(Feed::Again)
+            }
+            feed => Ok(feed),
+        }
+    }
+
+    fn cursor(&mut self) -> Option<Cursor> {
+        let numbers = match &self.current {
+            Some(feeder) => [vec![self.opened as u64 - 1], feeder.bookmark()?].concat(),
+            None => vec![self.opened as u64],
+        };
+        Some(Cursor { numbers, ..Cursor::default() })
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        let (&finished, bookmark) = cursor.numbers.split_first().ok_or_else(misfit)?;
+        self.opened = finished as usize;
+        if bookmark.is_empty() { Ok(()) } else { self.current()?.ok_or_else(misfit)?.seek(bookmark) }
     }
 }

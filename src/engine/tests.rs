@@ -25,6 +25,18 @@ proptest! {
     }
 
     #[test]
+    fn stopping_and_resuming_cannot_be_observed(pipeline in pipelines(), stops in prop::collection::vec(0..60usize, 1..6)) {
+        prop_assert_eq!(pipeline.run_with_stops(&stops, HORIZON), model::run(&pipeline, 0).take(HORIZON).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn a_shuffle_in_memory_skips_to_any_place(rows in 0..3000u64, buffer in 1..40usize, skipped in 0..3100usize) {
+        let shuffled = Pipeline::Shuffle(Box::new(Pipeline::Slices(rows)), buffer, 1);
+        let expected: Vec<_> = model::run(&shuffled, 0).skip(skipped).take(60).collect();
+        prop_assert_eq!(Pipeline::Skip(Box::new(shuffled), skipped as u64).run(0, 64, 1, 60), expected);
+    }
+
+    #[test]
     fn a_stated_size_and_skipping_agree_with_reading(pipeline in pipelines(), skipped in 0..40usize) {
         let expected: Vec<_> = model::run(&pipeline, 0).take(HORIZON).collect();
         prop_assume!(expected.iter().all(Option::is_some) && !pipeline.can_fail());

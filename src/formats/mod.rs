@@ -2,6 +2,7 @@
 
 pub mod arrays;
 pub mod atomic;
+pub mod columns;
 mod compression;
 pub mod csv;
 pub mod encoder;
@@ -18,6 +19,7 @@ pub mod output;
 pub mod parquet;
 pub mod paths;
 mod pipe;
+pub mod stamp;
 pub mod text;
 pub mod tfrecord;
 mod txt;

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::invoke::Argument;
-use super::{Entry, Machine, Record, Term, Value};
+use super::{Built, Entry, Machine, Record, Term, Value};
 use crate::engine::{Callback, Dataset, ElementSpec, Stage};
 use crate::error::{Error, Result, Site, Warn, ensure, fault};
 use crate::formats::paths::{self, FilePath};
+use crate::formats::stamp::Pattern;
 use crate::tensor::{DType, Dense, Op, Tensor};
 use crate::wording::{excerpt, names};
 
@@ -148,8 +149,22 @@ impl Call<'_> {
 
     /// The dataset that ends in `stage`, named after this builtin.
     pub fn dataset(&self, stage: Stage) -> Dataset {
+        self.named_dataset(stage, "")
+    }
+
+    /// One of several datasets that this call gives, which `part` tells apart.
+    pub fn named_dataset(&self, stage: Stage, part: &str) -> Dataset {
+        let values = || self.arguments.iter().map(|argument| argument.value.clone());
         let file_bytes = stage.file_bytes.map(|upstream| upstream.saturating_add(self.file_bytes));
-        Dataset::new(self.entry.name, Some(self.site), Stage { file_bytes, ..stage })
+        let recipe = self.recipe(
+            [Value::Builtin(std::slice::from_ref(self.entry)), Value::string(part)].into_iter().chain(values()),
+        );
+        let dataset = Dataset::new(Some(self.site), Stage { file_bytes, recipe, ..stage });
+        self.note(|findings| {
+            let arguments = self.entry.parameters().iter().map(|parameter| parameter.name).zip(values()).collect();
+            findings.stages.push(Built { name: self.entry.name, site: self.site, arguments, dataset: dataset.clone() });
+        });
+        dataset
     }
 
     /// [`Self::dataset`] as this builtin's result.
@@ -161,7 +176,8 @@ impl Call<'_> {
     pub fn find_files(&mut self, pattern: &Arc<[u8]>) -> Result<Vec<FilePath>> {
         let base = self.base_of(pattern);
         let files = self.consult_files(|| paths::expand(pattern, &base))?;
-        if self.session.options.watcher.is_some() {
+        self.note_file(Pattern { text: pattern.clone(), base });
+        if self.session.options.watcher.is_some() || self.is_checking() {
             self.file_bytes +=
                 files.iter().filter_map(|file| file.actual.metadata().ok()).map(|found| found.len()).sum::<u64>();
         }

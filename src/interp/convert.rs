@@ -80,7 +80,7 @@ impl Value {
     }
 
     pub(super) fn opaque_dataset(element: ElementSpec) -> Value {
-        Dataset::new("dataset", None, Stage::placeholder(element, Size::Unknown, &[])).into()
+        Dataset::new(None, Stage::placeholder(element, Size::Unknown, &[])).into()
     }
 
     /// The spec itself as a value.

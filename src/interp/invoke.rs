@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::machine::{Exit, Flow, Frame};
 use super::value::Closure;
 use super::{Call, Entry, Machine, Value};
-use crate::engine::Dataset;
+use crate::engine::{Dataset, Stage};
 use crate::error::{Error, Result, Site, bail, fault};
 use crate::limits::MAX_DEPTH;
 use crate::syntax::ast::{self, Name, Pattern};
@@ -137,8 +137,10 @@ impl Machine {
             return Err(Error::not_known_yet("it is too long to trace"));
         }
         if closure.function.body.yields {
-            let site = self.site;
-            return Ok(Dataset::new("from_generator", Some(site), self.generator(closure, arguments, None)?).into());
+            let names = arguments.iter().flat_map(|argument| &argument.name).map(|name| Value::string(&*name.text));
+            let values = arguments.iter().map(|argument| argument.value.clone()).chain(names);
+            let (site, recipe) = (self.site, self.recipe([Value::Closure(closure.clone())].into_iter().chain(values)));
+            return Ok(Dataset::new(Some(site), Stage { recipe, ..self.generator(closure, arguments, None)? }).into());
         }
         let caller = std::mem::take(&mut self.frame);
         let outcome = self.enter(closure, arguments).and_then(|()| self.block(&closure.function.body, true));

@@ -90,6 +90,8 @@ pub struct Machine {
     pub(super) site: Site,
     pub(super) depth: usize,
     pub(super) steps: u64,
+    /// How many effects, passes and assertions have been met.
+    pub(super) deeds: u64,
     /// Whether the code being explored might never be reached.
     pub(super) hypothetical: bool,
     /// While a generator is explored: what it might yield first.
@@ -111,6 +113,7 @@ impl Machine {
             site: Site::default(),
             depth: 0,
             steps: 0,
+            deeds: 0,
             hypothetical: false,
             yields: vec![],
             files_may_differ: false,
@@ -136,6 +139,7 @@ impl Machine {
 
     /// Whether an effect or a pass over a dataset should happen now. If not, no graph can stand for this function.
     pub fn may_act(&mut self, reason: &str) -> bool {
+        self.deeds += 1;
         if self.is_abstract() {
             self.obstruct(Error::not_known_yet(reason));
         }
@@ -184,6 +188,7 @@ impl Machine {
 
     /// Applies an operation whose point is to fail, where it is reached and nowhere else.
     pub fn guard(&mut self, op: impl Op, inputs: &[Term]) -> Result<()> {
+        self.deeds += 1;
         let outputs = match self.trace.is_some() || self.hypothetical {
             true => self.record(Arc::new(op), inputs),
             false => self.apply_multi(op, inputs),

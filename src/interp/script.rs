@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::diagnostic::Source;
 use super::machine::{Exit, Flow};
-use super::{Machine, Mode, Param, Session, Value};
+use super::{Lint, Machine, Mode, Param, Session, Value};
 use crate::error::{Error, Result, Site, ensure, fault};
 use crate::limits::MAX_DEPTH;
 use crate::syntax::ast::{Binder, Block, Expr, ExprKind, ListItem, Name, Statement, StatementKind, UnaryOp};
@@ -84,6 +84,21 @@ impl Interpreter {
         let session = &self.machine.session;
         let mut script = syntax::parse(&session.source(source).text, source)?;
         syntax::resolve(&mut script, &mut self.globals, session.builtins)?;
+        self.machine.note(|findings| {
+            let has_result = script
+                .statements
+                .last()
+                .is_some_and(|last| !matches!(last.kind, StatementKind::Let { .. } | StatementKind::Function { .. }));
+            let is_imported = self.modules.values().any(Option::is_none);
+            findings.lints.extend(syntax::unused_names(&script, is_imported || !has_result).into_iter().map(
+                |Name { text, site }| {
+                    (
+                        Lint::UnusedName,
+                        fault!("`{text}` is never used"; "use it, remove it, or call it `_{text}`").at(site),
+                    )
+                },
+            ));
+        });
         self.machine.frame.slots.resize(self.globals.slots(), Value::Unknown);
         Ok(script)
     }
@@ -145,6 +160,7 @@ impl Interpreter {
                 );
             }
         };
+        session.inputs().params.insert(name.clone(), value.clone());
         self.machine.declare(binder.slot, value);
         Ok(Value::None)
     }

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 use super::diagnostic::{Severity, Source, render};
-use super::{Table, Value};
+use super::inputs::Inputs;
+use super::{Findings, Table, Value};
 use crate::engine::{Context, Watcher};
 use crate::error::{Error, Result, Site};
 
@@ -63,12 +64,25 @@ pub struct Session {
     seed: AtomicU64,
     /// The headlines of the warnings given so far.
     warned: Mutex<HashSet<String>>,
+    inputs: Mutex<Inputs>,
+    /// None unless a check is collecting them.
+    pub(super) findings: Mutex<Option<Findings>>,
+    is_silent: AtomicBool,
 }
 
 impl Session {
     pub fn new(options: Options, builtins: &'static Table) -> Arc<Session> {
         let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
-        Arc::new(Session { options, builtins, sources: RwLock::default(), seed: seed.into(), warned: Mutex::default() })
+        Arc::new(Session {
+            options,
+            builtins,
+            sources: RwLock::default(),
+            seed: seed.into(),
+            warned: Mutex::default(),
+            inputs: Mutex::default(),
+            findings: Mutex::default(),
+            is_silent: false.into(),
+        })
     }
 
     /// Gives the number by which sites refer to it.
@@ -80,6 +94,22 @@ impl Session {
 
     pub fn source(&self, number: u32) -> Arc<Source> {
         self.sources.read().unwrap_or_else(PoisonError::into_inner)[number as usize].clone()
+    }
+
+    pub(super) fn sources(&self) -> Vec<Arc<Source>> {
+        self.sources.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn inputs(&self) -> MutexGuard<'_, Inputs> {
+        self.inputs.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs `work` with `print` off, for elements that are made only to be passed over.
+    pub fn silently<T>(&self, work: impl FnOnce() -> T) -> T {
+        let was_silent = self.is_silent.swap(true, Ordering::Relaxed);
+        let result = work();
+        self.is_silent.store(was_silent, Ordering::Relaxed);
+        result
     }
 
     pub fn render(&self, error: &Error, severity: Severity, color: bool) -> String {
@@ -126,6 +156,9 @@ impl Session {
     }
 
     pub fn print(&self, text: &str) -> Result<()> {
+        if self.is_silent.load(Ordering::Relaxed) {
+            return Ok(());
+        }
         (self.options.printer)(text).map_err(Error::of_output)
     }
 }

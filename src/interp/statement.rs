@@ -3,7 +3,7 @@
 use super::expression::at;
 use super::invoke::Argument;
 use super::machine::{Exit, Flow};
-use super::{Machine, Value};
+use super::{Lint, Machine, Value};
 use crate::error::{Result, fault};
 use crate::syntax::ast::{Block, Expr, ExprKind, Pattern, Place, Slot, Statement, StatementKind};
 use crate::wording::plural;
@@ -23,7 +23,8 @@ impl Machine {
             StatementKind::Expr(Expr { kind: ExprKind::If { arms, otherwise }, .. }) if !is_used => {
                 self.conditional(arms, otherwise.as_deref(), false)?;
             }
-            StatementKind::Expr(expr) => return self.evaluate(expr),
+            StatementKind::Expr(expr) if is_used => return self.evaluate(expr),
+            StatementKind::Expr(expr) => self.evaluate_and_drop(expr)?,
             StatementKind::Let { pattern, value, .. } => {
                 let value = self.evaluate(value)?;
                 self.bind(pattern, value)?;
@@ -58,6 +59,20 @@ impl Machine {
             StatementKind::Param { .. } | StatementKind::Import { .. } => unreachable!("the interpreter runs these"),
         }
         Ok(Value::None)
+    }
+
+    fn evaluate_and_drop(&mut self, expr: &Expr) -> Flow<()> {
+        let (deeds, value) = (self.deeds, self.evaluate(expr)?);
+        if deeds == self.deeds && !matches!(value, Value::None | Value::Unknown) {
+            self.note(|findings| {
+                let warning = match value {
+                    Value::Dataset(_) => fault!("this dataset is dropped, and a stage never changes its input"; "keep it, as in `let ds = ds |> ...`"),
+                    _ => fault!("this value is computed and dropped"; "name it with `let`, `print` it, or remove it"),
+                };
+                findings.lints.push((Lint::DroppedValue, warning.at(expr.site)));
+            });
+        }
+        Ok(())
     }
 
     pub(super) fn declare(&mut self, slot: Slot, value: Value) {

@@ -58,7 +58,6 @@ impl Machine {
             function: Arc::new(StageFunction { callee, result: spec.clone(), graphs }),
             stage,
             spec,
-            obstacle: graph.err(),
             has_effects: effects.acts,
             random_key: effects.draws.then(|| self.stage_key()),
         })

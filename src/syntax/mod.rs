@@ -4,14 +4,17 @@ pub mod ast;
 mod fstring;
 mod layout;
 mod literal;
+pub mod outline;
 mod parser;
 mod resolver;
 #[cfg(test)]
 mod testing;
 mod token;
+mod unused;
 
 pub use layout::is_incomplete;
 pub use resolver::{Globals, Prelude, resolve};
+pub use unused::unused_names;
 
 use crate::error::{Error, fault};
 
@@ -30,6 +33,11 @@ pub fn parse(text: &str, source: u32) -> Result<ast::Block, Vec<Error>> {
         .and_then(|tokens| layout::settle(text, &tokens))
         .map_err(|error| vec![error])
         .and_then(|tokens| parser::parse(text, source, &tokens))
+}
+
+/// Where the comments of a script are.
+pub fn comments(text: &str, source: u32) -> impl Iterator<Item = crate::error::Site> {
+    token::lex(text, source).filter(|token| token.kind == token::Kind::Comment).map(|token| token.site)
 }
 
 fn in_text_order(mut errors: Vec<Error>) -> Vec<Error> {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::engine::{Chunk, Dataset, ElementSpec, Feed, Feeder, Pieces, Pipelined, Reader, Stage, Step};
+use crate::engine::{Chunk, Cursor, Dataset, ElementSpec, Feed, Feeder, Mark, Pieces, Pipelined, Reader, Stage, Step};
 use crate::error::Result;
 use crate::limits::check_tensor_bytes;
 use crate::tensor::{Column, Dim, Tree};
@@ -43,6 +43,7 @@ pub fn batch(input: &Dataset, sizes: &[usize], drop_remainder: bool, collate: im
             collate: collate.clone(),
             held: vec![],
             held_rows: 0,
+            start: Mark::default(),
         };
         Pipelined::new(feeder, context).starting_at(16 / sizes[0])
     }))
@@ -80,6 +81,8 @@ struct Batcher {
     /// Less than a batch, between calls.
     held: Vec<Chunk>,
     held_rows: usize,
+    /// The place of the first element held.
+    start: Mark,
 }
 
 impl Batcher {
@@ -93,7 +96,7 @@ impl Batcher {
             parts.push(last);
             self.held.extend(rest);
         }
-        self.held_rows = spare;
+        (self.held_rows, self.start) = (spare, self.input.mark_before(spare));
         self.sizes.rotate_left(1);
         let way = self.collate.clone();
         Feed::job(batches, move || collate(&*way, &parts, size, first))
@@ -105,6 +108,9 @@ impl Batcher {
             let wanted = demand.saturating_mul(size as u64) - self.held_rows as u64;
             match self.input.next_up_to(batches.saturating_mul(size) - self.held_rows, wanted)? {
                 Step::Rows(chunk) => {
+                    if self.held.is_empty() {
+                        self.start = self.input.mark_before(chunk.len());
+                    }
                     self.held_rows += chunk.len();
                     check_tensor_bytes("a batch", self.held_rows.min(size) as f64 * chunk.row_bytes() as f64)?;
                     self.held.push(chunk);
@@ -128,5 +134,14 @@ impl Feeder for Batcher {
         let (size, 0, 1) = (self.sizes[0], self.held_rows, self.sizes.len()) else { return Ok(None) };
         let elements = self.input.skip(count.saturating_mul(size as u64))?;
         Ok(Some(batch_count(elements, size, self.drop_remainder)))
+    }
+
+    fn cursor(&mut self) -> Option<Cursor> {
+        let start = if self.held.is_empty() { self.input.mark() } else { self.start.clone() };
+        (self.sizes.len() == 1).then(|| Cursor::new([], [start]))
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        self.input.restore_cursor(cursor)
     }
 }

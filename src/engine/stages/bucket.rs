@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::groups::{Group, Groups};
 use super::keyed::{check_integer, integers, keyed, split_keys};
 use super::{Collate, collate};
-use crate::engine::{Callback, Chunk, Dataset, Feed, Feeder, Pipelined, Reader, Size, Stage, Step};
+use crate::engine::{Callback, Chunk, Cursor, Dataset, Feed, Feeder, Pipelined, Reader, Size, Stage, Step, misfit};
 use crate::error::{Result, ensure, fault};
 
 pub struct Bucket {
@@ -86,5 +86,17 @@ impl Feeder for Bucketer {
             });
             pieces.collect()
         }))
+    }
+
+    fn cursor(&mut self) -> Option<Cursor> {
+        self.groups.save(self.input.mark())
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        let fits = |&[key, _]: &[u64; 2]| self.buckets.get(key as usize).is_some_and(|bucket| bucket.collate.is_some());
+        if !cursor.numbers.as_chunks().0.iter().all(fits) {
+            return Err(misfit());
+        }
+        self.input.restore(self.groups.load(cursor)?)
     }
 }

@@ -20,6 +20,7 @@ pub fn choose_from(inputs: &[Dataset], choices: &Dataset, stop_on_empty: bool) -
     merged(inputs, Some(choices), Size::Unknown, stop_on_empty, move |context| {
         Ok(Chooser::Given(source.open(context)?, VecDeque::new()))
     })
+    .map(Stage::may_end)
 }
 
 /// The weights are positive. Unless `each_epoch`, every epoch makes the same choices.
@@ -42,7 +43,7 @@ pub fn sample_from(
             weights.clone(),
         ))
     })?;
-    Ok(seed.used_by(stage))
+    Ok(seed.used_by(if stop_on_empty { stage.may_end() } else { stage }))
 }
 
 fn merged(

@@ -1,6 +1,6 @@
 //! `concatenate`.
 
-use crate::engine::{Context, Dataset, ElementSpec, Reader, Stage, Step, Stream, ready};
+use crate::engine::{Context, Cursor, Dataset, ElementSpec, Reader, Stage, Step, Stream, ready};
 use crate::error::Result;
 
 pub fn concatenate(first: &Dataset, second: &Dataset) -> Result<Stage> {
@@ -19,7 +19,6 @@ pub(super) fn conformed(input: &Dataset, spec: &ElementSpec) -> Dataset {
     }
     let wanted = spec.clone();
     Dataset::new(
-        "cast",
         None,
         Stage::over(input, spec.clone(), input.size, move |input, _| Conform { input, spec: wanted.clone() }),
     )
@@ -33,6 +32,10 @@ struct Conform {
 impl Stream for Conform {
     fn next(&mut self, demand: u64) -> Result<Step> {
         ready!(self.input.next(demand)?).conformed(&self.spec).map(Step::Rows)
+    }
+
+    fn input(&mut self) -> Option<&mut Reader> {
+        Some(&mut self.input)
     }
 }
 
@@ -63,5 +66,17 @@ impl Stream for Concatenate {
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
         let skipped = self.input.skip(count)?;
         Ok(Some(if skipped < count && self.advance()? { skipped + self.input.skip(count - skipped)? } else { skipped }))
+    }
+
+    fn cursor(&mut self) -> Option<Cursor> {
+        Some(Cursor::new([self.second.is_none().into()], [self.input.mark()]))
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        let ([is_in_second], [input]) = cursor.parts()?;
+        if is_in_second != 0 {
+            self.advance()?;
+        }
+        self.input.restore(input)
     }
 }

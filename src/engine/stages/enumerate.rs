@@ -1,6 +1,6 @@
 //! `enumerate`.
 
-use crate::engine::{Dataset, Lane, Reader, Stage, Step, Stream, ready};
+use crate::engine::{Cursor, Dataset, Lane, Reader, Stage, Step, Stream, ready};
 use crate::error::Result;
 use crate::tensor::{Column, DType, Dense, TensorSpec, Tree};
 
@@ -28,5 +28,15 @@ impl Stream for Enumerate {
         let skipped = self.input.skip(count)?;
         self.next = self.next.wrapping_add_unsigned(skipped);
         Ok(Some(skipped))
+    }
+
+    fn cursor(&mut self) -> Option<Cursor> {
+        Some(Cursor::new([self.next as u64], [self.input.mark()]))
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        let ([next], [input]) = cursor.parts()?;
+        self.next = next as i64;
+        self.input.restore(input)
     }
 }

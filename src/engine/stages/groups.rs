@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::Chunk;
+use crate::engine::{Chunk, Cursor, Mark, misfit};
 use crate::error::Result;
 
 pub struct Group {
@@ -54,6 +54,25 @@ impl Groups {
             }
         }
         full
+    }
+
+    /// Each part that is held, with its group's key and size. None if one can't be saved.
+    pub fn save(&self, input: Mark) -> Option<Cursor> {
+        let parts = || self.0.values().flat_map(|group| group.parts.iter().map(move |part| (group, part)));
+        let numbers = parts().flat_map(|(group, _)| [group.key as u64, group.size as u64]).collect();
+        let chunks = parts().map(|(_, part)| part.is_plain().then(|| part.clone())).collect::<Option<_>>()?;
+        Some(Cursor { numbers, chunks, inputs: vec![input] })
+    }
+
+    /// Gives the mark of the input.
+    pub fn load<'a>(&mut self, cursor: &'a Cursor) -> Result<&'a Mark> {
+        for (&[key, size], part) in cursor.numbers.as_chunks().0.iter().zip(&cursor.chunks) {
+            let (key, size) = (key as i64, size as usize);
+            let group = self.0.entry(key).or_insert(Group { key, parts: vec![], rows: 0, size, picks: vec![] });
+            group.rows += part.len();
+            group.parts.push(part.clone());
+        }
+        cursor.inputs.first().ok_or_else(misfit)
     }
 
     /// The groups that never filled, by ascending key.

@@ -53,6 +53,10 @@ impl Stream for IgnoreErrors {
             step => step,
         }
     }
+
+    fn input(&mut self) -> Option<&mut Reader> {
+        Some(&mut self.input)
+    }
 }
 
 /// A pass also ends when its consumer stops early.

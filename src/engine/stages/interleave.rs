@@ -1,7 +1,9 @@
 //! `interleave`, and `flat_map`, which is its case of one input at a time. The open inputs read ahead in parallel.
 
 use super::merge::{Merged, Merger, Taken, Tap, Turns};
-use crate::engine::{Callback, Chunk, Context, Dataset, ElementSpec, Item, ItemSpec, Reader, Scope, Size, Stage, Step};
+use crate::engine::{
+    Callback, Chunk, Context, Cursor, Dataset, ElementSpec, Item, ItemSpec, Reader, Scope, Size, Stage, Step, misfit,
+};
 use crate::error::{Error, Result, fault};
 use crate::tensor::Tree;
 
@@ -17,15 +19,13 @@ pub fn interleave(input: &Dataset, function: Callback, cycle_length: usize, bloc
     };
     let (source, callback) = (input.clone(), function.clone());
     Ok(function.called_by(Stage::over(input, spec, Size::Unknown, move |input, context| {
-        let openings = Openings {
+        Merged::from(Interleave {
             input,
+            held: None,
+            has_more: true,
             function: callback.clone(),
             scope: callback.scope(&source, context),
             context: context.clone(),
-            held: None,
-        };
-        Merged::from(Interleave {
-            openings: Some(openings),
             cycle_length,
             block_length,
             slots: vec![],
@@ -43,48 +43,25 @@ fn no_dataset(function: &Callback, found: &ElementSpec) -> Error {
     )
 }
 
-/// Opens the dataset that the function gives for each element.
-struct Openings {
-    input: Reader,
-    function: Callback,
-    scope: Scope,
-    context: Context,
-    held: Option<Chunk>,
-}
-
-enum Opening {
-    Open(Tap),
-    Again,
-    End,
-}
-
-impl Openings {
-    fn next(&mut self, demand: u64) -> Result<Opening> {
-        // How many are needed isn't known, so a small demand asks for one, and then for twice as many.
-        let chunk = match self.held.take().map_or_else(
-            || self.input.next((demand >> 10).max(self.scope.position).max(1)),
-            |held| Ok(Step::Rows(held)),
-        )? {
-            Step::Rows(chunk) => chunk,
-            Step::Again => return Ok(Opening::Again),
-            Step::End => return Ok(Opening::End),
-        };
-        let (element, scope);
-        ((element, self.held), scope, self.scope) = (chunk.split(1), self.scope, self.scope.advanced(1));
-        match self.function.call(&element, 0, scope)? {
-            Tree::Leaf(Item::Dataset(inner)) => Ok(Opening::Open(inner.open(&self.context.inside(scope))?.into())),
-            other => Err(no_dataset(&self.function, &other.map(Item::spec))),
-        }
-    }
+/// An open dataset, and the element that it was made of.
+struct Slot {
+    tap: Tap,
+    element: Chunk,
+    position: u64,
 }
 
 struct Interleave {
-    /// None once the input has ended.
-    openings: Option<Openings>,
+    input: Reader,
+    /// The elements read from the input but not opened yet.
+    held: Option<Chunk>,
+    has_more: bool,
+    function: Callback,
+    scope: Scope,
+    context: Context,
     cycle_length: usize,
     block_length: usize,
-    /// Grows to the cycle's length as inputs are opened.
-    slots: Vec<Option<Tap>>,
+    /// Grows to the cycle's length as datasets are opened.
+    slots: Vec<Option<Slot>>,
     open: usize,
     current: usize,
     /// How much of its block the current slot has given.
@@ -93,8 +70,32 @@ struct Interleave {
 
 impl Interleave {
     fn next_slot(&mut self) {
-        let length = if self.openings.is_some() { self.cycle_length } else { self.slots.len() };
+        let length = if self.has_more { self.cycle_length } else { self.slots.len() };
         (self.current, self.given) = ((self.current + 1) % length, 0);
+    }
+
+    fn reader_of(&self, element: &Chunk, position: u64) -> Result<Reader> {
+        let scope = Scope { position, ..self.scope };
+        match self.function.call(element, 0, scope)? {
+            Tree::Leaf(Item::Dataset(inner)) => inner.open(&self.context.inside(scope)),
+            other => Err(no_dataset(&self.function, &other.map(Item::spec))),
+        }
+    }
+
+    fn fill_slot(&mut self, demand: u64) -> Result<()> {
+        let Some(held) = self.held.take() else {
+            // How many are needed isn't known, so a small demand asks for one, and then for twice as many.
+            match self.input.next((demand >> 10).max(self.input.position()).max(1))? {
+                Step::Rows(chunk) => self.held = Some(chunk),
+                step => self.has_more = !matches!(step, Step::End),
+            }
+            return Ok(());
+        };
+        let (position, (element, rest)) = (self.input.position() - held.len() as u64, held.split(1));
+        self.held = rest;
+        self.slots[self.current] = Some(Slot { tap: self.reader_of(&element, position)?.into(), element, position });
+        self.open += 1;
+        Ok(())
     }
 }
 
@@ -103,8 +104,8 @@ impl Turns for Interleave {
         if self.current == self.slots.len() {
             self.slots.push(None);
         }
-        match (&mut self.slots[self.current], &mut self.openings) {
-            (Some(tap), _) => match merger.take(tap, self.block_length - self.given)? {
+        match &mut self.slots[self.current] {
+            Some(slot) => match merger.take(&mut slot.tap, self.block_length - self.given)? {
                 Taken::Rows(rows) if self.given + rows < self.block_length => self.given += rows,
                 Taken::Rows(_) => self.next_slot(),
                 Taken::Again => {}
@@ -113,13 +114,43 @@ impl Turns for Interleave {
                     self.next_slot();
                 }
             },
-            (slot, Some(openings)) => match openings.next(merger.demand())? {
-                Opening::Open(tap) => (*slot, self.open) = (Some(tap), self.open + 1),
-                Opening::Again => {}
-                Opening::End => self.openings = None,
-            },
-            (None, None) => self.next_slot(),
+            None if self.has_more => self.fill_slot(merger.demand())?,
+            None => self.next_slot(),
         }
-        Ok(self.open > 0 || self.openings.is_some())
+        Ok(self.open > 0 || self.has_more)
+    }
+
+    fn cursor(&mut self) -> Option<Cursor> {
+        let outer = self.input.mark_before(self.held.as_ref().map_or(0, Chunk::len));
+        let mut cursor = Cursor::new([self.has_more.into(), self.current as u64, self.given as u64], [outer]);
+        for slot in &mut self.slots {
+            cursor.numbers.push(slot.as_ref().map_or(0, |slot| slot.position + 1));
+            cursor.inputs.extend(slot.as_mut().map(|slot| slot.tap.mark()));
+            cursor.chunks.extend(slot.as_ref().map(|slot| slot.element.clone()));
+        }
+        cursor.chunks.iter().all(Chunk::is_plain).then_some(cursor)
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        let ([has_more, current, given, positions @ ..], [outer, marks @ ..]) =
+            (&cursor.numbers[..], &cursor.inputs[..])
+        else {
+            return Err(misfit());
+        };
+        (self.has_more, self.current, self.given, self.open) =
+            (*has_more != 0, *current as usize, *given as usize, marks.len());
+        if self.current > positions.len() || self.given >= self.block_length {
+            return Err(misfit());
+        }
+        let mut saved = cursor.chunks.iter().zip(marks);
+        for position in positions {
+            let slot = position.checked_sub(1).map(|position| {
+                let (element, mark) = saved.next().filter(|(element, _)| element.len() == 1).ok_or_else(misfit)?;
+                let mut reader = self.reader_of(element, position)?;
+                reader.restore(mark).map(|()| Slot { tap: reader.into(), element: element.clone(), position })
+            });
+            self.slots.push(slot.transpose()?);
+        }
+        self.input.restore(outer)
     }
 }

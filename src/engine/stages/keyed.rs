@@ -12,7 +12,7 @@ pub fn keyed(input: &Dataset, key: &Callback) -> Dataset {
     let stage = Stage::over(input, spec, input.size, move |reader, context| {
         Calls::open(reader, &source, &callback, context, Yield::OneEach, beside_keys)
     });
-    Dataset::new(key.stage, None, key.called_by(stage))
+    Dataset::new(None, key.called_by(stage))
 }
 
 fn beside_keys(key: &Callback, chunk: &Chunk, scope: Scope) -> Pieces {

@@ -16,11 +16,20 @@ pub struct Lottery<T> {
 }
 
 impl<T: Copy> Lottery<T> {
-    /// It holds `items`, and goes on as if `draws` had been made.
-    pub fn new(items: Vec<T>, random: Philox, draws: u64) -> Lottery<T> {
-        let mut lottery = Lottery { items, front: 0, random, words: [[0; 4]; BLOCKS], draws };
+    pub fn new(items: Vec<T>, random: Philox) -> Lottery<T> {
+        let mut lottery = Lottery { items, front: 0, random, words: [[0; 4]; BLOCKS], draws: 0 };
         lottery.make_words();
         lottery
+    }
+
+    /// Goes on with `items`, as if `draws` had been made.
+    pub fn reset(&mut self, items: Vec<T>, draws: u64) {
+        (self.items, self.front, self.draws) = (items, 0, draws);
+        self.make_words();
+    }
+
+    pub fn draws(&self) -> u64 {
+        self.draws
     }
 
     fn make_words(&mut self) {

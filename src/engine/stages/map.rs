@@ -53,4 +53,8 @@ impl Feeder for Calls {
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
         if self.yields == Yield::OneEach { self.input.skip(count).map(Some) } else { Ok(None) }
     }
+
+    fn input(&mut self) -> Option<&mut Reader> {
+        Some(&mut self.input)
+    }
 }

@@ -1,6 +1,6 @@
 //! Builds chunks from the elements of several readers, for the stages that take turns among them.
 
-use crate::engine::{Chunk, Reader, Step};
+use crate::engine::{Chunk, Cursor, Mark, Reader, Step, Stream, misfit};
 use crate::error::{Error, Result};
 use crate::tensor::Run;
 
@@ -22,6 +22,12 @@ pub struct Tap {
 impl From<Reader> for Tap {
     fn from(reader: Reader) -> Tap {
         Tap { reader, chunk: None, used: 0, source: None }
+    }
+}
+
+impl Tap {
+    pub fn mark(&mut self) -> Mark {
+        self.reader.mark_before(self.chunk.as_ref().map_or(0, |chunk| chunk.len() - self.used))
     }
 }
 
@@ -96,6 +102,15 @@ impl Merger {
 pub trait Turns: Send {
     /// False at the end.
     fn turn(&mut self, merger: &mut Merger) -> Result<bool>;
+
+    /// As [`Stream::cursor`].
+    fn cursor(&mut self) -> Option<Cursor> {
+        None
+    }
+
+    fn restore(&mut self, _cursor: &Cursor) -> Result<()> {
+        Err(misfit())
+    }
 }
 
 pub struct Merged<T> {
@@ -111,7 +126,7 @@ impl<T> From<T> for Merged<T> {
     }
 }
 
-impl<T: Turns> crate::engine::Stream for Merged<T> {
+impl<T: Turns> Stream for Merged<T> {
     fn next(&mut self, demand: u64) -> Result<Step> {
         if let Some(stop) = self.stop.take() {
             return stop.map_or(Ok(Step::End), Err);
@@ -126,5 +141,13 @@ impl<T: Turns> crate::engine::Stream for Merged<T> {
             break;
         }
         self.merger.finish()
+    }
+
+    fn cursor(&mut self) -> Option<Cursor> {
+        if self.stop.is_none() { self.turns.cursor() } else { None }
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        self.turns.restore(cursor)
     }
 }

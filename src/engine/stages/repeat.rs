@@ -1,6 +1,6 @@
 //! `repeat`. Each pass over the input is an epoch of its own.
 
-use crate::engine::{Context, Dataset, Reader, Size, Stage, Step, Stream};
+use crate::engine::{Context, Cursor, Dataset, Endless, Reader, Size, Stage, Step, Stream, misfit};
 use crate::error::Result;
 
 /// Endless if `count` is none.
@@ -17,7 +17,15 @@ pub fn repeat(input: &Dataset, count: Option<u64>) -> Stage {
         let count = if size == Size::Exactly(0) { Some(0) } else { count };
         Ok(Repeat { source: source.clone(), first, count, begun: 0, pass: None }.boxed())
     });
-    Stage { file_bytes: count.zip(stage.file_bytes).and_then(|(count, bytes)| count.checked_mul(bytes)), ..stage }
+    let endless = stage
+        .endless
+        .clone()
+        .or_else(|| (count.is_none() && size == Size::Unknown).then(|| Endless::UnlessEmpty(input.clone())));
+    Stage {
+        endless,
+        file_bytes: count.zip(stage.file_bytes).and_then(|(count, bytes)| count.checked_mul(bytes)),
+        ..stage
+    }
 }
 
 struct Repeat {
@@ -72,5 +80,15 @@ impl Stream for Repeat {
             }
         }
         Ok(Some(count - left))
+    }
+
+    fn cursor(&mut self) -> Option<Cursor> {
+        Some(Cursor::new([self.begun], [self.pass.as_mut()?.mark()]))
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        let ([begun], [pass]) = cursor.parts()?;
+        self.begun = begun.checked_sub(1).filter(|&done| done < self.count.unwrap_or(u64::MAX)).ok_or_else(misfit)?;
+        self.pass()?.ok_or_else(misfit)?.restore(pass)
     }
 }

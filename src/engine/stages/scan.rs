@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::engine::{Callback, Chunk, Dataset, Element, ElementSpec, Item, Reader, Scope, Stage, Step, Stream, ready};
+use crate::engine::{
+    Callback, Chunk, Cursor, Dataset, Element, ElementSpec, Item, Reader, Scope, Stage, Step, Stream, misfit, ready,
+};
 use crate::error::{Error, Result, fault};
 use crate::tensor::Tree;
 
@@ -58,5 +60,19 @@ impl Stream for Scan {
             self.ready = Chunk::pack((0..chunk.len()).map(|row| self.step(&chunk, row))).into();
         }
         self.ready.pop_front().map_or(Ok(Step::Again), |piece| piece.map(Step::Rows))
+    }
+
+    fn cursor(&mut self) -> Option<Cursor> {
+        let state = Chunk::from_elements(std::slice::from_ref(&self.state))
+            .ok()
+            .filter(|state| state.is_plain() && self.ready.is_empty())?;
+        Some(Cursor { chunks: vec![state], ..self.input.as_cursor() })
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        self.state = cursor.chunks.first().filter(|state| state.len() == 1).ok_or_else(misfit)?.element(0);
+        self.input.restore_cursor(cursor)?;
+        self.scope.position = self.input.position();
+        Ok(())
     }
 }

@@ -1,11 +1,11 @@
 //! `shard`: every so-manyth element. It moves only row numbers.
 
-use crate::engine::{Chunk, Dataset, Reader, Stage, Step, Stream};
+use crate::engine::{Chunk, Cursor, Dataset, Reader, Stage, Step, Stream};
 use crate::error::Result;
 use crate::tensor::mix;
 
 /// What to do with the last round if it hasn't an element for every shard.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Remainder {
     Keep,
     Drop,
@@ -100,5 +100,15 @@ impl Stream for Shard {
         let before = own_before(self.input.position());
         self.input.skip(count.saturating_mul(shards))?;
         Ok(Some(own_before(self.input.position()) - before))
+    }
+
+    fn cursor(&mut self) -> Option<Cursor> {
+        let is_settled = self.held.is_none() && !self.is_padded && self.first.iter().all(Chunk::is_plain);
+        is_settled.then(|| Cursor { chunks: self.first.clone(), ..self.input.as_cursor() })
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        self.first = cursor.chunks.clone();
+        self.input.restore_cursor(cursor)
     }
 }

@@ -1,7 +1,7 @@
 //! `shuffle`, in the very order that TensorFlow gives for a seed.
 
 use super::lottery::Lottery;
-use crate::engine::{Chunk, Context, Dataset, Reader, Stage, Step, Stream};
+use crate::engine::{Chunk, Context, Cursor, Dataset, Reader, Stage, Step, Stream, misfit};
 use crate::error::{Result, ensure};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::{Philox, Run, mix};
@@ -52,7 +52,7 @@ impl Shuffling {
 
 pub fn shuffle(input: &Dataset, shuffling: Shuffling) -> Result<Stage> {
     ensure!(
-        shuffling.buffer_size.is_some() || input.size != crate::engine::Size::Endless,
+        shuffling.buffer_size.is_some() || !matches!(input.endless, Some(crate::engine::Endless::Surely)),
         "cannot shuffle the whole of an endless dataset";
         "give `shuffle` a buffer size, or shuffle before `repeat`"
     );
@@ -61,7 +61,7 @@ pub fn shuffle(input: &Dataset, shuffling: Shuffling) -> Result<Stage> {
         let (random, chunk_rows) = (shuffling.generator(context), context.chunk_rows);
         Ok(match source.plan.table(context).filter(|table| u32::try_from(table.len()).is_ok()) {
             Some(table) => {
-                let queue = Lottery::new((0..table.len().min(capacity) as u32).collect(), random, 0);
+                let queue = Lottery::new((0..table.len().min(capacity) as u32).collect(), random);
                 InMemory { entered: table.len().min(capacity), table, queue, chunk_rows }.boxed()
             }
             None => {
@@ -70,9 +70,10 @@ pub fn shuffle(input: &Dataset, shuffling: Shuffling) -> Result<Stage> {
                     input,
                     capacity,
                     chunk_rows,
-                    queue: Lottery::new(vec![], random, 0),
+                    queue: Lottery::new(vec![], random),
                     store: vec![],
                     stored_rows: 0,
+                    saved_at: 0,
                 }
                 .boxed()
             }
@@ -104,12 +105,53 @@ impl Iterator for InMemory {
     }
 }
 
+impl InMemory {
+    /// Makes draws up to number `target`. A row stays in the queue for about as many draws as the queue is long, so
+    /// a far target is reached by starting shortly before it with unknown rows, and seeing that they have all left.
+    fn advance_to(&mut self, target: u64) {
+        const UNKNOWN: u32 = u32::MAX;
+        let (length, now) = (self.queue.len() as u64, self.queue.draws());
+        let (last_full, mut lead) = (target.min(self.table.len() as u64 - length), length.saturating_mul(24));
+        while last_full > now + lead && self.entered < self.table.len() {
+            let (known, entered) = (self.queue.items().to_vec(), self.entered);
+            self.queue.reset(vec![UNKNOWN; length as usize], last_full - lead);
+            self.entered = (last_full - lead + length) as usize;
+            self.by_ref().take(lead as usize).for_each(drop);
+            if !self.queue.items().contains(&UNKNOWN) {
+                break;
+            }
+            self.queue.reset(known, now);
+            (self.entered, lead) = (entered, 2 * lead);
+        }
+        let left = (target - self.queue.draws()) as usize;
+        self.by_ref().take(left).for_each(drop);
+    }
+}
+
 impl Stream for InMemory {
     fn next(&mut self, demand: u64) -> Result<Step> {
         let count = demand.min(self.chunk_rows as u64) as usize;
         let mut rows = Vec::with_capacity(count);
         rows.extend(self.by_ref().take(count));
         Ok(if rows.is_empty() { Step::End } else { Step::Rows(self.table.pick(rows)) })
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        let (done, total) = (self.queue.draws(), self.table.len() as u64);
+        match count < total - done {
+            true => self.advance_to(done + count),
+            false => {
+                self.queue.reset(vec![], total);
+                self.entered = self.table.len();
+            }
+        }
+        Ok(Some(self.queue.draws() - done))
+    }
+
+    /// It gives no cursor, since skipping is quick; but it takes that of a pass that had no table yet.
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        let ([draws], [_]) = cursor.parts()?;
+        Stream::skip(self, draws).map(drop)
     }
 }
 
@@ -122,6 +164,8 @@ struct Streaming {
     queue: Lottery<(u32, u32)>,
     store: Vec<Chunk>,
     stored_rows: usize,
+    /// The number of draws at the last cursor.
+    saved_at: u64,
 }
 
 impl Streaming {
@@ -183,5 +227,31 @@ impl Stream for Streaming {
             step => return Ok(step),
         }
         if drawn.is_empty() { Ok(Step::Again) } else { self.fetch(drawn.into_iter()).map(Step::Rows) }
+    }
+
+    fn cursor(&mut self) -> Option<Cursor> {
+        // Copying the buffer once for as many draws as it holds costs each element one copy.
+        if self.queue.draws() - self.saved_at < self.queue.len().max(1) as u64 {
+            return None;
+        }
+        self.saved_at = self.queue.draws();
+        let buffered =
+            (self.queue.len() > 0).then(|| self.fetch(self.queue.items().iter().copied())).transpose().ok()?;
+        let chunks: Vec<_> = buffered.into_iter().collect();
+        chunks
+            .iter()
+            .all(Chunk::is_plain)
+            .then(|| Cursor { chunks, ..Cursor::new([self.saved_at], [self.input.mark()]) })
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        let ([draws], [input]) = cursor.parts()?;
+        (self.store, self.saved_at) = (cursor.chunks.clone(), draws);
+        self.stored_rows = self.store.first().map_or(0, Chunk::len);
+        if self.stored_rows >= self.capacity {
+            return Err(misfit());
+        }
+        self.queue.reset((0..self.stored_rows as u32).map(|row| (0, row)).collect(), draws);
+        self.input.restore(input)
     }
 }

@@ -28,4 +28,8 @@ impl Stream for Skip {
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
         self.past_the_start()?.skip(count).map(Some)
     }
+
+    fn input(&mut self) -> Option<&mut Reader> {
+        Some(&mut self.input)
+    }
 }

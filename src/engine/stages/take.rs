@@ -9,7 +9,10 @@ pub fn take(input: &Dataset, count: u64) -> Stage {
         _ if count == 0 => Size::Exactly(0),
         size => size.map(|size| Some(size.min(count))),
     };
-    Stage { file_bytes: None, ..Stage::over(input, input.spec.clone(), size, move |input, _| Take { input, count }) }
+    Stage {
+        file_bytes: None,
+        ..Stage::over(input, input.spec.clone(), size, move |input, _| Take { input, count }).may_end()
+    }
 }
 
 struct Take {
@@ -27,5 +30,9 @@ impl Stream for Take {
 
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
         self.input.skip(count.min(self.count - self.input.position())).map(Some)
+    }
+
+    fn input(&mut self) -> Option<&mut Reader> {
+        Some(&mut self.input)
     }
 }

@@ -10,7 +10,8 @@ pub fn take_while(input: &Dataset, predicate: Callback) -> Result<Stage> {
     Ok(Stage::over(&keyed(input, &predicate), input.spec.clone(), Size::Unknown, move |input, _| TakeWhile {
         input: Some(input),
         predicate: predicate.clone(),
-    }))
+    })
+    .may_end())
 }
 
 struct TakeWhile {
@@ -29,5 +30,9 @@ impl Stream for TakeWhile {
         };
         self.input = None;
         Ok(Step::Rows(elements.slice(0..stop)))
+    }
+
+    fn input(&mut self) -> Option<&mut Reader> {
+        self.input.as_mut()
     }
 }

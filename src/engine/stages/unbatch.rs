@@ -60,4 +60,8 @@ impl Stream for Unbatch {
         }
         self.ready.pop_front().map_or(Ok(Step::Again), |piece| piece.map(Step::Rows))
     }
+
+    fn input(&mut self) -> Option<&mut Reader> {
+        self.ready.is_empty().then_some(&mut self.input)
+    }
 }

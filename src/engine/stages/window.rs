@@ -75,7 +75,7 @@ fn as_datasets(buffer: &Chunk, windowing: Windowing, count: usize) -> Pieces {
 }
 
 pub(super) fn in_memory(elements: Chunk, spec: ElementSpec) -> Dataset {
-    Dataset::new("window", None, Stage::new(spec, Size::Exactly(elements.len() as u64), &[], Table(elements)))
+    Dataset::new(None, Stage::new(spec, Size::Exactly(elements.len() as u64), &[], Table(elements)))
 }
 
 pub fn frame(input: &Dataset, length: usize, step: usize) -> Result<Stage> {

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use crate::engine::{Chunk, Context, Dataset, Reader, Size, Stage, Step, Stream};
+use crate::engine::{Chunk, Context, Cursor, Dataset, Endless, Reader, Size, Stage, Step, Stream, misfit};
 use crate::error::{Result, ensure};
 use crate::tensor::Tree;
 
@@ -17,10 +17,12 @@ pub fn zip(inputs: Tree<Dataset>) -> Result<Stage> {
     });
     let Ok(spec) = inputs.try_graft(&mut |input| Ok::<_, Infallible>(input.spec.clone()));
     let tree = inputs.clone();
-    Ok(Stage::new(spec, size, &leaves, move |context: &Context| {
+    let stage = Stage::new(spec, size, &leaves, move |context: &Context| {
         let inputs = tree.leaves().into_iter().map(|input| Ok((input.open(context)?, None))).collect::<Result<_>>()?;
         Ok(Zip { structure: tree.map(|_| ()), inputs, left: size.exact() }.boxed())
-    }))
+    });
+    let all_surely = leaves.iter().all(|input| matches!(input.endless, Some(Endless::Surely)));
+    Ok(if all_surely { stage } else { stage.may_end() })
 }
 
 struct Zip {
@@ -67,5 +69,21 @@ impl Stream for Zip {
         }
         self.left = Some(left - count);
         Ok(Some(count))
+    }
+
+    fn cursor(&mut self) -> Option<Cursor> {
+        let marks = self.inputs.iter_mut().map(|(input, head)| match head {
+            None => Some(input.mark()),
+            Some(head) => Some(input.mark_before(head.as_ref().ok()?.len())),
+        });
+        Some(Cursor { inputs: marks.collect::<Option<_>>()?, numbers: self.left.into_iter().collect(), chunks: vec![] })
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        if cursor.inputs.len() != self.inputs.len() {
+            return Err(misfit());
+        }
+        self.left = cursor.numbers.first().copied();
+        self.inputs.iter_mut().zip(&cursor.inputs).try_for_each(|((input, _), mark)| input.restore(mark))
     }
 }

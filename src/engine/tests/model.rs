@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::iter::from_fn;
 
 use super::pipeline::{Pipeline, scramble};
+use crate::engine::stages::Remainder;
 use crate::tensor::Philox;
 
 type Items<'a, T = i64> = Box<dyn Iterator<Item = Option<T>> + 'a>;
@@ -36,6 +37,22 @@ pub fn run(pipeline: &Pipeline, epoch: u64) -> Items<'_> {
             }))
         }
         Pipeline::Skip(input, count) => Box::new(run(input).skip(*count as usize)),
+        Pipeline::IgnoreErrors(input) => Box::new(run(input).filter(Option::is_some)),
+        Pipeline::Shard(input, shards, index, remainder) => {
+            Box::new(shard(run(input), *shards as usize, *index as usize, *remainder).into_iter())
+        }
+        Pipeline::Interleave(input, cycle, block) => Box::new(interleave(run(input), *cycle, *block).into_iter()),
+        Pipeline::Frame(input, length, step) => {
+            let all: Vec<_> = run(input).collect();
+            Box::new(
+                all.windows(*length)
+                    .step_by(*step)
+                    .map(|window| window.iter().copied().sum())
+                    .collect::<Vec<_>>()
+                    .into_iter(),
+            )
+        }
+        Pipeline::Bucket(input, _, size) => Box::new(bucket(run(input), *size).into_iter()),
         Pipeline::Cache(input) => run_at(input, 0),
         Pipeline::Enumerate(input) => Box::new(run(input).zip(0..).map(|(item, position)| Some(item? + position))),
         Pipeline::Zip(a, b) => Box::new(run(a).zip(run(b)).map(|(a, b)| Some(a? + b?))),
@@ -70,4 +87,59 @@ fn batch(items: Items, size: usize, drop_remainder: bool) -> Items<Vec<i64>> {
         Some(batch) if batch.is_empty() || (drop_remainder && batch.len() < size) => None,
         batch => Some(batch),
     }))
+}
+
+fn shard(items: Items, shards: usize, index: usize, remainder: Remainder) -> Vec<Option<i64>> {
+    let (mut seen, mut kept) = (Vec::new(), Vec::new());
+    for item in items {
+        seen.extend(item);
+        let place = (seen.len() + shards - 1) % shards;
+        match (item, remainder) {
+            (None, _) => kept.push(None),
+            (_, Remainder::Drop) if place == shards - 1 => kept.push(Some(seen[seen.len() - shards + index])),
+            (_, Remainder::Keep | Remainder::Pad) if place == index => kept.push(item),
+            _ => {}
+        }
+    }
+    if remainder == Remainder::Pad {
+        let padding = (seen.len()..seen.len().next_multiple_of(shards)).zip(seen.iter().cycle());
+        kept.extend(padding.filter(|(position, _)| position % shards == index).map(|(_, &number)| Some(number)));
+    }
+    kept
+}
+
+fn interleave(items: Items, cycle: usize, block: usize) -> Vec<Option<i64>> {
+    let (mut items, mut slots, mut results) = (items.peekable(), vec![None; cycle], Vec::new());
+    for turn in (0..cycle).cycle() {
+        while slots[turn].is_none()
+            && let Some(item) = items.next()
+        {
+            slots[turn] = item.map(|number| 0..number % 7);
+            results.extend(item.is_none().then_some(None));
+        }
+        let before = results.len();
+        results.extend(slots[turn].iter_mut().flat_map(|range| range.take(block)).map(Some));
+        slots[turn].take_if(|_| results.len() - before < block);
+        if items.peek().is_none() && slots.iter().all(Option::is_none) {
+            break;
+        }
+    }
+    results
+}
+
+fn bucket(items: Items, size: usize) -> Vec<Option<i64>> {
+    let (mut buckets, mut sums) = ([vec![], vec![]], Vec::new());
+    for item in items {
+        let Some(number) = item else {
+            sums.push(None);
+            continue;
+        };
+        let bucket = &mut buckets[usize::from(number >= 50)];
+        bucket.push(number);
+        if bucket.len() == size {
+            sums.push(Some(bucket.drain(..).sum()));
+        }
+    }
+    sums.extend(buckets.iter().filter(|bucket| !bucket.is_empty()).map(|bucket| Some(bucket.iter().sum())));
+    sums
 }

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use proptest::prelude::*;
 
 use crate::engine::graph::{Action, Graph, Input};
-use crate::engine::stages::{self, Seed, Shuffling, Stacking};
-use crate::engine::{Callback, Chunk, Context, Dataset, Element, Function, Item, Scope, Stage, UNBOUNDED, source};
+use crate::engine::stages::{self, Padded, Remainder, Seed, Shuffling, Stacking};
+use crate::engine::{
+    Callback, Checkpoint, Chunk, Context, Dataset, Element, Function, Item, ItemSpec, Scope, Stage, UNBOUNDED, source,
+};
 use crate::error::{Result, Site, ensure};
 use crate::tensor::{
-    DType, Dense, Job, Kind, MultiOp, Op, Operand, Ragged, Shape, Sparse, StringsBuilder, Tensor, TensorSpec, Tree,
+    DType, Dense, Job, Kind, MultiOp, Op, Operand, Padding, Ragged, Shape, Sparse, StringsBuilder, Tensor, TensorSpec,
+    Tree,
 };
 
 #[derive(Clone, Debug)]
@@ -29,6 +32,14 @@ pub enum Pipeline {
     Take(Box<Pipeline>, u64),
     Skip(Box<Pipeline>, u64),
     Cache(Box<Pipeline>),
+    IgnoreErrors(Box<Pipeline>),
+    Shard(Box<Pipeline>, u64, u64, Remainder),
+    /// Of `0..number % 7`, with this cycle and block length.
+    Interleave(Box<Pipeline>, usize, usize),
+    /// The sum of each window of this length and step.
+    Frame(Box<Pipeline>, usize, usize),
+    /// The sum of each padded batch, with the numbers below 50 and the others in buckets of their own.
+    Bucket(Box<Pipeline>, Form, usize),
     /// The sums of the pairs.
     Enumerate(Box<Pipeline>),
     Zip(Box<Pipeline>, Box<Pipeline>),
@@ -40,6 +51,7 @@ pub enum Pipeline {
 pub enum Form {
     Scalar,
     Text,
+    Vector,
     Ragged,
     Sparse,
 }
@@ -63,6 +75,24 @@ pub fn pipelines() -> impl Strategy<Value = Pipeline> {
                 (input().prop_filter("skipping may pass over errors", |input| !input.can_fail()), 0..50u64)
                     .prop_map(|(input, count)| Skip(input, count)),
                 input().prop_map(Cache),
+                input().prop_map(|input| IgnoreErrors(Box::new(Concatenate(input, Box::new(Range(1)))))),
+                (
+                    input(),
+                    1..5u64,
+                    0..5u64,
+                    prop::sample::select(vec![Remainder::Keep, Remainder::Drop, Remainder::Pad])
+                )
+                    .prop_map(|(input, shards, index, remainder)| Shard(
+                        input,
+                        shards,
+                        index % shards,
+                        remainder
+                    )),
+                (input(), 1..5usize, 1..4usize).prop_map(|(input, cycle, block)| Interleave(input, cycle, block)),
+                (input().prop_filter("a gap may pass over errors", |input| !input.can_fail()), 1..6usize, 1..8usize)
+                    .prop_map(|(input, length, step)| Frame(input, length, step)),
+                (input(), prop::sample::select(vec![Form::Vector, Form::Ragged, Form::Sparse]), 1..9usize)
+                    .prop_map(|(input, form, size)| Bucket(input, form, size)),
                 input().prop_map(Enumerate),
                 (input(), input()).prop_map(|(a, b)| Zip(a, b)),
                 (input(), input()).prop_map(|(a, b)| Concatenate(a, b)),
@@ -84,6 +114,7 @@ impl Form {
         match self {
             Form::Scalar => Dense::scalar(number).into(),
             Form::Text => [number.to_string()].into_iter().collect::<StringsBuilder>().finish(&[]).into(),
+            Form::Vector => parts().into(),
             Form::Ragged => Ragged::from_lengths([0, parts().size()], parts()).into(),
             Form::Sparse => {
                 Sparse::new(Dense::new(&[1, 1], vec![number % 5]), Dense::vector(vec![number]), &[5], true).into()
@@ -95,6 +126,7 @@ impl Form {
         let (kind, dtype, shape) = match self {
             Form::Scalar => (Kind::Dense, DType::Int64, Shape::scalar()),
             Form::Text => (Kind::Dense, DType::String, Shape::scalar()),
+            Form::Vector => (Kind::Dense, DType::Int64, [None].into()),
             Form::Ragged => (Kind::Ragged(1), DType::Int64, [Some(2), None].into()),
             Form::Sparse => (Kind::Sparse, DType::Int64, Shape::of(&[5])),
         };
@@ -153,6 +185,18 @@ impl Function for OfSum {
     }
 }
 
+struct ShortRange;
+
+impl Function for ShortRange {
+    fn graph(&self, _: &Chunk) -> Option<Arc<Graph>> {
+        None
+    }
+
+    fn call(&self, element: Element, _: Scope) -> Result<Element> {
+        Ok(Tree::Leaf(Item::Dataset(Pipeline::Range(sum(&tensors(&element)) as u64 % 7).build())))
+    }
+}
+
 fn callback(
     input: &Dataset,
     spec: TensorSpec,
@@ -160,18 +204,11 @@ fn callback(
     compute: impl Fn(i64) -> Option<Tensor> + Send + Sync + 'static,
 ) -> Callback {
     let function = OfSum { spec: spec.clone(), leaves: input.spec.leaves().len(), traced, compute: Arc::new(compute) };
-    Callback {
-        function: Arc::new(function),
-        stage: "map",
-        spec: spec.into(),
-        obstacle: None,
-        has_effects: false,
-        random_key: None,
-    }
+    Callback { function: Arc::new(function), stage: "map", spec: spec.into(), has_effects: false, random_key: None }
 }
 
 fn dataset(stage: Stage) -> Dataset {
-    Dataset::new("stage", None, stage)
+    Dataset::new(None, stage)
 }
 
 fn held_as(input: &Dataset, form: Form) -> Dataset {
@@ -191,6 +228,8 @@ impl Pipeline {
         match self {
             Range(_) | Slices(_) => false,
             Map(input, failing, _) => *failing != 0 || input.can_fail(),
+            IgnoreErrors(_) => false,
+            Shard(input, ..) | Interleave(input, ..) | Frame(input, ..) | Bucket(input, ..) => input.can_fail(),
             Zip(a, b) | Concatenate(a, b) => a.can_fail() || b.can_fail(),
             Filter(input, _) | Shuffle(input, ..) | Batch(input, ..) | Rebatch(input, ..) | Repeat(input, _) => {
                 input.can_fail()
@@ -229,6 +268,35 @@ impl Pipeline {
             Pipeline::Repeat(input, count) => stages::repeat(&input.build(), *count),
             Pipeline::Take(input, count) => stages::take(&input.build(), *count),
             Pipeline::Skip(input, count) => stages::skip(&input.build(), *count),
+            Pipeline::IgnoreErrors(input) => stages::ignore_errors(&input.build(), false, Arc::new(drop)),
+            Pipeline::Shard(input, shards, index, remainder) => {
+                stages::shard(&input.build(), *shards, *index, *remainder)
+            }
+            Pipeline::Interleave(input, cycle, block) => {
+                let spec = Tree::Leaf(ItemSpec::Dataset(Box::new(Form::Scalar.spec().into())));
+                let function = Callback {
+                    function: Arc::new(ShortRange),
+                    stage: "interleave",
+                    spec,
+                    has_effects: false,
+                    random_key: None,
+                };
+                stages::interleave(&input.build(), function, *cycle, *block).unwrap()
+            }
+            Pipeline::Frame(input, length, step) => {
+                return summed(stages::frame(&input.build(), *length, *step).unwrap());
+            }
+            Pipeline::Bucket(input, form, size) => {
+                let input = held_as(&input.build(), *form);
+                let length = callback(&input, Form::Scalar.spec(), true, |number| Some(Form::Scalar.hold(number)));
+                let padded = Padded {
+                    paddings: Tree::Leaf(Padding { shape: None, value: None, truncate: false, left: false }),
+                    with_lengths: false,
+                };
+                let bucket =
+                    |boundary| stages::Bucket { boundary, batch_size: *size, collate: Some(Arc::new(padded.clone())) };
+                return summed(stages::bucket(&input, &length, vec![bucket(Some(50)), bucket(None)], false).unwrap());
+            }
             Pipeline::Cache(input) => stages::cache(&input.build()),
             Pipeline::Enumerate(input) => return summed(stages::enumerate(&input.build(), 0)),
             Pipeline::Zip(a, b) => {
@@ -243,5 +311,35 @@ impl Pipeline {
         let context = Context { chunk_rows, ..Context::new(0, epoch, threads) };
         let elements = self.build().open(&context).unwrap().elements(UNBOUNDED);
         elements.take(most).map(|element| element.ok().map(|element| sum(&tensors(&element)))).collect()
+    }
+
+    /// Like [`Self::run`], but after so many elements each time the pass is saved, and resumed in a new pipeline with other settings.
+    pub fn run_with_stops(&self, stops: &[usize], most: usize) -> Vec<Option<i64>> {
+        let (mut results, mut saved) = (Vec::new(), None);
+        for (leg, &length) in stops.iter().chain([&most]).enumerate() {
+            let (chunk_rows, threads) = [(7, 2), (4096, 1), (2, 3)][leg % 3];
+            let context = Context { chunk_rows, is_resumable: true, ..Context::new(0, 0, threads) };
+            let (mut reader, mut undelivered) = (self.build().open(&context).unwrap(), 0);
+            saved
+                .iter()
+                .for_each(|bytes: &Vec<u8>| reader.restore(&Checkpoint::from_bytes(bytes).unwrap().mark).unwrap());
+            let end = most.min(results.len() + length);
+            while results.len() < end
+                && let Some(piece) = reader.next_chunk(UNBOUNDED).transpose()
+            {
+                match piece {
+                    Ok(chunk) => results.extend((0..chunk.len()).map(|row| Some(sum(&tensors(&chunk.element(row)))))),
+                    Err(_) => results.push(None),
+                }
+                undelivered = results.len().saturating_sub(end);
+                results.truncate(end);
+            }
+            saved = Some(
+                Checkpoint { seed: 0, epoch: 0, facts: vec![], mark: reader.mark_before(undelivered) }
+                    .to_bytes()
+                    .unwrap(),
+            );
+        }
+        results
     }
 }

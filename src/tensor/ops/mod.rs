@@ -17,6 +17,7 @@ pub mod join;
 pub mod make;
 pub mod mask;
 pub mod matmul;
+pub mod member;
 pub mod order;
 pub mod pad;
 pub mod part;
@@ -34,6 +35,7 @@ pub mod spans;
 pub mod sparse;
 pub mod tally;
 pub mod text;
+pub mod time;
 pub mod unary;
 
 #[cfg(test)]

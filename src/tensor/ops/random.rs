@@ -153,3 +153,41 @@ impl Op for RandomShuffle {
         Ok(Some(Column::Jagged(rows.with_values(shuffled(rows.values().flat_values(), keys, rows.lengths())))))
     }
 }
+
+/// Classes of the given dtype, drawn in proportion to the exponentials of their logits.
+/// Inputs: a key, logits of `[rows, classes]`, and the number of draws for each row.
+pub struct Categorical(pub DType);
+
+impl Op for Categorical {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        let (logits, dims) = (&inputs[1], inputs[1].dense_dims()?);
+        logits.require("logits", "numbers", DType::is_number)?;
+        ensure!(dims.len() == 2 && dims[1] != Some(0), "`logits` must be [rows, classes], found {}", logits.spec; "for one row, write `logits[none]`");
+        ensure!(matches!(self.0, DType::Int32 | DType::Int64), "classes can't be {}", self.0; "use int32 or int64");
+        Ok(TensorSpec::dense(self.0, [dims[0], inputs[2].count("num_samples")?]))
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        let (logits, shape) = (job.dense(1).cast(DType::Float64), job.shape());
+        let (classes, draws) = (logits.shape()[1], shape[1]);
+        let mut totals = logits.values::<f64>().to_vec();
+        for row in totals.chunks_mut(classes) {
+            let greatest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+            ensure!(greatest.is_finite() && !row.iter().any(|logit| logit.is_nan()), "a row of `logits` has NaN, inf, or only -inf"; "give at least one class a finite logit");
+            let mut total = 0.0;
+            for logit in row {
+                total += (*logit - greatest).exp();
+                *logit = total;
+            }
+        }
+        let drawn = fill(job, |generator, _, drawn: &mut [i64]| {
+            for (drawn, totals) in drawn.chunks_mut(draws).zip(totals.chunks(classes)) {
+                drawn.fill_with(|| {
+                    let point = generator.unit_f64() * totals[classes - 1];
+                    totals.partition_point(|&total| total <= point).min(classes - 1) as i64
+                });
+            }
+        });
+        Ok(Dense::new(&shape, drawn).into())
+    }
+}

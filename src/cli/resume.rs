@@ -1,0 +1,162 @@
+//! `--limit` and `--checkpoint`: a pass over the result that can stop, and later go on exactly where it stopped.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::engine::{Checkpoint, Chunk, Context, Dataset, Reader, Size, Stage, Step, Stream, UNBOUNDED, stages};
+use crate::error::{Error, Result, ensure, fault};
+use crate::formats::atomic::{AtomicFile, unwritable};
+use crate::interp::Session;
+use crate::interrupt;
+use crate::wording::{describe, printable};
+
+const SAVE_EVERY: Duration = Duration::from_secs(5);
+
+/// The checkpoint file, and what was in it.
+pub struct Resume {
+    path: PathBuf,
+    saved: Option<Checkpoint>,
+}
+
+impl Resume {
+    pub fn load(path: &Path) -> Result<Resume> {
+        let saved = match std::fs::read(path) {
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            Err(cause) => Err(fault!("{}", describe(&cause))),
+            Ok(bytes) => Checkpoint::from_bytes(&bytes).map(Some),
+        };
+        Ok(Resume { path: path.into(), saved: saved.map_err(|error| refusal(path, error))? })
+    }
+
+    /// The seed that the run began with.
+    pub fn seed(&self) -> Option<u64> {
+        self.saved.as_ref().map(|saved| saved.seed)
+    }
+}
+
+fn refusal(path: &Path, error: Error) -> Error {
+    if !error.is_fault() {
+        return error;
+    }
+    let path = printable(path.as_os_str().as_encoded_bytes());
+    error
+        .within(format!("cannot resume from {path}"))
+        .with_help("go back to what it was saved from, or delete it to start again")
+}
+
+/// The elements that this run is to deliver.
+pub struct Pass<'a> {
+    dataset: Dataset,
+    /// Shared with the dataset that `-o` writes.
+    reader: Arc<Mutex<Reader>>,
+    limit: Option<u64>,
+    /// Where to save, and the state as of the last element that is surely delivered.
+    saving: Option<(&'a Resume, Checkpoint)>,
+}
+
+fn lock(reader: &Mutex<Reader>) -> MutexGuard<'_, Reader> {
+    reader.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The first `limit` elements of `dataset`.
+pub fn limited(dataset: Dataset, limit: Option<u64>) -> Dataset {
+    limit.map_or_else(|| dataset.clone(), |limit| Dataset::new(None, stages::take(&dataset, limit)))
+}
+
+impl<'a> Pass<'a> {
+    pub fn open(
+        session: &Session,
+        dataset: &Dataset,
+        limit: Option<u64>,
+        resume: Option<&'a Resume>,
+    ) -> Result<Pass<'a>> {
+        let mut context = session.context(0);
+        context.is_resumable = resume.is_some();
+        let (mut reader, mut saving) = (dataset.open(&context)?, None);
+        if let Some(resume) = resume {
+            let mut facts = session.facts()?;
+            facts.push(("the seed".into(), context.seed));
+            if let Some(saved) = &resume.saved {
+                let restored = saved.check(&facts).and_then(|()| session.silently(|| reader.restore(&saved.mark)));
+                restored.map_err(|error| refusal(&resume.path, error))?;
+            }
+            // The first signal stops the pass so that it is saved; a second one ends the process.
+            for signal in [SIGINT, SIGTERM] {
+                _ = signal_hook::flag::register_conditional_default(signal, interrupt::flag());
+                _ = signal_hook::flag::register(signal, interrupt::flag());
+            }
+            saving = Some((resume, Checkpoint { seed: context.seed, epoch: 0, facts, mark: reader.mark() }));
+        }
+        Ok(Pass { dataset: dataset.clone(), reader: Arc::new(Mutex::new(reader)), limit, saving })
+    }
+
+    /// Hands each chunk to `deliver`, and saves the state now and then, and at the end for whatever reason.
+    /// `deliver` counts the elements that have really gone out, even if it then fails.
+    pub fn deliver(mut self, mut deliver: impl FnMut(&Chunk, &mut usize) -> Result<()>) -> Result<()> {
+        let (reader, mut saved_at) = (self.reader.clone(), Instant::now());
+        let mut deliver_all = || {
+            while self.limit != Some(0) {
+                let Some(chunk) = lock(&reader).next_chunk(self.limit.unwrap_or(UNBOUNDED))? else { break };
+                let mut delivered = 0;
+                let outcome = deliver(&chunk, &mut delivered);
+                self.limit = self.limit.map(|left| left - delivered as u64);
+                self.advance(chunk.len() - delivered);
+                outcome?;
+                if saved_at.elapsed() > SAVE_EVERY {
+                    saved_at = self.save().map(|()| Instant::now())?;
+                }
+            }
+            Ok(())
+        };
+        let outcome: Result<()> = deliver_all();
+        self.save().and(outcome)
+    }
+
+    /// Hands the elements to `write` as a dataset. They count as delivered only once the file is complete.
+    pub fn write(mut self, path: &str, write: impl FnOnce(Dataset) -> Result<()>) -> Result<()> {
+        let is_resumed = self.saving.as_ref().is_some_and(|(resume, _)| resume.saved.is_some());
+        ensure!(
+            !is_resumed || !Path::new(path).exists(),
+            "{} is there already, and a resumed run would replace it with only the remaining elements", printable(path.as_bytes());
+            "write each run to a file of its own"
+        );
+        let reader = self.reader.clone();
+        let rest = Stage::new(self.dataset.spec().clone(), Size::Unknown, &[&self.dataset], move |_: &Context| {
+            Ok(Shared(reader.clone()).boxed())
+        });
+        write(limited(Dataset::new(None, rest), self.limit))?;
+        self.advance(0);
+        self.save()
+    }
+
+    /// Counts all that has been read as delivered, but for the last `undelivered`.
+    fn advance(&mut self, undelivered: usize) {
+        if let Some((_, checkpoint)) = &mut self.saving {
+            checkpoint.mark = lock(&self.reader).mark_before(undelivered);
+        }
+    }
+
+    fn save(&self) -> Result<()> {
+        let Some((Resume { path, .. }, checkpoint)) = &self.saving else { return Ok(()) };
+        // The signal that asks for a checkpoint must not cut its writing short.
+        let was_raised = interrupt::flag().swap(false, Ordering::Relaxed);
+        let mut file = AtomicFile::create(path)?;
+        file.write_all(&checkpoint.to_bytes()?).map_err(|cause| unwritable(path, cause))?;
+        file.commit()?;
+        interrupt::flag().fetch_or(was_raised, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+struct Shared(Arc<Mutex<Reader>>);
+
+impl Stream for Shared {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        lock(&self.0).next(demand)
+    }
+}

@@ -1,0 +1,113 @@
+//! The checkpoint file: a magic line with its version, a body, and the CRC-32C of both.
+
+use std::sync::Arc;
+
+use super::Chunk;
+use super::cursor::{Cursor, Mark};
+use crate::error::{Result, bail, ensure, fault};
+use crate::formats::columns::{Reader, Writer};
+use crate::limits::with_stack;
+
+const MAGIC: &[u8] = b"tfp checkpoint\n";
+const VERSION: u64 = 1;
+
+/// All that is needed to go on with a pass.
+#[derive(Clone, Debug)]
+pub struct Checkpoint {
+    /// The seed in force, so that an unseeded run goes on as it began.
+    pub seed: u64,
+    pub epoch: u64,
+    /// What the pass depends on, each as words for a message and a digest.
+    pub facts: Vec<(String, u64)>,
+    pub mark: Mark,
+}
+
+impl Checkpoint {
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut writer = Writer(MAGIC.into());
+        [VERSION, self.seed, self.epoch].into_iter().for_each(|number| writer.number(number));
+        writer.list(&self.facts, |writer, (what, digest)| {
+            writer.bytes(what.as_bytes());
+            writer.number(*digest);
+        });
+        write_mark(&mut writer, &self.mark)?;
+        let checksum = crc32c::crc32c(&writer.0);
+        writer.0.extend(checksum.to_le_bytes());
+        Ok(writer.0)
+    }
+
+    /// An error's headline completes "the checkpoint can't be used: ".
+    pub fn from_bytes(bytes: &[u8]) -> Result<Checkpoint> {
+        ensure!(bytes.starts_with(MAGIC), "it is not a tfp checkpoint");
+        let Some((body, checksum)) = bytes[MAGIC.len()..].split_last_chunk() else { bail!("it is cut short") };
+        ensure!(
+            crc32c::crc32c(&bytes[..bytes.len() - 4]) == u32::from_le_bytes(*checksum),
+            "it is damaged or cut short"
+        );
+        let mut reader = Reader(body);
+        let version = reader.number()?;
+        ensure!(version == VERSION, "it has format version {version}, from a newer tfp");
+        let (seed, epoch) = (reader.number()?, reader.number()?);
+        let facts = reader.list(|reader| Ok((reader.text()?.into(), reader.number()?)))?;
+        Ok(Checkpoint { seed, epoch, facts, mark: read_mark(&mut reader)? })
+    }
+
+    /// Refuses to go on under other facts, and names those that differ.
+    pub fn check(&self, facts: &[(String, u64)]) -> Result<()> {
+        let differs = |fact: &&(String, u64)| !facts.contains(fact) || !self.facts.contains(fact);
+        let mut changed: Vec<&str> = Vec::new();
+        for (what, _) in facts.iter().chain(&self.facts).filter(differs) {
+            changed.extend((!changed.contains(&&**what)).then_some(&**what));
+        }
+        match &changed[..] {
+            [] => Ok(()),
+            [only] => Err(fault!("{} has changed since it was saved", crate::wording::printable(only.as_bytes()))),
+            _ => Err(fault!(
+                "these have changed since it was saved: {}",
+                crate::wording::printable(changed.join(", ").as_bytes())
+            )),
+        }
+    }
+}
+
+fn write_mark(writer: &mut Writer, mark: &Mark) -> Result<()> {
+    let errors = mark.errors.map_or(0, |errors| errors + 1);
+    [mark.position, mark.cursor_position, errors, mark.cursor.is_some().into()]
+        .into_iter()
+        .for_each(|number| writer.number(number));
+    let Some(cursor) = &mark.cursor else { return Ok(()) };
+    writer.list(&cursor.numbers, |writer, &number| writer.number(number));
+    writer.number(cursor.chunks.len() as u64);
+    cursor.chunks.iter().try_for_each(|chunk| chunk.write(writer, "a checkpoint"))?;
+    writer.number(cursor.inputs.len() as u64);
+    cursor.inputs.iter().try_for_each(|input| with_stack(|| write_mark(writer, input)))
+}
+
+fn read_mark(reader: &mut Reader) -> Result<Mark> {
+    let (position, cursor_position, errors) = (reader.number()?, reader.number()?, reader.number()?.checked_sub(1));
+    ensure!(cursor_position <= position, "its content is malformed");
+    let mut mark = Mark { cursor: None, cursor_position, position, errors };
+    if reader.number()? != 0 {
+        let (numbers, chunks) = (reader.list(Reader::number)?, reader.list(Chunk::read)?);
+        mark.cursor =
+            Some(Arc::new(Cursor { numbers, chunks, inputs: reader.list(|reader| with_stack(|| read_mark(reader)))? }));
+    }
+    Ok(mark)
+}
+
+impl Chunk {
+    /// Whether it holds no nested datasets, which can't be written.
+    pub fn is_plain(&self) -> bool {
+        self.table_lanes().leaves().iter().all(|lane| matches!(lane, super::Lane::Tensors(_)))
+    }
+
+    pub(super) fn write(&self, writer: &mut Writer, stage: &str) -> Result<()> {
+        writer.number(self.len() as u64);
+        self.columns(stage).map(|columns| writer.columns(&columns))
+    }
+
+    pub(super) fn read(reader: &mut Reader) -> Result<Chunk> {
+        let rows = reader.size()?;
+        Ok(Chunk::of_columns(&reader.columns(rows)?, rows))
+    }
+}

@@ -1,0 +1,221 @@
+//! The consumer's end of a stream.
+
+use std::sync::Arc;
+
+use super::{Chunk, Context, Cursor, Dataset, Element, Mark, Step, Stream, Tick, misfit};
+use crate::error::Result;
+use crate::interrupt;
+use crate::limits::with_stack;
+
+/// It cuts chunks to size, holds the remainder, and knows how far its consumer has come.
+pub struct Reader {
+    /// None after the end.
+    stream: Option<Box<dyn Stream>>,
+    dataset: Dataset,
+    held: Option<Chunk>,
+    position: u64,
+    chunk_rows: usize,
+    tick: Option<Tick>,
+    is_resumable: bool,
+    /// The stream's last cursor, and the position that it is for.
+    anchor: (Option<Arc<Cursor>>, u64),
+    /// Since the anchor: the last position at which anything failed, and how many did there.
+    errors: Option<(u64, u64)>,
+}
+
+impl Reader {
+    pub(super) fn new(stream: Box<dyn Stream>, dataset: Dataset, context: &Context, tick: Option<Tick>) -> Reader {
+        Reader {
+            stream: Some(stream),
+            dataset,
+            held: None,
+            position: 0,
+            chunk_rows: context.chunk_rows,
+            tick,
+            is_resumable: context.is_resumable,
+            anchor: (None, 0),
+            errors: None,
+        }
+    }
+
+    /// The number of elements read or skipped, not counting errors.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    pub fn has_effects(&self) -> bool {
+        self.dataset.has_effects
+    }
+
+    /// At most `demand` elements.
+    pub fn next(&mut self, demand: u64) -> Result<Step> {
+        self.next_up_to(usize::MAX, demand)
+    }
+
+    /// At most `rows` elements now, out of `demand` in all.
+    pub fn next_up_to(&mut self, rows: usize, demand: u64) -> Result<Step> {
+        interrupt::check()?;
+        self.tick.iter_mut().for_each(|tick| tick(self.position));
+        let demand = if self.has_effects() { 1 } else { demand };
+        let chunk = match self.held.take() {
+            Some(chunk) => chunk,
+            None => super::ready!(self.pull(demand)?),
+        };
+        let (chunk, rest) = chunk.split((rows.min(self.chunk_rows) as u64).min(demand) as usize);
+        self.held = rest;
+        self.position += chunk.len() as u64;
+        Ok(Step::Rows(chunk))
+    }
+
+    fn pull(&mut self, demand: u64) -> Result<Step> {
+        self.drop_anchor();
+        let Some(stream) = &mut self.stream else { return Ok(Step::End) };
+        match with_stack(|| stream.next(demand)) {
+            Ok(Step::Rows(chunk)) if chunk.len() == 0 => Ok(Step::Again),
+            Ok(Step::End) => {
+                self.stream = None;
+                Ok(Step::End)
+            }
+            Ok(step) => Ok(step),
+            Err(error) => {
+                self.errors = Some((self.position, self.errors_at(self.position).unwrap_or(0) + 1));
+                Err(self.dataset.locate(error))
+            }
+        }
+    }
+
+    fn errors_at(&self, position: u64) -> Option<u64> {
+        self.errors.map(|(at, count)| if at == position { count } else { 0 })
+    }
+
+    fn drop_anchor(&mut self) {
+        if let (true, None, Some(stream)) = (self.is_resumable, &self.held, &mut self.stream)
+            && let Some(cursor) = with_stack(|| stream.cursor())
+        {
+            (self.anchor, self.errors) = ((Some(Arc::new(cursor)), self.position), None);
+        }
+    }
+
+    /// The place of the next element.
+    pub fn mark(&mut self) -> Mark {
+        self.mark_before(0)
+    }
+
+    /// The place of the last `rows` elements of the last chunk.
+    pub fn mark_before(&mut self, rows: usize) -> Mark {
+        if rows == 0 {
+            self.drop_anchor();
+        }
+        let ((cursor, cursor_position), position) = (self.anchor.clone(), self.position - rows as u64);
+        Mark { cursor, cursor_position, position, errors: self.errors_at(position) }
+    }
+
+    /// Moves a fresh reader to a mark made by one of the same dataset.
+    pub fn restore(&mut self, mark: &Mark) -> Result<()> {
+        if let (Some(cursor), Some(stream)) = (&mark.cursor, &mut self.stream) {
+            with_stack(|| stream.restore(cursor))?;
+        }
+        (self.anchor, self.position) = ((mark.cursor.clone(), mark.cursor_position), mark.cursor_position);
+        let Some(mut errors) = mark.errors else {
+            self.skip(mark.position - self.position)?;
+            return if self.position == mark.position { Ok(()) } else { Err(misfit()) };
+        };
+        // A shortcut would pass over the elements that failed, and they decide how the others are batched.
+        while self.position < mark.position || errors > 0 {
+            match self.next_chunk((mark.position - self.position).max(1)) {
+                Err(error) if error.is_fault() => errors -= u64::from(self.position == mark.position),
+                Ok(Some(_)) if self.position <= mark.position => {}
+                outcome => return outcome.and(Err(misfit())),
+            }
+        }
+        Ok(())
+    }
+
+    /// The cursor of a stage that has no state but this reader.
+    pub fn as_cursor(&mut self) -> Cursor {
+        Cursor::new([], [self.mark()])
+    }
+
+    pub fn restore_cursor(&mut self, cursor: &Cursor) -> Result<()> {
+        let ([], [mark]) = cursor.parts()?;
+        self.restore(mark)
+    }
+
+    /// Waits for at most `demand` elements; none at the end.
+    pub fn next_chunk(&mut self, demand: u64) -> Result<Option<Chunk>> {
+        loop {
+            match self.next(demand)? {
+                Step::Rows(chunk) => return Ok(Some(chunk)),
+                Step::Again => {}
+                Step::End => return Ok(None),
+            }
+        }
+    }
+
+    /// Drops `count` elements, by the stream's shortcut if it has one. Gives their number.
+    pub fn skip(&mut self, count: u64) -> Result<u64> {
+        let start = self.position;
+        while let left @ 1.. = count - (self.position - start) {
+            if let (None, false, Some(stream)) = (&self.held, self.dataset.has_effects, &mut self.stream)
+                && let Some(skipped) = with_stack(|| stream.skip(left)).map_err(|error| self.dataset.locate(error))?
+            {
+                self.position += skipped;
+                break;
+            }
+            if self.next_chunk(left)?.is_none() {
+                break;
+            }
+        }
+        Ok(self.position - start)
+    }
+
+    /// The elements one at a time, of which at most `demand` will be asked for.
+    pub fn elements(self, demand: u64) -> Elements {
+        Elements { reader: self, demand, chunk: None, row: 0 }
+    }
+}
+
+/// A stage that changes nothing is just a reader of its input.
+impl Stream for Reader {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        Reader::next(self, demand)
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        Reader::skip(self, count).map(Some)
+    }
+
+    fn input(&mut self) -> Option<&mut Reader> {
+        Some(self)
+    }
+}
+
+/// A long pipeline is dropped by a deep recursion.
+impl Drop for Reader {
+    fn drop(&mut self) {
+        with_stack(|| self.stream = None);
+    }
+}
+
+pub struct Elements {
+    reader: Reader,
+    demand: u64,
+    chunk: Option<Chunk>,
+    row: usize,
+}
+
+impl Iterator for Elements {
+    type Item = Result<Element>;
+
+    fn next(&mut self) -> Option<Result<Element>> {
+        if self.chunk.as_ref().is_none_or(|chunk| self.row == chunk.len()) {
+            let left = self.demand.saturating_sub(self.reader.position()).max(1);
+            (self.chunk, self.row) = match self.reader.next_chunk(left) {
+                Ok(chunk) => (chunk, 0),
+                Err(error) => return Some(Err(error)),
+            };
+        }
+        self.row += 1;
+        Some(Ok(self.chunk.as_ref()?.element(self.row - 1)))
+    }
+}

@@ -1,0 +1,106 @@
+//! `group_by`: each key with its elements as one batch, in order of first appearance.
+
+use std::collections::{HashMap, VecDeque};
+
+use super::keyed::{keyed, split_keys};
+use super::{Collate, Stacking, collate};
+use crate::engine::{Callback, Chunk, Dataset, Element, Reader, Size, Stage, Step, Stream};
+use crate::error::Result;
+use crate::limits::check_tensor_bytes;
+use crate::tensor::Tree;
+
+/// If `adjacent`, a group ends where the key changes. Otherwise the whole input is read first.
+pub fn group_by(input: &Dataset, key: &Callback, adjacent: bool) -> Result<Stage> {
+    let spec = Tree::Tuple(vec![
+        key.spec.map_tensors("group_by", |spec| Ok(spec.clone()))?,
+        Stacking.spec(&input.spec, None)?,
+    ]);
+    Ok(Stage::over(&keyed(input, key), spec, Size::Unknown, move |input, _| GroupBy {
+        input,
+        adjacent,
+        groups: VecDeque::new(),
+        latest: HashMap::new(),
+        bytes: 0,
+        is_read: false,
+        ready: VecDeque::new(),
+    }))
+}
+
+struct Group {
+    key: Element,
+    parts: Vec<Chunk>,
+    /// Its rows in the chunk being dealt.
+    picks: Vec<usize>,
+}
+
+struct GroupBy {
+    input: Reader,
+    adjacent: bool,
+    groups: VecDeque<Group>,
+    /// For each key that can take more elements, how many groups came before its own.
+    latest: HashMap<Box<[u8]>, usize>,
+    bytes: usize,
+    is_read: bool,
+    ready: VecDeque<Result<Chunk>>,
+}
+
+impl GroupBy {
+    fn deal(&mut self, pairs: &Chunk) -> Result<()> {
+        let ((elements, keys), mut touched) = (split_keys(pairs), Vec::new());
+        // The only group that can go on from the last chunk is the one that is left.
+        if self.adjacent {
+            self.latest.values_mut().for_each(|position| *position = 0);
+        }
+        for (row, content) in keys.contents("group_by")?.strings().iter().enumerate() {
+            let position = self.latest.get(content).copied().unwrap_or_else(|| {
+                if self.adjacent {
+                    self.bytes = 0;
+                    self.latest.clear();
+                }
+                self.latest.insert(content.into(), self.groups.len());
+                self.groups.push_back(Group { key: keys.element(row), parts: vec![], picks: vec![] });
+                self.groups.len() - 1
+            });
+            touched.extend(self.groups[position].picks.is_empty().then_some(position));
+            self.groups[position].picks.push(row);
+            self.bytes += elements.row_bytes();
+        }
+        for position in touched {
+            let Group { parts, picks, .. } = &mut self.groups[position];
+            parts.push(elements.pick(std::mem::take(picks)));
+        }
+        check_tensor_bytes("what `group_by` holds", self.bytes as f64)
+    }
+
+    fn complete(&self) -> usize {
+        if self.is_read {
+            self.groups.len()
+        } else if self.adjacent {
+            self.groups.len().saturating_sub(1)
+        } else {
+            0
+        }
+    }
+}
+
+fn pair(group: Group) -> Result<Element> {
+    let rows = collate(&Stacking, &group.parts, group.parts.iter().map(Chunk::len).sum(), 0).remove(0)?;
+    Ok(Tree::Tuple(vec![group.key, rows.element(0)]))
+}
+
+impl Stream for GroupBy {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        match (self.ready.pop_front(), self.complete()) {
+            (Some(piece), _) => return piece.map(Step::Rows),
+            (None, 0) if self.is_read => return Ok(Step::End),
+            (None, 0) => {
+                match self.input.next(if self.adjacent { demand.max(self.input.position()) } else { u64::MAX })? {
+                    Step::Rows(pairs) => self.deal(&pairs)?,
+                    step => self.is_read = matches!(step, Step::End),
+                }
+            }
+            (None, complete) => self.ready = Chunk::pack(self.groups.drain(..complete.min(256)).map(pair)).into(),
+        }
+        Ok(Step::Again)
+    }
+}

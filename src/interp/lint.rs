@@ -1,0 +1,160 @@
+//! Warnings that have a name, and the `# allow(name)` comments that silence them.
+
+use std::sync::PoisonError;
+
+use super::{Machine, Session, Value};
+use crate::engine::Dataset;
+use crate::error::{Error, Site, fault};
+use crate::wording::suggest;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lint {
+    LeakySplit,
+    RandomPartition,
+    UnseededShard,
+    CacheAfterRandom,
+    RepeatBeforeShuffle,
+    ShuffleAfterBatch,
+    SmallShuffleBuffer,
+    DroppedValue,
+    UnusedName,
+}
+
+impl Lint {
+    pub const ALL: [(Lint, &str); 9] = [
+        (Lint::LeakySplit, "leaky_split"),
+        (Lint::RandomPartition, "random_partition"),
+        (Lint::UnseededShard, "unseeded_shard"),
+        (Lint::CacheAfterRandom, "cache_after_random"),
+        (Lint::RepeatBeforeShuffle, "repeat_before_shuffle"),
+        (Lint::ShuffleAfterBatch, "shuffle_after_batch"),
+        (Lint::SmallShuffleBuffer, "small_shuffle_buffer"),
+        (Lint::DroppedValue, "dropped_value"),
+        (Lint::UnusedName, "unused_name"),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Lint::ALL[self as usize].1
+    }
+}
+
+/// What a check saw that lints are about.
+#[derive(Default)]
+pub struct Findings {
+    pub lints: Vec<(Lint, Error)>,
+    /// In the order that they were built.
+    pub stages: Vec<Built>,
+    pub sets_seed: bool,
+}
+
+/// A call of a builtin that made a dataset.
+pub struct Built {
+    pub name: &'static str,
+    pub site: Site,
+    pub arguments: Vec<(&'static str, Value)>,
+    pub dataset: Dataset,
+}
+
+impl Built {
+    /// `none` if the builtin has no such parameter.
+    pub fn argument(&self, name: &str) -> &Value {
+        self.arguments.iter().find(|(own, _)| *own == name).map_or(&Value::None, |(_, value)| value)
+    }
+
+    pub fn is(&self, name: &str, flag: bool) -> bool {
+        self.argument(name).is(&Value::Bool(flag))
+    }
+
+    /// An integer argument, if it is known.
+    pub fn count(&self, name: &str) -> Option<u64> {
+        match self.argument(name) {
+            Value::Int(count) => (*count).try_into().ok(),
+            Value::Tensor(term) => term.operand().int(name).ok()??.try_into().ok(),
+            _ => None,
+        }
+    }
+}
+
+impl Machine {
+    /// Adds to the findings, if a check is collecting them.
+    pub fn note(&self, add: impl FnOnce(&mut Findings)) {
+        if self.is_checking() {
+            self.session.findings.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(add);
+        }
+    }
+}
+
+/// A name in an `allow` comment, and the bytes of the source that it covers.
+struct Allowance {
+    name: String,
+    comment: Site,
+    covers: std::ops::Range<usize>,
+}
+
+/// A comment after code covers its line. One on a line of its own covers the next line of code, and the `|>` lines
+/// that continue it.
+fn allowances(text: &str, source: u32) -> Vec<Allowance> {
+    let mut found = Vec::new();
+    for comment in crate::syntax::comments(text, source) {
+        let words = text[comment.range()].trim_start_matches(['#', ' ']);
+        let Some((names, _)) = words.strip_prefix("allow(").and_then(|rest| rest.split_once(')')) else { continue };
+        let (start, mut end) =
+            (text[..comment.start as usize].rfind('\n').map_or(0, |newline| newline + 1), comment.end as usize);
+        if text[start..comment.start as usize].trim().is_empty() {
+            let mut has_code = false;
+            for line in text[end..].split_inclusive('\n') {
+                let code = line.trim_start();
+                let is_code = !code.is_empty() && !code.starts_with('#');
+                if has_code && is_code && !code.starts_with("|>") {
+                    break;
+                }
+                (has_code, end) = (has_code || is_code, end + line.len());
+            }
+        }
+        found.extend(names.split(',').map(|name| Allowance { name: name.trim().into(), comment, covers: start..end }));
+    }
+    found
+}
+
+impl Session {
+    /// Runs a `check`, and gives what it found too.
+    pub fn with_findings<T>(&self, check: impl FnOnce() -> T) -> (T, Findings) {
+        let swap = |new| std::mem::replace(&mut *self.findings.lock().unwrap_or_else(PoisonError::into_inner), new);
+        swap(Some(Findings::default()));
+        (check(), swap(None).unwrap_or_default())
+    }
+
+    /// The warnings that no comment allows, once each and in the order of the text. Each has its lint's name.
+    pub fn unsilenced(&self, mut lints: Vec<(Lint, Error)>) -> Vec<Error> {
+        let place = |error: &Error| error.site.map(|site| (site.source, site.start));
+        lints.sort_by_key(|(lint, error)| (place(error), lint.name()));
+        lints.dedup_by_key(|(lint, error)| (place(error), *lint));
+        let allowed: Vec<_> =
+            self.sources().iter().zip(0..).flat_map(|(source, number)| allowances(&source.text, number)).collect();
+        let is_allowed = |lint: Lint, error: &Error| {
+            let mut sites = error.site.into_iter().chain(error.related.iter().map(|(site, _)| *site));
+            sites.any(|site| {
+                let covers = |allowance: &Allowance| {
+                    allowance.comment.source == site.source
+                        && allowance.covers.start < site.end as usize
+                        && (site.start as usize) < allowance.covers.end
+                };
+                allowed.iter().any(|allowance| allowance.name == lint.name() && covers(allowance))
+            })
+        };
+        let names = Lint::ALL.map(|(_, name)| name);
+        let unknown = allowed.iter().filter(|allowance| !names.contains(&&*allowance.name)).map(
+            |Allowance { name, comment, .. }| {
+                fault!("there is no lint {}", crate::wording::names([name]); "{}", suggest(name, "lints", names))
+                    .at(*comment)
+            },
+        );
+        let raised = lints.into_iter().filter(|(lint, error)| !is_allowed(*lint, error));
+        raised
+            .map(|(lint, error)| {
+                error.with_note(format!("if you mean it, put `# allow({})` on that line", lint.name()))
+            })
+            .chain(unknown)
+            .collect()
+    }
+}

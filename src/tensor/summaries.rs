@@ -1,0 +1,146 @@
+//! Summaries of many tensors, gathered in one pass.
+
+use std::collections::HashMap;
+
+use super::{Column, DType, Dense, Dims, StringsBuilder, Tensor};
+use crate::error::{Result, ensure};
+use crate::limits::check_tensor_bytes;
+
+/// The count, mean, spread and extremes of each position of equally shaped tensors, skipping NaN.
+pub struct Moments {
+    /// The last axes, which are kept apart. The values along all others are pooled.
+    shape: Dims,
+    cells: Vec<Cell>,
+}
+
+#[derive(Clone, Copy)]
+struct Cell {
+    count: f64,
+    mean: f64,
+    /// The sum of squared distances from the mean, kept by Welford's method.
+    squares: f64,
+    min: f64,
+    max: f64,
+}
+
+impl Moments {
+    pub fn new(shape: Dims) -> Result<Moments> {
+        let size: usize = shape.iter().product();
+        check_tensor_bytes("these statistics", size as f64 * size_of::<Cell>() as f64)?;
+        let empty = Cell { count: 0.0, mean: 0.0, squares: 0.0, min: f64::NAN, max: f64::NAN };
+        Ok(Moments { shape, cells: vec![empty; size] })
+    }
+
+    pub fn add(&mut self, values: &Dense) -> Result<()> {
+        ensure!(values.shape().ends_with(&self.shape), "cannot add {} to statistics of shape {:?}", values.spec(), self.shape; "give all elements one shape");
+        for row in values.cast(DType::Float64).values::<f64>().chunks(self.cells.len().max(1)) {
+            for (cell, &value) in self.cells.iter_mut().zip(row).filter(|(_, value)| !value.is_nan()) {
+                let distance = value - cell.mean;
+                cell.count += 1.0;
+                // An infinite mean stays so, where its distance would make it NaN.
+                cell.mean = if cell.mean.is_finite() { cell.mean + distance / cell.count } else { cell.mean + value };
+                cell.squares += distance * (value - cell.mean);
+                (cell.min, cell.max) = (cell.min.min(value), cell.max.max(value));
+            }
+        }
+        Ok(())
+    }
+
+    pub const NAMES: [&str; 5] = ["count", "mean", "std", "min", "max"];
+
+    /// In the order of [`Self::NAMES`].
+    pub fn finish(&self) -> [Dense; 5] {
+        let each = |part: fn(&Cell) -> f64| Dense::new(&self.shape, self.cells.iter().map(part).collect());
+        [
+            each(|cell| cell.count).cast(DType::Int64),
+            each(|cell| if cell.count == 0.0 { f64::NAN } else { cell.mean }),
+            each(|cell| (cell.squares / cell.count).sqrt()),
+            each(|cell| cell.min),
+            each(|cell| cell.max),
+        ]
+    }
+}
+
+impl Column {
+    /// The stored values of all the rows, in as few tensors as they are held in.
+    pub fn flat_values(&self) -> Vec<Dense> {
+        match self {
+            Column::Stacked(dense) => vec![dense.clone()],
+            Column::Jagged(ragged) => vec![ragged.values().flat_values().clone()],
+            Column::Sparse(rows) => vec![rows.values().values().flat_values().clone()],
+            _ => self.iter().map(|row: Tensor| row.flat_values().clone()).collect(),
+        }
+    }
+}
+
+/// How often each value occurs.
+pub struct Counts {
+    dtype: DType,
+    /// By the bytes of a value.
+    counts: HashMap<Box<[u8]>, i64>,
+    bytes: usize,
+}
+
+impl Counts {
+    pub fn new(dtype: DType) -> Counts {
+        Counts { dtype, counts: HashMap::new(), bytes: 0 }
+    }
+
+    pub fn add(&mut self, values: &Dense) -> Result<()> {
+        ensure!(values.dtype() == self.dtype, "cannot count {} values with {} ones", values.dtype(), self.dtype; "pick one field with `map`");
+        let count = |value: &[u8]| match self.counts.get_mut(value) {
+            Some(count) => *count += 1,
+            None => {
+                self.counts.insert(value.into(), 1);
+                self.bytes += value.len() + size_of::<[usize; 5]>();
+            }
+        };
+        values.for_each_key(count);
+        check_tensor_bytes("the table of counts", self.bytes as f64)
+    }
+
+    /// The values and their counts, the commonest first, and equal counts in order of value.
+    pub fn finish(self, top: usize, min_count: i64) -> (Dense, Dense) {
+        let (keys, counts): (Vec<_>, Vec<i64>) =
+            self.counts.into_iter().filter(|&(_, count)| count >= min_count).unzip();
+        let mut order: Vec<_> = (0..keys.len()).collect();
+        let values = match self.dtype {
+            DType::String => keys.iter().collect::<StringsBuilder>().into_vector(),
+            dtype => Dense::from_buffer(dtype, &[keys.len()], keys.concat().into()),
+        };
+        match self.dtype {
+            DType::String => order.sort_unstable_by_key(|&position| &keys[position]),
+            DType::UInt64 => order.sort_unstable_by_key(|&position| values.values::<u64>()[position]),
+            dtype if dtype.is_float() => {
+                let floats = values.cast(DType::Float64);
+                order.sort_unstable_by(|&a, &b| floats.values::<f64>()[a].total_cmp(&floats.values()[b]));
+            }
+            _ => {
+                let integers = values.ints();
+                order.sort_unstable_by_key(|&position| integers[position]);
+            }
+        }
+        order.sort_by_key(|&position| std::cmp::Reverse(counts[position]));
+        order.truncate(top);
+        (values.take(&order), Dense::vector(counts).take(&order))
+    }
+}
+
+impl Dense {
+    /// Calls `visit` with bytes for each value that are equal just when the values are, or are both NaN.
+    pub fn for_each_key(&self, visit: impl FnMut(&[u8])) {
+        match self.dtype() {
+            DType::String => self.strings().iter().for_each(visit),
+            dtype => self.with_one_zero_and_nan().bytes().chunks(dtype.width()).for_each(visit),
+        }
+    }
+
+    /// The same values, such that floats that are equal, or both NaN, have the same bits.
+    pub fn with_one_zero_and_nan(&self) -> Dense {
+        if !self.dtype().is_float() {
+            return self.clone();
+        }
+        let plain = |&x: &f64| if x.is_nan() { f64::NAN } else { x + 0.0 };
+        Dense::new(self.shape(), self.cast(DType::Float64).values().iter().map(plain).collect()).cast(self.dtype())
+    }
+}
