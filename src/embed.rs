@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::engine::{Dataset, Elements, Item, UNBOUNDED, source};
 use crate::error::fault;
 use crate::interp::diagnostic::{Severity, Source};
-use crate::interp::{Interpreter, Mode, Options, Param, Session, Value};
+use crate::interp::{Interpreter, Mode, Options, Session, Value};
 use crate::tensor::{self, DType, Tree};
 
 /// A script and its settings.
@@ -43,7 +43,7 @@ impl Script {
 
     /// Sets a `param`, as `--set name=value` does.
     pub fn set(mut self, name: &str, value: &str) -> Script {
-        self.options.params.push((name.into(), Param::Text(value.into())));
+        self.options.params.push((name.into(), value.into()));
         self
     }
 

@@ -6,7 +6,7 @@ use crate::syntax::Prelude;
 use crate::tensor::DType;
 use crate::tensor::ops::compare::Compare;
 use crate::tensor::ops::format::{Assert, Interpolate};
-use crate::wording::{nearest, printable, printable_lines};
+use crate::wording::{commas, nearest, printable, printable_lines};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -55,15 +55,15 @@ pub const PRINTING: &[Builtin] = &[
         },
     },
     Builtin {
-        signature: "help(name)",
-        doc: "Prints the signature of a builtin, what it does, and an example.",
+        signature: "help(name=none)",
+        doc: "Prints the signature of a builtin, what it does and an example; with no name, lists them all.",
         example: "help(shuffle)",
         run: |call| {
-            let name = match call.value("name") {
-                Value::Builtin(forms) => forms[0].name.into(),
-                _ => call.arg::<String>("name")?,
+            let text = match call.value("name") {
+                Value::None => index(),
+                Value::Builtin(forms) => help(forms[0].name)?,
+                _ => help(&call.arg::<String>("name")?)?,
             };
-            let text = help(&name)?;
             say(call, || text)
         },
     },
@@ -87,12 +87,18 @@ fn bare(value: &Value) -> String {
     string.map_or_else(|| value.to_string(), printable_lines)
 }
 
+/// The names of all the builtins, a line for each heading.
+fn index() -> String {
+    let lines = super::table().headings().map(|(title, builtins)| format!("{title}: {}", commas(builtins.map(Builtin::name))));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
 /// The help text of the builtins called `name`.
-pub fn help(name: &str) -> Result<String> {
+fn help(name: &str) -> Result<String> {
     let table = super::table();
     let forms = table.forms(name).ok_or_else(|| {
         let fix = nearest(name, table.names())
-            .map_or("see the list in docs/builtins.md".into(), |near| format!("did you mean `{near}`?"));
+            .map_or("`help()` lists them all".into(), |near| format!("did you mean `{near}`?"));
         fault!("there is no builtin `{}`", printable(name.as_bytes()); "{fix}")
     })?;
     let describe = |Builtin { signature, doc, example, .. }: &Builtin| {

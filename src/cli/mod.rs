@@ -21,7 +21,7 @@ use resume::{Pass, Resume};
 use crate::engine::Watcher;
 use crate::error::{Error, ErrorKind, Result, fault};
 use crate::interp::diagnostic::Severity;
-use crate::interp::{Interpreter, Mode, Options, Param, Session, Value};
+use crate::interp::{Interpreter, Mode, Options, Session, Value};
 use crate::wording::plural;
 use crate::{builtins, limits};
 
@@ -57,7 +57,7 @@ impl App {
         let options = Options {
             seed: settings.seed,
             threads: settings.threads.map_or(defaults.threads, usize::from),
-            params: script.params.iter().map(|(name, value)| (name.clone(), Param::Text(value.clone()))).collect(),
+            params: script.params.clone(),
             printer: Box::new(move |text| match format {
                 Format::Text => shared.write(text.as_bytes()),
                 Format::Json | Format::Typed => shared.write_aside(text),

@@ -21,6 +21,12 @@ pub struct Builtin {
     pub run: fn(&mut Call) -> Result<Value>,
 }
 
+impl Builtin {
+    pub fn name(&self) -> &'static str {
+        self.signature.split_once('(').expect("a parameter list").0
+    }
+}
+
 /// What calling something might do beside giving a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Effects {
@@ -118,7 +124,7 @@ fn literal(text: &str) -> Value {
 }
 
 pub struct Table {
-    pub families: &'static [Family],
+    families: &'static [Family],
     by_name: FxHashMap<&'static str, Vec<Entry>>,
 }
 
@@ -130,7 +136,7 @@ impl Table {
         let mut by_name = FxHashMap::<_, Vec<_>>::with_capacity_and_hasher(400, Default::default());
         for family in families {
             for builtin in family.builtins {
-                let (name, _) = builtin.signature.split_once('(').expect("a parameter list");
+                let name = builtin.name();
                 by_name.entry(name).or_default().push(Entry {
                     name,
                     builtin,
@@ -140,6 +146,12 @@ impl Table {
             }
         }
         Table { families, by_name }
+    }
+
+    /// The builtins under each heading.
+    pub fn headings(&self) -> impl Iterator<Item = (&'static str, impl Iterator<Item = &'static Builtin>)> {
+        let groups = self.families.chunk_by(|a, b| a.title == b.title);
+        groups.map(|group| (group[0].title, group.iter().flat_map(|family| family.builtins)))
     }
 
     /// The builtins of that name.

@@ -31,6 +31,6 @@ pub use invoke::Argument;
 pub use lint::{Built, Findings, Lint};
 pub use machine::{Machine, Mode};
 pub use script::Interpreter;
-pub use session::{Options, Param, Session};
+pub use session::{Options, Session};
 pub use term::Term;
 pub use value::{Items, Record, Value};

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::diagnostic::Source;
 use super::machine::{Exit, Flow};
-use super::{Lint, Machine, Mode, Param, Session, Value};
+use super::{Lint, Machine, Mode, Session, Value};
 use crate::error::{Error, Result, Site, ensure, fault};
 use crate::limits::MAX_DEPTH;
 use crate::syntax::ast::{Binder, Block, Expr, ExprKind, ListItem, Name, Statement, StatementKind, UnaryOp};
@@ -145,11 +145,10 @@ impl Interpreter {
         self.declared_params.push(name.clone());
         let session = self.machine.session.clone();
         let value = match (session.options.params.iter().rfind(|(given, _)| **given == **name), default) {
-            (Some((_, Param::Value(value))), _) => value.clone(),
-            (Some((_, Param::Text(text))), Some(Expr { kind: ExprKind::Str(_) | ExprKind::Format(_), .. })) => {
+            (Some((_, text)), Some(Expr { kind: ExprKind::Str(_) | ExprKind::Format(_), .. })) => {
                 Value::string(text)
             }
-            (Some((_, Param::Text(text))), _) => literal(text).unwrap_or_else(|| Value::string(text)),
+            (Some((_, text)), _) => literal(text).unwrap_or_else(|| Value::string(text)),
             (None, Some(default)) => self.machine.evaluate(default)?,
             (None, None) if self.machine.is_checking() => Value::Unknown,
             (None, None) => {

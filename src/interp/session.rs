@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 use super::diagnostic::{Severity, Source, render};
 use super::inputs::Inputs;
-use super::{Findings, Table, Value};
+use super::{Findings, Table};
 use crate::engine::{Context, Watcher};
 use crate::error::{Error, Result, Site};
 
@@ -19,20 +19,13 @@ pub type Printer = Box<dyn Fn(&str) -> io::Result<()> + Send + Sync>;
 /// Where warnings go. The session can render them.
 pub type WarningSink = Box<dyn Fn(&Session, &Error) + Send + Sync>;
 
-/// What is given for a script's `param`.
-#[derive(Clone)]
-pub enum Param {
-    /// As typed after `--set`: a literal if it reads as one, unless the default is a string.
-    Text(String),
-    Value(Value),
-}
-
 pub struct Options {
     /// Overrides the script's `set_seed`.
     pub seed: Option<u64>,
     pub threads: usize,
     pub chunk_rows: usize,
-    pub params: Vec<(String, Param)>,
+    /// As typed after `--set`: a literal if it reads as one, unless the default is a string.
+    pub params: Vec<(String, String)>,
     pub printer: Printer,
     pub warnings: WarningSink,
     pub watcher: Option<Watcher>,
@@ -138,13 +131,7 @@ impl Session {
             let rest = path.strip_prefix(given).filter(|_| !given.is_empty());
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(b"/") || given.ends_with(b"/"))
         };
-        let from_outside = self.options.params.iter().any(|(_, param)| match param {
-            Param::Text(text) => begins_with(text.as_bytes()) || quotes(text, path),
-            Param::Value(Value::Str(text)) => begins_with(text),
-            Param::Value(value) => {
-                value.items().is_some_and(|items| items.iter().any(|item| item.is(&Value::string(path))))
-            }
-        });
+        let from_outside = self.options.params.iter().any(|(_, text)| begins_with(text.as_bytes()) || quotes(text, path));
         if from_outside { Path::new("").into() } else { self.source(site.source).folder.clone() }
     }
 

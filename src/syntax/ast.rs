@@ -112,7 +112,6 @@ pub struct Function {
     pub name: Option<Name>,
     pub params: Vec<Parameter>,
     pub body: Arc<Block>,
-    pub site: Site,
     /// *Resolved.* Where the enclosing function holds each value that a closure copies when it is made.
     pub captures: Vec<Place>,
     /// *Resolved.*

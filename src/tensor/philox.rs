@@ -58,10 +58,6 @@ impl Philox {
     }
 
     /// A float from 0 up to 1.
-    pub fn unit_f32(&mut self) -> f32 {
-        (self.next_u32() >> 8) as f32 / (1u32 << 24) as f32
-    }
-
     pub fn unit_f64(&mut self) -> f64 {
         (self.next_u64() >> 11) as f64 / (1u64 << 53) as f64
     }

@@ -56,9 +56,9 @@ pub fn refuse_repeats<'p>(source: &Source, what: &str, patterns: impl IntoIterat
 }
 
 /// A function with no name.
-pub fn function(source: &Source, params: Vec<Parameter>, body: Arc<Block>, site: Site) -> Function {
+pub fn function(source: &Source, params: Vec<Parameter>, body: Arc<Block>) -> Function {
     refuse_repeats(source, "parameter", params.iter().map(|param| &param.pattern));
-    Function { name: None, params, body, site, captures: vec![], slots: 0, builtins: vec![] }
+    Function { name: None, params, body, captures: vec![], slots: 0, builtins: vec![] }
 }
 
 /// `head => body`.
@@ -76,7 +76,7 @@ pub fn lambda(source: &Source, head: Expr, body: Expr) -> Expr {
             Arc::new(Block { statements, site, ..Block::default() })
         }
     };
-    Expr { kind: ExprKind::Lambda(Arc::new(function(source, params, body, site))), site }
+    Expr { kind: ExprKind::Lambda(Arc::new(function(source, params, body))), site }
 }
 
 fn convert(expr: &Expr) -> Result<Pattern> {
