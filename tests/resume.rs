@@ -74,7 +74,11 @@ fn a_state_from_something_else_is_refused_by_name() {
 fn a_signal_saves_just_what_was_printed() {
     for signal in ["-INT", "-TERM"] {
         let (folder, code) = (folder(), "counter() |> map(x => x + 1)");
-        let mut child = tfp(folder.path(), &["-e", code, "--checkpoint", "state"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut child = tfp(folder.path(), &["-e", code, "--checkpoint", "state"])
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let (mut out, mut printed) = (BufReader::new(child.stdout.take().unwrap()), String::new());
         out.read_line(&mut printed).unwrap();
         assert!(Command::new("sh").args(["-c", &format!("kill {signal} {}", child.id())]).status().unwrap().success());
@@ -90,7 +94,10 @@ fn a_resumed_run_never_overwrites_its_earlier_output() {
     let folder = folder();
     let write = |to| run(folder.path(), "counter()", &["--checkpoint", "state", "--limit", "2", "-o", to]).0;
     assert_eq!([write("a.txt"), write("a.txt"), write("b.txt")], [Some(0), Some(1), Some(0)]);
-    assert_eq!(["a.txt", "b.txt"].map(|name| fs::read_to_string(folder.path().join(name)).unwrap()), ["0\n1\n", "2\n3\n"]);
+    assert_eq!(
+        ["a.txt", "b.txt"].map(|name| fs::read_to_string(folder.path().join(name)).unwrap()),
+        ["0\n1\n", "2\n3\n"]
+    );
 }
 
 #[test]

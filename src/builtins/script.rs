@@ -89,7 +89,8 @@ fn bare(value: &Value) -> String {
 
 /// The names of all the builtins, a line for each heading.
 fn index() -> String {
-    let lines = super::table().headings().map(|(title, builtins)| format!("{title}: {}", commas(builtins.map(Builtin::name))));
+    let lines =
+        super::table().headings().map(|(title, builtins)| format!("{title}: {}", commas(builtins.map(Builtin::name))));
     lines.collect::<Vec<_>>().join("\n")
 }
 

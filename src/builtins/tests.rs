@@ -36,16 +36,26 @@ fn every_example_runs_and_uses_its_builtin() {
 
 #[test]
 fn the_reference_is_current() {
-    let mut page = String::from("# Builtins\n\nMade from the table in `src/builtins`; `UPDATE_GOLDEN=1 cargo test` renews it.\n");
+    let mut page =
+        String::from("# Builtins\n\nMade from the table in `src/builtins`; `UPDATE_GOLDEN=1 cargo test` renews it.\n");
     for (title, builtins) in super::table().headings() {
         page += &format!("\n## {title}\n");
         for builtin in builtins {
-            page += &format!("\n### {}\n\n`{}`\n\n{}\n\n```tfp\n{}\n```\n", builtin.name(), builtin.signature, builtin.doc, builtin.example);
+            page += &format!(
+                "\n### {}\n\n`{}`\n\n{}\n\n```tfp\n{}\n```\n",
+                builtin.name(),
+                builtin.signature,
+                builtin.doc,
+                builtin.example
+            );
         }
     }
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/builtins.md");
     if std::env::var_os("UPDATE_GOLDEN").is_some() {
         std::fs::write(path, &page).unwrap();
     }
-    assert!(std::fs::read_to_string(path).is_ok_and(|text| text == page), "docs/builtins.md is stale: run with UPDATE_GOLDEN=1");
+    assert!(
+        std::fs::read_to_string(path).is_ok_and(|text| text == page),
+        "docs/builtins.md is stale: run with UPDATE_GOLDEN=1"
+    );
 }

@@ -145,9 +145,7 @@ impl Interpreter {
         self.declared_params.push(name.clone());
         let session = self.machine.session.clone();
         let value = match (session.options.params.iter().rfind(|(given, _)| **given == **name), default) {
-            (Some((_, text)), Some(Expr { kind: ExprKind::Str(_) | ExprKind::Format(_), .. })) => {
-                Value::string(text)
-            }
+            (Some((_, text)), Some(Expr { kind: ExprKind::Str(_) | ExprKind::Format(_), .. })) => Value::string(text),
             (Some((_, text)), _) => literal(text).unwrap_or_else(|| Value::string(text)),
             (None, Some(default)) => self.machine.evaluate(default)?,
             (None, None) if self.machine.is_checking() => Value::Unknown,

@@ -131,7 +131,8 @@ impl Session {
             let rest = path.strip_prefix(given).filter(|_| !given.is_empty());
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(b"/") || given.ends_with(b"/"))
         };
-        let from_outside = self.options.params.iter().any(|(_, text)| begins_with(text.as_bytes()) || quotes(text, path));
+        let from_outside =
+            self.options.params.iter().any(|(_, text)| begins_with(text.as_bytes()) || quotes(text, path));
         if from_outside { Path::new("").into() } else { self.source(site.source).folder.clone() }
     }
 

@@ -61,8 +61,8 @@ fn declaration<'a>(source: &'a Source, expr: &Rule<'a, Expr>, block: &Rule<'a, A
             StatementKind::Let { pattern, value, mutable: word == Kind::Var }
         });
     let parameter = pattern.then(value.clone().or_not()).map(|(pattern, default)| Parameter { pattern, default });
-    let function = group((just(Kind::Fn), binder.clone(), listed(Kind::OpenParen, parameter), block.clone())).map_with(
-        |(_, binder, params, body), extra| {
+    let function = group((just(Kind::Fn), binder.clone(), listed(Kind::OpenParen, parameter), block.clone())).map(
+        |(_, binder, params, body)| {
             let function = pattern::function(source, params, body);
             let function = Arc::new(Function { name: Some(binder.name.clone()), ..function });
             StatementKind::Function { binder, function }
