@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chumsky::prelude::*;
 
 use super::{Rule, Source, listed};
-use crate::error::{Result, Site, fault};
+use crate::error::{Result, fault};
 use crate::syntax::ast::{
     Binder, Block, Expr, ExprKind, Function, Name, Parameter, Pattern, RecordItem, Statement, StatementKind,
 };
