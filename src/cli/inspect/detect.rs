@@ -1,6 +1,7 @@
 //! Tells a file's format from its first bytes, and where they don't say, from its name.
 
 use crate::error::Result;
+use crate::formats::arrays;
 use crate::formats::input::Input;
 use crate::formats::paths::FilePath;
 
@@ -33,8 +34,7 @@ pub fn readers(file: &FilePath) -> Result<&'static [Reader]> {
     };
     Ok(match &head[..] {
         [b'P', b'A', b'R', b'1', ..] => &[PARQUET],
-        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] | [b'P', b'K', 3, 4, ..] => ARRAYS,
-        _ if is_named(&["npy", "npz", "safetensors", "mtx"]) || head.starts_with(b"%%MatrixMarket") => ARRAYS,
+        _ if arrays::Format::of_content(&head).is_some() || is_named(&["npy", "npz", "safetensors", "mtx"]) => ARRAYS,
         // A record's length is eight bytes, and text has no run of zeros.
         [_, _, _, _, 0, 0, 0, 0, ..] => TFRECORD,
         _ if is_named(&["tfrecord", "tfrecords"]) => TFRECORD,
