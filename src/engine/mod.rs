@@ -20,8 +20,6 @@ pub use checkpoint::Checkpoint;
 pub use chunk::{Chunk, Lane, Origin, Pieces};
 pub use cursor::{Cursor, Mark, misfit};
 pub use dataset::{Dataset, Endless, Plan, Recipe, Size, Stage};
-pub use dataset::{Dataset, Plan, Size, Stage};
-pub use element::{Element, ElementSpec, Item, ItemSpec};
 pub use element::{Element, ElementSpec, Item, ItemSpec, holds_datasets};
 pub use pipelined::{Feed, Feeder, Pipelined};
 pub use reader::{Elements, Reader};
