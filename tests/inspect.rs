@@ -24,6 +24,14 @@ fn it_tells_each_format_with_no_help() {
 }
 
 #[test]
+fn records_that_are_no_examples_are_shown_raw() {
+    let folder = tempfile::tempdir().unwrap();
+    transcript(tfp(folder.path(), &["-e", r#"from_slices(["one", "two"])"#, "-o", "words.tfrecord"]));
+    let (status, text) = transcript(tfp(folder.path(), &["inspect", "words.tfrecord"]));
+    assert!(status == Some(0) && text.contains("TFRecord, 2 records"), "{text}");
+}
+
+#[test]
 fn it_summarises_fields_escapes_text_and_reports_damage() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("t.csv"), "size,note\n1.5,\x1b[2J\n,plain\n4,plain\n1,2,3\n").unwrap();

@@ -71,6 +71,15 @@ fn a_state_from_something_else_is_refused_by_name() {
 }
 
 #[test]
+fn a_file_that_a_stage_opened_may_not_change_either() {
+    let (folder, code) = (folder(), r#"from_slices(["words.txt"]) |> interleave(name => read_lines(name))"#);
+    output(folder.path(), code, &["--checkpoint", "state", "--limit", "2"]);
+    assert_eq!(output(folder.path(), code, &["--checkpoint", "state", "--limit", "1"]), "\"w2\"\n");
+    fs::write(folder.path().join("words.txt"), "other").unwrap();
+    assert!(run(folder.path(), code, &["--checkpoint", "state"]).1.contains("the data in words.txt has changed"));
+}
+
+#[test]
 fn a_signal_saves_just_what_was_printed() {
     for signal in ["-INT", "-TERM"] {
         let (folder, code) = (folder(), "counter() |> map(x => x + 1)");
@@ -93,7 +102,7 @@ fn a_signal_saves_just_what_was_printed() {
 fn a_resumed_run_never_overwrites_its_earlier_output() {
     let folder = folder();
     let write = |to| run(folder.path(), "counter()", &["--checkpoint", "state", "--limit", "2", "-o", to]).0;
-    assert_eq!([write("a.txt"), write("a.txt"), write("b.txt")], [Some(0), Some(1), Some(0)]);
+    assert_eq!(["state", "a.txt", "a.txt", "b.txt"].map(write), [1, 0, 1, 0].map(Some));
     assert_eq!(
         ["a.txt", "b.txt"].map(|name| fs::read_to_string(folder.path().join(name)).unwrap()),
         ["0\n1\n", "2\n3\n"]

@@ -135,7 +135,7 @@ fn collect(call: &mut Call) -> Result<Value> {
 fn reduce(call: &mut Call) -> Result<Value> {
     let (input, function) = (finite(call)?, call.value("reduce_func"));
     let step = |machine: &mut Machine, state: Value| machine.call(&function, [state, Value::opaque(input.spec())?]);
-    let (mut state, general) = call.fold_state("initial_state", step)?;
+    let (mut state, general) = call.fold_state("initial_state", false, step)?;
     let Some(reader) = call.open(&input)? else { return Ok(general) };
     for (position, element) in reader.elements(UNBOUNDED).enumerate() {
         let next = call.call(&function, [state, Value::from_element(&element?)?]);

@@ -10,6 +10,8 @@ use crate::interp::{Built, Findings, Lint, Value};
 const SMALL_SHARE: u64 = 100;
 const LARGE_BUFFER: u64 = 10_000;
 
+const BATCHING: [&str; 5] = ["batch", "padded_batch", "ragged_batch", "sparse_batch", "bucket_by_sequence_length"];
+
 /// The places upstream of a stage that still matter there.
 #[derive(Clone, Copy, Default)]
 struct Upstream {
@@ -18,6 +20,11 @@ struct Upstream {
     reshuffle: Option<Site>,
     unseeded_shuffle: Option<Site>,
     random_function: Option<Site>,
+    /// What makes an element's content differ between epochs.
+    random_content: Option<Site>,
+    /// The dataset that was last reshuffled, and the last `take` or `skip` since.
+    reshuffled: usize,
+    cut: Option<Site>,
     repeat: Option<Site>,
     batch: Option<Site>,
 }
@@ -30,6 +37,7 @@ impl Upstream {
             reshuffle: self.reshuffle.or(other.reshuffle),
             unseeded_shuffle: self.unseeded_shuffle.or(other.unseeded_shuffle),
             random_function: self.random_function.or(other.random_function),
+            random_content: self.random_content.or(other.random_content),
             ..Upstream::default()
         }
     }
@@ -38,6 +46,8 @@ impl Upstream {
         let here = Some(stage.site);
         if stage.arguments.iter().any(|(_, value)| value.is_function() && value.effects().draws) {
             self.random_function = here;
+            self.random_content =
+                if matches!(stage.name, "filter" | "take_while") { self.random_content } else { here };
         }
         match stage.name {
             "shuffle" | "list_files" if stage.name == "shuffle" || stage.is("shuffle", true) => {
@@ -45,19 +55,34 @@ impl Upstream {
                 self.reshuffle = if stage.is("reshuffle_each_iteration", false) { self.reshuffle } else { here };
                 self.unseeded_shuffle =
                     if matches!(stage.argument("seed"), Value::None) { here } else { self.unseeded_shuffle };
-                (self.repeat, self.batch) = (None, None);
+                (self.repeat, self.batch, self.cut) = (None, None, None);
+                self.reshuffled = if let Value::Dataset(input) = stage.argument("dataset") { input.id() } else { 0 };
             }
+            "sample_from_datasets" | "rejection_resample" if matches!(stage.argument("seed"), Value::None) => {
+                self.unseeded_shuffle = here
+            }
+            "take" | "skip" => self.cut = here,
+            "enumerate" => self.random_content = self.random_content.or(self.reshuffle),
             "repeat" if !stage.argument("count").is(&Value::Int(1)) => self.repeat = here,
-            "batch" | "padded_batch" | "ragged_batch" | "sparse_batch" | "bucket_by_sequence_length" => {
-                self.batch = here
+            name if BATCHING.contains(&name) => {
+                (self.batch, self.random_content) = (here, self.random_content.or(self.reshuffle))
             }
             "unbatch" => self.batch = None,
             "flat_map" | "interleave" => (self.repeat, self.batch) = (None, None),
-            "cache" | "at_epoch" => (self.reshuffle, self.random_function) = (None, None),
+            "cache" | "at_epoch" => (self.reshuffle, self.random_function, self.random_content) = (None, None, None),
             _ => {}
         }
         self
     }
+}
+
+/// Whether a `take` and a `skip`, in either order, divide one reshuffled order between them.
+fn is_split((a, before_a): &(&Built, Upstream), (b, before_b): &(&Built, Upstream)) -> bool {
+    let is_one_order = before_a.reshuffle == before_b.reshuffle
+        || (before_a.reshuffled != 0 && before_a.reshuffled == before_b.reshuffled);
+    let is_chained = before_a.cut == Some(b.site) || before_b.cut == Some(a.site);
+    let meet = a.count("count").zip(b.count("count")).is_none_or(|(a, b)| a == b);
+    a.name != b.name && is_one_order && !is_chained && meet
 }
 
 /// The datasets among a stage's arguments.
@@ -70,8 +95,8 @@ fn inputs(value: &Value, found: &mut Vec<Dataset>) {
 
 /// `is_seeded` is whether the script's seed is given from outside.
 pub fn lint_pipelines(findings: &Findings, is_seeded: bool) -> Vec<(Lint, Error)> {
-    let (mut known, mut halves, mut lints) =
-        (FxHashMap::<usize, Upstream>::default(), FxHashMap::default(), Vec::new());
+    let (mut known, mut cuts, mut lints) =
+        (FxHashMap::<usize, Upstream>::default(), Vec::new(), Vec::<(Lint, Error)>::new());
     for stage in &findings.stages {
         let mut datasets = Vec::new();
         stage
@@ -92,33 +117,31 @@ pub fn lint_pipelines(findings: &Findings, is_seeded: bool) -> Vec<(Lint, Error)
             }));
         };
         match stage.name {
-            "take" | "skip" => {
-                let (takes, skips) = halves.entry(input.id()).or_insert((None, None));
-                *if stage.name == "take" { &mut *takes } else { &mut *skips } = Some(stage.site);
-                if let Some((take, skip)) = takes.zip(*skips) {
+            "take" | "skip" if upstream.reshuffle.is_some() => {
+                if let Some((other, _)) = cuts.iter().find(|other| is_split(other, &(stage, upstream))) {
                     let error = fault!(
                         "this split leaks: each epoch reshuffles before it, so held-out elements are trained on";
                         "split with `partition({{train: 0.8, val: 0.2}})` and shuffle afterwards, or pass `reshuffle_each_iteration=false`"
                     );
-                    let other = if take == stage.site { skip } else { take };
                     raise(
                         Lint::LeakySplit,
                         upstream.reshuffle,
                         "reshuffled here",
-                        error.with_related(other, "the other half"),
+                        error.with_related(other.site, "the other half"),
                     );
                 }
+                cuts.push((stage, upstream));
             }
             "partition" if matches!(stage.argument("key"), Value::None) => raise(
                 Lint::RandomPartition,
-                upstream.random_function,
+                upstream.random_content,
                 "random here",
                 fault!(
                     "this partition leaks: the content is random, so an element lands in another part each epoch";
                     "partition before the random stage, or pass `key=` a function that gives an id"
                 ),
             ),
-            "shard" if !is_seeded && !findings.sets_seed => raise(
+            "shard" if stage.count("num_shards") != Some(1) && !is_seeded && !findings.sets_seed => raise(
                 Lint::UnseededShard,
                 upstream.unseeded_shuffle,
                 "shuffled with no seed here",
@@ -168,6 +191,10 @@ pub fn lint_pipelines(findings: &Findings, is_seeded: bool) -> Vec<(Lint, Error)
                         ),
                     );
                 }
+            }
+            // What was shuffled is batched again, so the first batches were sequences, and meant to stay whole.
+            name if BATCHING.contains(&name) => {
+                lints.retain(|(lint, error)| *lint != Lint::ShuffleAfterBatch || error.site != upstream.shuffle)
             }
             _ => {}
         }

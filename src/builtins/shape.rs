@@ -110,6 +110,7 @@ pub(super) fn in_out_type(call: &mut Call, answer: Term) -> Result<Value> {
 }
 
 fn ensure_shape(call: &mut Call) -> Result<Value> {
+    call.count_as_assertion();
     let x: Term = call.arg("x")?;
     let shape = match call.value("shape") {
         Value::None => Shape::ANY_RANK,

@@ -2,7 +2,7 @@
 
 use crate::engine::stages::{self, Collate, Seed, Shuffling, Stacking};
 use crate::engine::{Dataset, Size, Stage};
-use crate::error::{Result, fault};
+use crate::error::{Result, bail, fault};
 use crate::interp::{Builtin, Call, FromValue, Value};
 use crate::tensor::Tree;
 
@@ -154,6 +154,9 @@ fn batch_sizes(call: &mut Call) -> Result<Vec<usize>> {
     match call.arg::<Vec<i64>>("batch_size") {
         Ok(sizes) if call.name() == "rebatch" && sizes.iter().min() > Some(&0) => {
             Ok(sizes.iter().map(|&size| size as usize).collect())
+        }
+        Ok(sizes) if call.name() == "rebatch" && sizes.len() > 1 => {
+            bail!("the batch sizes {sizes:?} must be at least 1"; "use positive numbers")
         }
         _ => Ok(vec![call.positive("batch_size")?]),
     }

@@ -173,7 +173,7 @@ fn scan(call: &mut Call) -> Result<Value> {
             Value::Tuple(pair) if pair.len() == 2 => Ok(pair[0].clone()),
             _ => Ok(Value::Unknown),
         };
-    let (initial, general) = call.fold_state("initial_state", step)?;
+    let (initial, general) = call.fold_state("initial_state", true, step)?;
     let arguments = Tree::Tuple(vec![call.spec_of(&general)?, input.spec().clone()]);
     let function = call.callback("scan_func", &arguments)?;
     // While checking, the state may be symbolic, and then the stage never runs.

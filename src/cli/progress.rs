@@ -76,7 +76,7 @@ impl Pass {
             bar.set_length(total);
             bar.set_position(done);
         }
-        let template = if share.is_some() { "{bar:30} {percent:>3}% {wide_msg}" } else { "{spinner} {wide_msg}" };
+        let template = if share.is_some() { "{wide_bar} {percent:>3}% {msg}" } else { "{spinner} {wide_msg}" };
         bar.set_style(ProgressStyle::with_template(template).expect("a valid template"));
         bar.set_message(message);
     }

@@ -15,6 +15,8 @@ use crate::interp::Session;
 use crate::interrupt;
 use crate::wording::{describe, printable};
 
+/// Of the files that only stage functions name, a checkpoint keeps the stamps of this many.
+const MOST_STAMPS: usize = 10_000;
 const SAVE_EVERY: Duration = Duration::from_secs(5);
 
 /// The checkpoint file, and what was in it.
@@ -51,6 +53,7 @@ fn refusal(path: &Path, error: Error) -> Error {
 
 /// The elements that this run is to deliver.
 pub struct Pass<'a> {
+    session: &'a Session,
     dataset: Dataset,
     /// Shared with the dataset that `-o` writes.
     reader: Arc<Mutex<Reader>>,
@@ -70,7 +73,7 @@ pub fn limited(dataset: Dataset, limit: Option<u64>) -> Dataset {
 
 impl<'a> Pass<'a> {
     pub fn open(
-        session: &Session,
+        session: &'a Session,
         dataset: &Dataset,
         limit: Option<u64>,
         resume: Option<&'a Resume>,
@@ -81,6 +84,7 @@ impl<'a> Pass<'a> {
         if let Some(resume) = resume {
             let mut facts = session.facts()?;
             facts.push(("the seed".into(), context.seed));
+            session.track_reads(MOST_STAMPS, resume.saved.as_ref().map_or(&[], |saved| &saved.files_read));
             if let Some(saved) = &resume.saved {
                 let restored = saved.check(&facts).and_then(|()| session.silently(|| reader.restore(&saved.mark)));
                 restored.map_err(|error| refusal(&resume.path, error))?;
@@ -90,9 +94,12 @@ impl<'a> Pass<'a> {
                 _ = signal_hook::flag::register_conditional_default(signal, interrupt::flag());
                 _ = signal_hook::flag::register(signal, interrupt::flag());
             }
-            saving = Some((resume, Checkpoint { seed: context.seed, epoch: 0, facts, mark: reader.mark() }));
+            saving = Some((
+                resume,
+                Checkpoint { seed: context.seed, epoch: 0, facts, files_read: vec![], mark: reader.mark() },
+            ));
         }
-        Ok(Pass { dataset: dataset.clone(), reader: Arc::new(Mutex::new(reader)), limit, saving })
+        Ok(Pass { session, dataset: dataset.clone(), reader: Arc::new(Mutex::new(reader)), limit, saving })
     }
 
     /// Hands each chunk to `deliver`, and saves the state now and then, and at the end for whatever reason.
@@ -119,6 +126,8 @@ impl<'a> Pass<'a> {
 
     /// Hands the elements to `write` as a dataset. They count as delivered only once the file is complete.
     pub fn write(mut self, path: &str, write: impl FnOnce(Dataset) -> Result<()>) -> Result<()> {
+        let is_checkpoint = |resume: &Resume| std::path::absolute(&resume.path).ok() == std::path::absolute(path).ok();
+        ensure!(!self.saving.as_ref().is_some_and(|(resume, _)| is_checkpoint(resume)), "`-o` and `--checkpoint` name the same file"; "give each its own");
         let is_resumed = self.saving.as_ref().is_some_and(|(resume, _)| resume.saved.is_some());
         ensure!(
             !is_resumed || !Path::new(path).exists(),
@@ -141,8 +150,9 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn save(&self) -> Result<()> {
-        let Some((Resume { path, .. }, checkpoint)) = &self.saving else { return Ok(()) };
+    fn save(&mut self) -> Result<()> {
+        let Some((Resume { path, .. }, checkpoint)) = &mut self.saving else { return Ok(()) };
+        checkpoint.files_read = self.session.files_read();
         // The signal that asks for a checkpoint must not cut its writing short.
         let was_raised = interrupt::flag().swap(false, Ordering::Relaxed);
         let mut file = AtomicFile::create(path)?;

@@ -6,7 +6,9 @@ use super::Chunk;
 use super::cursor::{Cursor, Mark};
 use crate::error::{Result, bail, ensure, fault};
 use crate::formats::columns::{Reader, Writer};
+use crate::formats::stamp::Pattern;
 use crate::limits::with_stack;
+use crate::wording::printable;
 
 const MAGIC: &[u8] = b"tfp checkpoint\n";
 const VERSION: u64 = 1;
@@ -19,6 +21,8 @@ pub struct Checkpoint {
     pub epoch: u64,
     /// What the pass depends on, each as words for a message and a digest.
     pub facts: Vec<(String, u64)>,
+    /// The files that stage functions have read, with their stamps.
+    pub files_read: Vec<(Pattern, u64)>,
     pub mark: Mark,
 }
 
@@ -30,6 +34,7 @@ impl Checkpoint {
             writer.bytes(what.as_bytes());
             writer.number(*digest);
         });
+        Pattern::write_stamped(&self.files_read, &mut writer);
         write_mark(&mut writer, &self.mark)?;
         let checksum = crc32c::crc32c(&writer.0);
         writer.0.extend(checksum.to_le_bytes());
@@ -49,7 +54,13 @@ impl Checkpoint {
         ensure!(version == VERSION, "it has format version {version}, from a newer tfp");
         let (seed, epoch) = (reader.number()?, reader.number()?);
         let facts = reader.list(|reader| Ok((reader.text()?.into(), reader.number()?)))?;
-        Ok(Checkpoint { seed, epoch, facts, mark: read_mark(&mut reader)? })
+        Ok(Checkpoint {
+            seed,
+            epoch,
+            facts,
+            files_read: Pattern::read_stamped(&mut reader)?,
+            mark: read_mark(&mut reader)?,
+        })
     }
 
     /// Refuses to go on under other facts, and names those that differ.
@@ -60,12 +71,12 @@ impl Checkpoint {
             changed.extend((!changed.contains(&&**what)).then_some(&**what));
         }
         match &changed[..] {
+            [] if let Some(file) = Pattern::first_changed(&self.files_read) => {
+                bail!("the data in {} has changed since it was saved", printable(&file.text))
+            }
             [] => Ok(()),
-            [only] => Err(fault!("{} has changed since it was saved", crate::wording::printable(only.as_bytes()))),
-            _ => Err(fault!(
-                "these have changed since it was saved: {}",
-                crate::wording::printable(changed.join(", ").as_bytes())
-            )),
+            [only] => Err(fault!("{} has changed since it was saved", printable(only.as_bytes()))),
+            _ => Err(fault!("these have changed since it was saved: {}", printable(changed.join(", ").as_bytes()))),
         }
     }
 }

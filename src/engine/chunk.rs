@@ -14,6 +14,7 @@ pub type Pieces = Vec<Result<Chunk>>;
 
 /// One leaf of many elements.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every lane is the large one")]
 pub enum Lane {
     Tensors(Column),
     Datasets(Arc<[Dataset]>),

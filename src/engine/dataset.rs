@@ -89,7 +89,7 @@ impl Stage {
             size,
             endless: match size {
                 Size::Exactly(_) => None,
-                Size::Endless => Some(Endless::Surely),
+                Size::Endless => inputs.iter().find_map(|input| input.endless.clone()).or(Some(Endless::Surely)),
                 Size::Unknown => inputs.iter().find_map(|input| input.endless.clone()),
             },
             recipe: None,

@@ -46,12 +46,22 @@ impl Pattern {
         })
     }
 
-    pub fn write(&self, writer: &mut Writer) {
-        writer.bytes(&self.text);
-        writer.bytes(self.base.to_string_lossy().as_bytes());
+    pub fn write_stamped(files: &[(Pattern, u64)], writer: &mut Writer) {
+        writer.list(files, |writer, (pattern, stamp)| {
+            writer.bytes(&pattern.text);
+            writer.bytes(pattern.base.to_string_lossy().as_bytes());
+            writer.number(*stamp);
+        });
     }
 
-    pub fn read(reader: &mut Reader) -> Result<Pattern> {
-        Ok(Pattern { text: reader.bytes()?.into(), base: Path::new(reader.text()?).into() })
+    pub fn read_stamped(reader: &mut Reader) -> Result<Vec<(Pattern, u64)>> {
+        reader.list(|reader| {
+            Ok((Pattern { text: reader.bytes()?.into(), base: Path::new(reader.text()?).into() }, reader.number()?))
+        })
+    }
+
+    /// The first of `files` that is not as it was stamped. A file that was missing has the stamp 0.
+    pub fn first_changed(files: &[(Pattern, u64)]) -> Option<&Pattern> {
+        files.iter().find(|(pattern, stamp)| pattern.stamp().unwrap_or_default() != *stamp).map(|(pattern, _)| pattern)
     }
 }

@@ -1,5 +1,6 @@
 //! `if`, `and` and `or`. On a symbolic condition both sides are explored, and what they give is merged.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -7,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::expression::at;
 use super::invoke::Argument;
 use super::machine::{Exit, Flow};
+use super::promotion::Merged;
 use super::{Machine, Term, Value};
 use crate::engine::Item;
 use crate::engine::graph::{self, Action};
@@ -28,8 +30,20 @@ struct Side {
     actions: Vec<(Action, Site)>,
 }
 
-/// A tensor from each side, and the slot and dtype that they merge into.
-type Merges = Vec<([Term; 2], (graph::Slot, DType))>;
+/// How the values of two sides become one.
+#[derive(Default)]
+struct Merges {
+    /// A tensor from each side, and the slot and dtype that they merge into.
+    tensors: Vec<([Term; 2], (graph::Slot, DType))>,
+    /// The steps of each side.
+    actions: [Vec<(Action, Site)>; 2],
+    /// Whether lists that differ in length become tensors. Where they may yet be used as lists, they are unknown.
+    stacks_lists: bool,
+}
+
+fn assigned_slots(sides: &[Side; 2]) -> BTreeSet<Slot> {
+    sides.iter().flat_map(|side| side.assigned.keys().copied()).collect()
+}
 
 impl Machine {
     pub(super) fn condition(&mut self, value: &Value) -> Result<Condition> {
@@ -65,9 +79,16 @@ impl Machine {
         otherwise: Option<&Block>,
         is_used: bool,
     ) -> Flow {
+        let Some(site) = arms.first().map(|(condition, _)| condition.site) else {
+            return otherwise.map_or(Ok(Value::None), |block| self.block(block, is_used));
+        };
+        let mut taken = otherwise;
         for (position, (condition, block)) in arms.iter().enumerate() {
             match self.test(condition)? {
-                Condition::Known(true) => return self.block(block, is_used),
+                Condition::Known(true) => {
+                    taken = Some(block);
+                    break;
+                }
                 Condition::Known(false) => {}
                 Condition::Symbolic(term) => {
                     let later = &arms[position + 1..];
@@ -80,12 +101,20 @@ impl Machine {
                             with_stack(|| machine.conditional(later, otherwise, is_used))
                         })?,
                     ];
+                    let slots = assigned_slots(&sides);
                     self.site = condition.site;
-                    return self.merge_sides(term.as_ref(), sides, is_used);
+                    let value = self.merge_sides(term.as_ref(), sides, is_used)?;
+                    let variables = slots.into_iter().map(|slot| (slot, self.frame.slots[slot].clone())).collect();
+                    // A condition that is merely unknown here may be the same for all elements.
+                    let is_of_element = term.is_some_and(|term| term.node().is_some());
+                    self.remember(site, is_of_element.then(|| Merged { value: value.clone(), variables }));
+                    return Ok(value);
                 }
             }
         }
-        otherwise.map_or(Ok(Value::None), |block| self.block(block, is_used))
+        self.remember(site, None);
+        let value = taken.map_or(Ok(Value::None), |block| self.block(block, is_used))?;
+        Ok(self.promote_as_traced(site, value)?)
     }
 
     /// `left or right` if `decisive` is true, else `left and right`.
@@ -137,19 +166,18 @@ impl Machine {
         Ok(Side { outcome, assigned, actions: actions.unwrap_or_default() })
     }
 
-    fn merge_sides(&mut self, condition: Option<&Term>, sides: [Side; 2], is_used: bool) -> Flow {
+    fn merge_sides(&mut self, condition: Option<&Term>, mut sides: [Side; 2], is_used: bool) -> Flow {
+        let mut merges =
+            Merges { actions: sides.each_mut().map(|side| std::mem::take(&mut side.actions)), ..Merges::default() };
         let [first, second] = &sides;
-        let mut merges = Merges::new();
-        let mut slots: Vec<Slot> = first.assigned.keys().chain(second.assigned.keys()).copied().collect();
-        slots.sort_unstable();
-        slots.dedup();
-        for slot in slots {
+        for slot in assigned_slots(&sides) {
             let [a, b] =
                 [first, second].map(|side| side.assigned.get(&slot).unwrap_or(&self.frame.slots[slot]).clone());
             let merged = self.merge_or_forget(&a, &b, &mut merges);
             self.assign(slot, merged);
         }
         let is_traced = condition.is_some_and(|term| term.node().is_some());
+        merges.stacks_lists = is_traced;
         let value = match (&first.outcome, &second.outcome) {
             (Ok(_), Ok(_)) if !is_used => Value::None,
             (Ok(a), Ok(b)) if !is_traced || matches!(a, Value::None) || matches!(b, Value::None) => {
@@ -161,18 +189,18 @@ impl Machine {
             _ => return self.after_jump(sides),
         };
         let inputs = |machine: &mut Machine, side: usize| {
-            merges.iter().map(|(terms, _)| machine.graph_input(&terms[side])).collect::<Option<Vec<_>>>()
+            merges.tensors.iter().map(|(terms, _)| machine.graph_input(&terms[side])).collect::<Option<Vec<_>>>()
         };
         match (condition.and_then(|term| self.graph_input(term)), inputs(self, 0), inputs(self, 1)) {
             (Some(condition), Some(a), Some(b))
                 if self.trace.as_ref().is_some_and(|trace| trace.obstacle.is_none()) =>
             {
-                let [first, second] = sides;
-                let sides = Box::new([graph::Block::new(first.actions, a), graph::Block::new(second.actions, b)]);
+                let [first, second] = merges.actions;
+                let sides = Box::new([graph::Block::new(first, a), graph::Block::new(second, b)]);
                 self.push(Action::Branch {
                     condition,
                     sides,
-                    outputs: merges.iter().map(|&(_, output)| output).collect(),
+                    outputs: merges.tensors.iter().map(|&(_, output)| output).collect(),
                 });
             }
             _ => self.obstruct(Error::not_known_yet("a condition isn't known while tracing")),
@@ -204,9 +232,9 @@ impl Machine {
     }
 
     /// A value that stands for either of two; unknown if they have too little in common.
-    pub(super) fn either(&mut self, a: &Value, b: &Value) -> Value {
+    pub(super) fn either(&mut self, a: &Value, b: &Value, stacks_lists: bool) -> Value {
         let trace = self.trace.take();
-        let merged = self.merge_or_forget(a, b, &mut Merges::new());
+        let merged = self.merge_or_forget(a, b, &mut Merges { stacks_lists, ..Merges::default() });
         self.trace = trace;
         merged
     }
@@ -241,30 +269,38 @@ impl Machine {
             _ => return self.merge_tensors(a, b, merges),
         };
         let own = a.items().into_iter().flat_map(|items| items.iter());
-        let before = merges.len();
+        let before = merges.tensors.len();
         match own.zip(others).map(|(a, b)| self.merge(a, b, merges)).collect::<Result<Vec<_>>>() {
             Ok(items) => a.with_items(items),
             Err(error) => {
-                merges.truncate(before);
+                merges.tensors.truncate(before);
                 Err(error)
             }
         }
     }
 
     fn merge_tensors(&mut self, a: &Value, b: &Value, merges: &mut Merges) -> Result<Value> {
-        // These steps come after the branch's, which may not have computed what a list holds.
-        let is_safe = |value: &Value| !matches!(value, Value::List(_)) || value.is_known();
-        if !is_safe(a) || !is_safe(b) {
+        if !merges.stacks_lists && [a, b].iter().any(|value| matches!(value, Value::List(_))) {
             return Ok(self.forget());
         }
-        let mut terms = [self.untyped_term(a)?, self.untyped_term(b)?];
+        // A list is stacked on its own side, where its items are computed.
+        let mut on_side = |value: &Value, actions: &mut Vec<(Action, Site)>| {
+            self.trace.iter_mut().for_each(|trace| std::mem::swap(&mut trace.actions, actions));
+            let term = self.untyped_term(value);
+            self.trace.iter_mut().for_each(|trace| std::mem::swap(&mut trace.actions, actions));
+            term
+        };
+        let (Ok(a), Ok(b)) = (on_side(a, &mut merges.actions[0]), on_side(b, &mut merges.actions[1])) else {
+            return Ok(self.forget());
+        };
+        let mut terms = [a, b];
         let (dtype, untyped) = Term::common_dtype(&terms)?;
         let spec = terms[0].spec().with_dtype(dtype).join(&terms[1].spec().with_dtype(dtype))?;
         for term in terms.iter_mut().filter(|term| term.known().is_some()) {
             *term = self.convert(term, dtype)?;
         }
         let (slot, merged) = self.new_slot(spec);
-        merges.push((terms, (slot, dtype)));
+        merges.tensors.push((terms, (slot, dtype)));
         Ok(merged.with_untyped(untyped).into())
     }
 }

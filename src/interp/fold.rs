@@ -1,14 +1,16 @@
 //! The state of a `reduce` or a `scan`, which takes its dtypes from what the function returns.
 
-use super::{Call, Machine, Term, Value};
+use super::{Call, Machine, Value};
 use crate::error::Result;
 
 impl Call<'_> {
     /// The argument `name` as a first state, with its untyped numbers given the dtypes that `step` returns; and a
     /// symbolic value that stands for every state. `step` makes the next state from a symbolic one.
+    /// `stacks_lists` is whether a state has to be an element, so that a growing list is a tensor.
     pub fn fold_state(
         &mut self,
         name: &str,
+        stacks_lists: bool,
         step: impl Fn(&mut Machine, Value) -> Result<Value>,
     ) -> Result<(Value, Value)> {
         const MOST_PASSES: usize = 4;
@@ -20,7 +22,7 @@ impl Call<'_> {
                     Err(error) if error.is_fault() && pass == 0 => return Err(error),
                     next => next.unwrap_or(Value::Unknown),
                 };
-                let widened = tracer.either(&state, &next);
+                let widened = tracer.either(&state, &next, stacks_lists);
                 if super::loops::is_as_general(&state, &widened) {
                     return Ok(widened);
                 }
@@ -28,27 +30,7 @@ impl Call<'_> {
             }
             Ok(Value::Unknown)
         })?;
-        let first = self.typed_like(&initial, &general).map_err(|error| self.blame(name, error))?;
+        let first = self.promoted(&initial, &general).map_err(|error| self.blame(name, error))?;
         Ok((first, general))
-    }
-}
-
-impl Machine {
-    /// `value` in the dtypes of `model`, which covers it.
-    fn typed_like(&mut self, value: &Value, model: &Value) -> Result<Value> {
-        match (value.items(), model.items(), model) {
-            (_, _, Value::Tensor(model)) if !model.is_untyped() => {
-                let term: Term = self.untyped_term(value)?;
-                self.convert(&term, model.dtype()).map(Value::from)
-            }
-            (Some(items), Some(models), _) => value.with_items(
-                items
-                    .iter()
-                    .zip(models.iter())
-                    .map(|(item, model)| self.typed_like(item, model))
-                    .collect::<Result<_>>()?,
-            ),
-            _ => Ok(value.clone()),
-        }
     }
 }

@@ -16,8 +16,9 @@ pub(super) struct Inputs {
     pub params: BTreeMap<Arc<str>, Value>,
     /// The files that the script's top level names.
     named: BTreeSet<Pattern>,
-    /// The files that stage functions have read, with their stamps. None unless a cache needs them, as they may be many.
-    read: Option<BTreeMap<Pattern, u64>>,
+    /// The files that stage functions have read, with their stamps; but no more than anything has asked to be kept.
+    read: BTreeMap<Pattern, u64>,
+    most_read: usize,
 }
 
 /// A pipe has no stamp, and so is refused.
@@ -30,9 +31,21 @@ fn stamp(pattern: &Pattern) -> Result<u64> {
 impl Session {
     /// Call it before a stage's function reads a file.
     pub fn note_read(&self, pattern: impl FnOnce() -> Pattern) {
-        if let Some(read) = &mut self.inputs().read {
+        let Inputs { read, most_read, .. } = &mut *self.inputs();
+        if read.len() < *most_read {
             read.entry(pattern()).or_insert_with_key(|pattern| pattern.stamp().unwrap_or_default());
         }
+    }
+
+    /// From now on keeps up to `most` of the files that stage functions read, beginning with `known` ones.
+    pub fn track_reads(&self, most: usize, known: &[(Pattern, u64)]) {
+        let mut inputs = self.inputs();
+        inputs.most_read = most.max(inputs.most_read);
+        inputs.read.extend(known.iter().cloned());
+    }
+
+    pub fn files_read(&self) -> Vec<(Pattern, u64)> {
+        self.inputs().read.iter().map(|(pattern, stamp)| (pattern.clone(), *stamp)).collect()
     }
 
     /// What a pass over the script's result depends on, each as words for a message and a digest.
@@ -70,9 +83,12 @@ impl Machine {
 
     /// All that the elements of `dataset` might depend on.
     pub fn provenance(&self, dataset: &Dataset) -> Arc<dyn Provenance> {
-        let mut inputs = self.session.inputs();
-        inputs.read.get_or_insert_default();
-        Arc::new(Lineage { session: self.session.clone(), dataset: dataset.clone(), named: inputs.named.clone() })
+        self.session.track_reads(usize::MAX, &[]);
+        Arc::new(Lineage {
+            session: self.session.clone(),
+            dataset: dataset.clone(),
+            named: self.session.inputs().named.clone(),
+        })
     }
 }
 
@@ -91,6 +107,6 @@ impl Provenance for Lineage {
     }
 
     fn files_read(&self) -> Vec<(Pattern, u64)> {
-        self.session.inputs().read.iter().flatten().map(|(pattern, stamp)| (pattern.clone(), *stamp)).collect()
+        self.session.files_read()
     }
 }

@@ -132,7 +132,7 @@ impl Machine {
     /// A value that stands for any item of `source`; none if there surely is no item.
     fn typical_item(&mut self, source: &Value) -> Result<Option<Value>> {
         Ok(match source {
-            Value::List(items) | Value::Tuple(items) => items.iter().cloned().reduce(|a, b| self.either(&a, &b)),
+            Value::List(items) | Value::Tuple(items) => items.iter().cloned().reduce(|a, b| self.either(&a, &b, false)),
             Value::Tensor(term) if term.spec().shape.dims().is_ok_and(|dims| dims[0] == Some(0)) => None,
             Value::Tensor(term) => Some(Term::opaque(term.spec().row()).with_untyped(term.is_untyped()).into()),
             Value::Dataset(dataset) if dataset.size == Size::Exactly(0) => None,
@@ -167,7 +167,8 @@ impl Machine {
                 _ => {}
             }
             let after: Vec<_> = body.assigned.iter().map(|&slot| self.frame.slots[slot].clone()).collect();
-            let widened: Vec<_> = state.iter().zip(&after).map(|(before, after)| self.either(before, after)).collect();
+            let widened: Vec<_> =
+                state.iter().zip(&after).map(|(before, after)| self.either(before, after, false)).collect();
             has_settled = state.iter().zip(&widened).all(|(before, now)| is_as_general(before, now));
             state = widened;
             if has_settled || self.is_over_budget() {

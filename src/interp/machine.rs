@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::promotion::Promotions;
 use super::term::Node;
 use super::value::Closure;
 use super::{Session, Term, Value};
@@ -66,6 +67,7 @@ pub(super) struct Trace {
     pub slots: usize,
     /// Why no graph can stand for the function, if none can.
     pub obstacle: Option<Error>,
+    pub promotions: Promotions,
 }
 
 /// Where a machine is running, which decides its random draws and the epochs of its datasets.
@@ -82,6 +84,8 @@ pub struct Machine {
     pub session: Arc<Session>,
     pub(super) mode: Mode,
     pub(super) trace: Option<Trace>,
+    /// What the trace of the stage function that is running found.
+    pub(super) promotions: Option<Arc<Promotions>>,
     pub(super) frame: Frame,
     pub(super) place: Place,
     /// How often each `for` over a dataset has started.
@@ -107,6 +111,7 @@ impl Machine {
             session,
             mode,
             trace: None,
+            promotions: None,
             frame: Frame::default(),
             place: Place { scope, ..Place::default() },
             loop_epochs: FxHashMap::default(),
@@ -180,15 +185,22 @@ impl Machine {
 
     /// Runs `op` if its inputs are known. Otherwise checks its specs and, while tracing, records it.
     pub fn apply_multi(&mut self, op: impl MultiOp + 'static, inputs: &[Term]) -> Result<Outputs<Term>> {
-        match self.run_now(&op, inputs)? {
-            Some(outputs) => Ok(outputs),
-            None => self.record(Arc::new(op), inputs),
+        match self.run_now(&op, inputs) {
+            Ok(Some(outputs)) => Ok(outputs),
+            // A failure on a side that no element may take is left for the elements that do.
+            Err(error) if !self.hypothetical => Err(error),
+            _ => self.record(Arc::new(op), inputs),
         }
+    }
+
+    /// Notes that the call under way is made for its check, so that its value may well be dropped.
+    pub fn count_as_assertion(&mut self) {
+        self.deeds += 1;
     }
 
     /// Applies an operation whose point is to fail, where it is reached and nowhere else.
     pub fn guard(&mut self, op: impl Op, inputs: &[Term]) -> Result<()> {
-        self.deeds += 1;
+        self.count_as_assertion();
         let outputs = match self.trace.is_some() || self.hypothetical {
             true => self.record(Arc::new(op), inputs),
             false => self.apply_multi(op, inputs),

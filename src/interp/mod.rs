@@ -17,6 +17,7 @@ mod lint;
 mod loops;
 mod machine;
 mod operators;
+mod promotion;
 mod script;
 mod session;
 mod statement;

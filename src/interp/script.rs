@@ -202,9 +202,12 @@ fn literal(text: &str) -> Option<Value> {
             ExprKind::Int(number) => Some(Value::Int(*number)),
             ExprKind::Float(number) => Some(Value::Float(*number)),
             ExprKind::Str(bytes) if in_list => Some(Value::Str(bytes.clone())),
-            ExprKind::Unary(UnaryOp::Negate, number) => match number.kind {
-                ExprKind::Int(number) => number.checked_neg().map(Value::Int),
-                ExprKind::Float(number) => Some(Value::Float(-number)),
+            ExprKind::Name(word) if matches!(&*word.name.text, "inf" | "nan") => {
+                word.name.text.parse().ok().map(Value::Float)
+            }
+            ExprKind::Unary(UnaryOp::Negate, number) => match value(number, false)? {
+                Value::Int(number) => number.checked_neg().map(Value::Int),
+                Value::Float(number) => Some(Value::Float(-number)),
                 _ => None,
             },
             ExprKind::List(items) => {

@@ -158,8 +158,8 @@ impl Machine {
             Some(blank) if term.is_blank() => {
                 Ok(blank.with_flat_values(Dense::zeros(dtype, blank.flat_values().shape())).into())
             }
-            _ if term.untyped => self.apply(Settle(dtype), &[term.clone()]),
-            _ => self.apply(Cast(dtype), &[term.clone()]),
+            _ if term.untyped => self.apply(Settle(dtype), std::slice::from_ref(term)),
+            _ => self.apply(Cast(dtype), std::slice::from_ref(term)),
         }
     }
 

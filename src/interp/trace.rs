@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::convert::Part;
 use super::machine::{Exit, Place, Trace};
+use super::promotion::Promotions;
 use super::{Machine, Mode, Session, Value};
 use crate::engine::graph::Graph;
 use crate::engine::{Callback, Chunk, Element, ElementSpec, Function, Item, ItemSpec, Scope};
@@ -20,17 +21,23 @@ struct Callee {
     depth: usize,
 }
 
-struct StageFunction {
-    callee: Callee,
-    result: ElementSpec,
-    graphs: Graphs,
+/// What tracing a function found.
+struct Traced {
+    /// Its symbolic result, and that as a spec.
+    result: Value,
+    spec: ElementSpec,
+    graph: Option<Arc<Graph>>,
+    promotions: Arc<Promotions>,
 }
 
-enum Graphs {
-    Traced(Option<Arc<Graph>>),
-    /// The input's spec was too vague, so the function is traced again for each kind of element that arrives.
-    ByInput(Mutex<Vec<(ElementSpec, Option<Arc<Graph>>)>>),
+struct StageFunction {
+    callee: Callee,
+    traced: Traced,
+    /// If the input's spec was too vague: the graph from another trace for each kind of element that has arrived.
+    later_graphs: Option<Mutex<Vec<LaterGraph>>>,
 }
+
+type LaterGraph = (ElementSpec, Option<Arc<Graph>>);
 
 impl Callee {
     fn machine(&self, mode: Mode) -> Machine {
@@ -49,13 +56,10 @@ impl Machine {
     ) -> Result<Callback> {
         let effects = function.effects();
         let callee = Callee { session: self.session.clone(), function, site, depth: self.depth };
-        let (spec, graph) = self.in_trace(site, |tracer| tracer.trace_call(&callee.function, input))?;
-        let graphs = match input.is_ranked() || effects.acts {
-            true => Graphs::Traced(graph.as_ref().ok().cloned()),
-            false => Graphs::ByInput(Mutex::default()),
-        };
+        let traced = self.in_trace(site, |tracer| tracer.trace_call(&callee.function, input))?;
+        let (spec, later_graphs) = (traced.spec.clone(), (!input.is_ranked() && !effects.acts).then(Mutex::default));
         Ok(Callback {
-            function: Arc::new(StageFunction { callee, result: spec.clone(), graphs }),
+            function: Arc::new(StageFunction { callee, traced, later_graphs }),
             stage,
             spec,
             has_effects: effects.acts,
@@ -66,7 +70,13 @@ impl Machine {
     /// Runs `explore` on a machine of its own that is tracing, so that nothing in it really happens.
     pub fn in_trace<T>(&mut self, site: Site, explore: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
         static NEXT_TRACE: AtomicU64 = AtomicU64::new(0);
-        let trace = Trace { id: NEXT_TRACE.fetch_add(1, Ordering::Relaxed), actions: vec![], slots: 0, obstacle: None };
+        let trace = Trace {
+            id: NEXT_TRACE.fetch_add(1, Ordering::Relaxed),
+            actions: vec![],
+            slots: 0,
+            obstacle: None,
+            promotions: Promotions::default(),
+        };
         // Traces inside a trace share its budget, or nesting them would multiply it.
         let steps = if self.trace.is_some() { self.steps } else { 0 };
         let fresh = Machine::new(self.session.clone(), self.mode);
@@ -83,8 +93,7 @@ impl Machine {
         result
     }
 
-    /// The spec of the function's result, and its graph or the reason why it has none.
-    fn trace_call(&mut self, function: &Value, input: &ElementSpec) -> Result<(ElementSpec, Result<Arc<Graph>>)> {
+    fn trace_call(&mut self, function: &Value, input: &ElementSpec) -> Result<Traced> {
         let site = self.site;
         let element = Value::symbolic(input, &mut |spec| self.new_slot(spec).1)?;
         if !input.leaves().iter().all(|leaf| matches!(leaf, ItemSpec::Tensor(_))) {
@@ -102,28 +111,24 @@ impl Machine {
             Part::Term(term) => self.graph_input(term).ok_or(()),
             _ => Err(()),
         });
-        let Trace { actions, slots, obstacle, .. } = self.trace.take().expect("the machine is tracing");
-        let graph = match (obstacle, inputs) {
-            (None, Ok(inputs)) => Ok(Arc::new(Graph::new(actions, &inputs, slots))),
-            (obstacle, _) => Err(obstacle.unwrap_or_else(|| Error::not_known_yet("its result is not made of tensors"))),
-        };
-        Ok((parts.map(Part::spec), graph))
+        let Trace { actions, slots, obstacle, promotions, .. } = self.trace.take().expect("the machine is tracing");
+        let graph =
+            inputs.ok().filter(|_| obstacle.is_none()).map(|inputs| Arc::new(Graph::new(actions, &inputs, slots)));
+        Ok(Traced { result, spec: parts.map(Part::spec), graph, promotions: Arc::new(promotions) })
     }
 }
 
 impl Function for StageFunction {
     fn graph(&self, chunk: &Chunk) -> Option<Arc<Graph>> {
         const MOST_GRAPHS: usize = 16;
-        let mut graphs = match &self.graphs {
-            Graphs::Traced(graph) => return graph.clone(),
-            Graphs::ByInput(graphs) => graphs.lock().unwrap_or_else(PoisonError::into_inner),
-        };
+        let Some(graphs) = &self.later_graphs else { return self.traced.graph.clone() };
+        let mut graphs = graphs.lock().unwrap_or_else(PoisonError::into_inner);
         let input = chunk.spec().map_tensors("", |spec| Ok(spec.with_shape(spec.shape.without_sizes()))).ok()?;
         if graphs.len() < MOST_GRAPHS && !graphs.iter().any(|(known, _)| *known == input) {
             // If tracing fails, so will the call for an element, which gives the better error.
             let Callee { function, site, .. } = &self.callee;
             let traced = self.callee.machine(Mode::Run).in_trace(*site, |tracer| tracer.trace_call(function, &input));
-            graphs.push((input.clone(), traced.and_then(|(_, graph)| graph).ok()));
+            graphs.push((input.clone(), traced.ok().and_then(|traced| traced.graph)));
         }
         graphs.iter().find(|(known, _)| *known == input)?.1.clone()
     }
@@ -131,10 +136,12 @@ impl Function for StageFunction {
     fn call(&self, element: Element, scope: Scope) -> Result<Element> {
         let mut machine = self.callee.machine(Mode::Run);
         machine.place = Place { scope, epoch: Some(scope.inner_epoch()), ..Place::default() };
+        machine.promotions = Some(self.traced.promotions.clone()).filter(|promotions| !promotions.is_empty());
         let result = machine.call_on_element(&self.callee.function, Value::from_element(&element)?);
-        let result = result.and_then(|result| machine.element(&result));
-        // The two sides of an `if` promote to one dtype, although only one of them has run.
-        let conformed = self.result.conform(&result.map_err(|error| error.at(self.callee.site))?, &|item, spec| match item {
+        let result = result
+            .and_then(|result| machine.promoted(&result, &self.traced.result))
+            .and_then(|result| machine.element(&result));
+        let conformed = self.traced.spec.conform(&result.map_err(|error| error.at(self.callee.site))?, &|item, spec| match item {
             Item::Tensor(tensor) if tensor.spec().join(spec).is_ok() => {
                 Ok(Item::Tensor(tensor.with_flat_values(tensor.flat_values().cast(spec.dtype))))
             }

@@ -26,6 +26,9 @@ impl DenseBuilder {
     /// Appends a range of the row-major values of `source`.
     #[inline]
     pub fn extend(&mut self, source: &Dense, values: Range<usize>) {
+        if values.is_empty() {
+            return;
+        }
         debug_assert_eq!(source.dtype(), self.dtype);
         match &mut self.storage {
             Storage::Bytes(bytes) => {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Column, Dense, DenseBuilder, Dim, Dims, Kind, Ragged, Shape, Sparse, Tensor, TensorSpec};
+use super::{Column, DType, Dense, DenseBuilder, Dim, Dims, Kind, Ragged, Shape, Sparse, Tensor, TensorSpec};
 use crate::error::{Result, bail, ensure};
 
 /// How to pad the rows of one column.
@@ -105,8 +105,7 @@ impl Column {
                     "raise `row_shape`, or write `none` there for the longest",
                 )?;
                 let entries = rows.iter().map(|row| row.shape.iter().product::<usize>()).sum();
-                let (mut indices, mut values) =
-                    (Vec::new(), DenseBuilder::with_capacity(rows[0].values.dtype(), entries));
+                let (mut indices, mut values) = (Vec::new(), DenseBuilder::with_capacity(dtype_of(rows), entries));
                 for (row, number) in rows.iter().zip(0i64..) {
                     let (count, strides) = (row.shape.iter().product(), super::row_major_strides(&row.shape));
                     values.extend(row.values, row.start..row.start + count);
@@ -128,14 +127,19 @@ impl Column {
     }
 }
 
+/// That of the first row with values. An empty row fits any, since `[]` has no dtype of its own.
+fn dtype_of(rows: &[Row]) -> DType {
+    rows.iter().find(|row| !row.shape.contains(&0)).unwrap_or(&rows[0]).values.dtype()
+}
+
 /// The shape of a batch of `rows` that has the sizes of `wanted`, and the largest where it has none.
 fn bounds(rows: &[Row], first: u64, wanted: Option<&[Dim]>, truncate: bool, fix: &str) -> Result<Dims> {
-    let (dtype, rank) = (rows[0].values.dtype(), wanted.map_or(rows[0].shape.len(), <[_]>::len));
+    let (dtype, rank) = (dtype_of(rows), wanted.map_or(rows[0].shape.len(), <[_]>::len));
     let mut shape = Dims::from_elem(0, rank);
     for (row, number) in rows.iter().zip(first..) {
         let spec = || TensorSpec::dense(row.values.dtype(), Shape::of(&row.shape));
         ensure!(
-            row.shape.len() == rank && row.values.dtype() == dtype,
+            row.shape.len() == rank && (row.values.dtype() == dtype || row.shape.contains(&0)),
             "cannot batch element {number}, {}, with {dtype} tensors of rank {rank}", spec();
             "give all one dtype and rank in a `map` first"
         );
@@ -155,8 +159,7 @@ fn bounds(rows: &[Row], first: u64, wanted: Option<&[Dim]>, truncate: bool, fix:
 
 fn pad(rows: &[Row], first: u64, padding: &Padding) -> Result<Dense> {
     const FIX: &str = "raise `padded_shapes`, write `none` there to pad to the longest, or pass `truncate=true`";
-    let (dtype, shape) =
-        (rows[0].values.dtype(), bounds(rows, first, padding.shape.as_deref(), padding.truncate, FIX)?);
+    let (dtype, shape) = (dtype_of(rows), bounds(rows, first, padding.shape.as_deref(), padding.truncate, FIX)?);
     TensorSpec::dense(dtype, Shape::of(&shape)).check_limits()?;
     let value = match &padding.value {
         None => Dense::zeros(dtype, &[]),

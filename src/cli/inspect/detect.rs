@@ -1,6 +1,6 @@
 //! Tells a file's format from its first bytes, and where they don't say, from its name.
 
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::formats::arrays;
 use crate::formats::input::Input;
 use crate::formats::paths::FilePath;
@@ -28,22 +28,26 @@ pub fn readers(file: &FilePath) -> Result<&'static [Reader]> {
         name.rsplit('/').take(1).flat_map(|name| name.split('.').skip(1)).any(|part| extensions.contains(&part))
     };
     let text: Vec<u8> = head.iter().copied().filter(|&byte| byte != 0 && byte.is_ascii()).collect();
-    let line = text.trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let line = text.trim_ascii_start().split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
     let is_libsvm_pair = |word: &[u8]| {
         word.first().is_some_and(u8::is_ascii_digit) && word.iter().filter(|&&byte| byte == b':').count() == 1
     };
+    let is_binary = head.contains(&0) && !matches!(head[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
     Ok(match &head[..] {
         [b'P', b'A', b'R', b'1', ..] => &[PARQUET],
         _ if arrays::Format::of_content(&head).is_some() || is_named(&["npy", "npz", "safetensors", "mtx"]) => ARRAYS,
         // A record's length is eight bytes, and text has no run of zeros.
         [_, _, _, _, 0, 0, 0, 0, ..] => TFRECORD,
         _ if is_named(&["tfrecord", "tfrecords"]) => TFRECORD,
+        _ if is_binary => {
+            bail!("{file} holds binary data in no format that `inspect` knows"; "read it with `io.read_file` or `read_fixed_records`")
+        }
         _ if is_named(&["parquet"]) => &[PARQUET],
         _ if is_named(&["csv", "tsv"]) => &[CSV],
         _ if is_named(&["jsonl", "ndjson", "json"]) => &[JSONL],
         _ if is_named(&["svm", "libsvm"]) => &[LIBSVM],
         _ if line.starts_with(b"{") || line.starts_with(b"[") => &[JSONL, LINES],
-        _ if line.split(|&byte| byte == b' ').nth(1).is_some_and(is_libsvm_pair) => &[LIBSVM, LINES],
+        _ if line.split(|&byte| byte == b' ').skip(1).take(2).any(is_libsvm_pair) => &[LIBSVM, LINES],
         _ if line.contains(&b'\t')
             || (!is_named(&["txt", "md", "log"]) && line.iter().any(|byte| b",;|".contains(byte))) =>
         {

@@ -61,12 +61,18 @@ fn inspect(app: &App, pattern: &[u8]) -> Result<(), Vec<Error>> {
 /// The first of the readers that takes the file: its format, the code that calls it, and the dataset.
 fn open(app: &App, pattern: &[u8], readers: &[detect::Reader]) -> Result<(&'static str, String, Dataset), Vec<Error>> {
     let mut errors = Vec::new();
-    for (format, template) in readers {
+    let has_fields = |dataset: &Dataset| dataset.spec().is_ranked() && !dataset.spec().leaves().is_empty();
+    for &(format, template) in readers {
         let code = template.replace("PATH", &quoted(pattern));
         let source =
             app.session.add_source(Source { name: "inspect".into(), text: code.clone(), folder: PathBuf::new() });
         match Interpreter::new(app.session.clone(), Mode::Run).run(source) {
-            Ok(Some(Value::Dataset(dataset))) => return Ok((format, code, dataset)),
+            // A reader that finds no fields has taken the records for what they are not.
+            Ok(Some(Value::Dataset(dataset)))
+                if has_fields(&dataset) || readers.last() == Some(&(format, template)) =>
+            {
+                return Ok((format, code, dataset));
+            }
             Err(found) if errors.is_empty() => errors = found,
             _ => {}
         }

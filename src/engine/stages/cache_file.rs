@@ -75,10 +75,7 @@ impl Draft {
 
     fn finish(mut self, files: &[(Pattern, u64)]) -> Result<()> {
         let (mut writer, offset) = (Writer::default(), self.written);
-        writer.list(files, |writer, (pattern, stamp)| {
-            pattern.write(writer);
-            writer.number(*stamp);
-        });
+        Pattern::write_stamped(files, &mut writer);
         self.frame(&writer.0)?;
         self.put(&offset.to_le_bytes())?;
         self.file.commit()
@@ -137,9 +134,8 @@ impl Frames {
         self.offset = self.file.seek(SeekFrom::Start(u64::from_le_bytes(offset)))?;
         let (chunks_end, stamps) = (self.offset, verified(self.frame()?)?);
         (self.offset, self.end) = (self.file.seek(SeekFrom::Start(MAGIC.len() as u64))?, chunks_end);
-        let stamps = columns::Reader(&stamps).list(|reader| Ok((Pattern::read(reader)?, reader.number()?)))?;
-        Ok(verified(self.frame()?)? == heading(key)
-            && stamps.iter().all(|(pattern, stamp)| pattern.stamp() == Some(*stamp)))
+        let stamps = Pattern::read_stamped(&mut columns::Reader(&stamps))?;
+        Ok(verified(self.frame()?)? == heading(key) && Pattern::first_changed(&stamps).is_none())
     }
 
     /// Its bytes and their checksum.

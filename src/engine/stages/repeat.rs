@@ -8,19 +8,17 @@ pub fn repeat(input: &Dataset, count: Option<u64>) -> Stage {
     let size = match (count, input.size) {
         (Some(0), _) | (_, Size::Exactly(0)) => Size::Exactly(0),
         (Some(count), size) => size.map(|size| size.checked_mul(count)),
-        (None, Size::Unknown) => Size::Unknown,
+        // As in TensorFlow, an input of unknown size is taken not to be empty.
         (None, _) => Size::Endless,
     };
     let source = input.clone();
     let stage = Stage::new(input.spec.clone(), size, &[input], move |context: &Context| {
         let first = context.at_epoch(context.epoch.wrapping_mul(count.unwrap_or(1 << 32)));
         let count = if size == Size::Exactly(0) { Some(0) } else { count };
-        Ok(Repeat { source: source.clone(), first, count, begun: 0, pass: None }.boxed())
+        Ok(Repeat { source: source.clone(), first, count, begun: 0, pass: None, has_known_size: false }.boxed())
     });
-    let endless = stage
-        .endless
-        .clone()
-        .or_else(|| (count.is_none() && size == Size::Unknown).then(|| Endless::UnlessEmpty(input.clone())));
+    let may_be_empty = count.is_none() && input.size == Size::Unknown && input.endless.is_none();
+    let endless = if may_be_empty { Some(Endless::UnlessEmpty(input.clone())) } else { stage.endless.clone() };
     Stage {
         endless,
         file_bytes: count.zip(stage.file_bytes).and_then(|(count, bytes)| count.checked_mul(bytes)),
@@ -34,6 +32,8 @@ struct Repeat {
     count: Option<u64>,
     begun: u64,
     pass: Option<Reader>,
+    /// Whether a pass has borne out the size that the input states.
+    has_known_size: bool,
 }
 
 impl Repeat {
@@ -47,8 +47,10 @@ impl Repeat {
     }
 
     fn end_pass(&mut self) {
+        let length = self.pass.take().map(|pass| pass.position());
+        self.has_known_size = length == self.source.size.exact();
         // An endless repeat of nothing would never answer.
-        if self.pass.take().is_some_and(|pass| pass.position() == 0) && self.count.is_none() && self.begun == 1 {
+        if length == Some(0) && self.count.is_none() && self.begun == 1 {
             self.count = Some(self.begun);
         }
     }
@@ -69,7 +71,7 @@ impl Stream for Repeat {
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
         let mut left = count;
         while left > 0 {
-            if let (None, Size::Exactly(size @ 1..)) = (&self.pass, self.source.size) {
+            if let (None, true, Size::Exactly(size @ 1..)) = (&self.pass, self.has_known_size, self.source.size) {
                 let passes = (left / size).min(self.count.unwrap_or(u64::MAX) - self.begun);
                 (self.begun, left) = (self.begun + passes, left - passes * size);
             }

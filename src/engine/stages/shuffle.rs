@@ -52,7 +52,7 @@ impl Shuffling {
 
 pub fn shuffle(input: &Dataset, shuffling: Shuffling) -> Result<Stage> {
     ensure!(
-        shuffling.buffer_size.is_some() || !matches!(input.endless, Some(crate::engine::Endless::Surely)),
+        shuffling.buffer_size.is_some() || input.endless.is_none(),
         "cannot shuffle the whole of an endless dataset";
         "give `shuffle` a buffer size, or shuffle before `repeat`"
     );

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use crate::engine::{Chunk, Context, Cursor, Dataset, Endless, Reader, Size, Stage, Step, Stream, misfit};
+use crate::engine::{Chunk, Context, Cursor, Dataset, Reader, Size, Stage, Step, Stream, misfit};
 use crate::error::{Result, ensure};
 use crate::tensor::Tree;
 
@@ -21,8 +21,8 @@ pub fn zip(inputs: Tree<Dataset>) -> Result<Stage> {
         let inputs = tree.leaves().into_iter().map(|input| Ok((input.open(context)?, None))).collect::<Result<_>>()?;
         Ok(Zip { structure: tree.map(|_| ()), inputs, left: size.exact() }.boxed())
     });
-    let all_surely = leaves.iter().all(|input| matches!(input.endless, Some(Endless::Surely)));
-    Ok(if all_surely { stage } else { stage.may_end() })
+
+    Ok(if leaves.iter().all(|input| input.endless.is_some()) { stage } else { stage.may_end() })
 }
 
 struct Zip {

@@ -335,9 +335,15 @@ impl Pipeline {
                 results.truncate(end);
             }
             saved = Some(
-                Checkpoint { seed: 0, epoch: 0, facts: vec![], mark: reader.mark_before(undelivered) }
-                    .to_bytes()
-                    .unwrap(),
+                Checkpoint {
+                    seed: 0,
+                    epoch: 0,
+                    facts: vec![],
+                    files_read: vec![],
+                    mark: reader.mark_before(undelivered),
+                }
+                .to_bytes()
+                .unwrap(),
             );
         }
         results

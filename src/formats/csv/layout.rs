@@ -92,7 +92,12 @@ impl Head<'_> {
             _ if Some(row.width) != width => true,
             // Like `# x,y`, it is the header unless another follows.
             true => !self.has_value(&rows[first]) && rows[first..].iter().any(|row| self.has_value(row)),
-            false => self.options.header != Some(false) && !self.has_value(row),
+            // As wide as the table and with no header below, it is the header or a row with gaps.
+            false => {
+                self.options.header != Some(false)
+                    && !self.has_value(row)
+                    && (is_comment(row) || !self.has_value(&rows[first]))
+            }
         };
         rows[..first].iter().take_while(|row| is_title(row)).count()
     }

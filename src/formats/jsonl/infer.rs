@@ -163,7 +163,7 @@ impl Seen {
             Peek::Array | Peek::Object if depth == MAX_DEPTH => Err(Conflict::TooDeep),
             Peek::Array => self.observe_list(json, depth + 1),
             Peek::Object => self.observe_object(json, depth + 1),
-            _ if peek.is_num() => Ok(self.numbers.observe(json.known_number_bytes(peek)?)),
+            _ if peek.is_num() => Ok(json.known_number_bytes(peek).map(|number| self.numbers.observe(number))?),
             _ => Ok(json.known_skip(peek)?),
         }
     }

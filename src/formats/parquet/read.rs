@@ -124,6 +124,9 @@ fn would_round(name: &str, value: i128) -> Error {
         .with_note("integers become float64 if the column has nulls, or floats in another file")
 }
 
+/// The integers that float64 would round, each with its row.
+type Rounded = Vec<(usize, i128)>;
+
 /// The column, and the row and value of each integer that it rounds. The error says how the data is damaged.
 fn assemble(
     leaf: &Leaf,
@@ -131,7 +134,7 @@ fn assemble(
     rows: usize,
     levels: &Levels,
     stored: Stored,
-) -> Result<(Column, Vec<(usize, i128)>), &'static str> {
+) -> Result<(Column, Rounded), &'static str> {
     const BAD_LEVELS: &str = "its levels are inconsistent";
     let nesting = leaf
         .nesting(levels)

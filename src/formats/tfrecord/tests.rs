@@ -157,8 +157,11 @@ fn file_of(payloads: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
     file
 }
 
-/// The next block's payloads and errors, each with its record's number; none at the end.
-fn step(records: &mut Records, most: usize) -> Option<Vec<Result<(u64, Vec<u8>), String>>> {
+/// A record's number and payload, or the error in its place.
+type Outcome = Result<(u64, Vec<u8>), String>;
+
+/// The next block; none at the end.
+fn step(records: &mut Records, most: usize) -> Option<Vec<Outcome>> {
     Some(match records.next_block(most).transpose()? {
         Ok(block) => (block.payloads().zip(block.first..))
             .map(|(payload, number)| payload.map(|bytes| (number, bytes.to_vec())).map_err(|error| error.to_string()))
