@@ -5,6 +5,8 @@ mod consume;
 mod csv;
 mod elementwise;
 mod files;
+mod image;
+mod image_files;
 mod join;
 mod jsonl;
 mod libsvm;
@@ -79,6 +81,9 @@ const FAMILIES: &[Family] = &[
     pure("Ragged tensors", ragged::BUILTINS),
     pure("Text", text::BUILTINS),
     pure("Text", text_numbers::BUILTINS),
+    pure("Images", image_files::BUILTINS),
+    pure("Images", image::BUILTINS),
+    Family { title: "Images", effects: Effects::DRAWS, builtins: image::RANDOM },
     // Scripts.
     pure("Records and specs", structure::BUILTINS),
     pure("Scripts", script::BUILTINS),

@@ -8,6 +8,7 @@ pub mod csv;
 pub mod encoder;
 mod encoding;
 pub mod fixed_records;
+pub mod image;
 pub mod inference;
 pub mod input;
 pub mod json;

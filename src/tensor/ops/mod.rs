@@ -12,6 +12,7 @@ pub mod compare;
 mod elementary;
 pub mod format;
 pub mod gather;
+pub mod image;
 pub mod index;
 pub mod join;
 pub mod make;

@@ -1,0 +1,170 @@
+//! Resizing, with TensorFlow's half-pixel centres and its kernels.
+
+use super::{image_dims, sizes, with_sides};
+use crate::error::{Result, ensure};
+use crate::tensor::number::{Native, dispatch};
+use crate::tensor::ops::simd::widest;
+use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Method {
+    Bilinear,
+    Nearest,
+    Bicubic,
+    Area,
+}
+
+/// Inputs: images, and their new height and width.
+#[derive(Clone, Copy)]
+pub struct Resize {
+    pub method: Method,
+    /// Whether shrinking widens the kernel to cover every source pixel.
+    pub antialias: bool,
+    /// Whether the size is a box to fit in.
+    pub keep_aspect: bool,
+}
+
+/// For each position of the result along one axis: its first source position, and `count` weights from there.
+struct Taps {
+    starts: Vec<usize>,
+    count: usize,
+    weights: Vec<f32>,
+}
+
+fn keys_cubic(distance: f32) -> f32 {
+    match distance.abs() {
+        x @ ..1.0 => (1.5 * x - 2.5) * x * x + 1.0,
+        x @ ..2.0 => ((-0.5 * x + 2.5) * x - 4.0) * x + 2.0,
+        _ => 0.0,
+    }
+}
+
+impl Resize {
+    fn taps(self, from: usize, to: usize) -> Taps {
+        let scale = from as f32 / to as f32;
+        let stretch = if self.antialias { scale.max(1.0) } else { 1.0 };
+        let radius = match self.method {
+            Method::Bicubic => 2.0 * stretch,
+            Method::Area => (scale + 1.0) / 2.0,
+            _ => stretch,
+        };
+        let count = ((2.0 * radius).ceil() as usize).min(from);
+        let mut taps = Taps { starts: Vec::with_capacity(to), count, weights: Vec::with_capacity(to * count) };
+        for position in 0..to {
+            let mut centre = (position as f32 + 0.5) * scale - 0.5;
+            if self.method == Method::Bicubic && !self.antialias {
+                // TensorFlow looks its weights up in a table of 1,024 steps.
+                centre = centre.floor() + ((centre - centre.floor()) * 1024.0).round_ties_even() / 1024.0;
+            }
+            let start = (((centre - radius).floor() + 1.0) as usize).min(from - count);
+            let weight = |source: usize| match (self.method, source as f32 - centre) {
+                (Method::Bicubic, distance) => keys_cubic(distance / stretch),
+                (Method::Area, distance) => (radius - distance.abs()).clamp(0.0, scale.min(1.0)),
+                (_, distance) => (1.0 - distance.abs() / stretch).max(0.0),
+            };
+            let total: f32 = (start..start + count).map(weight).sum();
+            taps.weights.extend((start..start + count).map(|source| weight(source) / total));
+            taps.starts.push(start);
+        }
+        taps
+    }
+
+    /// `images` must have pixels. Only `Nearest` keeps their dtype; the others give float32.
+    pub fn to(self, images: &Dense, [height, width]: [usize; 2]) -> Dense {
+        let [own_height, own_width, channels] = sizes(images);
+        let shape = [&images.shape()[..images.rank() - 3], &[height, width, channels]].concat();
+        if self.method == Method::Nearest {
+            let nearest = |from: usize, to: usize| {
+                (0..to).map(move |at| (((at as f32 + 0.5) * (from as f32 / to as f32)) as usize).min(from - 1))
+            };
+            let count = images.size() / (own_height * own_width * channels);
+            let rows =
+                (0..count).flat_map(|image| nearest(own_height, height).map(move |row| image * own_height + row));
+            let pixels = rows.flat_map(|row| nearest(own_width, width).map(move |column| row * own_width + column));
+            return images
+                .clone()
+                .reshaped(&[images.size() / channels, channels])
+                .take(&pixels.collect::<Vec<_>>())
+                .reshaped(&shape);
+        }
+        let (down, across) = (self.taps(own_height, height), self.taps(own_width, width));
+        let images = &if images.dtype() == DType::UInt8 { images.clone() } else { images.cast(DType::Float32) };
+        Dense::new(
+            &shape,
+            dispatch!(images.dtype(), T => blend::<T>(images, &down, &across); UInt8 => u8, Float32 => f32),
+        )
+    }
+}
+
+/// Blends whole rows first, which vectorises, and then the pixels of each blended row.
+fn blend<T: Native + Into<f32>>(images: &Dense, down: &Taps, across: &Taps) -> Vec<f32> {
+    let [height, width, channels] = sizes(images);
+    let (line, count) = (width * channels, images.size() / (height * width * channels));
+    let (mut row, mut result) =
+        (vec![0f32; line], vec![0f32; count * down.starts.len() * across.starts.len() * channels]);
+    let mut result_rows = result.chunks_exact_mut(across.starts.len() * channels);
+    for image in images.values::<T>().chunks_exact(height * line) {
+        for ((&start, weights), out) in
+            down.starts.iter().zip(down.weights.chunks_exact(down.count)).zip(&mut result_rows)
+        {
+            row.fill(0.0);
+            for (source, &weight) in
+                image[start * line..].chunks_exact(line).zip(weights).filter(|&(_, &weight)| weight != 0.0)
+            {
+                widest(
+                    #[inline(always)]
+                    || row.iter_mut().zip(source).for_each(|(sum, &value)| *sum += weight * value.into()),
+                );
+            }
+            match channels {
+                3 => blend_pixels(&row, across, 3, out),
+                _ => blend_pixels(&row, across, channels, out),
+            }
+        }
+    }
+    result
+}
+
+/// Inlined, so that the usual number of channels is a constant.
+#[inline(always)]
+fn blend_pixels(row: &[f32], across: &Taps, channels: usize, out: &mut [f32]) {
+    for ((&start, weights), pixel) in
+        across.starts.iter().zip(across.weights.chunks_exact(across.count)).zip(out.chunks_exact_mut(channels))
+    {
+        for (source, &weight) in row[start * channels..].chunks_exact(channels).zip(weights) {
+            pixel.iter_mut().zip(source).for_each(|(sum, &value)| *sum += weight * value);
+        }
+    }
+}
+
+/// The spec of `images` resized to the operand `size`.
+pub(super) fn resized_spec(images: &Operand, size: &Operand, keep_aspect: bool) -> Result<TensorSpec> {
+    let ([height, width, _], wanted) = (image_dims(images)?, size.sizes("size")?);
+    ensure!(height != Some(0) && width != Some(0), "cannot resize {}, which has no pixels", images.spec; "filter out empty images");
+    ensure!(wanted.len() == 2 && !wanted.contains(&Some(0)), "`size` must be a positive height and width"; "write it like `[224, 224]`");
+    let sides = match (height.zip(width), wanted[0].zip(wanted[1])) {
+        _ if !keep_aspect => [wanted[0], wanted[1]],
+        (Some((height, width)), Some((most_height, most_width))) => {
+            let scale = f32::min(most_height as f32 / height as f32, most_width as f32 / width as f32);
+            [height, width].map(|side| Some(((scale * side as f32).round_ties_even() as usize).max(1)))
+        }
+        _ => [None, None],
+    };
+    Ok(with_sides(images, sides).with_dtype(DType::Float32))
+}
+
+impl Op for Resize {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        let spec = resized_spec(&inputs[0], &inputs[1], self.keep_aspect)?;
+        Ok(if self.method == Method::Nearest { spec.with_dtype(inputs[0].dtype) } else { spec })
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        let shape = job.shape();
+        Ok(self.to(job.dense(0), [shape[shape.len() - 3], shape[shape.len() - 2]]).into())
+    }
+
+    fn batching(&self, varies: &[bool]) -> Batching {
+        Batching::Leading.if_only_first(varies)
+    }
+}
