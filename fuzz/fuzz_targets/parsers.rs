@@ -9,7 +9,8 @@ use tempfile::TempDir;
 use tfpipe::Script;
 
 /// The name of each parser, which is also its file's extension, and the code that reads the file at `path`.
-const READERS: [(&str, &str); 10] = [
+const READERS: [(&str, &str); 11] = [
+    ("tar", "read_tar(path)"),
     ("csv", "read_csv(path)"),
     ("jsonl", "read_jsonl(path)"),
     ("svm", "read_libsvm(path)"),

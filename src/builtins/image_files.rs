@@ -1,7 +1,7 @@
 //! Decoding and encoding images.
 
 use crate::error::{Result, ensure};
-use crate::formats::image::{self, JpegSettings};
+use crate::formats::image::{self, jpeg, png};
 use crate::interp::{Builtin, Call, Value};
 use crate::tensor::ops::image::color::converted;
 use crate::tensor::{DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
@@ -11,23 +11,27 @@ pub const BUILTINS: &[Builtin] = &[
         signature: "io.decode_image(contents, channels=none, dtype=uint8, expand_animations=true)",
         doc: "The pixels of a PNG or JPEG as `[height, width, channels]`; a float dtype runs from 0 to 1.",
         example: r#"io.decode_image(io.read_file("data/shapes/ring/0.png"), channels=3)"#,
-        run: |call| call.arg("dtype").and_then(|dtype| decode(call, dtype)),
+        run: |call| call.arg("dtype").and_then(|dtype| decode(call, dtype, jpeg::Method::default())),
     },
     Builtin {
         signature: "io.decode_png(contents, channels=0, dtype=uint8)",
         doc: "The same as `io.decode_image`.",
         example: r#"io.decode_png(io.read_file("data/shapes/ring/0.png"))"#,
-        run: |call| call.arg("dtype").and_then(|dtype| decode(call, dtype)),
+        run: |call| call.arg("dtype").and_then(|dtype| decode(call, dtype, jpeg::Method::default())),
     },
     Builtin {
         signature: "io.decode_jpeg(contents, channels=0, ratio=1, fancy_upscaling=true, try_recover_truncated=false, \
                     acceptable_fraction=1, dct_method=\"\")",
-        doc: "The same as `io.decode_image`, in uint8 and always by the accurate method.",
+        doc: "The same as `io.decode_image`, in uint8; `ratio` shrinks a JPEG as it is decoded, which is quicker.",
         example: "io.decode_jpeg(io.encode_jpeg(zeros([8, 8, 3], uint8)))",
         run: |call| {
-            ensure!(call.arg::<i64>("ratio")? == 1, "`ratio` must be 1"; "shrink the result with `image.resize`");
+            let ratio: i64 = call.arg("ratio")?;
+            ensure!(matches!(ratio, 1 | 2 | 4 | 8), "`ratio` can't be {ratio}"; "use 1, 2, 4 or 8");
             ensure!(!call.arg::<bool>("try_recover_truncated")?, "a cut JPEG is never recovered"; "drop it with `ignore_errors`");
-            decode(call, DType::UInt8)
+            let is_accurate =
+                call.choice("dct_method", &[("", false), ("INTEGER_FAST", false), ("INTEGER_ACCURATE", true)])?;
+            let method = jpeg::Method { is_accurate, smooths_color: call.arg("fancy_upscaling")?, ratio: ratio as u32 };
+            decode(call, DType::UInt8, method)
         },
     },
     Builtin {
@@ -45,7 +49,7 @@ pub const BUILTINS: &[Builtin] = &[
             let quality: usize = call.arg("quality")?;
             ensure!(quality <= 100, "`quality` can't be {quality}"; "use a number from 0 to 100");
             let (progressive, optimize_size) = (call.arg("progressive")?, call.arg("optimize_size")?);
-            let settings = JpegSettings {
+            let settings = jpeg::Settings {
                 quality: quality as u8,
                 progressive,
                 optimize_size,
@@ -56,16 +60,17 @@ pub const BUILTINS: &[Builtin] = &[
     },
 ];
 
-fn decode(call: &mut Call, dtype: DType) -> Result<Value> {
+fn decode(call: &mut Call, dtype: DType, method: jpeg::Method) -> Result<Value> {
     let channels = call.arg::<Option<usize>>("channels")?.filter(|&channels| channels > 0);
     ensure!(channels <= Some(4), "an image has at most 4 channels"; "use 1 for grey, 3 for RGB, or 0 for the file's own");
     ensure!(dtype.is_number(), "an image can't be {dtype}"; "use uint8, uint16 or float32");
-    call.run(Decode { channels, dtype }, &["contents"])
+    call.run(Decode { channels, dtype, method }, &["contents"])
 }
 
 struct Decode {
     channels: Option<usize>,
     dtype: DType,
+    method: jpeg::Method,
 }
 
 impl Op for Decode {
@@ -76,7 +81,7 @@ impl Op for Decode {
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let pixels = image::decode(job.dense(0).bytes(), self.channels)?;
+        let pixels = image::decode(job.dense(0).bytes(), self.channels, self.method)?;
         Ok(match (pixels.dtype(), self.dtype) {
             // So that white stays white.
             (DType::UInt8, DType::UInt16) => {
@@ -89,7 +94,7 @@ impl Op for Decode {
 }
 
 /// As a JPEG with these settings, or else as a PNG.
-struct Encode(Option<JpegSettings>);
+struct Encode(Option<jpeg::Settings>);
 
 impl Op for Encode {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
@@ -103,9 +108,8 @@ impl Op for Encode {
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let bytes = self
-            .0
-            .map_or_else(|| image::encode_png(job.dense(0)), |settings| image::encode_jpeg(job.dense(0), settings))?;
+        let bytes =
+            self.0.map_or_else(|| png::encode(job.dense(0)), |settings| jpeg::encode(job.dense(0), settings))?;
         Ok(Dense::string(&bytes).into())
     }
 }

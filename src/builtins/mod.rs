@@ -16,6 +16,7 @@ mod math;
 mod order;
 mod parquet;
 mod prepare;
+mod preview;
 mod ragged;
 mod random;
 mod reduce;
@@ -30,10 +31,12 @@ mod sparse_math;
 mod stages;
 mod stream;
 mod structure;
+mod tar;
 mod text;
 mod text_files;
 mod text_numbers;
 mod tfrecord;
+mod tokenize;
 mod write;
 
 use std::sync::LazyLock;
@@ -65,6 +68,7 @@ const FAMILIES: &[Family] = &[
     pure("Files", csv::BUILTINS),
     pure("Files", parquet::BUILTINS),
     pure("Files", libsvm::BUILTINS),
+    pure("Files", tar::BUILTINS),
     Family { title: "Files", effects: Effects::WRITES, builtins: write::BUILTINS },
     // Tensors.
     pure("Making tensors", make::BUILTINS),
@@ -81,9 +85,11 @@ const FAMILIES: &[Family] = &[
     pure("Ragged tensors", ragged::BUILTINS),
     pure("Text", text::BUILTINS),
     pure("Text", text_numbers::BUILTINS),
+    pure("Text", tokenize::BUILTINS),
     pure("Images", image_files::BUILTINS),
     pure("Images", image::BUILTINS),
     Family { title: "Images", effects: Effects::DRAWS, builtins: image::RANDOM },
+    Family { title: "Images", effects: Effects::WRITES, builtins: preview::BUILTINS },
     // Scripts.
     pure("Records and specs", structure::BUILTINS),
     pure("Scripts", script::BUILTINS),

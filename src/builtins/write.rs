@@ -1,6 +1,5 @@
 //! Writing files.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,7 +7,7 @@ use super::consume::{finite, opaque_count, require_end};
 use crate::engine::{Chunk, Dataset, ElementSpec, Item, ItemSpec, UNBOUNDED, holds_datasets, source};
 use crate::error::{Result, bail, fault};
 use crate::formats::arrays;
-use crate::formats::atomic::{AtomicFile, unwritable};
+use crate::formats::atomic::write_whole;
 use crate::formats::output::{Destination, Output};
 use crate::formats::write::{FORMATS, Format, Writer, by_extension};
 use crate::interp::{Builtin, Call, Machine, Value};
@@ -40,7 +39,7 @@ pub const BUILTINS: &[Builtin] = &[
     },
 ];
 
-fn destination(call: &mut Call, name: &str) -> Result<Destination> {
+pub(super) fn destination(call: &mut Call, name: &str) -> Result<Destination> {
     let path: Arc<[u8]> = call.arg(name)?;
     Destination::new(&path, call.base_of(&path)).map_err(|error| call.blame(name, error))
 }
@@ -89,9 +88,7 @@ fn write_file(call: &mut Call) -> Result<Value> {
     let path = destination(call, "filename")?.path();
     let contents: Arc<[u8]> = call.arg("contents")?;
     if call.may_act("it writes a file") {
-        let mut file = AtomicFile::create(&path)?;
-        file.write_all(&contents).map_err(|cause| unwritable(&path, cause))?;
-        file.commit()?;
+        write_whole(&path, &contents)?;
     }
     Ok(Value::None)
 }

@@ -81,6 +81,13 @@ impl Write for AtomicFile {
 }
 
 /// The error for a failure to write `path`.
+/// Replaces the file at `path`, whole or not at all.
+pub fn write_whole(path: &Path, contents: &[u8]) -> Result<()> {
+    let mut file = AtomicFile::create(path)?;
+    file.write_all(contents).map_err(|cause| unwritable(path, cause))?;
+    file.commit()
+}
+
 pub fn unwritable(path: &Path, cause: io::Error) -> Error {
     use io::ErrorKind::*;
     let fix = match cause.kind() {

@@ -70,6 +70,11 @@ impl Input {
         &self.path
     }
 
+    /// How many bytes have been read or skipped.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
     pub fn is_compressed(&self) -> bool {
         self.compression.is_some()
     }

@@ -8,6 +8,7 @@ pub mod csv;
 pub mod encoder;
 mod encoding;
 pub mod fixed_records;
+mod guard;
 pub mod image;
 pub mod inference;
 pub mod input;
@@ -21,7 +22,10 @@ pub mod parquet;
 pub mod paths;
 mod pipe;
 pub mod stamp;
+pub mod tar;
 pub mod text;
 pub mod tfrecord;
+#[cfg_attr(not(feature = "tokenizers"), path = "tokenizer/absent.rs")]
+pub mod tokenizer;
 mod txt;
 pub mod write;

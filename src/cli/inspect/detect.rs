@@ -1,9 +1,9 @@
 //! Tells a file's format from its first bytes, and where they don't say, from its name.
 
 use crate::error::{Result, bail};
-use crate::formats::arrays;
 use crate::formats::input::Input;
 use crate::formats::paths::FilePath;
+use crate::formats::{arrays, tar};
 
 /// The name of a format, and the code that reads the file at `PATH`.
 pub type Reader = (&'static str, &'static str);
@@ -11,6 +11,7 @@ pub type Reader = (&'static str, &'static str);
 const TFRECORD: &[Reader] = &[("TFRecord of examples", "read_examples(PATH)"), ("TFRecord", "read_tfrecord(PATH)")];
 const ARRAYS: &[Reader] = &[("arrays", "from_slices(load(PATH))"), ("arrays", "from_tensors(load(PATH))")];
 const PARQUET: Reader = ("Parquet", "read_parquet(PATH)");
+const TAR: Reader = ("WebDataset", "read_tar(PATH)");
 const JSONL: Reader = ("JSON Lines", "read_jsonl(PATH)");
 const LIBSVM: Reader = ("libsvm", "read_libsvm(PATH)");
 const CSV: Reader = ("CSV", "read_csv(PATH)");
@@ -34,6 +35,7 @@ pub fn readers(file: &FilePath) -> Result<&'static [Reader]> {
     };
     let is_binary = head.contains(&0) && !matches!(head[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
     Ok(match &head[..] {
+        _ if tar::begins_archive(&head) => &[TAR],
         [b'P', b'A', b'R', b'1', ..] => &[PARQUET],
         _ if arrays::Format::of_content(&head).is_some() || is_named(&["npy", "npz", "safetensors", "mtx"]) => ARRAYS,
         // A record's length is eight bytes, and text has no run of zeros.

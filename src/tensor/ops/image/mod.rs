@@ -4,6 +4,7 @@ pub mod augment;
 pub mod color;
 pub mod geometry;
 pub mod resize;
+pub mod sheet;
 
 use crate::error::{Result, ensure};
 use crate::tensor::{DType, Dense, Dim, Operand, TensorSpec};

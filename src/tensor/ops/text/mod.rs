@@ -3,7 +3,7 @@
 pub mod basic;
 pub mod charset;
 pub mod join;
-mod lists;
+pub mod lists;
 pub mod lookup;
 pub mod matching;
 pub mod ngrams;

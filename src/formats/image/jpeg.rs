@@ -1,0 +1,78 @@
+//! JPEG, on a port of the library that TensorFlow uses, and so with its pixels.
+
+use libjpeg_turbo_rs::{ColorSpace, DctMethod, Decoder, Encoder, JpegError, PixelFormat, ScalingFactor, Subsampling};
+
+use super::{check_size, damaged};
+use crate::error::{Result, ensure, fault};
+use crate::formats::guard::without_panic;
+use crate::tensor::Dense;
+
+/// How to decode.
+#[derive(Clone, Copy)]
+pub struct Method {
+    /// Whether to use the slower and finer inverse transform.
+    pub is_accurate: bool,
+    /// Whether subsampled colour is interpolated, and not repeated.
+    pub smooths_color: bool,
+    /// By how much to shrink each side: 1, 2, 4 or 8.
+    pub ratio: u32,
+}
+
+/// TensorFlow's.
+impl Default for Method {
+    fn default() -> Method {
+        Method { is_accurate: false, smooths_color: true, ratio: 1 }
+    }
+}
+
+/// The pixels, and the number of channels that the file counts as having.
+pub(super) fn decode(bytes: &[u8], channels: Option<usize>, method: Method) -> Result<(Dense, usize)> {
+    let mut decoder = guarded(|| Decoder::new(bytes))?;
+    check_size(decoder.header().height.into(), decoder.header().width.into(), 4)?;
+    let is_grey = match decoder.jpeg_color_space() {
+        ColorSpace::Grayscale => true,
+        ColorSpace::YCbCr => channels.is_some_and(|channels| channels < 3),
+        _ => false,
+    };
+    decoder.set_output_format(if is_grey { PixelFormat::Grayscale } else { PixelFormat::Rgb });
+    decoder.set_dct_method(if method.is_accurate { DctMethod::IsLow } else { DctMethod::IsFast });
+    decoder.set_fast_upsample(!method.smooths_color);
+    decoder.set_scale(guarded(|| ScalingFactor::try_new(1, method.ratio))?);
+    decoder.set_stop_on_warning(true);
+    let (image, channels) = (guarded(|| decoder.decode_image())?, if is_grey { 1 } else { 3 });
+    if image.data.len() != image.height * image.width * channels {
+        return Err(damaged("JPEG", "its pixels don't match its size"));
+    }
+    Ok((Dense::new(&[image.height, image.width, channels], image.data), channels))
+}
+
+fn guarded<T>(work: impl FnOnce() -> Result<T, JpegError>) -> Result<T> {
+    let outcome = without_panic(work).ok_or_else(|| damaged("JPEG", "its bytes cannot be decoded"))?;
+    outcome.map_err(|cause| damaged("JPEG", cause))
+}
+
+/// How to encode.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub quality: u8,
+    pub progressive: bool,
+    pub optimize_size: bool,
+    pub chroma_downsampling: bool,
+}
+
+/// `image` is uint8, with 1 or 3 channels.
+pub fn encode(image: &Dense, settings: Settings) -> Result<Vec<u8>> {
+    const MOST_PIXELS_A_SIDE: usize = 65_500;
+    let (height, width, is_grey) = (image.shape()[0], image.shape()[1], image.shape()[2] == 1);
+    ensure!(
+        [height, width].iter().all(|side| (1..=MOST_PIXELS_A_SIDE).contains(side)),
+        "cannot encode {} as a JPEG", image.spec(); "its sides must be from 1 to 65,500 pixels"
+    );
+    Encoder::new(image.bytes(), width, height, if is_grey { PixelFormat::Grayscale } else { PixelFormat::Rgb })
+        .quality(settings.quality.max(1))
+        .subsampling(if settings.chroma_downsampling && !is_grey { Subsampling::S420 } else { Subsampling::S444 })
+        .progressive(settings.progressive)
+        .optimize_huffman(settings.optimize_size)
+        .encode()
+        .map_err(|cause| fault!("cannot encode a JPEG: {cause}"; "check the image's shape"))
+}
