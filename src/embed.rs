@@ -4,10 +4,11 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::check::check;
 use crate::engine::{Dataset, Elements, Item, UNBOUNDED, source};
 use crate::error::fault;
 use crate::interp::diagnostic::{Severity, Source};
-use crate::interp::{Interpreter, Mode, Options, Session, Value};
+use crate::interp::{Interpreter, Mode, Options, Param, Session, Value};
 use crate::tensor::{self, DType, Tree};
 
 /// A script and its settings.
@@ -43,7 +44,7 @@ impl Script {
 
     /// Sets a `param`, as `--set name=value` does.
     pub fn set(mut self, name: &str, value: &str) -> Script {
-        self.options.params.push((name.into(), value.into()));
+        self.options.params.push((name.into(), Param::Typed(value.into())));
         self
     }
 
@@ -63,9 +64,7 @@ impl Script {
         let session = Session::new(self.options, crate::builtins::table());
         let source = session.add_source(self.source);
         let build = || {
-            let mut checker = Interpreter::new(session.clone(), Mode::Check);
-            checker.run(source)?;
-            checker.check_params().map_err(|error| vec![error])?;
+            check(&session, source).result?;
             let mut interpreter = Interpreter::new(session.clone(), Mode::Run);
             match interpreter.run(source)? {
                 Some(Value::Dataset(dataset)) => Ok(dataset),

@@ -7,6 +7,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Takes something that the user should know of, though the run goes on.
 pub type Warn = std::sync::Arc<dyn Fn(Error) + Send + Sync>;
 
+pub type Cause = std::sync::Arc<dyn std::error::Error + Send + Sync>;
+
 /// A range of bytes in one of a session's sources. Only `syntax` and `interp` look inside.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Site {
@@ -56,6 +58,8 @@ pub struct Details {
     pub notes: Vec<String>,
     /// The fix.
     pub help: Option<String>,
+    /// What a host's function failed with.
+    pub cause: Option<Cause>,
 }
 
 impl Error {
@@ -67,7 +71,16 @@ impl Error {
     #[cold]
     pub fn of_kind(kind: ErrorKind, message: impl Into<String>) -> Error {
         let message = message.into();
-        Error(Box::new(Details { kind, message, site: None, label: None, related: vec![], notes: vec![], help: None }))
+        Error(Box::new(Details {
+            kind,
+            message,
+            site: None,
+            label: None,
+            related: vec![],
+            notes: vec![],
+            help: None,
+            cause: None,
+        }))
     }
 
     /// `reason` completes "this runs an element at a time because ...".
@@ -110,6 +123,11 @@ impl Error {
 
     pub fn with_help(mut self, help: impl Into<String>) -> Error {
         self.0.help = Some(help.into());
+        self
+    }
+
+    pub fn with_cause(mut self, cause: Cause) -> Error {
+        self.0.cause = Some(cause);
         self
     }
 

@@ -12,8 +12,12 @@ mod interp;
 mod syntax;
 mod tensor;
 
+mod check;
+
 mod cli;
 mod embed;
+#[doc(hidden)]
+pub mod host;
 
 #[doc(hidden)]
 pub use cli::command;

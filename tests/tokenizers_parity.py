@@ -13,11 +13,11 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 MODELS = ["openai-community/gpt2", "google-bert/bert-base-uncased"]
-PIECES = [
-    *"Hello world It's don't WE'LL 12345 3.14 naïve café Ångström Straße İstanbul ﬁne e\u0301".split(),
-    *"猫が好き 你好世界 한국어 Привет مرحبا हिन्दी 🙂 👩‍👩‍👧 🇳🇴 <|endoftext|> [MASK] [SEP]".split(),
-    *[" ", " ", " ", "  ", "\n", "\r\n", "\t", "\u00a0", "\u200b", "\0", ",", "...", "x" * 120],
-]
+WORDS = (
+    "Hello world It's don't WE'LL 12345 3.14 naïve café Ångström Straße İstanbul ﬁne e\u0301 "
+    "猫が好き 你好世界 한국어 Привет مرحبا हिन्दी 🙂 👩‍👩‍👧 🇳🇴 <|endoftext|> [MASK] [SEP]"
+)
+PIECES = [*WORDS.split(), " ", " ", " ", "  ", "\n", "\r\n", "\t", "\u00a0", "\u200b", "\0", ",", "...", "x" * 120]
 
 
 def main(tfp):

@@ -59,6 +59,7 @@ fn from_generator(call: &mut Call) -> Result<Value> {
     let arguments = arguments.into_iter().map(|value| Argument::new(value, call.site())).collect();
     let stage = match call.value("generator") {
         Value::Closure(closure) if closure.function.body.yields => call.generator(&closure, arguments, spec)?,
+        Value::Foreign(function) => call.foreign_generator(function, arguments, spec),
         other => {
             let help = "pass the name of a `fn` that has a `yield`, and its arguments as `args=[...]`";
             return Err(call.blame("generator", other.mismatch("a generator").with_help(help)));

@@ -86,10 +86,7 @@ pub const BUILTINS: &[Builtin] = &[
             reshaping(call, |call, input| {
                 let (shards, index) = (call.positive("num_shards")?, call.arg::<usize>("index")?);
                 ensure!(index < shards, "there is no shard {index} of {shards}"; "use an index from 0 to {}", shards - 1);
-                let remainder = call.choice(
-                    "remainder",
-                    &[("keep", Remainder::Keep), ("drop", Remainder::Drop), ("pad", Remainder::Pad)],
-                )?;
+                let remainder = call.choice("remainder", Remainder::NAMED)?;
                 Ok(stages::shard(input, shards as u64, index as u64, remainder))
             })
         },

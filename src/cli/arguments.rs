@@ -98,9 +98,9 @@ pub enum Task {
     Repl,
 }
 
-/// Reads the process's arguments. Wrong usage ends it with status 2.
-pub fn parse() -> (Task, Script, Settings) {
-    let Arguments { command, script: outer, settings } = Arguments::parse();
+/// The first is the program's name. Wrong usage ends the process with status 2.
+pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> (Task, Script, Settings) {
+    let Arguments { command, script: outer, settings } = Arguments::parse_from(arguments);
     let has_source = outer.file.is_some() || outer.code.is_some();
     let (task, script) = match command {
         None => return (if has_source { Task::Run } else { Task::Repl }, outer, settings),

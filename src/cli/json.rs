@@ -29,10 +29,10 @@ impl Printer<'_> {
                 })
             })?,
             Value::Dataset(dataset) => self.tagged(typed, "dataset", |out| {
-                let elements = dataset.open(&out.machine.context(0))?.elements(UNBOUNDED);
+                let elements = out.machine.open_at(dataset, 0)?.elements(UNBOUNDED);
                 out.array(elements, |out, element| out.write_json(&Value::from_element(&element?)?, typed))
             })?,
-            Value::Closure(_) | Value::Builtin(_) => {
+            Value::Closure(_) | Value::Builtin(_) | Value::Foreign(_) => {
                 bail!("cannot print the function `{}` as JSON", value.inline(); "call it, or use `--format text`")
             }
             _ => {

@@ -10,7 +10,7 @@ mod repl;
 mod resume;
 mod text;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 use std::sync::Arc;
 
 use arguments::{Format, Script, Settings, Task};
@@ -18,27 +18,27 @@ use console::Console;
 use printer::Printer;
 use resume::{Pass, Resume};
 
+use crate::check::{Checked, check};
 use crate::engine::Watcher;
 use crate::error::{Error, ErrorKind, Result, fault};
 use crate::interp::diagnostic::Severity;
-use crate::interp::{Interpreter, Mode, Options, Session, Value};
+use crate::interp::{Interpreter, Mode, Options, Param, Session, Value};
 use crate::wording::plural;
 use crate::{builtins, limits};
 
-/// Runs the command on this process's arguments. It serves the `tfp` binary, and is no part of the API.
-pub fn command() -> ExitCode {
-    let (task, script, settings) = arguments::parse();
+/// Runs the command, and says whether all went well. It serves the `tfp` binary, and is no part of the API.
+pub fn command(arguments: impl IntoIterator<Item = OsString>) -> bool {
+    let (task, script, settings) = arguments::parse(arguments);
     // A file that outgrows `ulimit -f` is then an error to report, and not the end of the process.
     #[cfg(unix)]
     drop(signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default()));
     let app = App::new(&script, &settings);
-    let succeeded = match task {
+    match task {
         Task::Run => app.report(app.run(&script)),
         Task::Check => app.report(app.print_spec(&script)),
         Task::Inspect(files) => inspect::run(&app, &files),
         Task::Repl => repl::run(&app),
-    };
-    if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    }
 }
 
 /// A session, and where its output goes.
@@ -57,7 +57,7 @@ impl App {
         let options = Options {
             seed: settings.seed,
             threads: settings.threads.map_or(defaults.threads, usize::from),
-            params: script.params.clone(),
+            params: script.params.iter().map(|(name, text)| (name.clone(), Param::Typed(text.clone()))).collect(),
             printer: Box::new(move |text| match format {
                 Format::Text => shared.write(text.as_bytes()),
                 Format::Json | Format::Typed => shared.write_aside(text),
@@ -98,23 +98,19 @@ impl App {
     /// Shows the script's lints. Gives its number among the sources, and the spec of its result.
     fn check(&self, script: &Script) -> Result<(u32, String), Vec<Error>> {
         let source = self.session.add_source(script.read()?);
-        let mut checker = Interpreter::new(self.session.clone(), Mode::Check);
-        let (result, findings) = self.session.with_findings(|| checker.run(source));
-        let result = match result?.unwrap_or(Value::None) {
+        let Checked { result, warnings, mut checker, .. } = check(&self.session, source);
+        let result = match result? {
             Value::Dataset(dataset) => resume::limited(dataset, script.limit).into(),
             unknown @ Value::Unknown => unknown,
             _ if script.limit.is_some() || script.checkpoint.is_some() => return Err(no_dataset().into()),
             other => other,
         };
-        checker.check_params()?;
         if let Some(Err(error)) =
             script.output.as_ref().map(|path| builtins::write_result(checker.machine(), &result, path.as_bytes()))
             && error.is_fault()
         {
             return Err(error.into());
         }
-        let lints = [builtins::lint_pipelines(&findings, self.session.options.seed.is_some()), findings.lints].concat();
-        let warnings = self.session.unsilenced(lints);
         warnings.iter().for_each(|warning| (self.session.options.warnings)(&self.session, warning));
         if script.deny_warnings && !warnings.is_empty() {
             return Err(

@@ -1,6 +1,5 @@
 //! `--limit` and `--checkpoint`: a pass over the result that can stop, and later go on exactly where it stopped.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,13 +9,11 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::engine::{Checkpoint, Chunk, Context, Dataset, Reader, Size, Stage, Step, Stream, UNBOUNDED, stages};
 use crate::error::{Error, Result, ensure, fault};
-use crate::formats::atomic::{AtomicFile, unwritable};
+use crate::formats::atomic::write_whole;
 use crate::interp::Session;
 use crate::interrupt;
 use crate::wording::{describe, printable};
 
-/// Of the files that only stage functions name, a checkpoint keeps the stamps of this many.
-const MOST_STAMPS: usize = 10_000;
 const SAVE_EVERY: Duration = Duration::from_secs(5);
 
 /// The checkpoint file, and what was in it.
@@ -78,27 +75,26 @@ impl<'a> Pass<'a> {
         limit: Option<u64>,
         resume: Option<&'a Resume>,
     ) -> Result<Pass<'a>> {
-        let mut context = session.context(0);
-        context.is_resumable = resume.is_some();
-        let (mut reader, mut saving) = (dataset.open(&context)?, None);
-        if let Some(resume) = resume {
-            let mut facts = session.facts()?;
-            facts.push(("the seed".into(), context.seed));
-            session.track_reads(MOST_STAMPS, resume.saved.as_ref().map_or(&[], |saved| &saved.files_read));
-            if let Some(saved) = &resume.saved {
-                let restored = saved.check(&facts).and_then(|()| session.silently(|| reader.restore(&saved.mark)));
-                restored.map_err(|error| refusal(&resume.path, error))?;
+        let context = session.context(0);
+        let (reader, saving) = match resume {
+            None => (dataset.open(&context)?, None),
+            Some(resume) => {
+                let (seed, facts) = (context.seed, session.facts(context.seed)?);
+                let mut reader = match &resume.saved {
+                    None => session.open_resumable(dataset, context, None)?,
+                    Some(saved) => session
+                        .open_resumable(dataset, context, Some((saved, &facts)))
+                        .map_err(|error| refusal(&resume.path, error))?,
+                };
+                // The first signal stops the pass so that it is saved; a second one ends the process.
+                for signal in [SIGINT, SIGTERM] {
+                    _ = signal_hook::flag::register_conditional_default(signal, interrupt::flag());
+                    _ = signal_hook::flag::register(signal, interrupt::flag());
+                }
+                let mark = reader.mark();
+                (reader, Some((resume, Checkpoint { seed, epoch: 0, facts, files_read: vec![], mark })))
             }
-            // The first signal stops the pass so that it is saved; a second one ends the process.
-            for signal in [SIGINT, SIGTERM] {
-                _ = signal_hook::flag::register_conditional_default(signal, interrupt::flag());
-                _ = signal_hook::flag::register(signal, interrupt::flag());
-            }
-            saving = Some((
-                resume,
-                Checkpoint { seed: context.seed, epoch: 0, facts, files_read: vec![], mark: reader.mark() },
-            ));
-        }
+        };
         Ok(Pass { session, dataset: dataset.clone(), reader: Arc::new(Mutex::new(reader)), limit, saving })
     }
 
@@ -155,9 +151,7 @@ impl<'a> Pass<'a> {
         checkpoint.files_read = self.session.files_read();
         // The signal that asks for a checkpoint must not cut its writing short.
         let was_raised = interrupt::flag().swap(false, Ordering::Relaxed);
-        let mut file = AtomicFile::create(path)?;
-        file.write_all(&checkpoint.to_bytes()?).map_err(|cause| unwritable(path, cause))?;
-        file.commit()?;
+        write_whole(path, &checkpoint.to_bytes()?)?;
         interrupt::flag().fetch_or(was_raised, Ordering::Relaxed);
         Ok(())
     }

@@ -50,7 +50,7 @@ impl Printer<'_> {
         // Each line is shown before the next element is waited for, which may fail or never come.
         self.end_line()?;
         let mut shown = 0;
-        for element in dataset.open(&self.machine.context(0))?.elements(PREVIEW).take(PREVIEW as usize) {
+        for element in self.machine.open_at(dataset, 0)?.elements(PREVIEW).take(PREVIEW as usize) {
             self.new_line(indent + INDENT, &Value::from_element(&element?)?.inline())?;
             self.end_line()?;
             shown += 1;

@@ -53,6 +53,8 @@ pub struct Callback {
     /// The spec of its result.
     pub spec: ElementSpec,
     pub has_effects: bool,
+    /// Why it has no graph, if it has none.
+    pub obstacle: Option<Error>,
     /// Tells its random draws from those of other stages; none if it makes none.
     pub random_key: Option<u64>,
 }
@@ -67,6 +69,7 @@ impl Callback {
     /// Marks `stage` as one that calls this function.
     pub fn called_by(&self, mut stage: Stage) -> Stage {
         stage.has_effects |= self.has_effects;
+        stage.obstacle = stage.obstacle.or_else(|| self.obstacle.clone());
         stage.is_random |= self.random_key.is_some();
         stage
     }

@@ -13,14 +13,16 @@ use crate::wording::printable;
 const MAGIC: &[u8] = b"tfp checkpoint\n";
 const VERSION: u64 = 1;
 
+/// What a pass depends on, each as words for a message and a digest.
+pub type Facts = Vec<(String, u64)>;
+
 /// All that is needed to go on with a pass.
 #[derive(Clone, Debug)]
 pub struct Checkpoint {
     /// The seed in force, so that an unseeded run goes on as it began.
     pub seed: u64,
     pub epoch: u64,
-    /// What the pass depends on, each as words for a message and a digest.
-    pub facts: Vec<(String, u64)>,
+    pub facts: Facts,
     /// The files that stage functions have read, with their stamps.
     pub files_read: Vec<(Pattern, u64)>,
     pub mark: Mark,

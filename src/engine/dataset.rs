@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::profile::metered;
 use super::{Chunk, Context, ElementSpec, Reader, Stream};
 use crate::error::{Error, Result, Site};
 use crate::limits::with_stack;
@@ -67,6 +68,9 @@ pub trait Recipe: Send + Sync {
 
 /// A plan, and what is known of it before it runs.
 pub struct Stage {
+    /// The builtin that made it; empty for a stage that is a part of the next one.
+    pub name: &'static str,
+    pub inputs: Vec<Dataset>,
     pub spec: ElementSpec,
     pub size: Size,
     pub endless: Option<Endless>,
@@ -79,12 +83,18 @@ pub struct Stage {
     pub salt: u64,
     /// How many bytes of files one pass reads, if that is known. For showing progress.
     pub file_bytes: Option<u64>,
+    /// How many files it reads itself, if it is a reader.
+    pub file_count: Option<u64>,
+    /// Why it works an element at a time, if it does.
+    pub obstacle: Option<Error>,
     pub plan: Box<dyn Plan>,
 }
 
 impl Stage {
     pub fn new(spec: ElementSpec, size: Size, inputs: &[&Dataset], plan: impl Plan + 'static) -> Stage {
         Stage {
+            name: "",
+            inputs: inputs.iter().map(|&input| input.clone()).collect(),
             spec,
             size,
             endless: match size {
@@ -97,6 +107,8 @@ impl Stage {
             is_random: inputs.iter().any(|input| input.is_random),
             salt: inputs.iter().filter(|input| input.salt != 0).fold(0, |salt, input| mix(salt, input.salt)),
             file_bytes: inputs.iter().try_fold(0, |sum: u64, input| sum.checked_add(input.file_bytes?)),
+            file_count: None,
+            obstacle: None,
             plan: Box::new(plan),
         }
     }
@@ -159,11 +171,13 @@ impl Dataset {
     pub fn open(&self, context: &Context) -> Result<Reader> {
         let tick = context.watcher.as_ref().and_then(|watch| watch(self));
         let context = &Context { watcher: None, ..context.clone() };
-        let stream = with_stack(|| self.plan.open(context)).map_err(|error| self.locate(error))?;
-        Ok(Reader::new(stream, self.clone(), context, tick))
+        let meter = context.profile.as_ref().and_then(|profile| profile.meter(self));
+        let stream = metered(&meter, || self.plan.open(context)).map_err(|error| self.locate(error))?;
+        Ok(Reader::new(stream, self.clone(), context, tick, meter))
     }
 
-    pub(super) fn locate(&self, error: Error) -> Error {
+    /// Places an error at the stage, unless it has a place.
+    pub fn locate(&self, error: Error) -> Error {
         self.site().into_iter().fold(error, Error::at)
     }
 }

@@ -4,7 +4,9 @@ use std::sync::Once;
 
 use crossbeam_channel::{Receiver, Sender, bounded, select_biased, unbounded};
 
+use super::profile;
 use crate::error::{Result, fault};
+use crate::interrupt;
 
 type Task = Box<dyn FnOnce() + Send>;
 
@@ -30,28 +32,31 @@ impl Pool {
     pub fn submit<T: Send + 'static>(&self, task: impl FnOnce() -> T + Send + 'static) -> Receiver<T> {
         self.started.call_once(|| {
             for _ in 0..self.workers {
-                let waiting = self.waiting.clone();
+                let (waiting, flag) = (self.waiting.clone(), interrupt::flag());
                 // If the system refuses a thread, the consumer does its share.
-                _ = std::thread::Builder::new()
-                    .name("tfp-worker".into())
-                    .spawn(|| waiting.into_iter().for_each(|task| task()));
+                _ = std::thread::Builder::new().name("tfp-worker".into()).spawn(|| {
+                    interrupt::heed(flag);
+                    waiting.into_iter().for_each(|task| task());
+                });
             }
         });
-        let (done, result) = bounded(1);
-        _ = self.submitted.send(Box::new(move || _ = done.send(task())));
+        let ((done, result), meter) = (bounded(1), profile::running());
+        _ = self.submitted.send(Box::new(move || _ = done.send(profile::charging(meter, task))));
         result
     }
 
     /// Runs other tasks until `result` is there.
     pub fn wait<T>(&self, result: &Receiver<T>) -> Result<T> {
-        loop {
-            select_biased! {
-                recv(result) -> value => {
-                    return value.map_err(|_| fault!("a worker thread crashed"; "this is a bug in tfp: please report it"));
+        profile::charging(None, || {
+            loop {
+                select_biased! {
+                    recv(result) -> value => {
+                        return value.map_err(|_| fault!("a worker thread crashed"; "this is a bug in tfp: please report it"));
+                    }
+                    recv(self.waiting) -> task => task.into_iter().for_each(|task| task()),
                 }
-                recv(self.waiting) -> task => task.into_iter().for_each(|task| task()),
             }
-        }
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::profile::{Meter, metered};
 use super::{Chunk, Context, Cursor, Dataset, Element, Mark, Step, Stream, Tick, misfit};
 use crate::error::Result;
 use crate::interrupt;
@@ -16,6 +17,7 @@ pub struct Reader {
     position: u64,
     chunk_rows: usize,
     tick: Option<Tick>,
+    meter: Option<Arc<Meter>>,
     is_resumable: bool,
     /// The stream's last cursor, and the position that it is for.
     anchor: (Option<Arc<Cursor>>, u64),
@@ -24,7 +26,13 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub(super) fn new(stream: Box<dyn Stream>, dataset: Dataset, context: &Context, tick: Option<Tick>) -> Reader {
+    pub(super) fn new(
+        stream: Box<dyn Stream>,
+        dataset: Dataset,
+        context: &Context,
+        tick: Option<Tick>,
+        meter: Option<Arc<Meter>>,
+    ) -> Reader {
         Reader {
             stream: Some(stream),
             dataset,
@@ -32,6 +40,7 @@ impl Reader {
             position: 0,
             chunk_rows: context.chunk_rows,
             tick,
+            meter,
             is_resumable: context.is_resumable,
             anchor: (None, 0),
             errors: None,
@@ -70,7 +79,7 @@ impl Reader {
     fn pull(&mut self, demand: u64) -> Result<Step> {
         self.drop_anchor();
         let Some(stream) = &mut self.stream else { return Ok(Step::End) };
-        match with_stack(|| stream.next(demand)) {
+        match metered(&self.meter, || stream.next(demand)) {
             Ok(Step::Rows(chunk)) if chunk.len() == 0 => Ok(Step::Again),
             Ok(Step::End) => {
                 self.stream = None;
@@ -157,7 +166,8 @@ impl Reader {
         let start = self.position;
         while let left @ 1.. = count - (self.position - start) {
             if let (None, false, Some(stream)) = (&self.held, self.dataset.has_effects, &mut self.stream)
-                && let Some(skipped) = with_stack(|| stream.skip(left)).map_err(|error| self.dataset.locate(error))?
+                && let Some(skipped) =
+                    metered(&self.meter, || stream.skip(left)).map_err(|error| self.dataset.locate(error))?
             {
                 self.position += skipped;
                 break;
@@ -193,6 +203,7 @@ impl Stream for Reader {
 /// A long pipeline is dropped by a deep recursion.
 impl Drop for Reader {
     fn drop(&mut self) {
+        self.meter.iter().for_each(|meter| meter.count(self.position));
         with_stack(|| self.stream = None);
     }
 }

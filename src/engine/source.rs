@@ -18,7 +18,8 @@ struct Counted<F> {
 }
 
 fn counted(end: u64, context: &Context, make: impl Fn(u64, usize) -> Chunk + Send + 'static) -> Box<dyn Stream> {
-    Counted { next: 0, end, chunk_rows: context.chunk_rows, make }.boxed()
+    let share = context.share_of(end);
+    Counted { next: share.start, end: share.end, chunk_rows: context.chunk_rows, make }.boxed()
 }
 
 impl<F: Fn(u64, usize) -> Chunk + Send> Stream for Counted<F> {
@@ -44,8 +45,9 @@ impl Plan for Table {
         Ok(counted(all.len() as u64, context, move |start, rows| all.slice(start as usize..start as usize + rows)))
     }
 
-    fn table(&self, _: &Context) -> Option<Chunk> {
-        Some(self.0.clone())
+    fn table(&self, context: &Context) -> Option<Chunk> {
+        let share = context.share_of(self.0.len() as u64);
+        Some(self.0.slice(share.start as usize..share.end as usize))
     }
 }
 
@@ -100,10 +102,14 @@ where
     F: Feeder + 'static,
 {
     let (open, files): (Opener<File, F>, Arc<[File]>) = (Arc::new(open), files.into());
-    Stage::new(spec, Size::Unknown, &[], move |context: &Context| {
-        let feeder = Files { files: files.clone(), opened: 0, open: open.clone(), current: None };
+    let file_count = files.len() as u64;
+    let stage = Stage::new(spec, Size::Unknown, &[], move |context: &Context| {
+        let share = context.share_of(file_count);
+        let (opened, end) = (share.start as usize, share.end as usize);
+        let feeder = Files { files: files.clone(), opened, end, open: open.clone(), current: None };
         Ok(Pipelined::new(feeder, context).starting_at(16).boxed())
-    })
+    });
+    Stage { file_count: Some(file_count), ..stage }
 }
 
 type Opener<File, F> = Arc<dyn Fn(&File) -> Result<F> + Send + Sync>;
@@ -111,6 +117,7 @@ type Opener<File, F> = Arc<dyn Fn(&File) -> Result<F> + Send + Sync>;
 struct Files<File, F> {
     files: Arc<[File]>,
     opened: usize,
+    end: usize,
     open: Opener<File, F>,
     current: Option<F>,
 }
@@ -118,7 +125,7 @@ struct Files<File, F> {
 impl<File, F> Files<File, F> {
     /// The file being read, opened if need be; none after the last.
     fn current(&mut self) -> Result<Option<&mut F>> {
-        if let (None, Some(file)) = (&self.current, self.files.get(self.opened)) {
+        if let (None, Some(file)) = (&self.current, self.files[..self.end].get(self.opened)) {
             self.opened += 1;
             self.current = Some((self.open)(file)?);
         }

@@ -1,13 +1,16 @@
 //! One pass over a dataset: what it depends on, and the stream that a stage implements.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::pool::Pool;
-use super::{Chunk, Cursor, Dataset, Reader, Scope, misfit};
+use super::{Chunk, Cursor, Dataset, Profile, Reader, Scope, misfit};
 use crate::error::Result;
 
 /// The demand of a consumer that may want everything.
 pub const UNBOUNDED: u64 = u64::MAX;
+
+const WHOLE: (u64, u64) = (0, 1);
 
 /// Is told a pass's position as it goes.
 pub type Tick = Box<dyn FnMut(u64) + Send>;
@@ -26,6 +29,9 @@ pub struct Context {
     /// Whether readers keep what [`Reader::mark`] needs for a quick resume.
     pub is_resumable: bool,
     pub watcher: Option<Watcher>,
+    pub profile: Option<Arc<Profile>>,
+    /// The pass reads part `.0` of `.1` of each source.
+    pub part: (u64, u64),
     pub(super) pool: Option<Arc<Pool>>,
 }
 
@@ -35,12 +41,29 @@ impl Context {
     /// The threads count the consumer's own, and stop when the last reader opened here is dropped.
     pub fn new(seed: u64, epoch: u64, threads: usize) -> Context {
         let pool = (threads > 1).then(|| Arc::new(Pool::new(threads - 1)));
-        Context { seed, epoch, salt: 0, chunk_rows: Context::CHUNK_ROWS, is_resumable: false, watcher: None, pool }
+        Context {
+            seed,
+            epoch,
+            salt: 0,
+            chunk_rows: Context::CHUNK_ROWS,
+            is_resumable: false,
+            watcher: None,
+            profile: None,
+            part: WHOLE,
+            pool,
+        }
     }
 
     /// For a dataset that a stage's function gave in the call with `scope`.
     pub fn inside(&self, scope: Scope) -> Context {
-        Context { salt: scope.salt(), ..self.at_epoch(scope.inner_epoch()) }
+        Context { salt: scope.salt(), part: WHOLE, ..self.at_epoch(scope.inner_epoch()) }
+    }
+
+    /// Which of a source's `total` rows or files this pass reads.
+    pub fn share_of(&self, total: u64) -> Range<u64> {
+        let (index, count) = self.part;
+        let boundary = |index: u64| (u128::from(total) * u128::from(index) / u128::from(count)) as u64;
+        boundary(index)..boundary(index + 1)
     }
 
     pub fn is_nested(&self) -> bool {

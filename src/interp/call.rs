@@ -159,7 +159,7 @@ impl Call<'_> {
         let recipe = self.recipe(
             [Value::Builtin(std::slice::from_ref(self.entry)), Value::string(part)].into_iter().chain(values()),
         );
-        let dataset = Dataset::new(Some(self.site), Stage { file_bytes, recipe, ..stage });
+        let dataset = Dataset::new(Some(self.site), Stage { name: self.entry.name, file_bytes, recipe, ..stage });
         self.note(|findings| {
             let arguments = self.entry.parameters().iter().map(|parameter| parameter.name).zip(values()).collect();
             findings.stages.push(Built { name: self.entry.name, site: self.site, arguments, dataset: dataset.clone() });

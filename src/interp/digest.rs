@@ -86,6 +86,7 @@ impl Digest {
                 self.values(&closure.captures)?;
             }
             Value::Builtin(forms) => _ = self.bytes(b"builtin").bytes(forms[0].name.as_bytes()),
+            Value::Foreign(function) => _ = self.bytes(b"foreign").bytes(function.version()),
             Value::Unknown => return Err(value.mismatch("a value")),
             _ => _ = self.bytes(value.inline().as_bytes()),
         }

@@ -30,6 +30,7 @@ impl Value {
             Value::Closure(closure) if closure.function.name.is_some() => format!("fn {}", closure.signature()),
             Value::Closure(closure) => closure.signature(),
             Value::Builtin(forms) => format!("fn {}", forms[0].builtin.signature),
+            Value::Foreign(function) => format!("fn {}", function.name()),
             Value::DType(dtype) => dtype.to_string(),
             Value::Spec(spec) => spec.to_string(),
             Value::Unknown => "unknown".into(),

@@ -12,7 +12,7 @@ use crate::interrupt;
 use crate::syntax::ast::{Block, Expr, ExprKind, StatementKind};
 
 pub(super) struct Generator {
-    pub machine: Machine,
+    machine: Machine,
     levels: Vec<Level>,
 }
 
@@ -31,14 +31,17 @@ pub(super) enum Progress {
     Finished,
 }
 
-impl Generator {
-    /// The frame of `machine` must be that of a call of the function with this `body`.
-    pub fn new(machine: Machine, body: Arc<Block>) -> Generator {
-        Generator { machine, levels: vec![Level { block: body, current: 0, walk: None }] }
-    }
+/// What yields a dataset's elements.
+pub(super) trait Producer: Send {
+    /// Does a little work. An error ends it.
+    fn step(&mut self) -> Result<Progress>;
 
-    /// Executes one statement, or one turn's test of a loop. An error ends the generator.
-    pub fn step(&mut self) -> Result<Progress> {
+    fn machine(&mut self) -> &mut Machine;
+}
+
+impl Producer for Generator {
+    /// Executes one statement, or one turn's test of a loop.
+    fn step(&mut self) -> Result<Progress> {
         match self.execute() {
             Ok(progress) => return Ok(progress),
             Err(Exit::Continue) => self.unwind_to_loop(),
@@ -53,6 +56,17 @@ impl Generator {
             }
         }
         Ok(Progress::Working)
+    }
+
+    fn machine(&mut self) -> &mut Machine {
+        &mut self.machine
+    }
+}
+
+impl Generator {
+    /// The frame of `machine` must be that of a call of the function with this `body`.
+    pub fn new(machine: Machine, body: Arc<Block>) -> Generator {
+        Generator { machine, levels: vec![Level { block: body, current: 0, walk: None }] }
     }
 
     fn execute(&mut self) -> Flow<Progress> {

@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use super::digest::Digest;
 use super::{Machine, Session, Value};
-use crate::engine::Dataset;
 use crate::engine::stages::Provenance;
+use crate::engine::{Checkpoint, Context, Dataset, Facts, Reader};
 use crate::error::{Result, fault};
 use crate::formats::stamp::Pattern;
 use crate::wording::printable;
+
+/// Of the files that only stage functions name, a checkpoint keeps the stamps of this many.
+const MOST_STAMPS: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct Inputs {
@@ -38,7 +41,7 @@ impl Session {
     }
 
     /// From now on keeps up to `most` of the files that stage functions read, beginning with `known` ones.
-    pub fn track_reads(&self, most: usize, known: &[(Pattern, u64)]) {
+    fn track_reads(&self, most: usize, known: &[(Pattern, u64)]) {
         let mut inputs = self.inputs();
         inputs.most_read = most.max(inputs.most_read);
         inputs.read.extend(known.iter().cloned());
@@ -48,8 +51,25 @@ impl Session {
         self.inputs().read.iter().map(|(pattern, stamp)| (pattern.clone(), *stamp)).collect()
     }
 
-    /// What a pass over the script's result depends on, each as words for a message and a digest.
-    pub fn facts(&self) -> Result<Vec<(String, u64)>> {
+    /// Opens a pass whose reader's marks can be saved, at the `saved` one if there is one and `facts` agree with it.
+    pub fn open_resumable(
+        &self,
+        dataset: &Dataset,
+        mut context: Context,
+        saved: Option<(&Checkpoint, &Facts)>,
+    ) -> Result<Reader> {
+        context.is_resumable = true;
+        self.track_reads(MOST_STAMPS, saved.map_or(&[], |(saved, _)| &saved.files_read));
+        let mut reader = dataset.open(&context)?;
+        if let Some((saved, facts)) = saved {
+            saved.check(facts)?;
+            self.silently(|| reader.restore(&saved.mark))?;
+        }
+        Ok(reader)
+    }
+
+    /// What a pass over the script's result with `seed` depends on.
+    pub fn facts(&self, seed: u64) -> Result<Facts> {
         let (mut script, mut seen) = (Digest::default(), BTreeSet::new());
         // A check and a run each add the scripts that they import.
         let sources = self.sources();
@@ -67,6 +87,7 @@ impl Session {
         for pattern in &inputs.named {
             facts.push((format!("the data in {}", printable(&pattern.text)), stamp(pattern)?));
         }
+        facts.push(("the seed".into(), seed));
         Ok(facts)
     }
 }

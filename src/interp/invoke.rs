@@ -101,6 +101,7 @@ impl Machine {
                     .count();
                 (required, required)
             }
+            Value::Foreign(function) => function.arity().into_inner(),
             _ => (1, 1),
         };
         match &element {
@@ -125,6 +126,7 @@ impl Machine {
             }
             Value::Closure(closure) => self.invoke_closure(closure, arguments),
             Value::Builtin(forms) => self.invoke_builtin(forms, arguments, site),
+            Value::Foreign(function) => self.invoke_foreign(function, arguments),
             Value::DType(dtype) => Err(fault!("a dtype can't be called"; "convert with `cast(x, {dtype})`")),
             _ => Err(function.mismatch("a function").with_help("only functions can be called; index with `[...]`")),
         };
@@ -140,7 +142,11 @@ impl Machine {
             let names = arguments.iter().flat_map(|argument| &argument.name).map(|name| Value::string(&*name.text));
             let values = arguments.iter().map(|argument| argument.value.clone()).chain(names);
             let (site, recipe) = (self.site, self.recipe([Value::Closure(closure.clone())].into_iter().chain(values)));
-            return Ok(Dataset::new(Some(site), Stage { recipe, ..self.generator(closure, arguments, None)? }).into());
+            return Ok(Dataset::new(
+                Some(site),
+                Stage { name: "from_generator", recipe, ..self.generator(closure, arguments, None)? },
+            )
+            .into());
         }
         let caller = std::mem::take(&mut self.frame);
         let outcome = self.enter(closure, arguments).and_then(|()| self.block(&closure.function.body, true));

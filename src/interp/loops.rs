@@ -58,7 +58,7 @@ impl Machine {
             Value::Dataset(dataset) => {
                 let started = self.loop_epochs.entry(site).or_default();
                 let epoch = std::mem::replace(started, *started + 1);
-                Ok(Walk::Elements(Box::new(dataset.open(&self.context(epoch))?.elements(UNBOUNDED))))
+                Ok(Walk::Elements(Box::new(self.open_at(dataset, epoch)?.elements(UNBOUNDED))))
             }
             Value::Int(count) => {
                 Err(iterable.mismatch("something to loop over").with_help(format!("write `range({count})`")))

@@ -1,6 +1,7 @@
 //! The evaluator's state, and the one door through which every operation is run, recorded or only checked.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -268,8 +269,15 @@ impl Machine {
             self.push(Action::Draw { seed, output });
             return key;
         }
+        self.note_draw(seed.is_none());
         self.place.draws += 1;
         Dense::vector(self.place.scope.draw(self.place.draws - 1, seed).to_vec()).into()
+    }
+
+    fn note_draw(&self, uses_seed: bool) {
+        if uses_seed && self.place.epoch.is_none() {
+            self.session.has_drawn.store(true, Ordering::Relaxed);
+        }
     }
 
     /// A key for a new random stage. It follows from how many came before, never from a place in the source.
@@ -283,16 +291,17 @@ impl Machine {
         (self.place.scope.seed, self.place.draws) = (self.session.seed(), 0);
     }
 
-    /// For a pass over a dataset. Inside a stage it has that stage's epoch, and no threads of its own.
-    pub fn context(&self, epoch: u64) -> Context {
-        let Some(epoch) = self.place.epoch else { return self.session.context(epoch) };
+    /// Starts a pass. Inside a stage it has that stage's epoch, and no threads of its own.
+    pub fn open_at(&self, dataset: &Dataset, epoch: u64) -> Result<Reader> {
+        self.note_draw(dataset.is_random);
+        let Some(epoch) = self.place.epoch else { return dataset.open(&self.session.context(epoch)) };
         let mut context = Context::new(self.place.scope.seed, epoch, 1);
         (context.salt, context.chunk_rows) = (self.place.scope.salt(), self.session.options.chunk_rows);
-        context
+        dataset.open(&context)
     }
 
     /// Starts a pass at epoch 0; none while checking or tracing.
     pub fn open(&mut self, dataset: &Dataset) -> Result<Option<Reader>> {
-        self.may_act("it runs a dataset").then(|| dataset.open(&self.context(0))).transpose()
+        self.may_act("it runs a dataset").then(|| self.open_at(dataset, 0)).transpose()
     }
 }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::diagnostic::Source;
 use super::machine::{Exit, Flow};
-use super::{Lint, Machine, Mode, Session, Value};
+use super::{Lint, Machine, Mode, Param, Session, Value};
 use crate::error::{Error, Result, Site, ensure, fault};
 use crate::limits::MAX_DEPTH;
 use crate::syntax::ast::{Binder, Block, Expr, ExprKind, ListItem, Name, Statement, StatementKind, UnaryOp};
@@ -83,13 +83,16 @@ impl Interpreter {
     fn compile(&mut self, source: u32) -> Result<Block, Vec<Error>> {
         let session = &self.machine.session;
         let mut script = syntax::parse(&session.source(source).text, source)?;
+        let is_imported = self.modules.values().any(Option::is_none);
+        if session.options.implies_params && !is_imported {
+            syntax::imply_params(&mut script, |name| session.options.params.iter().any(|(given, _)| given == name));
+        }
         syntax::resolve(&mut script, &mut self.globals, session.builtins)?;
         self.machine.note(|findings| {
             let has_result = script
                 .statements
                 .last()
                 .is_some_and(|last| !matches!(last.kind, StatementKind::Let { .. } | StatementKind::Function { .. }));
-            let is_imported = self.modules.values().any(Option::is_none);
             findings.lints.extend(syntax::unused_names(&script, is_imported || !has_result).into_iter().map(
                 |Name { text, site }| {
                     (
@@ -145,13 +148,16 @@ impl Interpreter {
         self.declared_params.push(name.clone());
         let session = self.machine.session.clone();
         let value = match (session.options.params.iter().rfind(|(given, _)| **given == **name), default) {
-            (Some((_, text)), Some(Expr { kind: ExprKind::Str(_) | ExprKind::Format(_), .. })) => Value::string(text),
-            (Some((_, text)), _) => literal(text).unwrap_or_else(|| Value::string(text)),
+            (Some((_, Param::Given(value))), _) => value.clone(),
+            (Some((_, Param::Typed(text))), Some(Expr { kind: ExprKind::Str(_) | ExprKind::Format(_), .. })) => {
+                Value::string(text)
+            }
+            (Some((_, Param::Typed(text))), _) => literal(text).unwrap_or_else(|| Value::string(text)),
             (None, Some(default)) => self.machine.evaluate(default)?,
             (None, None) if self.machine.is_checking() => Value::Unknown,
             (None, None) => {
                 return Err(
-                    fault!("the parameter `{name}` has no value"; "pass `--set {name}=VALUE`, or give it a default")
+                    fault!("the parameter `{name}` has no value"; "pass `--set {name}=VALUE` (from Python, `{name}=VALUE`), or give it a default")
                         .at(*site)
                         .into(),
                 );
@@ -195,7 +201,7 @@ impl Interpreter {
 }
 
 /// The number, bool or list that `text` is, if it is one.
-fn literal(text: &str) -> Option<Value> {
+pub(super) fn literal(text: &str) -> Option<Value> {
     fn value(expr: &Expr, in_list: bool) -> Option<Value> {
         match &expr.kind {
             ExprKind::Bool(flag) => Some(Value::Bool(*flag)),

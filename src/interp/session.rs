@@ -3,15 +3,17 @@
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
 
 use super::diagnostic::{Severity, Source, render};
 use super::inputs::Inputs;
-use super::{Findings, Table};
-use crate::engine::{Context, Watcher};
+use super::script::literal;
+use super::{Findings, Table, Value};
+use crate::engine::{Context, Profile, Watcher};
 use crate::error::{Error, Result, Site};
+use crate::tensor::DType;
 
 /// Where `print` writes. It is given whole lines.
 pub type Printer = Box<dyn Fn(&str) -> io::Result<()> + Send + Sync>;
@@ -19,16 +21,28 @@ pub type Printer = Box<dyn Fn(&str) -> io::Result<()> + Send + Sync>;
 /// Where warnings go. The session can render them.
 pub type WarningSink = Box<dyn Fn(&Session, &Error) + Send + Sync>;
 
+/// What a `param` is set to from outside.
+#[derive(Clone)]
+pub enum Param {
+    /// As typed after `--set`: a literal if it reads as one, unless the default is a string.
+    Typed(String),
+    Given(Value),
+}
+
 pub struct Options {
     /// Overrides the script's `set_seed`.
     pub seed: Option<u64>,
     pub threads: usize,
     pub chunk_rows: usize,
-    /// As typed after `--set`: a literal if it reads as one, unless the default is a string.
-    pub params: Vec<(String, String)>,
+    pub params: Vec<(String, Param)>,
+    /// Whether a name in `params` that the script uses needs no `param` line.
+    pub implies_params: bool,
+    /// What the relative paths in `params` start from.
+    pub working_folder: PathBuf,
     pub printer: Printer,
     pub warnings: WarningSink,
     pub watcher: Option<Watcher>,
+    pub profile: Option<Arc<Profile>>,
 }
 
 impl Default for Options {
@@ -38,7 +52,10 @@ impl Default for Options {
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             chunk_rows: Context::CHUNK_ROWS,
             params: vec![],
+            implies_params: false,
+            working_folder: PathBuf::new(),
             watcher: None,
+            profile: None,
             printer: Box::new(|text| io::Write::write_all(&mut io::stdout(), text.as_bytes())),
             warnings: Box::new(|session, warning| {
                 _ = io::Write::write_all(
@@ -61,6 +78,10 @@ pub struct Session {
     /// None unless a check is collecting them.
     pub(super) findings: Mutex<Option<Findings>>,
     is_silent: AtomicBool,
+    /// Whether the top level has drawn on the seed, so that its values would differ under another.
+    pub(super) has_drawn: AtomicBool,
+    /// All the strings in the parameters.
+    given_strings: OnceLock<HashSet<Vec<u8>>>,
 }
 
 impl Session {
@@ -75,6 +96,8 @@ impl Session {
             inputs: Mutex::default(),
             findings: Mutex::default(),
             is_silent: false.into(),
+            has_drawn: false.into(),
+            given_strings: OnceLock::new(),
         })
     }
 
@@ -113,6 +136,10 @@ impl Session {
         self.seed.load(Ordering::Relaxed)
     }
 
+    pub fn has_drawn(&self) -> bool {
+        self.has_drawn.load(Ordering::Relaxed)
+    }
+
     /// What `set_seed` does: nothing, if the seed was given from outside.
     pub fn suggest_seed(&self, seed: u64) {
         self.seed.store(self.options.seed.unwrap_or(seed), Ordering::Relaxed);
@@ -122,18 +149,22 @@ impl Session {
     pub fn context(&self, epoch: u64) -> Context {
         let mut context = Context::new(self.seed(), epoch, self.options.threads);
         (context.chunk_rows, context.watcher) = (self.options.chunk_rows, self.options.watcher.clone());
+        context.profile = self.options.profile.clone();
         context
     }
 
     /// The folder that a relative `path` used at `site` starts from: the script's, unless the path came from outside.
     pub fn base_of(&self, path: &[u8], site: Site) -> PathBuf {
-        let begins_with = |given: &[u8]| {
-            let rest = path.strip_prefix(given).filter(|_| !given.is_empty());
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(b"/") || given.ends_with(b"/"))
-        };
-        let from_outside =
-            self.options.params.iter().any(|(_, text)| begins_with(text.as_bytes()) || quotes(text, path));
-        if from_outside { Path::new("").into() } else { self.source(site.source).folder.clone() }
+        let given = self.given_strings.get_or_init(|| {
+            let mut strings = HashSet::new();
+            self.options.params.iter().for_each(|(_, param)| param.add_strings(&mut strings));
+            strings
+        });
+        let mut ends = memchr::memchr_iter(b'/', path).flat_map(|slash| [slash, slash + 1]).chain([path.len()]);
+        match ends.any(|end| end > 0 && given.contains(&path[..end])) {
+            true => self.options.working_folder.clone(),
+            false => self.source(site.source).folder.clone(),
+        }
     }
 
     /// Tells the user, unless an earlier warning had the same headline.
@@ -151,7 +182,22 @@ impl Session {
     }
 }
 
-/// Whether `text` is a list literal that holds `path`.
-fn quotes(text: &str, path: &[u8]) -> bool {
-    text.starts_with('[') && text.split(['"', '\'']).skip(1).step_by(2).any(|item| item.as_bytes() == path)
+impl Param {
+    fn add_strings(&self, strings: &mut HashSet<Vec<u8>>) {
+        fn add(value: &Value, strings: &mut HashSet<Vec<u8>>) {
+            match value {
+                Value::Str(bytes) => _ = strings.insert(bytes.to_vec()),
+                Value::Tensor(term) if let (DType::String, Some(tensor)) = (term.dtype(), term.known()) => {
+                    strings.extend(tensor.flat_values().strings().iter().map(Vec::from));
+                }
+                _ => value.items().iter().flat_map(|items| items.iter()).for_each(|item| add(item, strings)),
+            }
+        }
+        match self {
+            Param::Typed(text) => {
+                [Value::string(text)].iter().chain(&literal(text)).for_each(|value| add(value, strings))
+            }
+            Param::Given(value) => add(value, strings),
+        }
+    }
 }

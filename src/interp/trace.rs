@@ -26,7 +26,8 @@ struct Traced {
     /// Its symbolic result, and that as a spec.
     result: Value,
     spec: ElementSpec,
-    graph: Option<Arc<Graph>>,
+    /// Or why there is none.
+    graph: Result<Arc<Graph>>,
     promotions: Arc<Promotions>,
 }
 
@@ -58,7 +59,9 @@ impl Machine {
         let callee = Callee { session: self.session.clone(), function, site, depth: self.depth };
         let traced = self.in_trace(site, |tracer| tracer.trace_call(&callee.function, input))?;
         let (spec, later_graphs) = (traced.spec.clone(), (!input.is_ranked() && !effects.acts).then(Mutex::default));
+        let obstacle = traced.graph.as_ref().err().filter(|_| later_graphs.is_none()).cloned();
         Ok(Callback {
+            obstacle,
             function: Arc::new(StageFunction { callee, traced, later_graphs }),
             stage,
             spec,
@@ -112,8 +115,10 @@ impl Machine {
             _ => Err(()),
         });
         let Trace { actions, slots, obstacle, promotions, .. } = self.trace.take().expect("the machine is tracing");
-        let graph =
-            inputs.ok().filter(|_| obstacle.is_none()).map(|inputs| Arc::new(Graph::new(actions, &inputs, slots)));
+        let graph = match (obstacle, inputs) {
+            (None, Ok(inputs)) => Ok(Arc::new(Graph::new(actions, &inputs, slots))),
+            (obstacle, _) => Err(obstacle.unwrap_or_else(|| Error::not_known_yet("it gives a dataset"))),
+        };
         Ok(Traced { result, spec: parts.map(Part::spec), graph, promotions: Arc::new(promotions) })
     }
 }
@@ -121,14 +126,14 @@ impl Machine {
 impl Function for StageFunction {
     fn graph(&self, chunk: &Chunk) -> Option<Arc<Graph>> {
         const MOST_GRAPHS: usize = 16;
-        let Some(graphs) = &self.later_graphs else { return self.traced.graph.clone() };
+        let Some(graphs) = &self.later_graphs else { return self.traced.graph.as_ref().ok().cloned() };
         let mut graphs = graphs.lock().unwrap_or_else(PoisonError::into_inner);
         let input = chunk.spec().map_tensors("", |spec| Ok(spec.with_shape(spec.shape.without_sizes()))).ok()?;
         if graphs.len() < MOST_GRAPHS && !graphs.iter().any(|(known, _)| *known == input) {
             // If tracing fails, so will the call for an element, which gives the better error.
             let Callee { function, site, .. } = &self.callee;
             let traced = self.callee.machine(Mode::Run).in_trace(*site, |tracer| tracer.trace_call(function, &input));
-            graphs.push((input.clone(), traced.ok().and_then(|traced| traced.graph)));
+            graphs.push((input.clone(), traced.and_then(|traced| traced.graph).ok()));
         }
         graphs.iter().find(|(known, _)| *known == input)?.1.clone()
     }

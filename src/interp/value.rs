@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{Effects, Entry, Term};
+use super::{Effects, Entry, Foreign, Term};
 use crate::engine::{Dataset, ItemSpec};
 use crate::error::{Error, Result, ensure, fault};
 use crate::limits::MAX_DEPTH;
@@ -28,6 +28,7 @@ pub enum Value {
     Closure(Arc<Closure>),
     /// The builtins of one name: a dataset's form and a tensor's may share it.
     Builtin(&'static [Entry]),
+    Foreign(Arc<dyn Foreign>),
     DType(DType),
     Spec(Arc<ItemSpec>),
     /// While checking or tracing: could be anything.
@@ -132,7 +133,7 @@ impl Value {
     }
 
     pub fn is_function(&self) -> bool {
-        matches!(self, Value::Closure(_) | Value::Builtin(_))
+        matches!(self, Value::Closure(_) | Value::Builtin(_) | Value::Foreign(_))
     }
 
     /// Whether nothing in it is symbolic or unknown.
@@ -164,6 +165,7 @@ impl Value {
             (Value::Dataset(a), Value::Dataset(b)) => a.is(b),
             (Value::Closure(a), Value::Closure(b)) => Arc::ptr_eq(a, b),
             (Value::Builtin(a), Value::Builtin(b)) => std::ptr::eq(*a, *b),
+            (Value::Foreign(a), Value::Foreign(b)) => Arc::ptr_eq(a, b),
             (Value::DType(a), Value::DType(b)) => a == b,
             (Value::Spec(a), Value::Spec(b)) => a == b,
             _ => false,
@@ -200,7 +202,7 @@ impl Value {
             Value::Record(record) if record.names.is_empty() => "an empty record".into(),
             Value::Record(record) => format!("a record of {}", crate::wording::names(record.names.iter())),
             Value::Dataset(_) => "a dataset".into(),
-            Value::Closure(_) | Value::Builtin(_) => "a function".into(),
+            Value::Closure(_) | Value::Builtin(_) | Value::Foreign(_) => "a function".into(),
             Value::DType(dtype) => format!("the dtype {dtype}"),
             Value::Spec(spec) => format!("the spec {spec}"),
             Value::Unknown => "a value that isn't known yet".into(),
@@ -214,7 +216,7 @@ impl Value {
             Value::Dataset(_) => "work on its elements with `map`, or gather them with `collect`".into(),
             Value::Record(record) if !record.names.is_empty() => format!("pick a field, as in `.{}`", record.names[0]),
             Value::Tuple(_) => "pick an item, as in `.0`, or give the function a parameter for each".into(),
-            Value::Closure(_) | Value::Builtin(_) => "call it with `(...)`".into(),
+            Value::Closure(_) | Value::Builtin(_) | Value::Foreign(_) => "call it with `(...)`".into(),
             _ => format!("use {wanted} here"),
         };
         Error::new(format!("expected {wanted}, found {}", self.describe())).with_help(help)

@@ -2,20 +2,22 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use super::generator::{Generator, Progress};
+use super::generator::{Generator, Producer, Progress};
 use super::invoke::Argument;
 use super::machine::{Exit, Flow, Place};
 use super::value::Closure;
-use super::{Effects, Machine, Mode, Term, Value};
+use super::{Effects, Foreign, Machine, Mode, Term, Value, Yielded};
 use crate::engine::{Chunk, Context, Element, ElementSpec, Item, ItemSpec, Scope, Size, Stage, Step, Stream};
 use crate::error::{Error, Result, Site, fault};
 use crate::tensor::ops::cast::Settle;
 use crate::tensor::{DType, Dims, Kind, MultiOp, Tensor, TensorSpec, Tree, mix};
 
-/// A chunk is closed after this many statements or bytes, whichever comes first.
+/// A chunk is closed after this many statements or bytes, or about this long, whichever comes first.
 const CHUNK_STEPS: usize = 1 << 15;
 const CHUNK_BYTES: usize = 512 << 10;
+const CHUNK_TIME: Duration = Duration::from_millis(10);
 
 impl Machine {
     /// The dataset of what `closure` yields. With no `spec`, the first element's dtypes and ranks make one.
@@ -31,15 +33,39 @@ impl Machine {
         }
         let effects = arguments.iter().map(|argument| argument.value.effects()).fold(closure.effects, Effects::union);
         let key = if effects.draws { self.stage_key() } else { 0 };
-        let (session, closure, depth, element) = (self.session.clone(), closure.clone(), self.depth, spec.clone());
+        let closure = closure.clone();
+        let stage = self.yielding(spec, key, move |mut machine| match machine.enter(&closure, arguments.clone()) {
+            Err(Exit::Error(error)) => Err(error),
+            _ => Ok(Generator::new(machine, closure.function.body.clone())),
+        });
+        Ok(Stage { has_effects: effects.acts, is_random: effects.draws, ..stage })
+    }
+
+    /// As [`Self::generator`], for a host's function.
+    pub fn foreign_generator(
+        &self,
+        function: Arc<dyn Foreign>,
+        arguments: Vec<Argument>,
+        spec: Option<ElementSpec>,
+    ) -> Stage {
+        let site = self.site;
+        self.yielding(spec.unwrap_or(ElementSpec::UNKNOWN), 0, move |mut machine| {
+            Ok(ForeignGenerator { values: function.generate(arguments.clone(), &mut machine)?, machine, site })
+        })
+    }
+
+    /// The stage whose every pass is a producer that `start` makes, on a machine of its own.
+    fn yielding<P: Producer + 'static>(
+        &self,
+        spec: ElementSpec,
+        key: u64,
+        start: impl Fn(Machine) -> Result<P> + Send + Sync + 'static,
+    ) -> Stage {
+        let (session, depth, element) = (self.session.clone(), self.depth, spec.clone());
         let stage = Stage::new(spec, Size::Unknown, &[], move |context: &Context| {
             let scope = Scope { seed: context.seed, stage: mix(key, context.salt), epoch: context.epoch, position: 0 };
             let place = Place { scope, epoch: Some(context.epoch), ..Place::default() };
-            let mut machine = Machine { place, depth, ..Machine::new(session.clone(), Mode::Run) };
-            if let Err(Exit::Error(error)) = machine.enter(&closure, arguments.clone()) {
-                return Err(error);
-            }
-            let generator = Generator::new(machine, closure.function.body.clone());
+            let generator = start(Machine { place, depth, ..Machine::new(session.clone(), Mode::Run) })?;
             Ok(Yields {
                 generator,
                 spec: element.clone(),
@@ -49,7 +75,7 @@ impl Machine {
             }
             .boxed())
         });
-        Ok(Stage { has_effects: effects.acts, is_random: effects.draws, ..stage })
+        Stage { obstacle: Some(Error::not_known_yet("it is a generator")), ..stage }
     }
 
     /// Takes a `yield` while a generator is only explored, which stops at the first that is sure to be reached.
@@ -166,17 +192,33 @@ fn loosened(spec: &ElementSpec) -> ElementSpec {
     })
 }
 
-struct Yields {
-    generator: Generator,
+struct ForeignGenerator {
+    values: Yielded,
+    machine: Machine,
+    site: Site,
+}
+
+impl Producer for ForeignGenerator {
+    fn step(&mut self) -> Result<Progress> {
+        Ok(self.values.next().transpose()?.map_or(Progress::Finished, |value| Progress::Yielded(value, self.site)))
+    }
+
+    fn machine(&mut self) -> &mut Machine {
+        &mut self.machine
+    }
+}
+
+struct Yields<P> {
+    generator: P,
     spec: ElementSpec,
     position: u64,
     ready: VecDeque<Result<Chunk>>,
     chunk_rows: usize,
 }
 
-impl Yields {
+impl<P: Producer> Yields<P> {
     fn element(&mut self, value: &Value) -> Result<Element> {
-        let element = self.generator.machine.element_like(value, &self.spec)?;
+        let element = self.generator.machine().element_like(value, &self.spec)?;
         if self.spec == ElementSpec::UNKNOWN {
             self.spec = loosened(&element.map(Item::spec));
         }
@@ -184,9 +226,9 @@ impl Yields {
     }
 }
 
-impl Stream for Yields {
+impl<P: Producer> Stream for Yields<P> {
     fn next(&mut self, demand: u64) -> Result<Step> {
-        let (mut results, mut bytes) = (Vec::new(), 0);
+        let (mut results, mut bytes, start) = (Vec::new(), 0, Instant::now());
         for _ in 0..if self.ready.is_empty() { CHUNK_STEPS } else { 0 } {
             let result = match self.generator.step() {
                 Ok(Progress::Working) => continue,
@@ -200,7 +242,8 @@ impl Stream for Yields {
                 result.map_err(|error| error.with_note(format!("in element {} of the generator", self.position))),
             );
             self.position += 1;
-            if results.len() as u64 >= demand.min(self.chunk_rows as u64) || bytes >= CHUNK_BYTES {
+            let is_late = results.len().is_power_of_two() && start.elapsed() > CHUNK_TIME;
+            if results.len() as u64 >= demand.min(self.chunk_rows as u64) || bytes >= CHUNK_BYTES || is_late {
                 break;
             }
         }

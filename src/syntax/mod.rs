@@ -2,6 +2,7 @@
 
 pub mod ast;
 mod fstring;
+mod implied;
 mod layout;
 mod literal;
 pub mod outline;
@@ -12,6 +13,7 @@ mod testing;
 mod token;
 mod unused;
 
+pub use implied::imply_params;
 pub use layout::is_incomplete;
 pub use resolver::{Globals, Prelude, resolve};
 pub use unused::unused_names;

@@ -19,24 +19,47 @@ enum Storage {
         len: u8,
     },
     Shared {
-        owner: Arc<dyn AsRef<[u8]> + Send + Sync>,
+        owner: Arc<dyn Owner>,
         range: Range<usize>,
     },
 }
 
-struct Values<T>(Vec<T>);
+trait Owner: Send + Sync {
+    fn bytes(&self) -> &[u8];
 
-impl<T: Pod> AsRef<[u8]> for Values<T> {
-    fn as_ref(&self) -> &[u8] {
-        bytemuck::cast_slice(&self.0)
+    /// None if the bytes are only on loan, as those of a mapped file are.
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        None
+    }
+}
+
+impl<T: Pod + Send + Sync> Owner for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        Some(bytemuck::cast_slice_mut(self))
+    }
+}
+
+struct Lender<T>(T);
+
+impl<T: AsRef<[u8]> + Send + Sync> Owner for Lender<T> {
+    fn bytes(&self) -> &[u8] {
+        self.0.as_ref()
     }
 }
 
 impl Buffer {
     /// Borrows the bytes of `owner` for as long as any slice of them lives.
     pub fn from_owner(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Buffer {
-        match owner.as_ref().len() {
-            ..=INLINE_BYTES => Buffer::copy_of(owner.as_ref()),
+        Buffer::owned_by(Lender(owner))
+    }
+
+    fn owned_by(owner: impl Owner + 'static) -> Buffer {
+        match owner.bytes().len() {
+            ..=INLINE_BYTES => Buffer::copy_of(owner.bytes()),
             len => Buffer(Storage::Shared { owner: Arc::new(owner), range: 0..len }),
         }
     }
@@ -56,7 +79,22 @@ impl Buffer {
     pub fn bytes(&self) -> &[u8] {
         match &self.0 {
             Storage::Inline { words, len } => &bytemuck::bytes_of(words)[..*len as usize],
-            Storage::Shared { owner, range } => &(**owner).as_ref()[range.clone()],
+            Storage::Shared { owner, range } => &owner.bytes()[range.clone()],
+        }
+    }
+
+    /// The bytes to write to, copied first unless no other buffer can see them.
+    pub fn make_mut(&mut self) -> &mut [u8] {
+        if let Storage::Shared { owner, .. } = &mut self.0
+            && Arc::get_mut(owner).and_then(Owner::bytes_mut).is_none()
+        {
+            *self = Buffer::copy_of(self.bytes());
+        }
+        match &mut self.0 {
+            Storage::Inline { words, len } => &mut bytemuck::bytes_of_mut(words)[..*len as usize],
+            Storage::Shared { owner, range } => {
+                &mut Arc::get_mut(owner).and_then(Owner::bytes_mut).expect("a copy is not shared")[range.clone()]
+            }
         }
     }
 
@@ -87,7 +125,7 @@ impl Buffer {
 
 impl<T: Pod + Send + Sync> From<Vec<T>> for Buffer {
     fn from(values: Vec<T>) -> Buffer {
-        Buffer::from_owner(Values(values))
+        Buffer::owned_by(values)
     }
 }
 

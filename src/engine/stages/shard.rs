@@ -13,14 +13,22 @@ pub enum Remainder {
     Pad,
 }
 
-pub fn shard(input: &Dataset, shards: u64, index: u64, remainder: Remainder) -> Stage {
-    let size = input.size.map(|elements| {
-        Some(match remainder {
+impl Remainder {
+    pub const NAMED: &[(&str, Remainder)] =
+        &[("keep", Remainder::Keep), ("drop", Remainder::Drop), ("pad", Remainder::Pad)];
+
+    /// How many of `elements` go to one shard.
+    pub(super) fn count(self, elements: u64, shards: u64, index: u64) -> u64 {
+        match self {
             Remainder::Keep => elements.saturating_sub(index).div_ceil(shards),
             Remainder::Drop => elements / shards,
             Remainder::Pad => elements.div_ceil(shards),
-        })
-    });
+        }
+    }
+}
+
+pub fn shard(input: &Dataset, shards: u64, index: u64, remainder: Remainder) -> Stage {
+    let size = input.size.map(|elements| Some(remainder.count(elements, shards, index)));
     let stage = Stage::over(input, input.spec.clone(), size, move |input, _| Shard {
         input,
         shards,

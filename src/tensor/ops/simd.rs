@@ -9,7 +9,7 @@ use crate::tensor::number::Native;
 
 /// Runs `work` with the widest vectors at hand. Mark the closure and what it calls `#[inline(always)]`:
 /// only inlined code is compiled again.
-#[multiversion(targets("x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+movbe+popcnt"))]
 pub fn widest<R, F: FnOnce() -> R>(work: F) -> R {
     work()
 }

@@ -1,5 +1,7 @@
 //! Resizing, with TensorFlow's half-pixel centres and its kernels.
 
+use wide::f32x4;
+
 use super::{image_dims, sizes, with_sides};
 use crate::error::{Result, ensure};
 use crate::tensor::number::{Native, dispatch};
@@ -100,34 +102,54 @@ impl Resize {
 fn blend<T: Native + Into<f32>>(images: &Dense, down: &Taps, across: &Taps) -> Vec<f32> {
     let [height, width, channels] = sizes(images);
     let (line, count) = (width * channels, images.size() / (height * width * channels));
-    let (mut row, mut result) =
-        (vec![0f32; line], vec![0f32; count * down.starts.len() * across.starts.len() * channels]);
-    let mut result_rows = result.chunks_exact_mut(across.starts.len() * channels);
+    let out_line = across.starts.len() * channels;
+    // Both have a value to spare, so that three channels can be handled as a vector of four.
+    let (mut row, mut out) = (vec![0f32; line + 1], vec![0f32; out_line + 1]);
+    let mut result = Vec::with_capacity(count * down.starts.len() * out_line);
     for image in images.values::<T>().chunks_exact(height * line) {
-        for ((&start, weights), out) in
-            down.starts.iter().zip(down.weights.chunks_exact(down.count)).zip(&mut result_rows)
-        {
-            row.fill(0.0);
-            for (source, &weight) in
-                image[start * line..].chunks_exact(line).zip(weights).filter(|&(_, &weight)| weight != 0.0)
-            {
-                widest(
-                    #[inline(always)]
-                    || row.iter_mut().zip(source).for_each(|(sum, &value)| *sum += weight * value.into()),
-                );
+        for (&start, weights) in down.starts.iter().zip(down.weights.chunks_exact(down.count)) {
+            widest(
+                #[inline(always)]
+                || blend_rows(&image[start * line..], weights, &mut row[..line]),
+            );
+            match (channels, across.count) {
+                (3, 2) => blend_colors(&row, across, 2, &mut out),
+                (3, taps) => blend_colors(&row, across, taps, &mut out),
+                _ => blend_pixels(&row, across, channels, &mut out),
             }
-            match channels {
-                3 => blend_pixels(&row, across, 3, out),
-                _ => blend_pixels(&row, across, channels, out),
-            }
+            result.extend_from_slice(&out[..out_line]);
         }
     }
     result
 }
 
-/// Inlined, so that the usual number of channels is a constant.
 #[inline(always)]
+fn blend_rows<T: Native + Into<f32>>(rows: &[T], weights: &[f32], out: &mut [f32]) {
+    if let &[upper, lower] = weights
+        && upper != 0.0
+        && lower != 0.0
+    {
+        let pairs = rows.iter().zip(&rows[out.len()..]);
+        return out.iter_mut().zip(pairs).for_each(|(sum, (&a, &b))| *sum = upper * a.into() + lower * b.into());
+    }
+    out.fill(0.0);
+    for (source, &weight) in rows.chunks_exact(out.len()).zip(weights).filter(|&(_, &weight)| weight != 0.0) {
+        out.iter_mut().zip(source).for_each(|(sum, &value)| *sum += weight * value.into());
+    }
+}
+
+/// Inlined, so that the usual number of taps is a constant.
+#[inline(always)]
+fn blend_colors(row: &[f32], across: &Taps, taps: usize, out: &mut [f32]) {
+    for (pixel, (&start, weights)) in across.starts.iter().zip(across.weights.chunks_exact(taps)).enumerate() {
+        let sources = &row[3 * start..][..3 * taps + 1];
+        let term = |tap: usize| f32x4::from_array(std::array::from_fn(|lane| sources[3 * tap + lane])) * weights[tap];
+        out[3 * pixel..][..4].copy_from_slice(&(1..taps).fold(term(0), |sum, tap| sum + term(tap)).to_array());
+    }
+}
+
 fn blend_pixels(row: &[f32], across: &Taps, channels: usize, out: &mut [f32]) {
+    out.fill(0.0);
     for ((&start, weights), pixel) in
         across.starts.iter().zip(across.weights.chunks_exact(across.count)).zip(out.chunks_exact_mut(channels))
     {

@@ -1,4 +1,12 @@
 //! JPEG, on a port of the library that TensorFlow uses, and so with its pixels.
+//!
+//! The port has no SIMD form of TensorFlow's default inverse transform. So the commonest files take a path of our own,
+//! [`baseline`], which gives the same pixels in half the time, and leaves to the port whatever is unusual or damaged.
+
+mod baseline;
+mod color;
+mod entropy;
+mod transform;
 
 use libjpeg_turbo_rs::{ColorSpace, DctMethod, Decoder, Encoder, JpegError, PixelFormat, ScalingFactor, Subsampling};
 
@@ -8,7 +16,7 @@ use crate::formats::guard::without_panic;
 use crate::tensor::Dense;
 
 /// How to decode.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Method {
     /// Whether to use the slower and finer inverse transform.
     pub is_accurate: bool,
@@ -34,6 +42,11 @@ pub(super) fn decode(bytes: &[u8], channels: Option<usize>, method: Method) -> R
         ColorSpace::YCbCr => channels.is_some_and(|channels| channels < 3),
         _ => false,
     };
+    let is_usual =
+        matches!(decoder.jpeg_color_space(), ColorSpace::Grayscale | ColorSpace::YCbCr) && method == Method::default();
+    if let Some(image) = is_usual.then(|| baseline::decode(bytes, is_grey)).flatten() {
+        return Ok((image, if is_grey { 1 } else { 3 }));
+    }
     decoder.set_output_format(if is_grey { PixelFormat::Grayscale } else { PixelFormat::Rgb });
     decoder.set_dct_method(if method.is_accurate { DctMethod::IsLow } else { DctMethod::IsFast });
     decoder.set_fast_upsample(!method.smooths_color);

@@ -1,0 +1,159 @@
+//! Between Python's objects and plain data. Whatever needs NumPy is left to `tfpipe/_convert.py`.
+
+use pyo3::buffer::PyBuffer;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use pyo3::{IntoPyObjectExt, intern};
+use tfpipe::host::{Array, Datum, Function};
+
+use crate::function::PythonFunction;
+use crate::pipeline::Pipeline;
+
+const MOST_DEPTH: usize = 128;
+/// A smaller array is copied even if it is read-only, since giving it back takes the GIL.
+const LEAST_LENT_BYTES: usize = 1 << 20;
+
+fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
+    static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    Ok(MODULE.get_or_try_init(py, || py.import("tfpipe._convert").map(Bound::unbind))?.bind(py))
+}
+
+/// Keeps the bytes of a NumPy array alive.
+#[pyclass(frozen, module = "tfpipe._native")]
+struct Memory {
+    /// Boxed, because a short array holds its bytes in itself.
+    _array: Box<Array>,
+    #[pyo3(get, name = "__array_interface__")]
+    interface: Py<PyDict>,
+}
+
+fn ndarray(py: Python<'_>, array: Array) -> PyResult<Bound<'_, PyAny>> {
+    let (mut array, interface) = (Box::new(array), PyDict::new(py));
+    let is_bfloat = array.dtype == "bfloat16";
+    let bits: usize = array.dtype.trim_start_matches(char::is_alphabetic).parse().unwrap_or(8);
+    let kind = if is_bfloat { "u" } else { &array.dtype[..1] };
+    interface.set_item(intern!(py, "typestr"), format!("={kind}{}", bits / 8))?;
+    interface.set_item(intern!(py, "shape"), PyTuple::new(py, &array.shape)?)?;
+    interface.set_item(intern!(py, "data"), (array.bytes_mut().as_mut_ptr().expose_provenance(), false))?;
+    interface.set_item(intern!(py, "version"), 3)?;
+    let maker = if is_bfloat { intern!(py, "bfloat16") } else { intern!(py, "dense") };
+    helpers(py)?.call_method1(maker, (Memory { _array: array, interface: interface.unbind() },))
+}
+
+pub fn to_python(py: Python<'_>, datum: Datum) -> PyResult<Bound<'_, PyAny>> {
+    let all = |items: Vec<Datum>| items.into_iter().map(|item| to_python(py, item)).collect::<PyResult<Vec<_>>>();
+    match datum {
+        Datum::None | Datum::Function(_) => Ok(py.None().into_bound(py)),
+        Datum::Bool(flag) => flag.into_bound_py_any(py),
+        Datum::Int(number) => number.into_bound_py_any(py),
+        Datum::Float(number) => number.into_bound_py_any(py),
+        Datum::Bytes(bytes) => bytes.into_bound_py_any(py),
+        Datum::Text(text) => text.into_bound_py_any(py),
+        Datum::List(items) => all(items)?.into_bound_py_any(py),
+        Datum::Tuple(items) => PyTuple::new(py, all(items)?).map(Bound::into_any),
+        Datum::Record(fields) => {
+            let record = PyDict::new(py);
+            fields.into_iter().try_for_each(|(name, field)| record.set_item(name, to_python(py, field)?))?;
+            Ok(record.into_any())
+        }
+        Datum::Array(array) => ndarray(py, array),
+        Datum::Strings { shape, values } => helpers(py)?.call_method1(intern!(py, "strings"), (values, shape)),
+        Datum::Sparse(parts) => {
+            helpers(py)?.call_method1(intern!(py, "sparse"), PyTuple::new(py, all((*parts).into())?)?)
+        }
+        Datum::Ragged(parts) => {
+            helpers(py)?.call_method1(intern!(py, "ragged"), PyTuple::new(py, all((*parts).into())?)?)
+        }
+        Datum::Dataset(pipeline) => helpers(py)?.call_method1(intern!(py, "dataset"), (Pipeline(pipeline),)),
+    }
+}
+
+pub fn from_python(object: &Bound<PyAny>) -> PyResult<Datum> {
+    read(object, 0)
+}
+
+fn read(object: &Bound<PyAny>, depth: usize) -> PyResult<Datum> {
+    if depth > MOST_DEPTH {
+        return Err(PyValueError::new_err(format!("values nest more than {MOST_DEPTH} deep, or hold themselves")));
+    }
+    let inner = |item: Bound<PyAny>| read(&item, depth + 1);
+    // NumPy's float64 is a kind of float, and must keep its dtype.
+    Ok(match object {
+        _ if object.is_none() => Datum::None,
+        _ if object.is_instance_of::<PyBool>() => Datum::Bool(object.extract()?),
+        _ if object.is_instance_of::<PyInt>() => Datum::Int(object.extract()?),
+        _ if object.is_exact_instance_of::<PyFloat>() => Datum::Float(object.extract()?),
+        _ if let Ok(text) = object.cast::<PyString>() => Datum::Bytes(text.to_str()?.into()),
+        _ if let Ok(bytes) = object.cast::<PyBytes>() => Datum::Bytes(bytes.as_bytes().into()),
+        _ if let Ok(list) = object.cast::<PyList>() => Datum::List(list.iter().map(inner).collect::<PyResult<_>>()?),
+        _ if let Ok(tuple) = object.cast::<PyTuple>() => {
+            Datum::Tuple(tuple.iter().map(inner).collect::<PyResult<_>>()?)
+        }
+        _ if let Ok(dict) = object.cast::<PyDict>() => Datum::Record(
+            dict.iter().map(|(name, field)| Ok((name.extract()?, inner(field)?))).collect::<PyResult<_>>()?,
+        ),
+        _ => read_parts(object, inner)?,
+    })
+}
+
+/// Reads what `take_apart` makes of any other object.
+fn read_parts<'py>(
+    object: &Bound<'py, PyAny>,
+    inner: impl Fn(Bound<'py, PyAny>) -> PyResult<Datum>,
+) -> PyResult<Datum> {
+    let py = object.py();
+    let (kind, parts): (String, Bound<PyTuple>) =
+        helpers(py)?.call_method1(intern!(py, "take_apart"), (object,))?.extract()?;
+    let part = |position| inner(parts.get_item(position)?);
+    Ok(match &*kind {
+        "array" => {
+            let (dtype, shape, bytes) = parts.extract()?;
+            let bytes = Lent::new(bytes)?;
+            let can_lend = bytes.0.readonly() && bytes.0.len_bytes() >= LEAST_LENT_BYTES;
+            Datum::Array(if can_lend {
+                Array::lent_by(dtype, shape, bytes)
+            } else {
+                Array::copy_of(dtype, shape, bytes.as_ref())
+            })
+        }
+        "strings" => parts.extract().map(|(shape, values)| Datum::Strings { shape, values })?,
+        "sparse" => Datum::Sparse([part(0)?, part(1)?, part(2)?].into()),
+        "ragged" => Datum::Ragged([part(0)?, part(1)?].into()),
+        "function" => {
+            let (name, version, least, most) = parts.extract()?;
+            Datum::Function(Function {
+                name,
+                version,
+                arity: least..=most,
+                body: Box::new(PythonFunction(object.clone().unbind())),
+            })
+        }
+        _ => part(0)?,
+    })
+}
+
+/// Contiguous bytes that Python owns.
+struct Lent(PyBuffer<u8>);
+
+impl Lent {
+    fn new(bytes: Bound<PyAny>) -> PyResult<Lent> {
+        let buffer = PyBuffer::get(&bytes)?;
+        buffer
+            .is_c_contiguous()
+            .then_some(Lent(buffer))
+            .ok_or_else(|| PyValueError::new_err("the array is not contiguous"))
+    }
+}
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        match self.0.len_bytes() {
+            0 => &[],
+            // SAFETY: the buffer is contiguous, and its exporter keeps it in place until it is released. Bytes that
+            // may be written are only copied, under the GIL; the others are read-only.
+            length => unsafe { std::slice::from_raw_parts(self.0.buf_ptr().cast(), length) },
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Scripts, their datasets and passes over those.
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use tfpipe::host::{self, Plan, Script, Turn};
+
+use crate::convert::{from_python, to_python};
+use crate::gate;
+use crate::waiting::{self, exception};
+
+/// The fields of `tfpipe._script.Script`.
+#[derive(FromPyObject)]
+pub struct Recipe<'py> {
+    name: String,
+    text: Vec<u8>,
+    folder: PathBuf,
+    working_folder: PathBuf,
+    params: Bound<'py, PyDict>,
+    implies_params: bool,
+    seed: Option<u64>,
+    fallback_seed: Option<u64>,
+}
+
+/// Checks and runs a script, and gives its result too.
+#[pyfunction]
+pub fn run<'py>(py: Python<'py>, script: Recipe<'py>) -> PyResult<(Program, Bound<'py, PyAny>)> {
+    let Recipe { name, text, folder, working_folder, params, implies_params, seed, fallback_seed } = script;
+    let params = params.iter().map(|(name, value)| {
+        let datum =
+            from_python(&value).inspect_err(|error| _ = error.add_note(py, format!("in the parameter `{name}`")))?;
+        Ok((name.extract()?, datum))
+    });
+    let (params, print) = (params.collect::<PyResult<_>>()?, Box::new(print));
+    let worker =
+        Script { name, text, folder, working_folder, params, implies_params, seed, fallback_seed, print }.start();
+    let (program, result) = waiting::next(py, &worker)?;
+    Ok((Program(program), to_python(py, result)?))
+}
+
+/// To `sys.stdout`, which a notebook replaces. A pipeline doesn't fail for want of one.
+fn print(text: &str) {
+    gate::enter(|py| _ = py.import("sys").and_then(|sys| sys.getattr("stdout")?.call_method1("write", (text,))));
+}
+
+#[pyclass(frozen, module = "tfpipe._native")]
+pub struct Program(host::Program);
+
+#[pymethods]
+impl Program {
+    #[getter]
+    fn seed(&self) -> u64 {
+        self.0.seed()
+    }
+
+    #[getter]
+    fn sets_seed(&self) -> bool {
+        self.0.sets_seed()
+    }
+
+    #[getter]
+    fn has_drawn(&self) -> bool {
+        self.0.has_drawn()
+    }
+
+    fn take_warnings(&self) -> Vec<String> {
+        self.0.take_warnings()
+    }
+}
+
+#[pyclass(frozen, module = "tfpipe._native")]
+pub struct Pipeline(pub host::Pipeline);
+
+/// The fields of `tfpipe._iterator.Plan`.
+#[derive(FromPyObject)]
+struct PlanFields {
+    seed: u64,
+    epoch: u64,
+    threads: Option<usize>,
+    turns: Vec<(u64, u64, String)>,
+    part: Option<(u64, u64)>,
+}
+
+#[pymethods]
+impl Pipeline {
+    #[getter]
+    fn spec(&self) -> String {
+        self.0.spec()
+    }
+
+    #[getter]
+    fn size(&self) -> Option<u64> {
+        self.0.size()
+    }
+
+    #[getter]
+    fn is_endless(&self) -> bool {
+        self.0.is_endless()
+    }
+
+    #[getter]
+    fn is_random(&self) -> bool {
+        self.0.is_random()
+    }
+
+    fn most_parts(&self, py: Python) -> PyResult<u64> {
+        self.0.most_parts().map_err(|failure| exception(py, failure))
+    }
+
+    fn start(&self, plan: PlanFields, state: Option<Vec<u8>>) -> Pass {
+        let PlanFields { seed, epoch, threads, turns, part } = plan;
+        let turns = turns.into_iter().map(|(index, count, remainder)| Turn { index, count, remainder }).collect();
+        Pass {
+            worker: Some(self.0.start(Plan { seed, epoch, threads, turns, part }, state)),
+            process: std::process::id(),
+        }
+    }
+}
+
+#[pyclass(frozen, module = "tfpipe._native")]
+pub struct Pass {
+    worker: Option<host::Pass>,
+    /// Where its thread is.
+    process: u32,
+}
+
+#[pymethods]
+impl Pass {
+    /// The next block's start, its number of elements and its columns. None after a `fork`, which leaves threads behind.
+    fn next_block<'py>(&self, py: Python<'py>) -> PyResult<Option<(Place, usize, Bound<'py, PyAny>)>> {
+        let Some(worker) = self.worker.as_ref().filter(|_| self.process == std::process::id()) else { return Ok(None) };
+        let block = waiting::next(py, worker)?;
+        Ok(Some((Place(block.start), block.rows, to_python(py, block.columns)?)))
+    }
+}
+
+/// A forked child must leave the channel alone, since a thread that it lacks may have held its lock.
+impl Drop for Pass {
+    fn drop(&mut self) {
+        if self.process != std::process::id() {
+            std::mem::forget(self.worker.take());
+        }
+    }
+}
+
+#[pyclass(frozen, module = "tfpipe._native")]
+pub struct Place(host::Place);
+
+#[pymethods]
+impl Place {
+    #[getter]
+    fn position(&self) -> u64 {
+        self.0.position()
+    }
+
+    fn state_after(&self, py: Python, rows: u64) -> PyResult<Vec<u8>> {
+        py.detach(|| self.0.state_after(rows)).map_err(|failure| exception(py, failure))
+    }
+}

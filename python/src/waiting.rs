@@ -1,0 +1,39 @@
+//! Waiting for a worker with the GIL released, and its failures as exceptions.
+
+use std::time::Duration;
+
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+use tfpipe::host::{Failure, Polled, Worker};
+
+use crate::function::Raised;
+
+/// How soon Ctrl-C is noticed.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+
+pyo3::create_exception!(
+    tfpipe,
+    Error,
+    PyException,
+    "A fault in a script, its parameters or its data, as `tfp` would show it."
+);
+
+pub fn exception(py: Python, failure: Failure) -> PyErr {
+    let error = Error::new_err(failure.rendered.trim_end().to_owned());
+    let raised = failure.cause.as_deref().and_then(|cause| cause.downcast_ref::<Raised>());
+    error.set_cause(py, raised.and_then(|raised| raised.exception.as_ref()).map(|cause| cause.clone_ref(py)));
+    error
+}
+
+/// The worker's next result. After a signal's exception it can be waited for again.
+pub fn next<T: Send + 'static>(py: Python, worker: &Worker<Result<T, Failure>>) -> PyResult<T> {
+    let mut polled = worker.poll(Duration::ZERO);
+    loop {
+        match polled {
+            Polled::Ready(outcome) => return outcome.map_err(|failure| exception(py, failure)),
+            Polled::Pending => py.check_signals()?,
+            Polled::Gone => return Err(Error::new_err("error: the pipeline's thread could not start, or has crashed")),
+        }
+        polled = py.detach(|| worker.poll(SIGNAL_INTERVAL));
+    }
+}

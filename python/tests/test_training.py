@@ -1,0 +1,133 @@
+"""Ranks, resuming, threads and signals."""
+
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+import tfpipe
+
+AUGMENTED = "from_range(n) |> shuffle(7) |> map(x => x * 1000 + random.uniform([], 0, 1000, int64)) |> batch(2)"
+
+
+def listed(elements):
+    return [element.tolist() for element in elements]
+
+
+@pytest.mark.parametrize("n", [0, 1, 5, 12, 23])
+@pytest.mark.parametrize("code", [AUGMENTED, AUGMENTED + " |> filter(b => b[0] % 3 > 0)"])
+def test_ranks_take_turns(code, n):
+    ds = tfpipe.eval(code, n=n)
+    whole = listed(ds.iter(seed=1))
+    rounds = {"keep": whole, "drop": whole[: len(whole) // 3 * 3], "pad": (whole * 3)[: -(-len(whole) // 3) * 3]}
+    for (remainder, expected), rank in itertools.product(rounds.items(), range(3)):
+        assert listed(ds.iter(seed=1, rank=rank, world_size=3, remainder=remainder)) == expected[rank::3]
+
+
+def test_a_rank_skips_the_work_of_others():
+    calls = []
+    ds = tfpipe.eval("from_range(48) |> shuffle |> map(f) |> batch(4)", f=lambda x: calls.append(int(x)) or x)
+    assert sorted(sum(listed(ds.iter(seed=0, rank=1, world_size=4)), [])) == sorted(calls)
+
+
+def test_ranks_need_a_seed_if_anything_is_random():
+    for code in [AUGMENTED, "from_slices(random.uniform([n]))"]:
+        with pytest.raises(tfpipe.Error, match="no seed"):
+            tfpipe.eval(code, n=4).iter(world_size=2)
+    assert len(list(tfpipe.eval("set_seed(1); " + AUGMENTED, n=4).iter(world_size=2))) == 1
+    with pytest.raises(ValueError, match="`rank` must be from 0 to 1"):
+        tfpipe.eval("counter()").iter(rank=2, world_size=2)
+
+
+@pytest.mark.parametrize("ranks", [{}, {"seed": 4, "rank": 2, "world_size": 3, "remainder": "pad"}])
+def test_a_state_resumes_at_every_position(ranks):
+    elements, seen, states = tfpipe.eval(AUGMENTED, n=21).iter(epoch=2, **ranks), [], []
+    states.append(json.dumps(elements.state_dict()))
+    for element in elements:
+        seen.append(element.tolist())
+        states.append(json.dumps(elements.state_dict()))
+    for position, state in enumerate([*states, json.dumps(elements.state_dict())]):
+        resumed = tfpipe.eval(AUGMENTED, n=21).iter(**ranks)
+        resumed.load_state_dict(json.loads(state))
+        assert listed(resumed) == seen[position:]
+
+
+def test_the_state_of_one_rank_serves_all():
+    ds = tfpipe.eval(AUGMENTED, n=40)
+    first, second = (ds.iter(seed=0, rank=rank, world_size=2) for rank in range(2))
+    next(first)
+    second.load_state_dict(first.state_dict())
+    assert listed(second) == listed(ds.iter(seed=0))[3::2]
+
+
+def test_a_state_from_something_else_is_refused():
+    code = "{a: from_range(n), b: from_range(n)}"
+    state = tfpipe.eval(code, n=9)["a"].iter(seed=0).state_dict()
+    for elements, changed in [
+        (tfpipe.eval(code, n=8)["a"].iter(), "the parameter `n`"),
+        (tfpipe.eval(code, n=9)["b"].iter(), "the choice among"),
+        (tfpipe.eval(code, n=9)["a"].iter(seed=1), "the seed"),
+        (tfpipe.eval(code, n=9)["a"].iter(world_size=2), "number of ranks"),
+    ]:
+        with pytest.raises(tfpipe.Error, match=changed):
+            elements.load_state_dict(state)
+    for damaged in [{}, {**state, "tfpipe_state": 2}, {**state, "checkpoint": state["checkpoint"][:-8]}]:
+        with pytest.raises(tfpipe.Error, match="cannot resume"):
+            tfpipe.eval(code, n=9)["a"].iter().load_state_dict(damaged)
+
+
+def test_a_state_of_version_1_still_loads():
+    stored = json.loads((Path(__file__).parent / "state_v1.json").read_text())
+    elements = tfpipe.eval(stored["code"]).iter(rank=1, world_size=2, seed=5)
+    elements.load_state_dict(stored["state"])
+    assert listed(elements) == stored["rest"]
+
+
+def test_elements_are_made_ahead_and_dropping_stops_that():
+    ahead, stopped = threading.Event(), threading.Event()
+
+    def slowly():
+        try:
+            for number in itertools.count():
+                time.sleep(0.02)
+                if number == 3:
+                    ahead.set()
+                yield number
+        finally:
+            stopped.set()
+
+    elements = iter(tfpipe.eval("from_generator(g)", g=slowly))
+    assert next(elements) == 0
+    assert ahead.wait(60)
+    del elements
+    assert stopped.wait(60)
+
+
+@pytest.mark.parametrize("work", ["tfpipe.eval('print(1); while true {}')", "list(tfpipe.eval(NEVER))"])
+def test_ctrl_c_ends_a_wait(work):
+    code = f"import tfpipe; NEVER = 'print(1); counter() |> filter(x => x < 0)'; {work}"
+    with subprocess.Popen([sys.executable, "-uc", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        child.stdout.readline()
+        child.send_signal(signal.SIGINT)
+        assert child.communicate(timeout=60)[1].endswith(b"KeyboardInterrupt\n")
+
+
+def test_python_exits_cleanly_while_its_functions_are_being_called():
+    code = "import tfpipe; it = iter(tfpipe.eval('counter() |> map(f)', f=lambda x: sum(range(9999)))); next(it)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60).returncode == 0
+
+
+def test_a_dataset_survives_a_fork():
+    ds = tfpipe.eval(AUGMENTED + " |> repeat", n=50)
+    expected, running = listed(itertools.islice(ds.iter(), 30)), ds.iter()
+    next(running)
+    if (child := os.fork()) == 0:
+        os._exit(listed(itertools.islice(ds.iter(), 30)) != expected)
+    assert os.waitpid(child, 0)[1] == 0

@@ -1,0 +1,141 @@
+"""What the native module calls to make arrays, and to take apart the objects that it doesn't know."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Mapping
+from types import CodeType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._dataset import Dataset
+from ._tensors import Ragged, Sparse
+
+sparse, ragged, dataset = Sparse, Ragged, Dataset._of_pipeline
+
+
+def dense(memory: Any) -> Any:
+    array = np.asarray(memory)
+    return array if array.ndim else array[()]
+
+
+def bfloat16(memory: Any) -> Any:
+    """NumPy lacks this dtype, so without ml_dtypes it is widened, which loses nothing."""
+    bits = np.asarray(memory)
+    try:
+        import ml_dtypes
+    except ImportError:
+        return (bits.reshape(-1).astype(np.uint32) << 16).view(np.float32).reshape(bits.shape)[()]
+    return bits.view(ml_dtypes.bfloat16)[()]
+
+
+def strings(values: list[bytes], shape: list[int]) -> Any:
+    return np.fromiter(values, object, len(values)).reshape(shape)[()]
+
+
+def take_apart(value: Any) -> tuple[str, tuple[Any, ...]]:
+    """A kind, and the parts that the native module expects of it."""
+    if isinstance(value, np.ndarray | np.generic):
+        return _array_parts(value)
+    if isinstance(value, Sparse):
+        return "sparse", (np.asarray(value.indices), np.asarray(value.values), np.array(value.dense_shape, np.int64))
+    if isinstance(value, Ragged):
+        values = value.values if isinstance(value.values, Ragged) else np.asarray(value.values)
+        return "ragged", (values, np.asarray(value.row_splits))
+    if (plain := _plain(value)) is not value:
+        return "plain", (plain,)
+    if callable(value):
+        return "function", (getattr(value, "__name__", type(value).__name__), _version(value), *_arity(value))
+    fix = "pass a function that gives it, to `from_generator`" if hasattr(value, "__iter__") else "convert it"
+    raise TypeError(f"a script can't take a value of type {type(value).__name__}: {fix}")
+
+
+def _plain(value: Any) -> Any:
+    """Another library's value as one that we know; failing that, itself."""
+    scipy_sparse = sys.modules.get("scipy.sparse")
+    if scipy_sparse and scipy_sparse.issparse(value):
+        coo = value.tocoo(copy=True)
+        coo.sum_duplicates()
+        return Sparse(np.stack(getattr(coo, "coords", None) or (coo.row, coo.col), axis=1), coo.data, coo.shape)
+    if isinstance(value, os.PathLike):
+        return os.fsencode(value)
+    if isinstance(value, bytearray):
+        return bytes(value)
+    if isinstance(value, Mapping) and not isinstance(value, dict):
+        return dict(value)
+    if isinstance(value, range):
+        return np.arange(value.start, value.stop, value.step, np.int64)
+    if isinstance(value, type):
+        return value
+    if hasattr(value, "columns") and hasattr(value, "items"):  # A pandas DataFrame.
+        return {name: np.asarray(column) for name, column in value.items()}
+    if hasattr(value, "__array_interface__") or hasattr(value, "__array__"):
+        return value if isinstance(value, np.ndarray | np.generic) else np.asarray(value)
+    return value
+
+
+def _array_parts(value: NDArray[Any] | np.generic) -> tuple[str, tuple[Any, ...]]:
+    if hasattr(value, "mask") and np.any(value.mask):
+        raise TypeError("a script can't take an array with masked values: choose what stands for them with `filled`")
+    array = np.asarray(value)
+    if array.dtype.kind in "OSUT":
+        items = array.reshape(-1).tolist()
+        for item in items:
+            if not isinstance(item, str | bytes):
+                raise TypeError(f"an array of objects must hold only strings, but this one holds {item!r:.40}")
+        return "strings", (array.shape, [item.encode() if isinstance(item, str) else item for item in items])
+    native = np.ascontiguousarray(array, array.dtype.newbyteorder("=") if not array.dtype.isnative else None)
+    if native.dtype.kind in "mM":
+        raise TypeError(f"a script can't take an array of {array.dtype}: convert it with `astype('int64')`")
+    return "array", (native.dtype.name, array.shape, native.reshape(-1).view(np.uint8))
+
+
+def frozen(value: Any, depth: int = 0) -> Any:
+    """A copy that the caller can't change. An array that is read-only already is shared."""
+    value = _plain(value)
+    if depth > 128:  # The native module reports it.
+        return value
+    if isinstance(value, dict):
+        return {name: frozen(field, depth + 1) for name, field in value.items()}
+    if isinstance(value, list | tuple):
+        items = (item if isinstance(item, int | float | str) else frozen(item, depth + 1) for item in value)
+        return list(items) if isinstance(value, list) else tuple(items)
+    if isinstance(value, Sparse):
+        return Sparse(frozen(value.indices), frozen(value.values), value.dense_shape)
+    if isinstance(value, Ragged):
+        return Ragged(frozen(value.values), frozen(value.row_splits))
+    if isinstance(value, np.ndarray) and value.flags.writeable:
+        value = value.copy()
+        value.flags.writeable = False
+    return value
+
+
+def _arity(function: Callable[..., Any]) -> tuple[int, int]:
+    """The least and the most positional arguments that it takes."""
+    import inspect
+
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return 1, 1
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    takes_any = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+    return sum(p.default is p.empty for p in positional), sys.maxsize if takes_any else len(positional)
+
+
+def _version(function: Any) -> bytes:
+    """Its code and its plain defaults, wherever it stands in its file."""
+
+    def describe(value: Any) -> str:
+        if isinstance(value, CodeType):
+            return describe((value.co_code, value.co_names, value.co_consts))
+        if isinstance(value, tuple | frozenset):
+            return str((list if isinstance(value, tuple) else sorted)(map(describe, value)))
+        return repr(value) if isinstance(value, int | float | str | bytes | None) else type(value).__qualname__
+
+    if isinstance(function, functools.partial):
+        return _version(function.func) + describe((function.args, tuple(function.keywords.items()))).encode()
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    return describe((code or getattr(function, "__name__", function), getattr(function, "__defaults__", None))).encode()

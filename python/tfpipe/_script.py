@@ -1,0 +1,141 @@
+"""Running a script."""
+
+import os
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from . import _native
+from ._dataset import Dataset, Path
+
+
+class ScriptWarning(UserWarning):
+    """A lint, or a reader's warning about the data."""
+
+
+class Script(NamedTuple):
+    """All that is needed to run a script again, in any process."""
+
+    name: str
+    text: bytes
+    folder: str
+    working_folder: str
+    params: dict[str, Any]
+    implies_params: bool
+    seed: int | None = None
+    fallback_seed: int | None = None
+
+
+class Run:
+    """A script and its result. A pickle holds only the script, and runs it again with the same seed when it is used."""
+
+    def __init__(self, script: Script) -> None:
+        self.script = script
+        self._outcome: tuple[_native.Program, Any] | None = None
+        self._other: Run | None = None
+        self._has_run = False
+        self.passes: weakref.WeakSet[object] = weakref.WeakSet()
+        _RUNS.add(self)
+
+    def __getstate__(self) -> Script:
+        return self.script
+
+    def __setstate__(self, script: Script) -> None:
+        Run.__init__(self, script)
+        self._has_run = True
+
+    def _finished(self) -> tuple[_native.Program, Any]:
+        if self._outcome is None:
+            program, result = _native.run(self.script)
+            self.script = self.script._replace(fallback_seed=program.seed)
+            self._outcome = program, result
+            if self._has_run:
+                program.take_warnings()
+            self._has_run = True
+        return self._outcome
+
+    @property
+    def program(self) -> _native.Program:
+        return self._finished()[0]
+
+    def result(self) -> Any:
+        """The result, with each dataset knowing its way back here."""
+
+        def place(dataset: Dataset, path: Path) -> Dataset:
+            return Dataset._of_run(self, path)
+
+        return _map_datasets(self._finished()[1], (), place)
+
+    def pipeline(self, path: Path) -> _native.Pipeline:
+        value = self._finished()[1]
+        for step in path:
+            value = value[step]
+        dataset: Dataset = value
+        return dataset._pipeline
+
+    def with_seed(self, seed: int) -> "Run":
+        """This run, unless its top level drew random numbers from another seed."""
+        if not self.program.has_drawn or self.program.seed == seed:
+            return self
+        if self._other is None or self._other.script.seed != seed:
+            self._other = Run(self.script._replace(seed=seed))
+            self._other._has_run = True
+        return self._other
+
+    def warn(self, stacklevel: int) -> None:
+        for text in self.program.take_warnings():
+            warnings.warn(text.removeprefix("warning: ").rstrip(), ScriptWarning, stacklevel=stacklevel + 1)
+
+    def after_fork(self) -> None:
+        """Start afresh if threads were at work, since the child has their locks but not them."""
+        if self.passes:
+            _ABANDONED.append(self._outcome)
+            self._outcome = None
+            self.passes = weakref.WeakSet()
+
+
+_RUNS: weakref.WeakSet[Run] = weakref.WeakSet()
+_ABANDONED: list[object] = []
+
+
+def _after_fork() -> None:
+    for run in list(_RUNS):
+        run.after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def _map_datasets(value: Any, path: Path, change: Callable[[Dataset, Path], Dataset]) -> Any:
+    if isinstance(value, Dataset):
+        return change(value, path)
+    if isinstance(value, dict):
+        return {name: _map_datasets(field, (*path, name), change) for name, field in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_map_datasets(item, (*path, at), change) for at, item in enumerate(value))
+    return value
+
+
+def _run(name: str, text: bytes, folder: str, params: dict[str, Any], implies_params: bool) -> Any:
+    from ._convert import frozen
+
+    run = Run(Script(name, text, folder, os.getcwd(), frozen(params), implies_params))
+    result = run.result()
+    run.warn(stacklevel=3)
+    return result
+
+
+def load(path: str | os.PathLike[str], /, **params: Any) -> Any:
+    """Run a script's file, with keywords for its `param`s, and give its result.
+
+    A dataset becomes a `Dataset`, a tensor an array, a record a dict and a tuple a tuple.
+    """
+    with open(path, "rb") as file:
+        return _run(os.fspath(path), file.read(), os.path.dirname(os.path.abspath(path)), params, implies_params=False)
+
+
+def eval(code: str, /, **params: Any) -> Any:
+    """Like `load`, for a script in a string. It needs no `param` line for a keyword that it uses."""
+    return _run("<script>", code.encode(), os.getcwd(), params, implies_params=True)
