@@ -17,7 +17,11 @@ pub struct Checked {
 
 /// `source` is one of the session's.
 pub fn check(session: &Arc<Session>, source: u32) -> Checked {
-    let mut checker = Interpreter::new(session.clone(), Mode::Check);
+    check_with(Interpreter::new(session.clone(), Mode::Check), source)
+}
+
+pub fn check_with(mut checker: Interpreter, source: u32) -> Checked {
+    let session = checker.session().clone();
     let (result, mut findings) = session.with_findings(|| checker.run(source));
     let result = result.and_then(|result| Ok(checker.check_params().map(|()| result.unwrap_or_default())?));
     let mut lints = builtins::lint_pipelines(&findings, session.options.seed.is_some());

@@ -18,9 +18,9 @@ const SURELY_FITS: f64 = (16 << 20) as f64;
 /// Zero while the defaults hold.
 static MAX_BYTES: AtomicU64 = AtomicU64::new(0);
 
-/// Replaces both default limits on size, for the whole process.
-pub fn set_max_bytes(bytes: u64) {
-    MAX_BYTES.store(bytes, Ordering::Relaxed);
+/// Replaces both default limits on size for the whole process, or brings them back.
+pub fn set_max_bytes(bytes: Option<u64>) {
+    MAX_BYTES.store(bytes.unwrap_or(0), Ordering::Relaxed);
 }
 
 fn chosen_max_bytes() -> Option<u64> {

@@ -78,6 +78,11 @@ pub fn quoted(bytes: &[u8]) -> String {
     format!("\"{}\"", escape(bytes, |_| false, &['"', '\\']))
 }
 
+/// `text`, cut with an ellipsis to at most `most` characters.
+pub fn shortened(text: String, most: usize) -> String {
+    if text.chars().count() <= most { text } else { text.chars().take(most - 3).chain("...".chars()).collect() }
+}
+
 /// Like [`quoted`], but cut to about `most` bytes.
 pub fn excerpt(bytes: &[u8], most: usize) -> String {
     if bytes.len() <= most {

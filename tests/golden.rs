@@ -1,9 +1,4 @@
-//! Scripts against what they are known to print.
-//!
-//! `tests/golden/TOPIC.tfp` holds cases, each under a line `### name`. Flags for `tfp` may follow the name after a
-//! colon, as in `### typed output: --format typed`. `TOPIC.out` repeats each case above its output. Cases run in
-//! `examples/` with `--seed 0`. The examples themselves are held to `tests/golden/examples.out`.
-//! Both run in a temporary stand-in for `examples/`, so they may write to `out/`.
+//! The scripts in `tests/golden` and `examples`, run by `tfp test`.
 //!
 //! `UPDATE_GOLDEN=1 cargo test --test golden` rewrites the `.out` files, and `GOLDEN=TOPIC` runs only one.
 
@@ -13,99 +8,47 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs, thread};
 
-use common::{tfp, transcript};
-use tempfile::TempDir;
+use common::{files_in, root, scratch, tfp, transcript};
 
-fn folder(relative: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
-}
-
-fn scripts_in(relative: &str) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder(relative)).unwrap().map(|entry| entry.unwrap().path());
-    let mut scripts: Vec<_> = paths.filter(|path| path.extension() == Some("tfp".as_ref())).collect();
-    scripts.sort();
-    scripts
-}
-
-/// A temporary folder that holds `examples/`, as links to all that is in ours but for `out/`.
-fn scratch() -> TempDir {
-    let scratch = tempfile::tempdir().unwrap();
-    let examples = scratch.path().join("examples");
-    fs::create_dir(&examples).unwrap();
-    for entry in fs::read_dir(folder("examples")).unwrap().flatten().filter(|entry| entry.file_name() != "out") {
-        symlink(entry.path(), examples.join(entry.file_name())).unwrap();
+/// Tests `script` against `expected` in a stand-in for `examples/`, and gives the report if it fails.
+fn failure(script: &Path, expected: &Path) -> Option<String> {
+    let (folder, updates) = (scratch(), env::var_os("UPDATE_GOLDEN").is_some());
+    if updates && !expected.exists() {
+        fs::write(expected, "").unwrap();
     }
-    scratch
+    let link = folder.path().join(script.file_name().unwrap());
+    _ = fs::remove_file(&link);
+    symlink(script, &link).unwrap();
+    symlink(expected, link.with_extension("out")).unwrap();
+    let mut command = tfp(folder.path(), &["test", script.file_name().unwrap().to_str().unwrap()]);
+    command.args(updates.then_some("--update"));
+    let (status, report) = transcript(command);
+    (status != Some(0) || report.contains("ends in an error")).then_some(report)
 }
 
-fn is_chosen(path: &Path) -> bool {
-    env::var_os("GOLDEN").is_none_or(|topic| path.file_stem() == Some(&topic))
-}
-
-/// The text under each `### ` line, with that line's own text first.
-fn sections(text: &str) -> Vec<String> {
-    format!("\n{text}").split("\n### ").skip(1).map(|section| section.trim_end().to_owned()).collect()
-}
-
-fn run_case(case: &str) -> String {
-    let (title, source) = case.split_once('\n').unwrap_or((case, ""));
-    let scratch = scratch();
-    let mut command = tfp(&scratch.path().join("examples"), &[]);
-    command.args(title.split_once(": ").into_iter().flat_map(|(_, flags)| flags.split_whitespace()));
-    command.args(["--seed", "0", "-e", source]);
-    match transcript(command) {
-        (Some(0), output) => format!("### {case}\n--- output\n{output}"),
-        (Some(1), output) => format!("### {case}\n--- fails\n{output}"),
-        (status, output) => panic!("the case `{title}` ends with status {status:?}:\n{output}"),
-    }
-}
-
-/// Says how `actual` differs from the file, unless it is to replace the file's text.
-fn difference(file: &Path, actual: &str) -> Option<String> {
-    let expected = fs::read_to_string(file).unwrap_or_default();
-    if expected == actual {
-        return None;
-    }
-    if env::var_os("UPDATE_GOLDEN").is_some() {
-        fs::write(file, actual).unwrap();
-        return None;
-    }
-    let only_in = |text: &str, other: &str| -> String {
-        let others = sections(other);
-        sections(text).iter().filter(|case| !others.contains(case)).map(|case| format!("### {case}\n\n")).collect()
-    };
-    let (file, gone, new) = (file.display(), only_in(&expected, actual), only_in(actual, &expected));
-    Some(format!("{file} expects\n\n{gone}but the output is\n\n{new}If that is right, rerun with UPDATE_GOLDEN=1.\n"))
+fn assert_all_pass(scripts: Vec<PathBuf>, outputs: &Path) {
+    assert!(!scripts.is_empty());
+    let chosen =
+        scripts.iter().filter(|script| env::var_os("GOLDEN").is_none_or(|topic| script.file_stem() == Some(&topic)));
+    let expected = |script: &Path| outputs.join(script.file_name().unwrap()).with_extension("out");
+    let failures: String = thread::scope(|scope| {
+        let tests: Vec<_> = chosen.map(|script| scope.spawn(move || failure(script, &expected(script)))).collect();
+        tests.into_iter().filter_map(|test| test.join().unwrap()).collect()
+    });
+    assert!(failures.is_empty(), "{failures}Here, that is UPDATE_GOLDEN=1.");
 }
 
 #[test]
 fn topics_print_what_is_expected() {
-    let check = |script: &Path| {
-        let cases = sections(&fs::read_to_string(script).unwrap());
-        assert!(!cases.is_empty(), "{} has no case", script.display());
-        let outputs: Vec<_> = cases.iter().map(|case| run_case(case)).collect();
-        difference(&script.with_extension("out"), &outputs.join("\n"))
-    };
-    let scripts = scripts_in("tests/golden");
-    let differences: String = thread::scope(|scope| {
-        let chosen = scripts.iter().filter(|script| is_chosen(script));
-        let checks: Vec<_> = chosen.map(|script| scope.spawn(move || check(script))).collect();
-        checks.into_iter().filter_map(|check| check.join().unwrap()).collect()
-    });
-    assert!(differences.is_empty(), "{differences}");
+    assert_all_pass(files_in("tests/golden", "tfp"), &root().join("tests/golden"));
 }
 
 #[test]
 fn examples_print_what_is_expected() {
-    let run = |script: &PathBuf| {
-        let name = format!("examples/{}", script.file_name().unwrap().display());
-        let (status, output) = transcript(tfp(scratch().path(), &[&name, "--seed", "0"]));
-        assert_eq!(status, Some(0), "{name} fails:\n{output}");
-        format!("### {name}\n{output}")
-    };
-    let file = folder("tests/golden/examples.out");
-    if is_chosen(&file) {
-        let difference = difference(&file, &scripts_in("examples").iter().map(run).collect::<Vec<_>>().join("\n"));
-        assert!(difference.is_none(), "{}", difference.unwrap_or_default());
-    }
+    assert_all_pass(files_in("examples", "tfp"), &root().join("tests/golden/examples"));
+}
+
+#[test]
+fn examples_and_workloads_are_formatted() {
+    assert_eq!(transcript(tfp(root(), &["fmt", "--check", "examples", "benches"])), (Some(0), String::new()));
 }

@@ -50,14 +50,7 @@ pub const BUILTINS: &[Builtin] = &[
         signature: "drain(dataset)",
         doc: "Computes every element in full, drops it, and gives their number: for timing.",
         example: "from_range(100) |> batch(8) |> drain",
-        run: |call| {
-            counting(call, |mut reader| {
-                while let Some(chunk) = reader.next_chunk(UNBOUNDED)? {
-                    std::hint::black_box(chunk.lanes());
-                }
-                Ok(reader.position())
-            })
-        },
+        run: |call| counting(call, Reader::drain),
     },
     Builtin {
         signature: "cardinality(dataset)",

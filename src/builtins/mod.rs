@@ -41,9 +41,10 @@ mod write;
 
 use std::sync::LazyLock;
 
-pub use write::write_result;
-
+pub use consume::require_end;
 pub use lints::lint_pipelines;
+pub use script::{help, index};
+pub use write::write_result;
 
 use crate::interp::{Builtin, Effects, Family, Table};
 

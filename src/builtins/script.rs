@@ -88,18 +88,18 @@ fn bare(value: &Value) -> String {
 }
 
 /// The names of all the builtins, a line for each heading.
-fn index() -> String {
+pub fn index() -> String {
     let lines =
         super::table().headings().map(|(title, builtins)| format!("{title}: {}", commas(builtins.map(Builtin::name))));
     lines.collect::<Vec<_>>().join("\n")
 }
 
 /// The help text of the builtins called `name`.
-fn help(name: &str) -> Result<String> {
+pub fn help(name: &str) -> Result<String> {
     let table = super::table();
     let forms = table.forms(name).ok_or_else(|| {
         let fix = nearest(name, table.names())
-            .map_or("`help()` lists them all".into(), |near| format!("did you mean `{near}`?"));
+            .map_or("`help()` and `tfp help` list them all".into(), |near| format!("did you mean `{near}`?"));
         fault!("there is no builtin `{}`", printable(name.as_bytes()); "{fix}")
     })?;
     let describe = |Builtin { signature, doc, example, .. }: &Builtin| {

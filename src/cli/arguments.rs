@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
@@ -24,7 +25,7 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {
+pub enum Command {
     /// Check a script, run it and print its result (the default)
     #[command(mut_group("source", |group| group.required(true)))]
     Run(Script),
@@ -37,9 +38,42 @@ enum Command {
         #[arg(required = true)]
         files: Vec<PathBuf>,
     },
+    /// Show each stage with its element, its size, and whether it runs by chunk or by element
+    #[command(mut_group("source", |group| group.required(true)))]
+    Explain(Script),
+    /// Compare what each NAME.tfp prints with NAME.out
+    Test {
+        /// Scripts, or folders to search for them
+        #[arg(default_value = ".")]
+        paths: Vec<PathBuf>,
+        /// Write the .out files from the present output
+        #[arg(long)]
+        update: bool,
+    },
+    /// Lay scripts out in the one style
+    Fmt {
+        /// Scripts, or folders to search for them; `-` formats standard input to standard output
+        #[arg(default_value = ".")]
+        paths: Vec<PathBuf>,
+        /// Change nothing, show what would change, and fail if anything would
+        #[arg(long)]
+        check: bool,
+    },
+    /// Serve an editor by the Language Server Protocol, on standard input and output
+    Lsp {
+        /// Some editors pass this, and it changes nothing
+        #[arg(long, hide = true)]
+        stdio: bool,
+    },
+    /// Describe a builtin or a command, or list them all
+    Help { name: Option<String> },
+    /// Print the script that completes tfp's arguments in a shell
+    Completions { shell: clap_complete::Shell },
+    #[command(skip)]
+    Repl(Script),
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(group = clap::ArgGroup::new("source").args(["file", "code"]))]
 pub struct Script {
     /// The script
@@ -62,9 +96,12 @@ pub struct Script {
     /// Fail on any lint
     #[arg(long, requires = "source")]
     pub deny_warnings: bool,
+    /// After the run, show where its time went
+    #[arg(long, requires = "source")]
+    pub profile: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone, Copy)]
 pub struct Settings {
     /// The seed of all random operations, in place of the script's
     #[arg(long, global = true, value_name = "N")]
@@ -91,27 +128,41 @@ pub enum Format {
     Typed,
 }
 
-pub enum Task {
-    Inspect(Vec<PathBuf>),
-    Run,
-    Check,
-    Repl,
+/// The first argument is the program's name.
+pub fn parse(
+    arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+) -> Result<(Command, Settings), clap::Error> {
+    let Arguments { command, script: outer, settings } = Arguments::try_parse_from(arguments)?;
+    let has_source = outer.file.is_some() || outer.code.is_some();
+    let command = match command {
+        None if has_source => Command::Run(outer),
+        None => Command::Repl(outer),
+        Some(_) if has_source => {
+            return Err(definition().error(ErrorKind::ArgumentConflict, "give one script, after the command"));
+        }
+        Some(mut command) => {
+            if let Command::Run(script) | Command::Check(script) | Command::Explain(script) = &mut command {
+                script.params.splice(..0, outer.params);
+            }
+            command
+        }
+    };
+    Ok((command, settings))
 }
 
-/// The first is the program's name. Wrong usage ends the process with status 2.
-pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> (Task, Script, Settings) {
-    let Arguments { command, script: outer, settings } = Arguments::parse_from(arguments);
-    let has_source = outer.file.is_some() || outer.code.is_some();
-    let (task, script) = match command {
-        None => return (if has_source { Task::Run } else { Task::Repl }, outer, settings),
-        Some(_) if has_source => {
-            Arguments::command().error(ErrorKind::ArgumentConflict, "give one script, after the command").exit()
+pub fn definition() -> clap::Command {
+    Arguments::command()
+}
+
+impl Command {
+    /// The flags that concern a script, which are all unset for a command that takes none.
+    pub fn script(&self) -> &Script {
+        static NONE: LazyLock<Script> = LazyLock::new(Script::default);
+        match self {
+            Command::Run(script) | Command::Check(script) | Command::Explain(script) | Command::Repl(script) => script,
+            _ => &NONE,
         }
-        Some(Command::Inspect { files }) => return (Task::Inspect(files), outer, settings),
-        Some(Command::Run(script)) => (Task::Run, script),
-        Some(Command::Check(script)) => (Task::Check, script),
-    };
-    (task, Script { params: [outer.params, script.params].concat(), ..script }, settings)
+    }
 }
 
 impl Script {

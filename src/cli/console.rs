@@ -4,58 +4,83 @@ use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::color;
 use super::progress::Progress;
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// Output that comes more slowly than this isn't held back, so a log shows progress.
 const PATIENCE: Duration = Duration::from_millis(50);
+/// A test that prints more has probably been given an endless dataset.
+const MOST_RECORDED_BYTES: usize = 16 << 20;
 
 pub struct Console {
-    buffered: Mutex<(BufWriter<Stdout>, Instant)>,
+    sink: Mutex<Sink>,
     is_terminal: bool,
+    /// Whether what goes to standard error may be coloured.
+    pub has_color: bool,
     /// None unless standard error is a terminal.
     pub progress: Option<Arc<Progress>>,
 }
 
+enum Sink {
+    Streams { output: BufWriter<Stdout>, flushed: Instant },
+    Recording(Vec<u8>),
+}
+
 impl Console {
     pub fn new() -> Console {
-        let writer = BufWriter::with_capacity(BUFFER_BYTES, io::stdout());
+        let output = BufWriter::with_capacity(BUFFER_BYTES, io::stdout());
         Console {
-            buffered: Mutex::new((writer, Instant::now())),
+            sink: Mutex::new(Sink::Streams { output, flushed: Instant::now() }),
             is_terminal: io::stdout().is_terminal(),
+            has_color: color::suits(&io::stderr()),
             progress: io::stderr().is_terminal().then(|| Arc::new(Progress::new())),
         }
+    }
+
+    /// One that only keeps what is written to either stream, for [`Self::take_recording`].
+    pub fn recording() -> Console {
+        Console { sink: Mutex::new(Sink::Recording(vec![])), is_terminal: false, has_color: false, progress: None }
+    }
+
+    pub fn take_recording(&self) -> Vec<u8> {
+        if let Sink::Recording(bytes) = &mut *self.lock() { std::mem::take(bytes) } else { vec![] }
     }
 
     /// Writes to standard output.
     pub fn write(&self, bytes: &[u8]) -> io::Result<()> {
         self.progress.iter().filter(|_| self.is_terminal).for_each(|progress| progress.clear());
-        let (writer, flushed) = &mut *self.lock();
-        writer.write_all(bytes)?;
-        if self.is_terminal || flushed.elapsed() > PATIENCE {
-            *flushed = Instant::now();
-            writer.flush()?;
+        match &mut *self.lock() {
+            Sink::Recording(all) if all.len() > MOST_RECORDED_BYTES => Err(io::Error::other("a test may print 16 MiB")),
+            Sink::Recording(all) => all.write_all(bytes),
+            Sink::Streams { output, flushed } => {
+                output.write_all(bytes)?;
+                if self.is_terminal || flushed.elapsed() > PATIENCE {
+                    *flushed = Instant::now();
+                    output.flush()?;
+                }
+                Ok(())
+            }
         }
-        Ok(())
     }
 
     pub fn flush(&self) -> io::Result<()> {
-        self.lock().0.flush()
+        if let Sink::Streams { output, .. } = &mut *self.lock() { output.flush() } else { Ok(()) }
     }
 
     /// Writes to standard error, after all that was written to standard output.
     pub fn write_aside(&self, text: &str) -> io::Result<()> {
         self.progress.iter().for_each(|progress| progress.clear());
-        let flushed = self.flush();
-        io::stderr().write_all(text.as_bytes()).and(flushed)
+        match &mut *self.lock() {
+            Sink::Recording(all) => all.write_all(text.as_bytes()),
+            Sink::Streams { output, .. } => {
+                let flushed = output.flush();
+                io::stderr().write_all(text.as_bytes()).and(flushed)
+            }
+        }
     }
 
-    fn lock(&self) -> MutexGuard<'_, (BufWriter<Stdout>, Instant)> {
-        self.buffered.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Sink> {
+        self.sink.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-pub fn errors_have_color() -> bool {
-    let variable = |name| std::env::var_os(name).unwrap_or_default();
-    io::stderr().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
 }

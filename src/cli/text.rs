@@ -7,7 +7,6 @@ use crate::engine::{Dataset, Size};
 use crate::error::Result;
 use crate::interp::Value;
 use crate::tensor::{Tensor, key};
-use crate::wording::plural;
 
 /// How many elements stand for a dataset that is looked at and not run.
 const PREVIEW: u64 = 5;
@@ -41,12 +40,7 @@ impl Printer<'_> {
 
     /// The spec, the size and the first few elements.
     fn write_preview(&mut self, dataset: &Dataset, indent: usize) -> Result<()> {
-        let size = match dataset.size {
-            Size::Exactly(count) => plural(count, "element"),
-            Size::Endless => "endless".into(),
-            Size::Unknown => "size unknown".into(),
-        };
-        self.put(&format!("{dataset:?}, {size}"));
+        self.put(&format!("{dataset:?}, {}", dataset.size));
         // Each line is shown before the next element is waited for, which may fail or never come.
         self.end_line()?;
         let mut shown = 0;

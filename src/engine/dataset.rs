@@ -8,6 +8,7 @@ use super::{Chunk, Context, ElementSpec, Reader, Stream};
 use crate::error::{Error, Result, Site};
 use crate::limits::with_stack;
 use crate::tensor::mix;
+use crate::wording::plural;
 
 /// How a stage makes its elements. It holds no mutable state but caches.
 pub trait Plan: Send + Sync {
@@ -49,6 +50,16 @@ impl Size {
     pub fn map(self, change: impl FnOnce(u64) -> Option<u64>) -> Size {
         let Size::Exactly(count) = self else { return self };
         change(count).filter(|&count| i64::try_from(count).is_ok()).map_or(Size::Unknown, Size::Exactly)
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Size::Exactly(count) => f.write_str(&plural(*count, "element")),
+            Size::Endless => f.write_str("endless"),
+            Size::Unknown => f.write_str("size unknown"),
+        }
     }
 }
 

@@ -179,6 +179,14 @@ impl Reader {
         Ok(self.position - start)
     }
 
+    /// Makes every element in full, and gives their number.
+    pub fn drain(mut self) -> Result<u64> {
+        while let Some(chunk) = self.next_chunk(super::UNBOUNDED)? {
+            metered(&self.meter, || std::hint::black_box(chunk.lanes()));
+        }
+        Ok(self.position)
+    }
+
     /// The elements one at a time, of which at most `demand` will be asked for.
     pub fn elements(self, demand: u64) -> Elements {
         Elements { reader: self, demand, chunk: None, row: 0 }

@@ -33,6 +33,19 @@ impl Machine {
             if let Some(builtin) = namespaced.iter().find(|name| self.session.builtins.forms(name).is_some()) {
                 bail!("there are no methods, so `.{name}(...)` can't be called"; "write `|> {builtin}(...)`");
             }
+            if !matches!(value, Value::Record(_)) {
+                let fix = match name {
+                    "astype" | "to" => "convert with `cast(x, int64)`".into(),
+                    "numpy" | "as_numpy_iterator" | "tolist" | "item" => {
+                        "leave it out: values print and loop as they are".into()
+                    }
+                    "sum" | "mean" | "max" | "min" | "prod" | "any" | "all" | "std" => {
+                        format!("write `|> reduce_{name}(...)`")
+                    }
+                    _ => "call a function on the value, as in `x |> f(...)`; `help()` lists the builtins".into(),
+                };
+                bail!("there are no methods, so `.{name}(...)` can't be called"; "{fix}");
+            }
         }
         let term = match value {
             Value::Record(record) => return record.field(name).cloned(),

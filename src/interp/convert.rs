@@ -28,7 +28,7 @@ impl Part {
         match self {
             Part::Term(term) => term.require_known().cloned().map(Item::Tensor),
             Part::Dataset(dataset) => Ok(Item::Dataset(dataset.clone())),
-            Part::Unknown => Err(Error::not_known_yet("a value depends on the data")),
+            Part::Unknown => Err(Error::not_known_yet(super::UNKNOWN_TO_A_CHECK)),
         }
     }
 }

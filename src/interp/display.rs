@@ -4,9 +4,28 @@ use std::fmt;
 
 use super::Value;
 use crate::tensor::{Dense, Tensor, key};
-use crate::wording::{commas, quoted};
+use crate::wording::{commas, excerpt, quoted};
 
 impl Value {
+    /// What it is, without its data: a spec, a dataset's with its size, or a signature.
+    pub fn summary(&self) -> String {
+        let summaries = |items: &[Value]| commas(items.iter().map(Value::summary));
+        match self {
+            Value::Tensor(term) => term.settled_spec().to_string(),
+            Value::Dataset(dataset) => format!("{dataset:?}, {}", dataset.size),
+            Value::Str(bytes) => excerpt(bytes, 60),
+            Value::List(items) if items.len() > 8 => self.describe(),
+            Value::List(items) => format!("[{}]", summaries(items)),
+            Value::Tuple(items) => format!("({})", summaries(items)),
+            Value::Record(record) => {
+                let field =
+                    |value: &Value| if let Value::Dataset(_) = value { value.inline() } else { value.summary() };
+                format!("{{{}}}", commas(record.iter().map(|(name, value)| format!("{}: {}", key(name), field(value)))))
+            }
+            _ => self.inline(),
+        }
+    }
+
     /// On one line, with tensors as their values alone.
     pub fn inline(&self) -> String {
         let inline = |items: &[Value]| commas(items.iter().map(Value::inline));

@@ -30,7 +30,7 @@ impl Machine {
             ExprKind::Int(number) => Ok(Value::Int(*number)),
             ExprKind::Float(number) => Ok(Value::Float(*number)),
             ExprKind::Str(bytes) => Ok(Value::Str(bytes.clone())),
-            ExprKind::Name(reference) => Ok(self.look_up(reference)),
+            ExprKind::Name(reference) => Ok(self.look_up(reference)).inspect(|value| self.observe(expr.site, value)),
             _ => {
                 let result = with_stack(|| self.compound(expr));
                 at(expr.site, self.tolerate(result))
@@ -83,6 +83,7 @@ impl Machine {
         let function = bound.find(|value| value.is_function() || matches!(value, Value::Unknown)).cloned();
         let builtin = || self.session.builtins.forms(&reference.name.text).map(Value::Builtin);
         Ok(function.or_else(builtin).unwrap_or_else(|| self.look_up(reference)))
+            .inspect(|value| self.observe(expr.site, value))
     }
 
     pub(super) fn closure(&mut self, function: &Arc<ast::Function>) -> Result<Value> {
@@ -100,6 +101,7 @@ impl Machine {
             let site = head.site.to(link.site);
             let result = self.link(so_far, link, site, links.get(position + 1));
             so_far = Argument::new(at(site, self.tolerate(result))?, site);
+            self.observe(link.site, &so_far.value);
         }
         Ok(so_far.value)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::machine::{Exit, Flow, Frame};
 use super::value::Closure;
-use super::{Call, Entry, Machine, Value};
+use super::{Built, Call, Entry, Machine, Value};
 use crate::engine::{Dataset, Stage};
 use crate::error::{Error, Result, Site, bail, fault};
 use crate::limits::MAX_DEPTH;
@@ -67,9 +67,13 @@ fn parameter_name(parameter: &ast::Parameter) -> &str {
 }
 
 impl Closure {
+    pub fn parameter_names(&self) -> impl Iterator<Item = &str> {
+        self.function.params.iter().map(parameter_name)
+    }
+
     /// Such as `f(a, b)`, or `(a, b) => ...`.
     pub fn signature(&self) -> String {
-        let parameters = commas(self.function.params.iter().map(parameter_name));
+        let parameters = commas(self.parameter_names());
         match &self.function.name {
             Some(name) => format!("{}({parameters})", name.text),
             None => format!("({parameters}) => ..."),
@@ -142,11 +146,12 @@ impl Machine {
             let names = arguments.iter().flat_map(|argument| &argument.name).map(|name| Value::string(&*name.text));
             let values = arguments.iter().map(|argument| argument.value.clone()).chain(names);
             let (site, recipe) = (self.site, self.recipe([Value::Closure(closure.clone())].into_iter().chain(values)));
-            return Ok(Dataset::new(
-                Some(site),
-                Stage { name: "from_generator", recipe, ..self.generator(closure, arguments, None)? },
-            )
-            .into());
+            let name = "from_generator";
+            let dataset = Dataset::new(Some(site), Stage { name, recipe, ..self.generator(closure, arguments, None)? });
+            self.note(|findings| {
+                findings.stages.push(Built { name, site, arguments: vec![], dataset: dataset.clone() })
+            });
+            return Ok(dataset.into());
         }
         let caller = std::mem::take(&mut self.frame);
         let outcome = self.enter(closure, arguments).and_then(|()| self.block(&closure.function.body, true));

@@ -2,6 +2,8 @@
 
 use std::sync::PoisonError;
 
+use rustc_hash::FxHashMap;
+
 use super::{Machine, Session, Value};
 use crate::engine::Dataset;
 use crate::error::{Error, Site, fault};
@@ -38,13 +40,15 @@ impl Lint {
     }
 }
 
-/// What a check saw that lints are about.
+/// What a check saw that lints and tools are about.
 #[derive(Default)]
 pub struct Findings {
     pub lints: Vec<(Lint, Error)>,
     /// In the order that they were built.
     pub stages: Vec<Built>,
     pub sets_seed: bool,
+    /// The latest value at each place, if the check is observed.
+    pub values: FxHashMap<Site, Value>,
 }
 
 /// A call of a builtin that made a dataset.
@@ -76,6 +80,12 @@ impl Built {
 }
 
 impl Machine {
+    pub(super) fn observe(&self, site: Site, value: &Value) {
+        if self.is_observed {
+            self.note(|findings| _ = findings.values.insert(site, value.clone()));
+        }
+    }
+
     /// Adds to the findings, if a check is collecting them.
     pub fn note(&self, add: impl FnOnce(&mut Findings)) {
         if self.is_checking() {
@@ -91,8 +101,8 @@ struct Allowance {
     covers: std::ops::Range<usize>,
 }
 
-/// A comment after code covers its line. One on a line of its own covers the next line of code, and the `|>` lines
-/// that continue it.
+/// A comment after code covers its line. One on a line of its own covers the next line of code, and the lines
+/// that continue it: those that begin with `|>` or a closing bracket, or are indented further.
 fn allowances(text: &str, source: u32) -> Vec<Allowance> {
     let mut found = Vec::new();
     for comment in crate::syntax::comments(text, source) {
@@ -101,14 +111,18 @@ fn allowances(text: &str, source: u32) -> Vec<Allowance> {
         let (start, mut end) =
             (text[..comment.start as usize].rfind('\n').map_or(0, |newline| newline + 1), comment.end as usize);
         if text[start..comment.start as usize].trim().is_empty() {
-            let mut has_code = false;
+            let mut first_indent = None;
             for line in text[end..].split_inclusive('\n') {
                 let code = line.trim_start();
-                let is_code = !code.is_empty() && !code.starts_with('#');
-                if has_code && is_code && !code.starts_with("|>") {
-                    break;
+                if !code.is_empty() && !code.starts_with('#') {
+                    let (indent, continues) =
+                        (line.len() - code.len(), code.starts_with("|>") || code.starts_with([')', ']', '}']));
+                    if first_indent.is_some_and(|first| indent <= first && !continues) {
+                        break;
+                    }
+                    first_indent.get_or_insert(indent);
                 }
-                (has_code, end) = (has_code || is_code, end + line.len());
+                end += line.len();
             }
         }
         found.extend(names.split(',').map(|name| Allowance { name: name.trim().into(), comment, covers: start..end }));

@@ -103,6 +103,8 @@ pub struct Machine {
     pub(super) yields: Vec<(Value, Site)>,
     /// In a check: whether a run would have written files by now, so that those on disk prove nothing.
     pub(super) files_may_differ: bool,
+    /// In a check: whether values go to the findings.
+    pub(super) is_observed: bool,
 }
 
 impl Machine {
@@ -123,6 +125,7 @@ impl Machine {
             hypothetical: false,
             yields: vec![],
             files_may_differ: false,
+            is_observed: false,
         }
     }
 
@@ -240,6 +243,8 @@ impl Machine {
             (_, Some(node)) if self.trace.as_ref().is_some_and(|trace| trace.id == node.trace) => {
                 Some(Input::Slot(node.slot))
             }
+            // A check never runs its graphs, and a run will have the value.
+            _ if self.is_checking() && self.trace.is_some() => Some(Input::Slot(self.new_slot(term.spec()).0)),
             _ => None,
         };
         if input.is_none() {

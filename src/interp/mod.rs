@@ -37,3 +37,6 @@ pub use script::Interpreter;
 pub use session::{Options, Param, Session};
 pub use term::Term;
 pub use value::{Items, Record, Value};
+
+/// The reason for "not known yet" that a run may not have.
+pub const UNKNOWN_TO_A_CHECK: &str = "a value depends on the data";

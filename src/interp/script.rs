@@ -54,6 +54,30 @@ impl Interpreter {
         &mut self.machine
     }
 
+    /// One that checks code as if it came next here, and changes nothing here.
+    pub fn checker(&self) -> Interpreter {
+        let mut checker = Interpreter::new(self.machine.session.clone(), Mode::Check);
+        (checker.globals, checker.machine.frame.slots) = (self.globals.clone(), self.machine.frame.slots.clone());
+        checker
+    }
+
+    pub fn session(&self) -> &Arc<Session> {
+        &self.machine.session
+    }
+
+    /// As a `let` at the top level, but it lets go of the name's earlier value.
+    pub fn define(&mut self, name: &str, value: Value) {
+        let slot = self.globals.slot_for(name);
+        self.machine.frame.slots.resize(self.globals.slots(), Value::Unknown);
+        self.machine.frame.slots[slot] = value;
+    }
+
+    /// Makes a check keep the value of each name and each step of a chain, for an editor to show.
+    pub fn observing(mut self) -> Interpreter {
+        self.machine.is_observed = true;
+        self
+    }
+
     /// The visible top-level names and their values.
     pub fn bindings(&self) -> impl Iterator<Item = (&Arc<str>, &Value)> {
         self.globals.bindings().map(|(name, slot)| (name, &self.machine.frame.slots[slot]))
@@ -164,6 +188,7 @@ impl Interpreter {
             }
         };
         session.inputs().params.insert(name.clone(), value.clone());
+        self.machine.observe(*site, &value);
         self.machine.declare(binder.slot, value);
         Ok(Value::None)
     }

@@ -120,7 +120,7 @@ impl Session {
         self.inputs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs `work` with `print` off, for elements that are made only to be passed over.
+    /// Runs `work` with `print` and warnings off, for what is made only to be passed over or looked at.
     pub fn silently<T>(&self, work: impl FnOnce() -> T) -> T {
         let was_silent = self.is_silent.swap(true, Ordering::Relaxed);
         let result = work();
@@ -169,7 +169,9 @@ impl Session {
 
     /// Tells the user, unless an earlier warning had the same headline.
     pub fn warn(&self, warning: Error) {
-        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.message.clone()) {
+        if !self.is_silent.load(Ordering::Relaxed)
+            && self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.message.clone())
+        {
             (self.options.warnings)(self, &warning);
         }
     }

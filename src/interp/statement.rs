@@ -89,7 +89,10 @@ impl Machine {
 
     pub(super) fn bind(&mut self, pattern: &Pattern, value: Value) -> Result<()> {
         match (pattern, &value) {
-            (Pattern::Name(binder), _) => self.declare(binder.slot, value),
+            (Pattern::Name(binder), _) => {
+                self.observe(binder.name.site, &value);
+                self.declare(binder.slot, value);
+            }
             (Pattern::Tuple(patterns, _), Value::Unknown) => {
                 patterns.iter().try_for_each(|pattern| self.bind(pattern, Value::Unknown))?;
             }
@@ -115,6 +118,7 @@ impl Machine {
             (Pattern::Record(binders, _), Value::Record(record)) => {
                 for binder in binders {
                     let field = record.field(&binder.name.text).map_err(|error| error.at(binder.name.site))?;
+                    self.observe(binder.name.site, field);
                     self.declare(binder.slot, field.clone());
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Machine, Value};
+use super::{Machine, UNKNOWN_TO_A_CHECK, Value};
 use crate::engine::graph::Slot;
 use crate::error::{Error, Result, ensure};
 use crate::limits::MAX_RANK;
@@ -53,7 +53,13 @@ impl Term {
 
     /// The tensor, or "not known yet".
     pub fn require_known(&self) -> Result<&Tensor> {
-        self.known().ok_or_else(|| Error::not_known_yet("an argument depends on the element"))
+        self.known().ok_or_else(|| {
+            Error::not_known_yet(if self.node().is_some() {
+                "an argument depends on the element"
+            } else {
+                UNKNOWN_TO_A_CHECK
+            })
+        })
     }
 
     pub(super) fn node(&self) -> Option<Node> {

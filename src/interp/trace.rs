@@ -89,6 +89,7 @@ impl Machine {
             steps,
             depth: self.depth,
             files_may_differ: self.files_may_differ,
+            is_observed: self.is_observed,
             ..fresh
         };
         let result = explore(&mut tracer).map_err(|error| error.at(site));

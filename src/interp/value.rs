@@ -212,7 +212,7 @@ impl Value {
     /// The error for finding this where `wanted` should be; "not known yet" if it may turn out to be one.
     pub fn mismatch(&self, wanted: &str) -> Error {
         let help = match self {
-            Value::Unknown => return Error::not_known_yet("a value depends on the data"),
+            Value::Unknown => return Error::not_known_yet(super::UNKNOWN_TO_A_CHECK),
             Value::Dataset(_) => "work on its elements with `map`, or gather them with `collect`".into(),
             Value::Record(record) if !record.names.is_empty() => format!("pick a field, as in `.{}`", record.names[0]),
             Value::Tuple(_) => "pick an item, as in `.0`, or give the function a parameter for each".into(),

@@ -37,6 +37,8 @@ pub struct Reference {
     /// *Resolved.* None for a builtin. A callee skips bindings that aren't functions, so it lists every
     /// binding that it might mean, innermost first; any other use has at most one.
     pub places: SmallVec<[Place; 1]>,
+    /// *Resolved.* Where the first of those is declared.
+    pub declaration: Option<Site>,
 }
 
 #[derive(Clone, Debug)]

@@ -1,6 +1,7 @@
-//! Text to tree: tokens, the parser and name resolution. Knows nothing of values.
+//! Text to tree: tokens, the parser, name resolution and the formatter. Knows nothing of values.
 
 pub mod ast;
+mod format;
 mod fstring;
 mod implied;
 mod layout;
@@ -13,9 +14,11 @@ mod testing;
 mod token;
 mod unused;
 
+pub use format::format;
 pub use implied::imply_params;
 pub use layout::is_incomplete;
 pub use resolver::{Globals, Prelude, resolve};
+pub use token::{Kind, Token, lex};
 pub use unused::unused_names;
 
 use crate::error::{Error, fault};

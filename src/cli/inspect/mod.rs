@@ -6,17 +6,17 @@ mod summary;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use comfy_table::{Table, presets};
+use comfy_table::Table;
 
 use self::summary::Summary;
-use super::App;
+use super::{App, table};
 use crate::engine::{Dataset, Element, Item, UNBOUNDED};
 use crate::error::{Error, Result};
 use crate::formats::paths;
 use crate::interp::diagnostic::Source;
 use crate::interp::{Interpreter, Mode, Value};
 use crate::tensor::{DType, Tensor};
-use crate::wording::{excerpt, plural, printable, quoted};
+use crate::wording::{excerpt, plural, printable, quoted, shortened};
 
 const SHOWN_ROWS: usize = 5;
 /// A table with more fields is turned on its side.
@@ -120,14 +120,6 @@ fn field_name(path: &str) -> String {
     if name.is_empty() { "value".into() } else { name.into() }
 }
 
-fn table(header: impl IntoIterator<Item = impl ToString>) -> Table {
-    let mut table = Table::new();
-    table
-        .load_style(presets::NOTHING)
-        .set_header(header.into_iter().map(|title| title.to_string()).collect::<Vec<_>>());
-    table
-}
-
 fn first_rows(names: &[String], elements: &[Element]) -> Table {
     let rows: Vec<Vec<_>> = elements.iter().map(|element| element.leaves().into_iter().map(cell).collect()).collect();
     if names.len() <= MOST_COLUMNS {
@@ -153,9 +145,5 @@ fn cell(item: &Item) -> String {
         Item::Tensor(tensor) => tensor.inline(),
         Item::Dataset(dataset) => format!("{dataset:?}"),
     };
-    if text.chars().count() <= CELL_CHARS {
-        text
-    } else {
-        text.chars().take(CELL_CHARS - 3).chain("...".chars()).collect()
-    }
+    shortened(text, CELL_CHARS)
 }

@@ -204,7 +204,14 @@ fn callback(
     compute: impl Fn(i64) -> Option<Tensor> + Send + Sync + 'static,
 ) -> Callback {
     let function = OfSum { spec: spec.clone(), leaves: input.spec.leaves().len(), traced, compute: Arc::new(compute) };
-    Callback { function: Arc::new(function), stage: "map", spec: spec.into(), has_effects: false, random_key: None }
+    Callback {
+        function: Arc::new(function),
+        stage: "map",
+        spec: spec.into(),
+        has_effects: false,
+        obstacle: None,
+        random_key: None,
+    }
 }
 
 fn dataset(stage: Stage) -> Dataset {
@@ -279,6 +286,7 @@ impl Pipeline {
                     stage: "interleave",
                     spec,
                     has_effects: false,
+                    obstacle: None,
                     random_key: None,
                 };
                 stages::interleave(&input.build(), function, *cycle, *block).unwrap()

@@ -63,7 +63,7 @@ fn prefixed((sign, operand): (Token, Expr)) -> Expr {
 }
 
 fn reference(name: Name) -> Expr {
-    Expr { site: name.site, kind: ExprKind::Name(Reference { name, places: Default::default() }) }
+    Expr { site: name.site, kind: ExprKind::Name(Reference { name, places: Default::default(), declaration: None }) }
 }
 
 fn located<'a>(source: &'a Source, kind: Rule<'a, ExprKind>) -> Rule<'a, Expr> {

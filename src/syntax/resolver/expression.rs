@@ -127,6 +127,7 @@ impl Resolver<'_> {
         } else {
             self.scope.innermost(&name.text).into_iter().collect()
         };
+        reference.declaration = bindings.first().map(|binding| binding.site);
         reference.places = bindings.iter().map(|&binding| self.scope.reach(binding)).collect();
         if bindings.last().is_some_and(|binding| !is_called || binding.role == Role::Function) {
             return;

@@ -31,6 +31,16 @@ impl Globals {
         self.slots
     }
 
+    /// The slot of `name`, which is declared if need be.
+    pub fn slot_for(&mut self, name: &str) -> Slot {
+        let mut scope = Scope::new(self);
+        let known = scope.innermost(name).filter(|binding| binding.role == Role::Value).map(|binding| binding.slot);
+        let slot =
+            known.unwrap_or_else(|| scope.declare(&Name { text: name.into(), site: Site::default() }, Role::Value));
+        *self = scope.into_globals();
+        slot
+    }
+
     /// The visible names, in order of declaration.
     pub fn bindings(&self) -> impl Iterator<Item = (&Arc<str>, Slot)> {
         let all = self.declared.iter().map(|(name, binding)| (&name.text, binding.slot));

@@ -1,0 +1,130 @@
+//! A session and where its output goes: checking a script, running it, and reporting what went wrong.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::arguments::{Command, Format, Script, Settings};
+use super::resume::{self, Pass, Resume};
+use super::{Console, Printer, explain};
+use crate::check::{Checked, check};
+use crate::engine::Watcher;
+use crate::error::{Error, ErrorKind, Result, ensure, fault};
+use crate::interp::diagnostic::{Severity, Source};
+use crate::interp::{Findings, Interpreter, Mode, Options, Param, Session, Value};
+use crate::wording::plural;
+use crate::{builtins, limits};
+
+pub struct App {
+    pub session: Arc<Session>,
+    pub console: Arc<Console>,
+    pub format: Format,
+}
+
+impl App {
+    pub fn new(script: &Script, settings: &Settings, console: Console) -> App {
+        limits::set_max_bytes(settings.max_bytes);
+        let (console, format, defaults) = (Arc::new(console), settings.format, Options::default());
+        let (shared, aside, watched) = (console.clone(), console.clone(), console.clone());
+        let watcher: Watcher = Arc::new(move |dataset| watched.progress.as_ref()?.watch(dataset));
+        let options = Options {
+            seed: settings.seed,
+            threads: settings.threads.map_or(defaults.threads, usize::from),
+            params: script.params.iter().map(|(name, text)| (name.clone(), Param::Typed(text.clone()))).collect(),
+            printer: Box::new(move |text| match format {
+                Format::Text => shared.write(text.as_bytes()),
+                Format::Json | Format::Typed => shared.write_aside(text),
+            }),
+            warnings: Box::new(move |session, warning| {
+                _ = aside.write_aside(&session.render(warning, Severity::Warning, aside.has_color));
+            }),
+            watcher: console.progress.is_some().then_some(watcher),
+            profile: script.profile.then(Arc::default),
+            ..defaults
+        };
+        App { session: Session::new(options, builtins::table()), console, format }
+    }
+
+    /// Runs, checks or explains `source`, as `command` says.
+    pub fn execute(&self, command: &Command, source: Source) -> Result<(), Vec<Error>> {
+        let (script, source) = (command.script(), self.session.add_source(source));
+        match command {
+            Command::Check(_) => Ok(self.say(&self.check(script, source)?.0)?),
+            Command::Explain(_) => {
+                let (spec, findings) = self.check(script, source)?;
+                Ok(self.say(&explain::stages(&self.session, &spec, findings.stages))?)
+            }
+            _ => self.run(script, source),
+        }
+    }
+
+    fn run(&self, script: &Script, source: u32) -> Result<(), Vec<Error>> {
+        let resume = script.checkpoint.as_deref().map(Resume::load).transpose()?;
+        resume.iter().filter_map(Resume::seed).for_each(|seed| self.session.suggest_seed(seed));
+        self.check(script, source)?;
+        let start = Instant::now();
+        let outcome = self.deliver(script, source, resume.as_ref());
+        if let Some(profile) = &self.session.options.profile {
+            self.console
+                .write_aside(&explain::times(&self.session, profile, start.elapsed()))
+                .map_err(Error::of_output)?;
+        }
+        outcome
+    }
+
+    fn deliver(&self, script: &Script, source: u32, resume: Option<&Resume>) -> Result<(), Vec<Error>> {
+        let mut interpreter = Interpreter::new(self.session.clone(), Mode::Run);
+        let (result, machine) = (interpreter.run(source)?, interpreter.machine());
+        let pass = match (&result, &script.output) {
+            (Some(Value::Dataset(dataset)), _) => Pass::open(&self.session, dataset, script.limit, resume)?,
+            _ if resume.is_some() || script.limit.is_some() => return Err(no_dataset().into()),
+            (Some(result), Some(path)) => return Ok(builtins::write_result(machine, result, path.as_bytes())?),
+            (Some(result), None) => return Ok(Printer::new(self, machine).print(result)?),
+            (None, _) => return Ok(()),
+        };
+        Ok(match &script.output {
+            Some(path) => pass.write(path, |rest| builtins::write_result(machine, &rest.into(), path.as_bytes())),
+            None => Printer::new(self, machine).print_elements(pass),
+        }?)
+    }
+
+    /// Shows the script's lints. Gives the spec of its result, and all else that the check found.
+    fn check(&self, script: &Script, source: u32) -> Result<(String, Findings), Vec<Error>> {
+        let Checked { result, warnings, mut checker, findings } = check(&self.session, source);
+        let result = match result? {
+            Value::Dataset(dataset) => resume::limited(dataset, script.limit).into(),
+            unknown @ Value::Unknown => unknown,
+            _ if script.limit.is_some() || script.checkpoint.is_some() => return Err(no_dataset().into()),
+            other => other,
+        };
+        if let Some(Err(error)) =
+            script.output.as_ref().map(|path| builtins::write_result(checker.machine(), &result, path.as_bytes()))
+            && error.is_fault()
+        {
+            return Err(error.into());
+        }
+        warnings.iter().for_each(|warning| (self.session.options.warnings)(&self.session, warning));
+        ensure!(!script.deny_warnings || warnings.is_empty(), "`--deny-warnings` refuses the {}", plural(warnings.len(), "warning"); "mend or allow each");
+        Ok((checker.machine().spec_of(&result).map_or_else(|_| result.inline(), |spec| spec.to_string()), findings))
+    }
+
+    /// Prints a line, or several.
+    pub fn say(&self, text: &str) -> Result<()> {
+        self.console.write(format!("{text}\n").as_bytes()).map_err(Error::of_output)
+    }
+
+    /// Flushes the output, shows any errors, and says whether all went well. A closed pipe is no failure.
+    pub fn report(&self, outcome: Result<(), Vec<Error>>) -> bool {
+        let flushed = self.console.flush().map_err(Error::of_output);
+        let errors = outcome.and_then(|()| Ok(flushed?)).err().unwrap_or_default();
+        let shown = errors.iter().filter(|error| error.kind != ErrorKind::ClosedPipe);
+        let messages: Vec<_> =
+            shown.map(|error| self.session.render(error, Severity::Error, self.console.has_color)).collect();
+        // If even this fails, there is nowhere left to say so.
+        _ = self.console.write_aside(&messages.join("\n"));
+        messages.is_empty()
+    }
+}
+
+fn no_dataset() -> Error {
+    fault!("`--limit` and `--checkpoint` count elements, but the script's result is not a dataset"; "end it with a dataset")
+}

@@ -1,0 +1,106 @@
+//! Tables of a script's stages: how each will run, for `tfp explain`, and how long each took, for `--profile`.
+
+use std::time::Duration;
+
+use comfy_table::CellAlignment;
+use indicatif::HumanCount;
+use rustc_hash::FxHashSet;
+
+use super::table;
+use crate::engine::{Dataset, Profile, Size};
+use crate::error::Site;
+use crate::interp::{Built, Session, UNKNOWN_TO_A_CHECK};
+use crate::wording::{printable, shortened};
+
+const CODE_CHARS: usize = 36;
+const SPEC_CHARS: usize = 72;
+const BAR_CELLS: f64 = 20.0;
+
+/// `spec` is that of the script's result.
+pub fn stages(session: &Session, spec: &str, mut stages: Vec<Built>) -> String {
+    // A stage in a function is built for each call, and the last knows most.
+    let mut seen = FxHashSet::default();
+    stages.reverse();
+    stages.retain(|stage| seen.insert(stage.site));
+    stages.sort_by_key(|stage| (stage.site.source, stage.site.start));
+    if stages.is_empty() {
+        return format!("the script makes no dataset; its result is {spec}");
+    }
+    let mut rows = table(["line", "stage", "element", "size", "runs"]);
+    for stage in &stages {
+        let size = match stage.dataset.size {
+            Size::Exactly(count) => count.to_string(),
+            Size::Endless => "endless".into(),
+            Size::Unknown => "unknown".into(),
+        };
+        let (element, runs) = (wrapped(&stage.dataset.spec().to_string()), pace(session, &stage.dataset));
+        rows.add_row([line(session, stage.site), code(session, stage.site), element, size, runs]);
+    }
+    rows.trim_fmt()
+}
+
+/// Breaks a long spec between its fields.
+fn wrapped(spec: &str) -> String {
+    let mut lines = vec![String::new()];
+    for piece in spec.split_inclusive("], ") {
+        match lines.last_mut() {
+            Some(line) if line.is_empty() || line.len() + piece.len() <= SPEC_CHARS => line.push_str(piece),
+            _ => lines.push(format!(" {piece}")),
+        }
+    }
+    lines.join("\n")
+}
+
+fn pace(session: &Session, dataset: &Dataset) -> String {
+    let parts = dataset.inputs.iter().filter(|input| input.name.is_empty());
+    match dataset.obstacle.iter().chain(parts.flat_map(|part| &part.obstacle)).next() {
+        Some(obstacle) if obstacle.message == UNKNOWN_TO_A_CHECK => format!("decided in the run: {obstacle}"),
+        Some(obstacle) => {
+            let place = obstacle.site.map(|site| format!(" (line {})", line(session, site)));
+            format!("by element: {}{}", printable(obstacle.message.as_bytes()), place.unwrap_or_default())
+        }
+        None if dataset.has_effects => "by element: it or an earlier stage may print or write".into(),
+        None => "by chunk".into(),
+    }
+}
+
+/// With the file's name, if it is an import.
+fn line(session: &Session, site: Site) -> String {
+    let source = session.source(site.source);
+    let number = 1 + source.text[..site.start as usize].matches('\n').count();
+    if site.source == 0 { number.to_string() } else { format!("{}:{number}", source.name) }
+}
+
+fn code(session: &Session, site: Site) -> String {
+    let words = session.source(site.source).text[site.range()].split_whitespace().collect::<Vec<_>>().join(" ");
+    shortened(printable(words.as_bytes()), CODE_CHARS)
+}
+
+pub fn times(session: &Session, profile: &Profile, elapsed: Duration) -> String {
+    let mut meters = profile.meters();
+    meters.sort_by_key(|meter| (meter.site.source, meter.site.start));
+    let total: Duration = meters.iter().map(|meter| meter.time()).sum();
+    let Some(slowest) = meters.iter().max_by_key(|meter| meter.time()) else {
+        return format!("no dataset ran; the script took {elapsed:.1?}\n");
+    };
+    let share = |time: Duration| time.as_secs_f64() / total.as_secs_f64().max(1e-9);
+    let mut rows = table(["line", "stage", "elements", "time", "share", ""]);
+    for meter in &meters {
+        let (time, share) = (meter.time(), share(meter.time()));
+        let numbers =
+            [HumanCount(meter.elements()).to_string(), format!("{time:.1?}"), format!("{:.0}%", 100.0 * share)];
+        let bar = "█".repeat((share * BAR_CELLS).round() as usize);
+        rows.add_row([line(session, meter.site), code(session, meter.site)].into_iter().chain(numbers).chain([bar]));
+    }
+    rows.column_iter_mut().skip(2).take(3).for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    let (name, line, percent) = (slowest.name, line(session, slowest.site), 100.0 * share(slowest.time()));
+    let mut text = format!(
+        "\n{}\n\nbottleneck: `{name}` on line {line}, with {percent:.0}% of the stages' time\n",
+        rows.trim_fmt()
+    );
+    text += &format!("the run took {elapsed:.1?}, and its stages {total:.1?} over all threads\n");
+    if total < elapsed / 2 {
+        text += "most of it went outside the stages: to the script's top level, or to printing or writing the result\n";
+    }
+    text
+}
