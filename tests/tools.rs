@@ -54,6 +54,18 @@ fn fmt_rewrites_only_what_parses_and_check_rewrites_nothing() {
 }
 
 #[test]
+fn fmt_keeps_the_cases_of_a_test_apart() {
+    let (folder, script) = (tempfile::tempdir().unwrap(), "# case: a\n1 +\n\n# case: b\n[1, 2]\n");
+    fs::write(folder.path().join("a.tfp"), script).unwrap();
+    assert_eq!(run(folder.path(), &["fmt", "--check"]), (Some(0), String::new()));
+}
+
+#[test]
+fn a_failed_entry_assigns_nothing() {
+    assert!(repl(scratch().path(), "var n = 1\nn = 5; assert(false)\nn").ends_with("\n1\n"));
+}
+
+#[test]
 fn explain_says_what_runs_by_element_and_why() {
     let code = "let table = load(\"data/points.npy\")\nfrom_range(6)\n|> map(i => table[i])\n|> map(x => { print(x); x })\n|> batch(4)";
     let (_, report) = run(scratch().path(), &["explain", "-e", code]);

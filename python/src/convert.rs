@@ -12,7 +12,7 @@ use crate::function::PythonFunction;
 use crate::pipeline::Pipeline;
 
 const MOST_DEPTH: usize = 128;
-/// A smaller array is copied even if it is read-only, since giving it back takes the GIL.
+/// A smaller array is copied even if nothing can change it, since giving it back takes the GIL.
 const LEAST_LENT_BYTES: usize = 1 << 20;
 
 fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
@@ -109,9 +109,9 @@ fn read_parts<'py>(
     let part = |position| inner(parts.get_item(position)?);
     Ok(match &*kind {
         "array" => {
-            let (dtype, shape, bytes) = parts.extract()?;
+            let (dtype, shape, bytes, is_immutable): (_, _, _, bool) = parts.extract()?;
             let bytes = Lent::new(bytes)?;
-            let can_lend = bytes.0.readonly() && bytes.0.len_bytes() >= LEAST_LENT_BYTES;
+            let can_lend = is_immutable && bytes.0.len_bytes() >= LEAST_LENT_BYTES;
             Datum::Array(if can_lend {
                 Array::lent_by(dtype, shape, bytes)
             } else {
@@ -152,7 +152,7 @@ impl AsRef<[u8]> for Lent {
         match self.0.len_bytes() {
             0 => &[],
             // SAFETY: the buffer is contiguous, and its exporter keeps it in place until it is released. Bytes that
-            // may be written are only copied, under the GIL; the others are read-only.
+            // may be written are only copied, under the GIL; the others are immutable.
             length => unsafe { std::slice::from_raw_parts(self.0.buf_ptr().cast(), length) },
         }
     }

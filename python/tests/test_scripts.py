@@ -1,5 +1,6 @@
 """Scripts, their parameters and their results."""
 
+import functools
 import pickle
 import subprocess
 import sys
@@ -149,3 +150,26 @@ def test_a_seed_acts_as_on_the_command_line():
 
 def test_a_mapping_is_a_record():
     assert tfpipe.eval("r.a", r=types.MappingProxyType({"a": 2})) == 2
+
+
+def test_a_generator_keeps_its_context():
+    def settings():
+        with np.errstate(divide="raise"):
+            yield from (np.geterr()["divide"] for _ in range(2))
+
+    assert list(tfpipe.eval("from_generator(g)", g=settings)) == [b"raise"] * 2
+
+
+def test_a_read_only_view_of_memory_that_can_change_is_copied():
+    x = np.zeros(1 << 18)
+    ds = tfpipe.eval("from_slices(x)", x=np.broadcast_to(x, x.shape))
+    x[0] = 7
+    assert next(iter(ds)) == 0
+
+
+@pytest.mark.parametrize("wrap", [np.vectorize, functools.cache, functools.partial])
+def test_a_file_cache_sees_through_wrappers(wrap, tmp_path):
+    for function, expected in [(lambda x, *, by=1: x * by, 2), (lambda x, *, by=5: x * by, 10)]:
+        assert list(tfpipe.eval("from_slices([2]) |> map(f) |> cache(p)", f=wrap(function), p=tmp_path / "c")) == [
+            expected
+        ]

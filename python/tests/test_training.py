@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -38,7 +39,11 @@ def test_a_rank_skips_the_work_of_others():
 
 
 def test_ranks_need_a_seed_if_anything_is_random():
-    for code in [AUGMENTED, "from_slices(random.uniform([n]))"]:
+    for code in [
+        AUGMENTED,
+        "from_slices(random.uniform([n]))",
+        "from_range(n) |> flat_map(x => from_range(x) |> shuffle)",
+    ]:
         with pytest.raises(tfpipe.Error, match="no seed"):
             tfpipe.eval(code, n=4).iter(world_size=2)
     assert len(list(tfpipe.eval("set_seed(1); " + AUGMENTED, n=4).iter(world_size=2))) == 1
@@ -120,7 +125,14 @@ def test_ctrl_c_ends_a_wait(work):
 
 
 def test_python_exits_cleanly_while_its_functions_are_being_called():
-    code = "import tfpipe; it = iter(tfpipe.eval('counter() |> map(f)', f=lambda x: sum(range(9999)))); next(it)"
+    code = """if True:
+        import time, tfpipe
+        def f(x):
+            while x > 8:
+                time.sleep(0.001)
+            return x
+        next(elements := tfpipe.eval("counter() |> map(f)", f=f).iter(threads=1))
+        time.sleep(0.1)"""
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60).returncode == 0
 
 
@@ -131,3 +143,27 @@ def test_a_dataset_survives_a_fork():
     if (child := os.fork()) == 0:
         os._exit(listed(itertools.islice(ds.iter(), 30)) != expected)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_the_loops_after_a_resume_are_those_of_the_first_run():
+    first, second = (tfpipe.eval(AUGMENTED, n=9) for _ in range(2))
+    iter(second).load_state_dict(iter(first).state_dict())
+    assert listed(second) == listed(first)
+
+
+def test_threads_may_share_an_iterator():
+    elements = iter(tfpipe.eval("from_range(300) |> map(f)", f=lambda x: time.sleep(0.0002) or x))
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(sum(pool.map(listed, [elements] * 4), [])) == list(range(300))
+
+
+def test_an_interrupt_while_a_block_is_in_hand_loses_nothing(monkeypatch):
+    def interrupt(memory):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    elements = iter(tfpipe.eval("from_range(9000)"))
+    monkeypatch.setattr("tfpipe._convert.dense", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        next(elements)
+    assert listed(elements) == list(range(9000))

@@ -1,8 +1,10 @@
 """What the native module calls to make arrays, and to take apart the objects that it doesn't know."""
 
 import functools
+import mmap
 import os
 import sys
+import zlib
 from collections.abc import Callable, Mapping
 from types import CodeType
 from typing import Any
@@ -44,10 +46,12 @@ def take_apart(value: Any) -> tuple[str, tuple[Any, ...]]:
     if isinstance(value, Ragged):
         values = value.values if isinstance(value.values, Ragged) else np.asarray(value.values)
         return "ragged", (values, np.asarray(value.row_splits))
+    if isinstance(value, Dataset):
+        raise TypeError("a dataset can't enter another script: `import` the script that makes it")
     if (plain := _plain(value)) is not value:
         return "plain", (plain,)
     if callable(value):
-        return "function", (getattr(value, "__name__", type(value).__name__), _version(value), *_arity(value))
+        return "function", (getattr(value, "__name__", type(value).__name__), _version(value).encode(), *_arity(value))
     fix = "pass a function that gives it, to `from_generator`" if hasattr(value, "__iter__") else "convert it"
     raise TypeError(f"a script can't take a value of type {type(value).__name__}: {fix}")
 
@@ -70,10 +74,21 @@ def _plain(value: Any) -> Any:
     if isinstance(value, type):
         return value
     if hasattr(value, "columns") and hasattr(value, "items"):  # A pandas DataFrame.
-        return {name: np.asarray(column) for name, column in value.items()}
+        return _columns(value)
     if hasattr(value, "__array_interface__") or hasattr(value, "__array__"):
         return value if isinstance(value, np.ndarray | np.generic) else np.asarray(value)
     return value
+
+
+def _columns(frame: Any) -> dict[str, NDArray[Any]]:
+    columns = {}
+    for name, column in frame.items():
+        if str(name) in columns:
+            raise TypeError(f"two columns are called {name!r}: rename one")
+        if column.dtype.kind != "f" and column.isna().any():
+            raise TypeError(f"the column {name!r} has missing values: choose what stands for them with `fillna`")
+        columns[str(name)] = np.asarray(column)
+    return columns
 
 
 def _array_parts(value: NDArray[Any] | np.generic) -> tuple[str, tuple[Any, ...]]:
@@ -89,11 +104,18 @@ def _array_parts(value: NDArray[Any] | np.generic) -> tuple[str, tuple[Any, ...]
     native = np.ascontiguousarray(array, array.dtype.newbyteorder("=") if not array.dtype.isnative else None)
     if native.dtype.kind in "mM":
         raise TypeError(f"a script can't take an array of {array.dtype}: convert it with `astype('int64')`")
-    return "array", (native.dtype.name, array.shape, native.reshape(-1).view(np.uint8))
+    return "array", (native.dtype.name, array.shape, native.reshape(-1).view(np.uint8), _is_immutable(native))
+
+
+def _is_immutable(array: Any) -> bool:
+    """Whether it is read-only, and so is whatever it is a view of."""
+    while isinstance(array, np.ndarray) and not array.flags.writeable:
+        array = array.base
+    return array is None or (isinstance(array, mmap.mmap | bytes) and memoryview(array).readonly)
 
 
 def frozen(value: Any, depth: int = 0) -> Any:
-    """A copy that the caller can't change. An array that is read-only already is shared."""
+    """A copy that the caller can't change. An array that is immutable already is shared."""
     value = _plain(value)
     if depth > 128:  # The native module reports it.
         return value
@@ -106,7 +128,7 @@ def frozen(value: Any, depth: int = 0) -> Any:
         return Sparse(frozen(value.indices), frozen(value.values), value.dense_shape)
     if isinstance(value, Ragged):
         return Ragged(frozen(value.values), frozen(value.row_splits))
-    if isinstance(value, np.ndarray) and value.flags.writeable:
+    if isinstance(value, np.ndarray) and not _is_immutable(value):
         value = value.copy()
         value.flags.writeable = False
     return value
@@ -125,17 +147,22 @@ def _arity(function: Callable[..., Any]) -> tuple[int, int]:
     return sum(p.default is p.empty for p in positional), sys.maxsize if takes_any else len(positional)
 
 
-def _version(function: Any) -> bytes:
-    """Its code and its plain defaults, wherever it stands in its file."""
-
-    def describe(value: Any) -> str:
-        if isinstance(value, CodeType):
-            return describe((value.co_code, value.co_names, value.co_consts))
-        if isinstance(value, tuple | frozenset):
-            return str((list if isinstance(value, tuple) else sorted)(map(describe, value)))
-        return repr(value) if isinstance(value, int | float | str | bytes | None) else type(value).__qualname__
-
-    if isinstance(function, functools.partial):
-        return _version(function.func) + describe((function.args, tuple(function.keywords.items()))).encode()
-    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-    return describe((code or getattr(function, "__name__", function), getattr(function, "__defaults__", None))).encode()
+def _version(value: Any) -> str:
+    """A function's code and defaults, through any wrappers, wherever it stands in its file."""
+    if isinstance(value, CodeType):
+        return _version((value.co_code, value.co_names, value.co_consts))
+    if isinstance(value, tuple | list | dict):
+        return str([_version(item) for item in (value.items() if isinstance(value, dict) else value)])
+    if isinstance(value, set | frozenset):
+        return str(sorted(map(_version, value)))
+    if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
+        return _version((value.dtype.name, value.shape, zlib.crc32(value.tobytes())))
+    if isinstance(value, int | float | str | bytes | None):
+        return repr(value)
+    if isinstance(value, functools.partial):
+        return _version((value.func, value.args, value.keywords))
+    if not callable(value):
+        return type(value).__qualname__
+    code = getattr(value, "__code__", None) or getattr(type(value).__call__, "__code__", None)
+    parts = [getattr(value, name, None) for name in ("__defaults__", "__kwdefaults__", "__wrapped__", "pyfunc")]
+    return _version((code or getattr(value, "__name__", None), parts))

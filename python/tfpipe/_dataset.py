@@ -33,7 +33,9 @@ class Dataset:
     _run: "Run | None" = None
     _path: Path = ()
     _own: _native.Pipeline
+    # What the next loop takes. Resuming an iterator sets both.
     _next_epoch = 0
+    _next_seed: int | None = None
 
     def __init__(self) -> None:
         raise TypeError("a Dataset comes from `tfpipe.load` or `tfpipe.eval`")
@@ -75,7 +77,7 @@ class Dataset:
 
     def __iter__(self) -> Iterator:
         self._next_epoch += 1
-        return self.iter(epoch=self._next_epoch - 1)
+        return self.iter(seed=self._next_seed, epoch=self._next_epoch - 1)
 
     def iter(
         self,

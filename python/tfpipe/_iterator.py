@@ -1,5 +1,6 @@
 """One pass over a dataset."""
 
+import _thread
 import binascii
 import itertools
 from collections import abc
@@ -46,9 +47,13 @@ class Iterator:
             from ._frameworks import converter
 
             self._convert = converter(to)
-        self._run: Run | None = None
+self._run: Run | None = None
         self._pass: _native.Pass | None = None
-        self._place: _native.Place | None = None  # The start of the current block; None until the pass has begun.
+        self._is_over = False
+        self._error: _native.Error | None = None
+        self._lock = _thread.allocate_lock()
+        # The current block: its start, which is None until the pass has begun, and its elements.
+        self._place: _native.Place | None = None
         self._columns: Any = None
         self._rows: abc.Iterator[Any] = iter(())
         self._count = self._taken = 0
@@ -57,10 +62,16 @@ class Iterator:
         return self
 
     def __next__(self) -> Any:
-        if self._taken == self._count and not self._advance():
-            raise StopIteration
-        self._taken += 1
-        return self._convert(next(self._rows)) if self._convert else next(self._rows)
+        with self._lock:
+            if self._taken == self._count and not self._advance():
+                raise StopIteration
+            try:
+                element = self._convert(next(self._rows)) if self._convert else next(self._rows)
+            except BaseException:  # Such as Ctrl-C. The element hasn't been delivered, so it comes again.
+                self._rows = itertools.islice(rows_of(self._columns, self._count), self._taken, None)
+                raise
+            self._taken += 1
+            return element
 
     def __repr__(self) -> str:
         position = self._place.position + self._taken if self._place else 0
@@ -74,31 +85,37 @@ class Iterator:
         block = started.next_block()
         assert block is not None
         self._plan, self._run, self._pass, self._place = plan, run, started, block[0]
-        self._count = self._taken = 0
+        self._count, self._taken, self._is_over, self._error = 0, 0, False, None
         if run:
             run.passes.add(self)
         return block[0]
 
     def _advance(self) -> bool:
         """Take the next block, and say whether there is one."""
-        if self._place is None:
-            self._begin(self._plan, None)
-        if self._pass is None:
+        if self._error:  # So that a loop which carries on doesn't take it for the end.
+            raise self._error
+        if self._is_over:
             return False
+        place = self._place or self._begin(self._plan, None)
+        assert self._pass is not None
         try:
             block = self._pass.next_block()
-        except _native.Error:
+        except _native.Error as error:
+            self._error = error
             self.close()
             raise
         if block is None:
             raise RuntimeError("this iterator began before a fork; start another here, and `load_state_dict` it")
-        self._place, self._count, self._columns = block
-        self._rows, self._taken = rows_of(self._columns, self._count), 0
+        start, count, columns = block
+        if start.position != place.position + self._count:  # Ctrl-C came while the last block was in hand.
+            self._begin(self._plan, place.state_after(self._count))
+            return self._advance()
+        self._rows, self._place, self._columns, self._count, self._taken = rows_of(columns, count), start, columns, count, 0
+        if count == 0:
+            self.close()
         if self._run:
             self._run.warn(stacklevel=3)
-        if self._count == 0:
-            self.close()
-        return self._count > 0
+        return count > 0
 
     def _blocks(self) -> abc.Iterator[tuple[Any, int]]:
         """The columns of each block, and their length."""
@@ -107,9 +124,7 @@ class Iterator:
 
     def close(self) -> None:
         """Stop the threads now. Dropping the iterator does so too."""
-        if self._place is None:
-            self._begin(self._plan, None)
-        self._pass, self._rows, self._count = None, iter(()), self._taken
+        self._pass, self._is_over, self._count = None, True, self._taken
         if self._run:
             self._run.passes.discard(self)
 
@@ -133,7 +148,7 @@ class Iterator:
         self._begin(
             self._plan._replace(seed=self._plan.seed if self._plan.is_seed_chosen else seed, epoch=epoch), checkpoint
         )
-        self._dataset._next_epoch = epoch + 1
+        self._dataset._next_epoch, self._dataset._next_seed = epoch + 1, seed
 
 
 def read_state(state: abc.Mapping[str, Any]) -> tuple[int, int, bytes]:

@@ -121,7 +121,13 @@ def _map_datasets(value: Any, path: Path, change: Callable[[Dataset, Path], Data
 def _run(name: str, text: bytes, folder: str, params: dict[str, Any], implies_params: bool) -> Any:
     from ._convert import frozen
 
-    run = Run(Script(name, text, folder, os.getcwd(), frozen(params), implies_params))
+    for key, value in params.items():
+        try:
+            params[key] = frozen(value)
+        except Exception as error:
+            error.add_note(f"in the parameter `{key}`")
+            raise
+    run = Run(Script(name, text, folder, os.getcwd(), params, implies_params))
     result = run.result()
     run.warn(stacklevel=3)
     return result

@@ -1,7 +1,8 @@
 """A tfpipe dataset for PyTorch's `DataLoader`."""
 
 import os
-from collections.abc import Mapping
+from collections import abc
+from itertools import islice
 from typing import Any
 
 import torch
@@ -12,12 +13,14 @@ from ._iterator import Iterator, read_state
 
 __all__ = ["Dataset"]
 
+MOST_WORKERS = 1024
+
 
 class Dataset(IterableDataset):  # type: ignore[misc]
     """Gives torch tensors. If the script batches, pass `batch_size=None` to the `DataLoader`.
 
     The ranks are those of `torch.distributed` unless they are given. A rank's elements are dealt in turn to its
-    workers, so the loader gives the same elements in the same order for any `num_workers`.
+    workers, so such a loader gives the same batches in the same order for any `num_workers`.
     """
 
     def __init__(
@@ -37,14 +40,25 @@ class Dataset(IterableDataset):  # type: ignore[misc]
             world_size = torch.distributed.get_world_size() if world_size is None else world_size
         self._dataset = dataset
         self._plan = dataset._plan(seed, 0, rank or 0, 1 if world_size is None else world_size, remainder, threads)
-        # Shared, so that they pass between this process and persistent workers.
-        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
-        self._is_read_by_workers = torch.zeros((), dtype=torch.bool).share_memory_()
+        self._epoch = torch.zeros((), dtype=torch.int64)
+        self._is_read_by_workers = torch.zeros((), dtype=torch.bool)
+        self._has_resumed = torch.zeros(MOST_WORKERS, dtype=torch.bool)
+        self._share()
         self._current: Iterator | None = None
-        self._resume: Mapping[str, Any] | None = None
+        self._resume: abc.Mapping[str, Any] | None = None
+        self._is_resume_for_all = False  # Whether it was loaded outside the workers, and so is the whole rank's.
+
+    def _share(self) -> None:
+        """Let these pass between this process and its workers."""
+        for tensor in (self._epoch, self._is_read_by_workers, self._has_resumed):
+            tensor.share_memory_()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_current": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._share()
 
     def __len__(self) -> int:
         size, (rank, ranks, remainder) = len(self._dataset), self._plan.turns[0]
@@ -57,20 +71,29 @@ class Dataset(IterableDataset):  # type: ignore[misc]
             self._is_read_by_workers.fill_(False)
             self._current = self._resume = None
 
-    def _start(self) -> Iterator:
+def _start(self) -> Iterator:
         plan, worker = self._plan._replace(epoch=int(self._epoch)), get_worker_info()
-        if worker:
+        if worker and not (self._is_resume_for_all and self._is_resuming()):
             threads = plan.threads or max(1, (os.cpu_count() or 1) // worker.num_workers)
             plan = plan._replace(turns=[*plan.turns, (worker.id, worker.num_workers, "keep")], threads=threads)
         iterator = Iterator(self._dataset, plan, "torch")
-        if self._resume is not None and self._resume["epoch"] == plan.epoch:
+        if self._resume and self._is_resuming():
             iterator.load_state_dict(self._resume)
         return iterator
 
-    def __iter__(self) -> Iterator:
-        self._is_read_by_workers.fill_(get_worker_info() is not None)
-        self._current, self._resume = self._start(), None
-        return self._current
+    def _own_flags(self) -> Any:
+        worker = get_worker_info()
+        return self._has_resumed[worker.id :: worker.num_workers] if worker else self._has_resumed
+
+    def _is_resuming(self) -> bool:
+        return self._resume is not None and self._resume["epoch"] == int(self._epoch) and not self._own_flags()[0]
+
+    def __iter__(self) -> abc.Iterator[Any]:
+        worker, is_shared = get_worker_info(), self._is_resume_for_all and self._is_resuming()
+        self._is_read_by_workers.fill_(worker is not None)
+        self._current = self._start()
+        self._own_flags().fill_(True)
+        return islice(self._current, worker.id, None, worker.num_workers) if worker and is_shared else self._current
 
     def state_dict(self) -> dict[str, Any]:
         """The state of this process's loop. torchdata's `StatefulDataLoader` gathers those of workers."""
@@ -81,10 +104,11 @@ class Dataset(IterableDataset):  # type: ignore[misc]
             )
         return (self._current or self._start()).state_dict()
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: abc.Mapping[str, Any]) -> None:
         """Make the next loop go on from a state, in its epoch."""
         seed, epoch, _ = read_state(state)
         self._epoch.fill_(epoch)
-        self._current, self._resume = None, state
+        self._own_flags().fill_(False)
+        self._current, self._resume, self._is_resume_for_all = None, state, get_worker_info() is None
         if not self._plan.is_seed_chosen:
             self._plan = self._plan._replace(seed=seed)

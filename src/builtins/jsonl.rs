@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::files::{files, numbered_chunk};
-use crate::engine::{ElementSpec, Feed, Feeder, ItemSpec, Size, Stage, source};
-use crate::error::{Error, ErrorKind, Result, bail};
+use crate::engine::{ElementSpec, Feed, Feeder, ItemSpec, Stage, source};
+use crate::error::{Error, Result, bail};
 use crate::formats::input::Input;
 use crate::formats::jsonl::{self, Records, Schema};
 use crate::formats::paths::FilePath;
@@ -22,12 +22,8 @@ fn read_jsonl(call: &mut Call) -> Result<Value> {
     let stated = call.arg::<Option<ElementSpec>>("spec")?.map(|spec| stated_schema(&spec)).transpose();
     let stated = stated.map_err(|error| call.blame("spec", error))?;
     let known_spec = element_spec(stated.as_ref());
-    match stage(call, stated) {
-        Err(error) if error.kind == ErrorKind::NotKnownYet => {
-            call.stage(Stage::placeholder(known_spec, Size::Unknown, &[]))
-        }
-        stage => call.stage(stage?),
-    }
+    let stage = stage(call, stated);
+    call.source(stage, known_spec)
 }
 
 fn stated_schema(spec: &ElementSpec) -> Result<Schema> {

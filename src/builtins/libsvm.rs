@@ -1,14 +1,14 @@
 //! Reading libsvm files.
 
-use super::files::files;
-use crate::engine::{Chunk, ElementSpec, Feed, Feeder, ItemSpec, Lane, Origin, Pieces, Size, Stage, source};
+use super::files::{files, numbered_chunk};
+use crate::engine::{ElementSpec, Feed, Feeder, ItemSpec, Pieces, Size, Stage, source};
 use crate::error::{Error, ErrorKind, Result};
 use crate::formats::input::Input;
 use crate::formats::libsvm::{Layout, Row, Rows, Survey};
 use crate::formats::paths::FilePath;
 use crate::formats::text::{Block, Lines};
 use crate::interp::{Builtin, Call, Value};
-use crate::tensor::{Dense, TensorSpec, Tree};
+use crate::tensor::{TensorSpec, Tree};
 
 /// A check reads no further for the width, which then stays unknown until the run.
 const CHECKED_ROWS: usize = 10_000;
@@ -70,9 +70,7 @@ impl Feeder for LibsvmFeeder {
 fn parse(block: &Block, file: &FilePath, layout: Layout) -> Pieces {
     let (mut row, mut rows, mut numbers, mut pieces) = (Row::default(), Rows::new(layout), Vec::new(), Vec::new());
     let chunk = |rows: &mut Rows, numbers: Vec<u64>| {
-        let (count, lanes) = (numbers.len(), rows.take().map(|column| Lane::Tensors(column.clone())));
-        let origin = Origin { file: file.shown.clone(), unit: "line", numbers: Dense::vector(numbers) };
-        (count > 0).then(|| Ok(Chunk::with_origin(lanes, count, Some(origin))))
+        (!numbers.is_empty()).then(|| Ok(numbered_chunk(&rows.take(), file, "line", numbers)))
     };
     for (line, number) in block.lines().zip(block.line_numbers()) {
         let outcome = row.parse(line).and_then(|is_row| is_row.then(|| rows.push(&row)).transpose());

@@ -50,21 +50,29 @@ fn image_leaf(spec: &ElementSpec) -> Result<usize> {
             _ => false,
         })
     };
-    find(|dims| matches!(dims, [_, _, None | Some(1..=4)] | [_, _, _, None | Some(1..=4)]))
+    find(|dims| matches!(dims, [_, _, None | Some(1..=4)] | [_, _, _, None | Some(1..=4)] | [_, Some(1 | 3), _, _]))
         .or_else(|| find(|dims| matches!(dims.len(), 2 | 3)))
         .ok_or_else(
             || fault!("there is no image in {spec}"; "decode it with `io.decode_image`, to [height, width, channels]"),
         )
 }
 
+/// Each as `[height, width, channels]`, even if its channels come first, as PyTorch has them.
 fn each_image(found: &Dense) -> impl Iterator<Item = Dense> {
-    let shape = match *found.shape() {
-        _ if found.size() == 0 => [0; 4],
-        [height, width] => [1, height, width, 1],
-        [height, width, channels @ ..=4] => [1, height, width, channels],
-        [count, height, width] => [count, height, width, 1],
-        ref batch => std::array::from_fn(|axis| batch[axis]),
+    let ([count, height, width, channels], has_planes) = match *found.shape() {
+        [height, width] => ([1, height, width, 1], false),
+        [height, width, channels @ ..=4] => ([1, height, width, channels], false),
+        [3, height, width] => ([1, height, width, 3], true),
+        [count, height, width] => ([count, height, width, 1], false),
+        [count, height, width, channels @ ..=4] => ([count, height, width, channels], false),
+        [count, channels, height, width] => ([count, height, width, channels], true),
+        _ => ([0; 4], false),
     };
-    let batch = found.clone().reshaped(&shape);
-    (0..shape[0]).map(move |row| batch.row(row))
+    let (values, pixels) = (found.clone().reshaped(&[found.size()]), height * width);
+    (0..count).filter(move |_| pixels * channels > 0).map(move |image| {
+        let place = |at: usize| {
+            image * pixels * channels + if has_planes { at % channels * pixels + at / channels } else { at }
+        };
+        values.take(&(0..pixels * channels).map(place).collect::<Vec<_>>()).reshaped(&[height, width, channels])
+    })
 }

@@ -97,6 +97,18 @@ pub fn index() -> String {
 /// The help text of the builtins called `name`.
 pub fn help(name: &str) -> Result<String> {
     let table = super::table();
+    let members: Vec<_> = table
+        .names()
+        .into_iter()
+        .filter(|own| own.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')))
+        .collect();
+    if table.forms(name).is_none() && !members.is_empty() {
+        return Ok(commas(members));
+    } else if DType::from_name(name).is_some() {
+        return Ok(format!(
+            "{name}\n  A dtype. Convert with `cast(x, {name})`; a spec is written like `{name}[?, 3]`."
+        ));
+    }
     let forms = table.forms(name).ok_or_else(|| {
         let fix = nearest(name, table.names())
             .map_or("`help()` and `tfp help` list them all".into(), |near| format!("did you mean `{near}`?"));

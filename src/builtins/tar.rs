@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::files::{files, numbered_chunk};
-use crate::engine::{ElementSpec, Feed, Feeder, ItemSpec, Size, Stage, misfit, source};
-use crate::error::{Error, ErrorKind, Result, ensure};
+use crate::engine::{ElementSpec, Feed, Feeder, ItemSpec, Stage, misfit, source};
+use crate::error::{Error, Result, ensure};
 use crate::formats::input::Input;
 use crate::formats::paths::FilePath;
 use crate::formats::tar::{self, Block, Fields, Samples};
@@ -23,12 +23,8 @@ fn read_tar(call: &mut Call) -> Result<Value> {
     let chosen = call.arg::<Option<Vec<Arc<[u8]>>>>("fields")?.map(|given| chosen_fields(&given)).transpose();
     let chosen = chosen.map_err(|error| call.blame("fields", error))?;
     let known_spec = chosen.as_ref().map_or(ElementSpec::UNKNOWN, spec);
-    match stage(call, chosen) {
-        Err(error) if error.kind == ErrorKind::NotKnownYet => {
-            call.stage(Stage::placeholder(known_spec, Size::Unknown, &[]))
-        }
-        stage => call.stage(stage?),
-    }
+    let stage = stage(call, chosen);
+    call.source(stage, known_spec)
 }
 
 fn chosen_fields(given: &[Arc<[u8]>]) -> Result<Fields> {

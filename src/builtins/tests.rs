@@ -1,5 +1,7 @@
 //! Checks that hold for every builtin in the table.
 
+mod abuse;
+
 use std::os::unix::fs::symlink;
 
 use crate::engine::UNBOUNDED;

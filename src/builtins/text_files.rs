@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::files::files;
 use super::stages::seed;
 use crate::engine::stages::{self, Shuffling};
-use crate::engine::{Chunk, Feed, Feeder, Lane, Origin, Size, Stage, source};
-use crate::error::{ErrorKind, Result, Site, bail};
+use crate::engine::{Chunk, Feed, Feeder, Lane, Origin, Stage, source};
+use crate::error::{Result, Site, bail};
 use crate::formats::input::{Input, read_untouched};
 use crate::formats::paths::{self, FilePath};
 use crate::formats::stamp::Pattern;
@@ -38,12 +38,8 @@ pub const BUILTINS: &[Builtin] = &[
 
 /// The dataset of scalar strings that `build` makes, or a placeholder if its arguments aren't known yet.
 fn strings_dataset(call: &mut Call, build: fn(&mut Call) -> Result<Stage>) -> Result<Value> {
-    match build(call) {
-        Err(error) if error.kind == ErrorKind::NotKnownYet => {
-            call.stage(Stage::placeholder(TensorSpec::scalar(DType::String).into(), Size::Unknown, &[]))
-        }
-        stage => call.stage(stage?),
-    }
+    let stage = build(call);
+    call.source(stage, TensorSpec::scalar(DType::String))
 }
 
 fn read_lines(call: &mut Call) -> Result<Stage> {

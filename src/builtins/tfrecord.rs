@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::files::files;
+use super::files::{files, numbered_chunk};
 use super::serialized::{defaults, set_defaults, tensor_specs};
-use crate::engine::{Chunk, ElementSpec, Feed, Feeder, ItemSpec, Lane, Origin, Pieces, Size, Stage, source};
-use crate::error::{Error, ErrorKind, Result};
+use crate::engine::{Chunk, ElementSpec, Feed, Feeder, ItemSpec, Pieces, Stage, source};
+use crate::error::{Error, Result};
 use crate::formats::input::Input;
 use crate::formats::paths::FilePath;
 use crate::formats::tfrecord::{Block, Failure, Records, Schema, Survey};
 use crate::interp::{Builtin, Call, Value};
-use crate::tensor::{Column, DType, Dense, StringsBuilder, TensorSpec, Tree};
+use crate::tensor::{Column, DType, StringsBuilder, TensorSpec, Tree};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -20,7 +20,7 @@ pub const BUILTINS: &[Builtin] = &[
         run: |call| {
             let spec = ElementSpec::from(TensorSpec::scalar(DType::String));
             let stage = files(call, "filenames").map(|files| reader(spec.clone(), files, None));
-            or_placeholder(call, stage, spec)
+            call.source(stage, spec)
         },
     },
     Builtin {
@@ -31,23 +31,15 @@ pub const BUILTINS: &[Builtin] = &[
     },
 ];
 
-/// The dataset that ends in `stage`, or a placeholder of `spec` if that can't be made yet.
-fn or_placeholder(call: &Call, stage: Result<Stage>, spec: ElementSpec) -> Result<Value> {
-    match stage {
-        Err(error) if error.kind == ErrorKind::NotKnownYet => call.stage(Stage::placeholder(spec, Size::Unknown, &[])),
-        stage => call.stage(stage?),
-    }
-}
-
 fn read_examples(call: &mut Call) -> Result<Value> {
     if !call.has("spec") {
         let stage = inferred_examples(call);
-        return or_placeholder(call, stage, ElementSpec::UNKNOWN);
+        return call.source(stage, ElementSpec::UNKNOWN);
     }
     let mut schema = Schema::new(&tensor_specs(call, "spec")?).map_err(|error| call.blame("spec", error))?;
     let spec = element_spec(&schema);
     let files = set_defaults(call, &mut schema).and_then(|()| files(call, "path"));
-    or_placeholder(call, files.map(|files| reader(spec.clone(), files, Some(schema))), spec)
+    call.source(files.map(|files| reader(spec.clone(), files, Some(schema))), spec)
 }
 
 fn inferred_examples(call: &mut Call) -> Result<Stage> {
@@ -139,9 +131,7 @@ impl Decoding<'_> {
     }
 
     fn chunk(&self, columns: &Tree<Column>, first: u64, rows: usize) -> Chunk {
-        let numbers = Dense::vector((first..first + rows as u64).collect());
-        let origin = Origin { file: self.block.path.shown.clone(), unit: "record", numbers };
-        Chunk::with_origin(columns.map(|column| Lane::Tensors(column.clone())), rows, Some(origin))
+        numbered_chunk(columns, &self.block.path, "record", (first..first + rows as u64).collect())
     }
 }
 

@@ -60,6 +60,7 @@ struct Tokenize {
 
 impl Op for Tokenize {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        inputs[0].require("text", "strings", |dtype| dtype == DType::String)?;
         spec_of_lists(&inputs[0], DType::Int64)
     }
 

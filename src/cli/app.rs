@@ -74,6 +74,9 @@ impl App {
     fn deliver(&self, script: &Script, source: u32, resume: Option<&Resume>) -> Result<(), Vec<Error>> {
         let mut interpreter = Interpreter::new(self.session.clone(), Mode::Run);
         let (result, machine) = (interpreter.run(source)?, interpreter.machine());
+        if let (Some(Value::Dataset(dataset)), None, true) = (&result, script.limit, self.console.is_recording()) {
+            builtins::require_end(machine, dataset, "the test would never finish")?;
+        }
         let pass = match (&result, &script.output) {
             (Some(Value::Dataset(dataset)), _) => Pass::open(&self.session, dataset, script.limit, resume)?,
             _ if resume.is_some() || script.limit.is_some() => return Err(no_dataset().into()),

@@ -7,10 +7,11 @@ use std::sync::LazyLock;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
 
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::interp::diagnostic::Source;
 
 const MOST_THREADS: i64 = 1024;
+const DATA_EXTENSIONS: [&str; 9] = ["csv", "tsv", "jsonl", "parquet", "tfrecord", "npy", "npz", "tar", "gz"];
 
 /// A small, fast scripting language for machine-learning input pipelines. With no script, starts the REPL.
 #[derive(Parser)]
@@ -168,6 +169,12 @@ impl Command {
 impl Script {
     pub fn read(&self) -> Result<Source> {
         match &self.file {
+            Some(file)
+                if file.extension().is_some_and(|extension| DATA_EXTENSIONS.iter().any(|own| extension == *own)) =>
+            {
+                let name = super::scripts::shown(file);
+                bail!("{name} is data, not a script"; "look at it with `tfp inspect {name}`")
+            }
             Some(file) => Source::read(file),
             None => {
                 Source::decode("-e".into(), self.code.clone().unwrap_or_default().into_encoded_bytes(), PathBuf::new())

@@ -43,6 +43,10 @@ impl Console {
         Console { sink: Mutex::new(Sink::Recording(vec![])), is_terminal: false, has_color: false, progress: None }
     }
 
+    pub fn is_recording(&self) -> bool {
+        matches!(*self.lock(), Sink::Recording(_))
+    }
+
     pub fn take_recording(&self) -> Vec<u8> {
         if let Sink::Recording(bytes) = &mut *self.lock() { std::mem::take(bytes) } else { vec![] }
     }

@@ -13,7 +13,7 @@ use crate::interp::{Built, Session, UNKNOWN_TO_A_CHECK};
 use crate::wording::{printable, shortened};
 
 const CODE_CHARS: usize = 36;
-const SPEC_CHARS: usize = 72;
+const SPEC_CHARS: usize = 52;
 const BAR_CELLS: f64 = 20.0;
 
 /// `spec` is that of the script's result.
@@ -26,14 +26,17 @@ pub fn stages(session: &Session, spec: &str, mut stages: Vec<Built>) -> String {
     if stages.is_empty() {
         return format!("the script makes no dataset; its result is {spec}");
     }
-    let mut rows = table(["line", "stage", "element", "size", "runs"]);
+    let (mut rows, mut above) = (table(["line", "stage", "element", "size", "runs"]), String::new());
     for stage in &stages {
         let size = match stage.dataset.size {
             Size::Exactly(count) => count.to_string(),
             Size::Endless => "endless".into(),
             Size::Unknown => "unknown".into(),
         };
-        let (element, runs) = (wrapped(&stage.dataset.spec().to_string()), pace(session, &stage.dataset));
+        let spec = stage.dataset.spec().to_string();
+        let element = if spec.len() > CODE_CHARS && spec == above { "the same".into() } else { wrapped(&spec) };
+        let runs = pace(session, &stage.dataset);
+        above = spec;
         rows.add_row([line(session, stage.site), code(session, stage.site), element, size, runs]);
     }
     rows.trim_fmt()

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{App, diff, scripts};
+use super::{App, cases, diff, scripts};
 use crate::error::{Error, Result, fault};
 use crate::formats::atomic::write_whole;
 use crate::interp::diagnostic::Source;
@@ -22,7 +22,14 @@ fn format(app: &App, path: &Path, only_checks: bool) -> Result<(), Vec<Error>> {
     let is_piped = path == "-";
     let number = app.session.add_source(if is_piped { standard_input() } else { Source::read(path) }?);
     let Source { name, text, .. } = &*app.session.source(number);
-    let formatted = syntax::format(text, number)?;
+    // A case may well be there for its syntax error.
+    let format_case = |(title, code): (String, String)| {
+        format!("{}{title}\n{}", cases::HEADING, syntax::format(&code, number).unwrap_or(code + "\n"))
+    };
+    let formatted = match cases::split(text) {
+        Some(cases) => cases.into_iter().map(format_case).collect::<Vec<_>>().join("\n"),
+        None => syntax::format(text, number)?,
+    };
     Ok(match formatted == *text {
         false if only_checks => {
             app.say(&diff::between((name, text), ("formatted", &formatted)))?;

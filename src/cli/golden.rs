@@ -4,14 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::arguments::{self, Command, Script, Settings};
 use super::color::{self, Color};
-use super::{App, Console, diff, scripts};
+use super::{App, Console, cases, diff, scripts};
 use crate::error::{Result, bail, fault};
 use crate::formats::atomic::write_whole;
 use crate::interp::diagnostic::Source;
 use crate::wording::{describe, names, printable};
-
-/// A script that begins with this holds several cases, each under such a line.
-const CASE: &str = "# case: ";
 
 #[derive(PartialEq)]
 enum Verdict {
@@ -21,7 +18,6 @@ enum Verdict {
 }
 
 pub fn run(app: &App, paths: &[PathBuf], settings: Settings, updates: bool) -> bool {
-    let settings = Settings { seed: settings.seed.or(Some(0)), ..settings };
     // A name that begins with `_` marks a script that is only there to be imported.
     let is_test = |path: &Path| !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b"_");
     let found = match scripts::find(paths, is_test) {
@@ -40,7 +36,7 @@ pub fn run(app: &App, paths: &[PathBuf], settings: Settings, updates: bool) -> b
     let summary = match failed {
         _ if updates => format!("{passed} passed, {updated} updated, {failed} failed"),
         0 => format!("{passed} passed, 0 failed"),
-        _ => format!("{passed} passed, {failed} failed; if the new output is right, accept it with --update"),
+        _ => format!("{passed} passed, {failed} failed; where a diff shows the right output, accept it with --update"),
     };
     app.report(app.say(&summary).map_err(Vec::from)) && failed == 0
 }
@@ -89,17 +85,15 @@ fn within<T>(folder: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 /// Whether the script ran to its end, and what it printed. Cases are each repeated above their output.
 fn output(name: String, text: &str, settings: Settings) -> Result<(bool, String)> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let Some(cases) = text.strip_prefix(CASE) else {
-        return Ok(transcript(name, &text, &Command::Run(Script::default()), settings));
+    let Some(cases) = cases::split(text) else {
+        return Ok(transcript(name, text, &Command::Run(Script::default()), settings));
     };
-    let run_case = |case: &str| {
-        let (title, code) = case.trim_end().split_once('\n').unwrap_or((case.trim_end(), ""));
+    let run_case = |(title, code): &(String, String)| {
         let (command, settings) = command(title, settings).map_err(|error| error.within(&name))?;
         let (has_run, printed) = transcript("case".into(), code, &command, settings);
-        Ok(format!("{CASE}{}\n--- {}\n{printed}", case.trim_end(), if has_run { "output" } else { "fails" }))
+        Ok(format!("{}{title}\n{code}\n--- {}\n{printed}", cases::HEADING, if has_run { "output" } else { "fails" }))
     };
-    Ok((true, cases.split(&format!("\n{CASE}")).map(run_case).collect::<Result<Vec<_>>>()?.join("\n")))
+    Ok((true, cases.iter().map(run_case).collect::<Result<Vec<_>>>()?.join("\n")))
 }
 
 /// What a case's title ends in, as in `as JSON (--format json)` or `its spec (check)`.
@@ -107,16 +101,17 @@ fn command(title: &str, given: Settings) -> Result<(Command, Settings)> {
     let written = title.strip_suffix(')').and_then(|rest| rest.rsplit_once(" (")).map_or("", |(_, written)| written);
     let is_command = |word: &str| word.starts_with("--") || ["-o", "check", "explain"].contains(&word);
     let written = if written.split(' ').next().is_some_and(is_command) { written } else { "" };
-    match arguments::parse(["tfp"].into_iter().chain(written.split_whitespace()).chain(["-e", ""])) {
-        Ok((command, own)) => {
+    match shlex::split(&format!("tfp {written} -e ''")).map(arguments::parse) {
+        Some(Ok((command, own))) => {
             Ok((command, Settings { seed: own.seed.or(given.seed), threads: own.threads.or(given.threads), ..own }))
         }
-        Err(_) => bail!("a case has the flags {}", names([written]); "use those of `tfp run`"),
+        _ => bail!("a case has the flags {}", names([written]); "use those of `tfp run`, quoted as in a shell"),
     }
 }
 
 fn transcript(name: String, code: &str, command: &Command, settings: Settings) -> (bool, String) {
     let app = App::new(command.script(), &settings, Console::recording());
+    app.session.suggest_seed(0);
     let has_run = app.report(app.execute(command, Source { name, text: code.into(), folder: PathBuf::new() }));
     (has_run, String::from_utf8_lossy(&app.console.take_recording()).into_owned())
 }

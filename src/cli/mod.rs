@@ -3,6 +3,7 @@
 mod app;
 mod arguments;
 mod assist;
+mod cases;
 mod color;
 mod console;
 mod diff;

@@ -3,6 +3,7 @@
 use super::resume::Pass;
 use super::{App, Format};
 use crate::error::{Error, Result};
+use crate::interp::digest::Digest;
 use crate::interp::{Machine, Value};
 use crate::interrupt;
 
@@ -14,11 +15,13 @@ pub struct Printer<'a> {
     pub(super) machine: &'a mut Machine,
     /// What has yet to reach the console.
     pub(super) line: Vec<u8>,
+    /// Whether the value being written may have been abbreviated.
+    pub(super) has_ellipsis: bool,
 }
 
 impl<'a> Printer<'a> {
     pub(super) fn new(app: &'a App, machine: &'a mut Machine) -> Printer<'a> {
-        Printer { app, machine, line: Vec::new() }
+        Printer { app, machine, line: Vec::new(), has_ellipsis: false }
     }
 
     pub fn print(&mut self, result: &Value) -> Result<()> {
@@ -31,11 +34,25 @@ impl<'a> Printer<'a> {
 
     pub fn print_line(&mut self, value: &Value) -> Result<()> {
         match self.app.format {
-            Format::Text => self.write_text(value, 0)?,
+            Format::Text => {
+                self.has_ellipsis = false;
+                self.write_text(value, 0)?;
+                self.write_checksum(value)?;
+            }
             Format::Json => self.write_json(value, false)?,
             Format::Typed => self.write_json(value, true)?,
         }
         self.end_line()
+    }
+
+    /// So that a golden test sees a change in the values that its text leaves out.
+    fn write_checksum(&mut self, value: &Value) -> Result<()> {
+        if !self.has_ellipsis || !value.is_data() || !self.app.console.is_recording() {
+            return Ok(());
+        }
+        let mut digest = Digest::default();
+        digest.value(value)?;
+        self.end_line().map(|()| self.put(&format!("checksum {:016x}", digest.0)))
     }
 
     pub fn print_elements(&mut self, pass: Pass) -> Result<()> {

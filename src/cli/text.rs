@@ -24,6 +24,7 @@ impl Printer<'_> {
                 let margin = format!("\n{:indent$}", "");
                 let blocks: Vec<_> =
                     value.to_string().split("\n\n").map(|block| block.replace('\n', &margin)).collect();
+                self.has_ellipsis |= blocks.iter().any(|block| block.contains("..."));
                 self.put(&blocks.join(&format!("\n{margin}")));
                 return Ok(());
             }

@@ -53,6 +53,8 @@ pub struct Callback {
     /// The spec of its result.
     pub spec: ElementSpec,
     pub has_effects: bool,
+    /// Whether it, or a dataset that it makes, draws on the seed.
+    pub is_random: bool,
     /// Why it has no graph, if it has none.
     pub obstacle: Option<Error>,
     /// Tells its random draws from those of other stages; none if it makes none.
@@ -70,7 +72,7 @@ impl Callback {
     pub fn called_by(&self, mut stage: Stage) -> Stage {
         stage.has_effects |= self.has_effects;
         stage.obstacle = stage.obstacle.or_else(|| self.obstacle.clone());
-        stage.is_random |= self.random_key.is_some();
+        stage.is_random |= self.is_random;
         stage
     }
 

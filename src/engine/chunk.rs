@@ -34,6 +34,7 @@ pub struct Origin {
 struct Table {
     lanes: Tree<Lane>,
     rows: usize,
+    columns: usize,
     row_bytes: usize,
     origin: Option<Origin>,
 }
@@ -107,9 +108,12 @@ impl Chunk {
     }
 
     pub fn with_origin(lanes: Tree<Lane>, rows: usize, origin: Option<Origin>) -> Chunk {
-        let mut bytes = 0usize;
-        lanes.map(|lane| bytes = bytes.saturating_add(lane.tensors("").map_or(0, Column::byte_size)));
-        let table = Table { lanes, rows, row_bytes: bytes.div_ceil(rows.max(1)), origin };
+        let (mut columns, mut bytes) = (0, 0usize);
+        lanes.map(|lane| {
+            let size = if let Lane::Tensors(column) = lane { column.byte_size() } else { 0 };
+            (columns, bytes) = (columns + 1, bytes.saturating_add(size));
+        });
+        let table = Table { lanes, rows, columns, row_bytes: bytes.div_ceil(rows.max(1)), origin };
         Chunk { table: Arc::new(table), selection: Selection::Range(0..rows) }
     }
 
@@ -153,6 +157,10 @@ impl Chunk {
     /// About how many bytes an element holds.
     pub fn row_bytes(&self) -> usize {
         self.table.row_bytes
+    }
+
+    pub fn column_count(&self) -> usize {
+        self.table.columns
     }
 
     pub fn shares_table_with(&self, other: &Chunk) -> bool {

@@ -13,6 +13,8 @@ use crate::error::Result;
 /// A job's results should stay in a core's cache for the next stage, and its time keep the threads even.
 const JOB_BYTES: usize = 512 << 10;
 const JOB_TIME: Duration = Duration::from_millis(4);
+const WIDE_JOB_BYTES: usize = 4 << 20;
+const WIDE_JOB_TIME: Duration = Duration::from_millis(50);
 /// A quicker job is done on the spot: handing it over would cost more.
 const WORTH_A_THREAD: Duration = Duration::from_micros(30);
 const READ_AHEAD_BYTES: usize = 32 << 20;
@@ -155,7 +157,12 @@ impl<F: Feeder> Pipelined<F> {
         let room = f64::min(JOB_BYTES as f64 / bytes as f64, JOB_TIME.as_secs_f64() / time.as_secs_f64().max(1e-9));
         // A job cut short by its input says little about a larger one, so it can only shrink the next.
         let most = self.job_rows.max(rows.saturating_mul(16)).min(self.chunk_rows);
-        self.job_rows = ((rows as f64 * room) as usize).clamp(1, most);
+        // Each column of a chunk has a fixed cost, which a wide record must spread over more rows.
+        let columns = pieces.iter().flatten().next().map_or(0, Chunk::column_count);
+        let least = columns
+            .min(rows * WIDE_JOB_BYTES / bytes)
+            .min(rows * WIDE_JOB_TIME.as_micros() as usize / (time.as_micros() as usize).max(1));
+        self.job_rows = ((rows as f64 * room) as usize).max(least).clamp(1, most);
         let expected = time.mul_f64(self.job_rows as f64 / rows as f64);
         self.depth = match &self.pool {
             Some(pool) if expected >= WORTH_A_THREAD => (READ_AHEAD_BYTES / bytes).clamp(1, 2 * pool.threads()),

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::invoke::Argument;
 use super::{Built, Entry, Machine, Record, Term, Value};
-use crate::engine::{Callback, Dataset, ElementSpec, Stage};
-use crate::error::{Error, Result, Site, Warn, ensure, fault};
+use crate::engine::{Callback, Dataset, ElementSpec, Size, Stage};
+use crate::error::{Error, ErrorKind, Result, Site, Warn, ensure, fault};
 use crate::formats::paths::{self, FilePath};
 use crate::formats::stamp::Pattern;
 use crate::tensor::{DType, Dense, Op, Tensor};
@@ -53,7 +53,7 @@ impl Call<'_> {
     /// Like [`Self::arg`], but none if the value isn't known yet.
     pub fn arg_if_known<T: FromValue>(&mut self, name: &str) -> Result<Option<T>> {
         match self.arg(name) {
-            Err(error) if error.kind == crate::error::ErrorKind::NotKnownYet => {
+            Err(error) if error.kind == ErrorKind::NotKnownYet => {
                 self.machine.obstruct(error);
                 Ok(None)
             }
@@ -170,6 +170,16 @@ impl Call<'_> {
     /// [`Self::dataset`] as this builtin's result.
     pub fn stage(&self, stage: Stage) -> Result<Value> {
         Ok(self.dataset(stage).into())
+    }
+
+    /// [`Self::stage`], or a placeholder with elements of `spec` if the source can't be made yet.
+    pub fn source(&self, stage: Result<Stage>, spec: impl Into<ElementSpec>) -> Result<Value> {
+        match stage {
+            Err(error) if error.kind == ErrorKind::NotKnownYet => {
+                self.stage(Stage::placeholder(spec.into(), Size::Unknown, &[]))
+            }
+            stage => self.stage(stage?),
+        }
     }
 
     /// The files that a path or glob means.

@@ -103,6 +103,8 @@ pub struct Machine {
     pub(super) yields: Vec<(Value, Site)>,
     /// In a check: whether a run would have written files by now, so that those on disk prove nothing.
     pub(super) files_may_differ: bool,
+    /// Whether it, or a trace inside it, has made a stage that draws on the seed.
+    pub(super) has_made_random_stage: bool,
     /// In a check: whether values go to the findings.
     pub(super) is_observed: bool,
 }
@@ -125,6 +127,7 @@ impl Machine {
             hypothetical: false,
             yields: vec![],
             files_may_differ: false,
+            has_made_random_stage: false,
             is_observed: false,
         }
     }
@@ -288,6 +291,7 @@ impl Machine {
     /// A key for a new random stage. It follows from how many came before, never from a place in the source.
     pub fn stage_key(&mut self) -> u64 {
         self.place.random_stages += 1;
+        self.has_made_random_stage = true;
         mix(self.place.scope.stage, self.place.random_stages)
     }
 

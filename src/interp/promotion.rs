@@ -60,6 +60,12 @@ impl Machine {
     /// `value` in the dtypes of `model`, wherever its own promote to those.
     pub(super) fn promoted(&mut self, value: &Value, model: &Value) -> Result<Value> {
         let (items, models): (_, Vec<&Value>) = match (value, model) {
+            (Value::Tensor(_), _) if same_dtypes(value, model) => return Ok(value.clone()),
+            (Value::Tuple(items), _)
+                if items.iter().all(|item| item.items().is_none()) && same_dtypes(value, model) =>
+            {
+                return Ok(value.clone());
+            }
             (_, Value::Tensor(model)) => {
                 let Ok(term) = self.untyped_term(value) else { return Ok(value.clone()) };
                 let terms = [term, model.clone()];

@@ -84,12 +84,12 @@ impl Interpreter {
     }
 
     /// Runs one of the session's sources. Its result is none unless it ends in an expression. A check goes on after
-    /// an error, to find more. After a failure the names are as they were before.
+    /// an error, to find more. After a failure the names and variables are as they were before.
     pub fn run(&mut self, source: u32) -> Result<Option<Value>, Vec<Error>> {
-        let before = self.globals.clone();
+        let before = (self.globals.clone(), self.machine.frame.slots.clone());
         let result = self.compile(source).and_then(|script| self.run_script(&script));
         if result.is_err() {
-            self.globals = before;
+            (self.globals, self.machine.frame.slots) = before;
         }
         result
     }

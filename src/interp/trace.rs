@@ -57,7 +57,8 @@ impl Machine {
     ) -> Result<Callback> {
         let effects = function.effects();
         let callee = Callee { session: self.session.clone(), function, site, depth: self.depth };
-        let traced = self.in_trace(site, |tracer| tracer.trace_call(&callee.function, input))?;
+        let (traced, makes_random_stage) = self
+            .in_trace(site, |tracer| Ok((tracer.trace_call(&callee.function, input)?, tracer.has_made_random_stage)))?;
         let (spec, later_graphs) = (traced.spec.clone(), (!input.is_ranked() && !effects.acts).then(Mutex::default));
         let obstacle = traced.graph.as_ref().err().filter(|_| later_graphs.is_none()).cloned();
         Ok(Callback {
@@ -66,6 +67,7 @@ impl Machine {
             stage,
             spec,
             has_effects: effects.acts,
+            is_random: effects.draws || makes_random_stage,
             random_key: effects.draws.then(|| self.stage_key()),
         })
     }
@@ -93,6 +95,7 @@ impl Machine {
             ..fresh
         };
         let result = explore(&mut tracer).map_err(|error| error.at(site));
+        self.has_made_random_stage |= tracer.has_made_random_stage;
         self.steps += if self.trace.is_some() { tracer.steps - steps } else { 0 };
         result
     }
@@ -148,6 +151,7 @@ impl Function for StageFunction {
             .and_then(|result| machine.promoted(&result, &self.traced.result))
             .and_then(|result| machine.element(&result));
         let conformed = self.traced.spec.conform(&result.map_err(|error| error.at(self.callee.site))?, &|item, spec| match item {
+            Item::Tensor(tensor) if tensor.spec() == *spec => Ok(item.clone()),
             Item::Tensor(tensor) if tensor.spec().join(spec).is_ok() => {
                 Ok(Item::Tensor(tensor.with_flat_values(tensor.flat_values().cast(spec.dtype))))
             }

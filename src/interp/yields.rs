@@ -27,7 +27,10 @@ impl Machine {
         arguments: Vec<Argument>,
         spec: Option<ElementSpec>,
     ) -> Result<Stage> {
-        let spec = self.in_trace(self.site, |tracer| tracer.explore_generator(closure, arguments.clone(), spec))?;
+        let explore = |tracer: &mut Machine| {
+            Ok((tracer.explore_generator(closure, arguments.clone(), spec)?, tracer.has_made_random_stage))
+        };
+        let (spec, makes_random_stage) = self.in_trace(self.site, explore)?;
         if !arguments.iter().all(|argument| argument.value.is_known()) {
             return Ok(Stage::placeholder(spec, Size::Unknown, &[]));
         }
@@ -38,7 +41,7 @@ impl Machine {
             Err(Exit::Error(error)) => Err(error),
             _ => Ok(Generator::new(machine, closure.function.body.clone())),
         });
-        Ok(Stage { has_effects: effects.acts, is_random: effects.draws, ..stage })
+        Ok(Stage { has_effects: effects.acts, is_random: effects.draws || makes_random_stage, ..stage })
     }
 
     /// As [`Self::generator`], for a host's function.

@@ -181,7 +181,19 @@ impl Column {
     }
 
     /// Copies runs of rows from any columns. There must be a first.
-    pub fn gather(sources: &[&Column], runs: &[Run]) -> Column {
+    pub fn gather<'a>(sources: &[&'a Column], runs: &[Run]) -> Column {
+        let stack = |column: &&'a Column| match (*column, sources[0]) {
+            (Column::Stacked(own), Column::Stacked(first))
+                if (own.dtype(), &own.shape()[1..]) == (first.dtype(), &first.shape()[1..]) =>
+            {
+                Some(own)
+            }
+            _ => None,
+        };
+        // The usual case, which a wide record meets for every column, needs no specs.
+        if let Some(stacks) = sources.iter().map(stack).collect::<Option<Vec<_>>>() {
+            return Column::Stacked(Dense::gather(&stacks, runs));
+        }
         let specs: Option<Vec<_>> = sources.iter().map(|column| column.compact_row_spec()).collect();
         let alike = |key: fn(&TensorSpec) -> TensorSpec| {
             specs.as_ref().is_some_and(|specs| {

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::blocks::{gather_blocks, take_blocks};
 use super::number::Native;
-use super::ops::simd::prefetch;
 use super::{Buffer, DType, DenseBuilder, Dims, Shape, Strings, StringsBuilder, TensorSpec};
 
 #[derive(Clone, Debug)]
@@ -190,14 +190,16 @@ impl Dense {
     pub fn gather(sources: &[&Dense], runs: &[Run]) -> Dense {
         let (first, rows) = (sources[0], runs.iter().map(|run| run.rows.len()).sum());
         let (row_size, row_bytes) = (first.row_size(), first.row_size() * first.dtype.width());
-        let mut builder = DenseBuilder::with_capacity(first.dtype, rows * row_size);
-        for (position, Run { source, rows }) in runs.iter().enumerate() {
-            if let Some(next) = runs.get(position + FETCH_AHEAD).filter(|_| first.offsets.is_none()) {
-                prefetch(&sources[next.source].bytes()[next.rows.start * row_bytes..next.rows.end * row_bytes]);
-            }
-            builder.extend(sources[*source], rows.start * row_size..rows.end * row_size);
+        let shape = first.shape_with_rows(rows);
+        if first.offsets.is_none() {
+            let sources: Vec<_> = sources.iter().map(|source| source.bytes()).collect();
+            return Dense::from_buffer(first.dtype, &shape, gather_blocks(&sources, row_bytes, runs, rows));
         }
-        builder.finish(&first.shape_with_rows(rows))
+        let mut builder = DenseBuilder::with_capacity(first.dtype, rows * row_size);
+        runs.iter().for_each(|Run { source, rows }| {
+            builder.extend(sources[*source], rows.start * row_size..rows.end * row_size)
+        });
+        builder.finish(&shape)
     }
 
     /// All the values of `parts`, one after another, in a new shape. There must be a first part.
@@ -221,43 +223,5 @@ impl PartialEq for Dense {
     fn eq(&self, other: &Dense) -> bool {
         (self.dtype, &self.shape, self.bytes()) == (other.dtype, &other.shape, other.bytes())
             && (self.offsets.is_none() || self.strings().iter().eq(other.strings().iter()))
-    }
-}
-
-/// How many rows ahead of a copy the next are fetched from memory.
-const FETCH_AHEAD: usize = 12;
-
-fn take_blocks(bytes: &[u8], block: usize, picks: &[usize]) -> Buffer {
-    let fetch_ahead = |position: usize, block: usize| {
-        if let (32.., Some(pick)) = (block, picks.get(position + FETCH_AHEAD)) {
-            prefetch(&bytes[pick * block..][..block]);
-        }
-    };
-    // A size known at compile time turns each copy into a few moves.
-    fn sized<const N: usize>(bytes: &[u8], picks: &[usize], fetch_ahead: impl Fn(usize, usize)) -> Buffer {
-        let (blocks, _) = bytes.as_chunks::<N>();
-        let taken = picks.iter().enumerate().map(|(position, &pick)| {
-            fetch_ahead(position, N);
-            blocks[pick]
-        });
-        taken.collect::<Vec<_>>().into_flattened().into()
-    }
-    match block {
-        1 => sized::<1>(bytes, picks, fetch_ahead),
-        2 => sized::<2>(bytes, picks, fetch_ahead),
-        4 => sized::<4>(bytes, picks, fetch_ahead),
-        8 => sized::<8>(bytes, picks, fetch_ahead),
-        16 => sized::<16>(bytes, picks, fetch_ahead),
-        32 => sized::<32>(bytes, picks, fetch_ahead),
-        64 => sized::<64>(bytes, picks, fetch_ahead),
-        128 => sized::<128>(bytes, picks, fetch_ahead),
-        _ => {
-            let mut taken = Vec::with_capacity(block * picks.len());
-            for (position, pick) in picks.iter().enumerate() {
-                fetch_ahead(position, block);
-                taken.extend_from_slice(&bytes[pick * block..][..block]);
-            }
-            taken.into()
-        }
     }
 }

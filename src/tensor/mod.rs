@@ -1,5 +1,6 @@
 //! Dtypes, specs, the three kinds of tensor, columns of them, and their operations. Knows nothing of scripts.
 
+mod blocks;
 mod buffer;
 mod builder;
 mod collate;

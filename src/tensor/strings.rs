@@ -1,5 +1,7 @@
 //! Strings, stored as their bytes end to end and an offset for each.
 
+use std::ops::Range;
+
 use super::{Buffer, Dense};
 
 /// The values of a string tensor, in row-major order.
@@ -33,6 +35,9 @@ pub struct StringsBuilder {
 }
 
 impl StringsBuilder {
+    /// [`Self::push_from`] needs this much room to spare.
+    pub const SHORT: usize = 16;
+
     pub fn with_capacity(strings: usize, bytes: usize) -> StringsBuilder {
         let mut offsets = Vec::with_capacity(strings + 1);
         offsets.push(0);
@@ -52,6 +57,18 @@ impl StringsBuilder {
     #[inline]
     pub fn push(&mut self, string: &[u8]) {
         self.bytes.extend_from_slice(string);
+        self.end();
+    }
+
+    /// Pushes a part of `text`. Copying a fixed number of bytes and dropping the excess beats a call to copy few.
+    #[inline(always)]
+    pub fn push_from(&mut self, text: &[u8], part: Range<usize>) {
+        let end = self.bytes.len() + part.len();
+        match text[part.start..].first_chunk::<{ Self::SHORT }>() {
+            Some(padded) if part.len() <= Self::SHORT => self.bytes.extend_from_slice(padded),
+            _ => self.bytes.extend_from_slice(&text[part]),
+        }
+        self.bytes.truncate(end);
         self.end();
     }
 

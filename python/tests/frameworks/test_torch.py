@@ -54,3 +54,12 @@ def test_it_pickles_and_resumes():
     other.load_state_dict(data.state_dict())
     other.set_epoch(3)
     assert (listed(other), listed(other)) == (whole[1:], whole)
+
+
+def test_workers_resume_once_from_the_state_of_a_loop_without_them():
+    data = tfpipe.torch.Dataset(tfpipe.eval(CODE))
+    whole, batches = listed(data), iter(data)
+    next(batches)
+    data.load_state_dict(data.state_dict())
+    loader = DataLoader(pickle.loads(pickle.dumps(data)), batch_size=None, num_workers=2)
+    assert (listed(loader), listed(loader)) == (whole[1:], whole)

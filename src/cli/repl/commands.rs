@@ -42,8 +42,8 @@ impl Repl<'_> {
             "help" | "h" | "?" => builtins::help(argument)?,
             "spec" => self.interpreter.checker().run(self.source(argument)?)?.unwrap_or_default().summary(),
             "time" => self.time(argument)?,
-            "load" => return self.evaluate(Source::read(path(name, argument)?)?),
-            "save" | "save!" => self.save(path(name, argument)?, name == "save!")?,
+            "load" => return self.evaluate(Source::read(&path(name, argument)?)?),
+            "save" | "save!" => self.save(&path(name, argument)?, name == "save!")?,
             "vars" => {
                 let lines: Vec<_> =
                     self.interpreter.bindings().map(|(name, value)| format!("{name}: {}", value.summary())).collect();
@@ -62,7 +62,7 @@ impl Repl<'_> {
 
     /// A command's code, which is the last result if it is left out.
     fn source(&self, code: &str) -> Result<u32> {
-        ensure!(!code.is_empty() || self.has_last(), "there is no result yet"; "put some code after the command");
+        ensure!(!code.is_empty() || self.has_bound(LAST), "there is no result yet"; "put some code after the command");
         let text = self.completed(if code.is_empty() { LAST } else { code })?;
         Ok(self.app.session.add_source(Source {
             name: format!("entry {}", self.entries),
@@ -99,7 +99,7 @@ impl Repl<'_> {
         Ok(format!(
             "saved {shown}{}",
             if is_elsewhere && script.contains('"') {
-                "; its relative paths now start from its own folder"
+                "; mend its relative paths, since a script's start from its own folder"
             } else {
                 ""
             }
@@ -107,9 +107,10 @@ impl Repl<'_> {
     }
 }
 
-fn path<'a>(command: &str, argument: &'a str) -> Result<&'a Path> {
+fn path(command: &str, argument: &str) -> Result<PathBuf> {
     ensure!(!argument.is_empty(), "`:{command}` needs a file"; "write `:{command} pipeline.tfp`");
-    Ok(Path::new(argument.trim_matches(['"', '\''])))
+    let path = argument.trim_matches(['"', '\'']);
+    Ok(path.strip_prefix("~/").zip(std::env::home_dir()).map_or(path.into(), |(rest, home)| home.join(rest)))
 }
 
 fn overview() -> String {

@@ -95,6 +95,12 @@ impl Repl<'_> {
         let outcome = Source::decode(format!("entry {}", self.entries), entry, PathBuf::new()).map_err(Vec::from);
         let outcome = outcome.and_then(|source| match source.text.trim().strip_prefix(':') {
             Some(command) => self.obey(command),
+            None if matches!(source.text.trim(), "exit" | "exit()" | "quit" | "quit()")
+                && !self.has_bound("exit")
+                && !self.has_bound("quit") =>
+            {
+                self.obey("quit")
+            }
             None => self.evaluate(source),
         });
         // After Ctrl-C the terminal's cursor is behind its `^C`.
@@ -104,8 +110,8 @@ impl Repl<'_> {
         self.has_failed |= !self.app.report(outcome);
     }
 
-    fn has_last(&self) -> bool {
-        self.interpreter.bindings().any(|(name, _)| &**name == LAST)
+    fn has_bound(&self, name: &str) -> bool {
+        self.interpreter.bindings().any(|(own, _)| &**own == name)
     }
 
     /// `code` with what it continues put before it, if it begins with `|>`.
@@ -113,13 +119,14 @@ impl Repl<'_> {
         if !begins_with_pipe(code) {
             return Ok(code.into());
         }
-        ensure!(self.has_last(), "there is no result yet for `|>` to continue"; "begin with a source, such as `from_range(10)`");
+        ensure!(self.has_bound(LAST), "there is no result yet for `|>` to continue"; "begin with a source, such as `from_range(10)`");
         Ok(format!("{LAST} {}", code.trim_start()))
     }
 
     fn evaluate(&mut self, entry: Source) -> Result<(), Vec<Error>> {
         // A script that comes a line at a time has the stages of a `let` on the indented lines after it.
-        let continues_let = begins_with_pipe(&entry.text) && (entry.text.starts_with([' ', '\t']) || !self.has_last());
+        let continues_let =
+            begins_with_pipe(&entry.text) && (entry.text.starts_with([' ', '\t']) || !self.has_bound(LAST));
         let text = match self.transcript.open_let().filter(|_| continues_let) {
             Some(name) => format!("let {name} = {name} {}", entry.text.trim_start()),
             None => self.completed(&entry.text)?,

@@ -89,7 +89,7 @@ impl Transcript {
     }
 
     fn add_statements(&mut self, code: &str) {
-        if !code.trim().is_empty() && !code.trim_start().starts_with("help(") {
+        if last_statement(code).is_some() && !code.trim_start().starts_with("help(") {
             self.parts.push(Part { code: code.trim().into(), is_result: false });
         }
     }

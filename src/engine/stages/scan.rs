@@ -16,6 +16,8 @@ pub fn scan(input: &Dataset, initial: Element, function: Callback) -> Result<Sta
         other => return Err(no_pair(other)),
     };
     let (source, callback) = (input.clone(), function.clone());
+    let function =
+        Callback { obstacle: Some(Error::not_known_yet("each call needs the last one's state")), ..function };
     Ok(function.called_by(Stage::over(input, spec, input.size, move |input, context| Scan {
         input,
         function: callback.clone(),

@@ -210,6 +210,7 @@ fn callback(
         spec: spec.into(),
         has_effects: false,
         obstacle: None,
+        is_random: true,
         random_key: None,
     }
 }
@@ -287,6 +288,7 @@ impl Pipeline {
                     spec,
                     has_effects: false,
                     obstacle: None,
+                    is_random: true,
                     random_key: None,
                 };
                 stages::interleave(&input.build(), function, *cycle, *block).unwrap()

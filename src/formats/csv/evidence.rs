@@ -27,6 +27,10 @@ impl Evidence {
             return self;
         }
         let is_integer = cell::is_integer(word);
+        // Every dtype of number holds so few digits.
+        if is_integer && word.len() <= 7 && !cell::is_code(word) {
+            return Evidence { has_numbers: true, ..self };
+        }
         let mark = if delimiter == b';' { cell::mark_in(word).unwrap_or(b'.') } else { b'.' };
         match cell::decimal(word, mark) {
             _ if word.is_empty() => self.has_blanks = true,

@@ -73,23 +73,17 @@ impl Field {
     }
 
     fn strings(&self, grid: &Grid, column: usize) -> Dense {
-        /// Copying a fixed number of bytes and dropping the excess beats a call to copy few.
-        const SHORT: usize = 16;
         let bytes: usize = grid.rows.iter().map(|row| grid.span(row, column).len()).sum();
-        let mut strings = StringsBuilder::with_capacity(grid.rows.len(), bytes + SHORT);
+        let mut strings = StringsBuilder::with_capacity(grid.rows.len(), bytes + StringsBuilder::SHORT);
         for row in &grid.rows {
-            let (span, start) = (grid.span(row, column), strings.bytes.len());
-            let raw = &grid.text[span.clone()];
-            let is_bare = raw.first().zip(raw.last()).is_some_and(|(&first, &last)| first > QUOTE && last > QUOTE);
-            match grid.text[span.start..].first_chunk::<SHORT>() {
-                Some(padded) if is_bare && raw.len() <= SHORT => {
-                    strings.bytes.extend_from_slice(padded);
-                    strings.bytes.truncate(start + raw.len());
-                }
-                _ => match &self.default {
-                    Some(default) if cell::unquoted(raw).is_empty() => strings.bytes.extend_from_slice(default.bytes()),
-                    _ => cell::append_string(raw, &mut strings.bytes),
-                },
+            let (span, raw) = (grid.span(row, column), grid.raw(row, column));
+            if raw.first().zip(raw.last()).is_some_and(|(&first, &last)| first > QUOTE && last > QUOTE) {
+                strings.push_from(grid.text, span);
+                continue;
+            }
+            match &self.default {
+                Some(default) if cell::unquoted(raw).is_empty() => strings.bytes.extend_from_slice(default.bytes()),
+                _ => cell::append_string(raw, &mut strings.bytes),
             }
             strings.end();
         }

@@ -3,12 +3,14 @@
 use std::ops::Range;
 
 use memchr::memchr_iter;
+use wide::u8x16;
 
 use super::cell;
 use super::quotes::{QUOTE, Quote, line_end};
 use crate::error::{Error, fault};
 use crate::formats::paths::FilePath;
 use crate::formats::text::Block;
+use crate::tensor::ops::simd::widest;
 
 const WINDOW: usize = u64::BITS as usize;
 
@@ -37,22 +39,39 @@ pub struct BadQuote {
 
 impl<'a> Grid<'a> {
     pub fn new(block: &'a Block, delimiter: u8) -> Grid<'a> {
+        widest(
+            #[inline(always)]
+            || Grid::split(block, delimiter),
+        )
+    }
+
+    #[inline(always)]
+    fn split(block: &'a Block, delimiter: u8) -> Grid<'a> {
         let text = block.text.bytes();
         let (mut starts, mut rows) = (Vec::with_capacity(text.len() / 4), Vec::with_capacity(block.line_count));
         let (mut bad_quotes, mut window) = (Vec::new(), 0);
         let (mut first_cell, mut line, mut quoted_lines) = (0, block.first_line, 0);
         starts.push(0);
         'windows: while window < text.len() {
-            let mut marks = marks(&text[window..], delimiter);
-            while marks != 0 {
-                let at = window + marks.trailing_zeros() as usize;
-                marks &= marks - 1;
-                if text[at] != QUOTE {
+            let (mut delimiters, mut others) = marks(&text[window..], delimiter);
+            loop {
+                // The delimiters before the next LF or quote, or all that are left.
+                let mut before = delimiters & others.wrapping_sub(1) & !others;
+                delimiters ^= before;
+                starts.extend((0..before.count_ones()).map(|_| {
+                    let at = window + before.trailing_zeros() as usize;
+                    before &= before - 1;
+                    at + 1
+                }));
+                if others == 0 {
+                    break;
+                }
+                let at = window + others.trailing_zeros() as usize;
+                others &= others - 1;
+                if text[at] == b'\n' {
                     starts.push(at + 1);
-                    if text[at] == b'\n' {
-                        rows.push(Row { first_cell, width: starts.len() - 1 - first_cell, line });
-                        (first_cell, line, quoted_lines) = (starts.len() - 1, line + quoted_lines + 1, 0);
-                    }
+                    rows.push(Row { first_cell, width: starts.len() - 1 - first_cell, line });
+                    (first_cell, line, quoted_lines) = (starts.len() - 1, line + quoted_lines + 1, 0);
                     continue;
                 }
                 match Quote::at(text, at, delimiter) {
@@ -128,16 +147,16 @@ impl BadQuote {
     }
 }
 
-/// A bit for each delimiter, LF and quote in the first window of `text`. Written so that it is vectorised.
+/// A bit for each delimiter, and one for each LF and quote, in the first window of `text`.
 #[inline(always)]
-fn marks(text: &[u8], delimiter: u8) -> u64 {
-    const GATHER_LOW_BITS: u64 = 0x0102_0408_1020_4080;
-    let is_mark = |byte: u8| (byte == delimiter) | (byte == b'\n') | (byte == QUOTE);
+fn marks(text: &[u8], delimiter: u8) -> (u64, u64) {
     let Some(window) = text.first_chunk::<WINDOW>() else {
-        return text.iter().rfold(0, |marks, &byte| marks << 1 | u64::from(is_mark(byte)));
+        let bits =
+            |is_mark: &dyn Fn(u8) -> bool| text.iter().rfold(0, |marks, &byte| marks << 1 | u64::from(is_mark(byte)));
+        return (bits(&|byte| byte == delimiter), bits(&|byte| byte == b'\n' || byte == QUOTE));
     };
-    let mut flags = [0; WINDOW];
-    flags.iter_mut().zip(window).for_each(|(flag, &byte)| *flag = u8::from(is_mark(byte)));
-    let gathered = flags.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word).wrapping_mul(GATHER_LOW_BITS) >> 56);
-    gathered.rfold(0, |marks, bits| marks << 8 | bits)
+    window.as_chunks::<16>().0.iter().rfold((0, 0), |(delimiters, others), &bytes| {
+        let bits = |wanted: u8| u64::from(u8x16::from_array(bytes).simd_eq(u8x16::splat(wanted)).to_bitmask());
+        (delimiters << 16 | bits(delimiter), others << 16 | bits(b'\n') | bits(QUOTE))
+    })
 }

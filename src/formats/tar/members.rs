@@ -8,6 +8,7 @@ use crate::limits::check_record_bytes;
 use crate::wording::quoted;
 
 const BLOCK: usize = 512;
+const VOLUME_LABEL: u8 = b'V';
 const CHECKSUM: std::ops::Range<usize> = 148..156;
 
 /// Whether a file that begins with `head` is a tar archive.
@@ -26,7 +27,7 @@ pub struct Member {
     /// Where its first header begins.
     pub offset: u64,
     size: u64,
-    /// Whether it has content of its own, unlike a link.
+    /// Whether its content follows as it is, unlike that of a link or a sparse file.
     pub is_regular: bool,
 }
 
@@ -43,7 +44,7 @@ impl Members {
 
     /// The next file, which must then be read or skipped.
     pub fn next(&mut self) -> Result<Option<Member>> {
-        let (mut long_path, mut long_size, mut offset) = (None, None, self.input.position());
+        let (mut long_path, mut long_size, mut is_sparse, mut offset) = (None, None, false, self.input.position());
         loop {
             let (start, mut block) = (self.input.position(), Vec::new());
             match self.input.read_into(&mut block, BLOCK)? {
@@ -53,6 +54,12 @@ impl Members {
                     (offset, self.may_end) = (self.input.position(), true);
                     continue;
                 }
+                _ if start == 0
+                    && (block.starts_with(b"\xfd7zXZ") || block.starts_with(b"BZh9"))
+                    && !begins_archive(&block) =>
+                {
+                    bail!("{} is compressed with xz or bzip2", self.input.path(); "decompress it, or use gzip or zstd")
+                }
                 _ if start == 0 && !begins_archive(&block) => {
                     bail!("{} is not a tar archive", self.input.path(); "see what it is with `tfp inspect`")
                 }
@@ -61,9 +68,12 @@ impl Members {
                 _ => self.may_end = false,
             }
             let header = Header::from_byte_slice(&block);
-            let size = header.entry_size().map_err(|_| self.damage(start, "has a corrupt size"))?;
             let kind = header.entry_type();
-            let is_regular = matches!(kind, EntryType::Regular | EntryType::Continuous);
+            if kind.as_byte() == VOLUME_LABEL {
+                continue;
+            }
+            let size = header.entry_size().map_err(|_| self.damage(start, "has a corrupt size"))?;
+            let is_regular = matches!(kind, EntryType::Regular | EntryType::Continuous) && !is_sparse;
             let mut member = Member { path: header.path_bytes().into(), offset, size, is_regular };
             match kind {
                 EntryType::GNULongName => {
@@ -75,7 +85,7 @@ impl Members {
                         match extension.key_bytes() {
                             b"path" => long_path = Some(extension.value_bytes().into()),
                             b"size" => long_size = extension.value().ok().and_then(|size| size.parse().ok()),
-                            _ => {}
+                            key => is_sparse |= key.starts_with(b"GNU.sparse."),
                         }
                     }
                 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 pub use members::begins_archive;
 use members::{Member, Members};
+use rustc_hash::FxHashSet;
 
 use super::input::Input;
 use super::paths::FilePath;
@@ -73,6 +74,8 @@ pub struct Samples {
     upcoming: Option<Member>,
     /// The samples passed, bad ones included.
     count: u64,
+    /// Hashes of the keys of the samples that lacked a field, since the rest of such a sample may lie elsewhere.
+    incomplete: FxHashSet<u64>,
 }
 
 /// Samples by column with their numbers, and the error that follows them.
@@ -84,7 +87,13 @@ pub struct Block {
 
 impl Samples {
     pub fn new(input: Input, fields: Fields) -> Samples {
-        Samples { members: Some(Members::new(input)), fields, upcoming: None, count: 0 }
+        Samples {
+            members: Some(Members::new(input)),
+            fields,
+            upcoming: None,
+            count: 0,
+            incomplete: FxHashSet::default(),
+        }
     }
 
     /// The offset and the number of the next sample, if its header has been read.
@@ -146,7 +155,7 @@ impl Samples {
                     "they have {}; list those that you want in `fields=[...]`", names(self.fields.names.iter())
                 )),
                 Some(_) if !member.is_regular => Some(
-                    fault!("{place} is a link or a special file"; "pack it with `tar --dereference --hard-dereference`"),
+                    fault!("{place} is a link, or a sparse or special file"; "pack it with `tar --dereference --hard-dereference`, and no `--sparse`"),
                 ),
                 Some(field) if std::mem::replace(&mut seen[field], true) => {
                     Some(fault!("{place} comes twice"; "give each sample a name of its own"))
@@ -159,7 +168,13 @@ impl Samples {
             outcome = outcome.and(problem.map_or(Ok(()), Err));
             members.skip(&member)?;
         }
-        Ok(key.map(|key| outcome.map(|()| columns[0].bytes.extend(key))))
+        let Some(key) = key else { return Ok(None) };
+        if seen.contains(&true) && seen.contains(&false) && !self.incomplete.insert(farmhash2::fingerprint64(&key)) {
+            let (key, archive) = (quoted(&key), members.input.path());
+            outcome =
+                Err(fault!("the files of the sample {key} lie apart in {archive}"; "pack it with `tar --sort=name`"));
+        }
+        Ok(Some(outcome.map(|()| columns[0].bytes.extend(key))))
     }
 }
 

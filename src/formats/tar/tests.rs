@@ -77,3 +77,9 @@ fn a_bookmark_leads_to_the_next_sample() {
     second.seek(first.bookmark().unwrap()).unwrap();
     assert_eq!(rest(second, 9), ["b".repeat(120) + "|2|", "c|3|".into()]);
 }
+
+#[test]
+fn a_sample_whose_files_lie_apart_is_an_error() {
+    let found = rest(open(&archive(&[("a.cls", "1"), ("b.cls", "2"), ("a.seg.png", "x")])), 9);
+    assert_eq!(found[2], r#"the files of the sample "a" lie apart in "data""#);
+}

@@ -37,7 +37,7 @@ impl Tokenizer {
         let (mut tokens, mut ids) = (Vec::new(), Vec::with_capacity(texts.joined().len() / 3));
         let encode_one = |bytes| {
             let Ok(text) = str::from_utf8(bytes) else {
-                bail!("cannot tokenize {}, which is not UTF-8", excerpt(bytes, 40); "mend it with `strings.unicode_transcode`")
+                bail!("cannot tokenize {}, which is not UTF-8", excerpt(bytes, 40); "mend it with `strings.unicode_decode` and then `strings.unicode_encode`")
             };
             tokens.clear();
             let outcome = without_panic(|| self.0.encode_into(text, &options, &mut tokens));

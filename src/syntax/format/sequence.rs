@@ -10,7 +10,7 @@ use crate::error::Site;
 pub struct Style {
     /// Whether a lone item needs its comma, as in `(a,)`.
     pub needs_comma: bool,
-    /// Whether they stay on lines of their own if the author began them on a new line.
+    /// Whether they stay on lines of their own if the author began any on a new line.
     pub keeps_break: bool,
     /// Whether each line takes as many as fit.
     pub fills: bool,
@@ -60,9 +60,13 @@ impl<'a> Formatter<'a> {
     ) -> Doc<'a> {
         let (arena, mut inside) = (self.arena, self.arena.nil());
         for (position, item) in items.iter().enumerate() {
-            let usual = match (position, start_of(item)) {
-                (0, Some(start)) if style.keeps_break && self.breaks_before(start) > 0 => arena.hardline(),
-                (0, _) => arena.line_(),
+            let usual = match position {
+                0 if style.keeps_break
+                    && items.iter().filter_map(&start_of).any(|start| self.breaks_before(start) > 0) =>
+                {
+                    arena.hardline()
+                }
+                0 => arena.line_(),
                 _ if style.fills => arena.softline(),
                 _ => arena.line(),
             };

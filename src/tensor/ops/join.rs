@@ -114,11 +114,14 @@ pub fn interleave(parts: &[&Dense], axis: usize, shape: &[usize]) -> Dense {
         [only] => (*only).clone().reshaped(shape),
         _ if blocks == 1 => Dense::join(parts.iter().copied(), shape),
         _ if dtype == DType::String => {
-            let mut builder = StringsBuilder::with_capacity(size, parts.iter().map(|part| part.bytes().len()).sum());
+            let bytes: usize = parts.iter().map(|part| part.bytes().len()).sum();
+            let mut builder = StringsBuilder::with_capacity(size, bytes + StringsBuilder::SHORT);
             let parts: Vec<_> = parts.iter().map(|part| (part.strings(), part.size() / blocks)).collect();
             for block in 0..blocks {
                 for &(strings, width) in &parts {
-                    (block * width..(block + 1) * width).for_each(|index| builder.push(strings.get(index)));
+                    (block * width..(block + 1) * width).for_each(|index| {
+                        builder.push_from(strings.bytes, strings.offsets[index]..strings.offsets[index + 1])
+                    });
                 }
             }
             builder.finish(shape)

@@ -5,7 +5,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::simd::widest;
+use super::simd::{prefetch, widest};
 use crate::tensor::{Column, Dense, Ragged};
 
 /// A line is folded in this many independent lanes, which the compiler keeps in one vector.
@@ -14,6 +14,7 @@ const LANES: usize = 8;
 const RUN: usize = 64;
 /// Narrower rows are folded several at a time.
 const WIDE_ROW: usize = 64;
+const FETCH_AHEAD_BYTES: usize = 4096;
 
 /// Row-major values seen as rows of `width`, cut into segments. A line is one column of one segment.
 #[derive(Clone, Copy)]
@@ -117,6 +118,13 @@ impl<T: Copy, A: Copy, M: Fn(T, A) -> A, C: Fn(A, A) -> A> Fold<T, A, M, C> {
                 #[inline(always)]
                 || {
                     for (rows, centre) in segments.rows().zip(centres) {
+                        // The processor's own fetching ahead stops at the end of each page.
+                        let ahead = FETCH_AHEAD_BYTES / size_of::<T>();
+                        prefetch(
+                            values
+                                .get(rows.start + ahead..rows.start + ahead + rows.len().min(ahead))
+                                .unwrap_or_default(),
+                        );
                         *centre = self.line(&values[rows], *centre);
                     }
                 },
