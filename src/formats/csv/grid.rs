@@ -54,6 +54,7 @@ impl<'a> Grid<'a> {
         starts.push(0);
         'windows: while window < text.len() {
             let (mut delimiters, mut others) = marks(&text[window..], delimiter);
+            delimiters &= !others; // A file of one column has LF for its delimiter.
             loop {
                 // The delimiters before the next LF or quote, or all that are left.
                 let mut before = delimiters & others.wrapping_sub(1) & !others;
