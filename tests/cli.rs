@@ -192,3 +192,16 @@ fn the_repl_reports_an_entry_that_never_ends() {
     let (status, _, errors) = fed(anywhere(&[]), b"[1,\n2\n");
     assert!(status == Some(1) && errors.contains("never closed"), "{errors}");
 }
+
+#[test]
+fn listed_paths_mean_the_files_that_were_found() {
+    let folder = folder_with(&[
+        ("d/a.txt", b"here"),
+        ("sub/d/a.txt", b"beside the script"),
+        ("sub/given.tfp", b"param glob\nlist_files(glob) |> map(io.read_file)"),
+        ("sub/module.tfp", b"let paths = list_files(\"d/*.txt\")"),
+        ("importer.tfp", b"import \"sub/module.tfp\" as module\nmodule.paths |> interleave(read_lines)"),
+    ]);
+    assert_prints(tfp(folder.path(), &["sub/given.tfp", "--set", "glob=d/*.txt", "--format", "json"]), "\"here\"\n");
+    assert_prints(tfp(folder.path(), &["importer.tfp", "--format", "json"]), "\"beside the script\"\n");
+}

@@ -66,7 +66,7 @@ impl Feeder for RowFeeder {
         let file = self.file.clone();
         Ok(Feed::job(block.most_rows(), move || {
             let Parsed { columns, lines, pieces } = block.parse();
-            let (rows, origin) = (lines.len(), Origin { file, unit: "line", numbers: Dense::vector(lines) });
+            let (rows, origin) = (lines.len(), Origin::in_file(file, "line", lines));
             let chunk = Chunk::with_origin(columns.map(|column| Lane::Tensors(column.clone())), rows, Some(origin));
             pieces.into_iter().map(|piece| piece.map(|run| chunk.slice(run))).collect()
         }))

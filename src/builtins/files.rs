@@ -9,7 +9,7 @@ use crate::formats::fixed_records::{FixedRecords, Framing};
 use crate::formats::input::Input;
 use crate::formats::paths::FilePath;
 use crate::interp::{Builtin, Call, Term, Value};
-use crate::tensor::{Column, DType, Dense, TensorSpec, Tree};
+use crate::tensor::{Column, DType, TensorSpec, Tree};
 
 /// About how much of a file is read at a time.
 const BLOCK_BYTES: usize = 1 << 20;
@@ -42,7 +42,7 @@ pub(super) fn files(call: &mut Call, name: &str) -> Result<Vec<FilePath>> {
 
 /// Rows that were read from `file`, each with the number of its line or record.
 pub(super) fn numbered_chunk(columns: &Tree<Column>, file: &FilePath, unit: &'static str, numbers: Vec<u64>) -> Chunk {
-    let (rows, origin) = (numbers.len(), Origin { file: file.shown.clone(), unit, numbers: Dense::vector(numbers) });
+    let (rows, origin) = (numbers.len(), Origin::in_file(file.shown.clone(), unit, numbers));
     Chunk::with_origin(columns.map(|column| Lane::Tensors(column.clone())), rows, Some(origin))
 }
 
@@ -95,8 +95,8 @@ impl Feeder for RecordFeeder {
         };
         let (first, rows) = (self.position, block.size());
         (self.records, self.position) = (Some(records), first + rows as u64);
-        let numbers = Dense::vector((first..self.position).collect());
-        let origin = Origin { file: self.file.clone(), unit: "record", numbers };
+        let numbers = (first..self.position).collect();
+        let origin = Origin::in_file(self.file.clone(), "record", numbers);
         let chunk = Chunk::with_origin(Tree::Leaf(Lane::Tensors(Column::Stacked(block))), rows, Some(origin));
         Ok(Step::Rows(chunk).into())
     }

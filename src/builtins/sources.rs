@@ -46,13 +46,13 @@ fn from_slices(call: &mut Call) -> Result<Value> {
         }
     }
     ensure!(!specs.leaves().is_empty(), "there is no tensor to slice in {specs}"; "pass a tensor, or a tuple or record of them");
-    call.stage(match (tensors.try_map(|term| term.require_known().cloned()), rows) {
-        (Ok(tensors), Some(rows)) => source::slices(&tensors, rows),
-        _ => {
-            let size = rows.map_or(Size::Unknown, |rows| Size::Exactly(rows as u64));
-            Stage::placeholder(specs.map(|spec| ItemSpec::Tensor(spec.row())), size, &[])
-        }
-    })
+    if let (Ok(tensors), Some(rows)) = (tensors.try_map(|term| term.require_known().cloned()), rows) {
+        return call.stage(source::slices(&tensors, rows));
+    }
+    let size = rows.map_or(Size::Unknown, |rows| Size::Exactly(rows as u64));
+    let slices = call.dataset(Stage::placeholder(specs.map(|spec| ItemSpec::Tensor(spec.row())), size, &[]));
+    call.note_slices(&slices, tensors);
+    Ok(slices.into())
 }
 
 fn from_range(call: &mut Call) -> Result<Value> {

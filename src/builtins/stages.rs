@@ -51,7 +51,7 @@ pub const BUILTINS: &[Builtin] = &[
         example: "from_tensors([[1, 2], [3, 4]]) |> unbatch",
         run: |call| {
             let input = call.arg("dataset")?;
-            call.stage(stages::unbatch(&input)?)
+            call.stage(stages::unbatch(&input, "unbatch")?)
         },
     },
     Builtin {

@@ -103,7 +103,7 @@ pub const BUILTINS: &[Builtin] = &[
         example: "from_range(10) |> batch(4) |> rebatch(3)",
         run: |call| {
             let batches = call.arg("dataset")?;
-            let elements = call.dataset(stages::unbatch(&batches)?);
+            let elements = call.dataset(stages::unbatch(&batches, "rebatch")?);
             batching(call, &elements, Stacking)
         },
     },

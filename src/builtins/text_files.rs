@@ -65,14 +65,17 @@ impl Feeder for LineFeeder {
 fn split_lines(block: &Block, file: Arc<str>) -> Chunk {
     let mut lines = StringsBuilder::with_capacity(block.line_count, block.text.bytes().len());
     block.lines().for_each(|line| lines.push(line));
-    let origin = Origin { file, unit: "line", numbers: Dense::vector(block.line_numbers().collect()) };
+    let origin = Origin::in_file(file, "line", block.line_numbers().collect());
     Chunk::with_origin(Tree::Leaf(Lane::Tensors(Column::Stacked(lines.into_vector()))), block.line_count, Some(origin))
 }
 
 fn list_files(call: &mut Call) -> Result<Stage> {
     let files = files(call, "file_pattern")?;
-    let names: StringsBuilder = files.iter().map(|file| file.shown.as_bytes()).collect();
-    let sorted = source::slices(&Tree::Leaf(names.into_vector().into()), files.len());
+    call.session.note_listed(&files);
+    let names: Arc<[Arc<str>]> = files.into_iter().map(|file| file.shown).collect();
+    let paths = Column::Stacked(names.iter().map(|name| name.as_bytes()).collect::<StringsBuilder>().into_vector());
+    let sorted =
+        source::table(Chunk::with_origin(Tree::Leaf(Lane::Tensors(paths)), names.len(), Some(Origin::of_files(names))));
     if call.arg::<Option<bool>>("shuffle")? != Some(true) {
         return Ok(sorted);
     }

@@ -24,12 +24,13 @@ pub struct Resume {
 
 impl Resume {
     pub fn load(path: &Path) -> Result<Resume> {
+        const UNREADABLE: &str = "give `--checkpoint` a file that tfp saved, or a new name to start again";
         let saved = match std::fs::read(path) {
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
             Err(cause) => Err(fault!("{}", describe(&cause))),
             Ok(bytes) => Checkpoint::from_bytes(&bytes).map(Some),
         };
-        Ok(Resume { path: path.into(), saved: saved.map_err(|error| refusal(path, error))? })
+        Ok(Resume { path: path.into(), saved: saved.map_err(|error| refusal(path, error, UNREADABLE))? })
     }
 
     /// The seed that the run began with.
@@ -38,14 +39,12 @@ impl Resume {
     }
 }
 
-fn refusal(path: &Path, error: Error) -> Error {
+fn refusal(path: &Path, error: Error, fix: &str) -> Error {
     if !error.is_fault() {
         return error;
     }
     let path = printable(path.as_os_str().as_encoded_bytes());
-    error
-        .within(format!("cannot resume from {path}"))
-        .with_help("go back to what it was saved from, or delete it to start again")
+    error.within(format!("cannot resume from {path}")).with_help(fix)
 }
 
 /// The elements that this run is to deliver.
@@ -75,6 +74,7 @@ impl<'a> Pass<'a> {
         limit: Option<u64>,
         resume: Option<&'a Resume>,
     ) -> Result<Pass<'a>> {
+        const CHANGED: &str = "go back to what it was saved from, or delete it to start again";
         let context = session.context(0);
         let (reader, saving) = match resume {
             None => (dataset.open(&context)?, None),
@@ -84,7 +84,7 @@ impl<'a> Pass<'a> {
                     None => session.open_resumable(dataset, context, None)?,
                     Some(saved) => session
                         .open_resumable(dataset, context, Some((saved, &facts)))
-                        .map_err(|error| refusal(&resume.path, error))?,
+                        .map_err(|error| refusal(&resume.path, error, CHANGED))?,
                 };
                 // The first signal stops the pass so that it is saved; a second one ends the process.
                 for signal in [SIGINT, SIGTERM] {

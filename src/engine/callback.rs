@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::graph::Graph;
-use super::{Chunk, Context, Dataset, Element, ElementSpec, Pieces, Stage};
+use super::{Chunk, Context, Dataset, Element, ElementSpec, Item, Pieces, Stage};
 use crate::error::{Error, Result};
-use crate::tensor::mix;
+use crate::tensor::{DType, Tensor, mix};
+use crate::wording::printable;
 
 /// How the engine calls a script's function.
 pub trait Function: Send + Sync {
@@ -13,6 +14,21 @@ pub trait Function: Send + Sync {
     fn graph(&self, chunk: &Chunk) -> Option<Arc<Graph>>;
 
     fn call(&self, element: Element, scope: Scope) -> Result<Element>;
+
+    /// If it gives a dataset of the slices of tensors that a graph can compute: that graph, and their spec.
+    fn sliced(&self) -> Option<(Arc<Graph>, ElementSpec)> {
+        None
+    }
+}
+
+impl Function for Arc<Graph> {
+    fn graph(&self, _: &Chunk) -> Option<Arc<Graph>> {
+        Some(self.clone())
+    }
+
+    fn call(&self, element: Element, scope: Scope) -> Result<Element> {
+        Ok(self.run(&Chunk::from_elements(&[element])?, scope)?.element(0))
+    }
 }
 
 /// Where a call happens. Its random draws depend on this alone, and so never on threads or chunks.
@@ -115,7 +131,23 @@ impl Callback {
     }
 
     pub fn blame(&self, error: Error, chunk: &Chunk, row: usize, scope: Scope) -> Error {
-        let from = chunk.provenance(row).map(|place| format!(" (from {place})")).unwrap_or_default();
-        error.with_note(format!("in element {} of the input to `{}`{from}", scope.position, self.stage))
+        let mut note = format!("in element {} of the input to `{}`", scope.position, self.stage);
+        note.extend(chunk.provenance(row).map(|place| format!(" (from {place})")));
+        let path = path_in(&chunk.element(row)).filter(|path| !note.contains(path) && !error.message.contains(path));
+        note.extend(path.map(|path| format!(", which holds \"{path}\"")));
+        error.with_note(note)
     }
+}
+
+/// The first string of `element` that looks like a file's name, which tells a user more than a position does.
+fn path_in(element: &Element) -> Option<String> {
+    const MOST_BYTES: usize = 256;
+    element.leaves().into_iter().find_map(|item| {
+        let Item::Tensor(Tensor::Dense(text)) = item else { return None };
+        let is_short = text.dtype() == DType::String && text.rank() == 0 && text.bytes().len() <= MOST_BYTES;
+        let (_, extension) = str::from_utf8(text.bytes()).ok().filter(|_| is_short)?.rsplit_once('.')?;
+        let is_extension =
+            (2..=8).contains(&extension.len()) && extension.bytes().all(|byte| byte.is_ascii_alphabetic());
+        is_extension.then(|| printable(text.bytes()))
+    })
 }

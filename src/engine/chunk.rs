@@ -4,10 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::element::holds_datasets;
-use super::{Dataset, Element, ElementSpec, Item, ItemSpec};
+use super::{Dataset, Element, ElementSpec, Item, ItemSpec, Origin};
 use crate::error::Result;
-use crate::tensor::{Buffer, Column, Dense, Run, Tree, different_structures};
-use crate::wording::printable;
+use crate::tensor::{Buffer, Column, Run, Tree, different_structures};
 
 /// Chunks in order, with an error in place of each element that failed.
 pub type Pieces = Vec<Result<Chunk>>;
@@ -18,16 +17,6 @@ pub type Pieces = Vec<Result<Chunk>>;
 pub enum Lane {
     Tensors(Column),
     Datasets(Arc<[Dataset]>),
-}
-
-/// Where in a file each row came from, so that a later stage's error can say.
-#[derive(Clone, Debug)]
-pub struct Origin {
-    pub file: Arc<str>,
-    /// "line" or "record".
-    pub unit: &'static str,
-    /// A uint64 for each row.
-    pub numbers: Dense,
 }
 
 #[derive(Debug)]
@@ -182,8 +171,7 @@ impl Chunk {
 
     /// Such as `data.csv, line 7`.
     pub fn provenance(&self, row: usize) -> Option<String> {
-        let Origin { file, unit, numbers } = self.table.origin.as_ref()?;
-        Some(format!("{}, {unit} {}", printable(file.as_bytes()), numbers.values::<u64>()[self.table_row(row)]))
+        Some(self.table.origin.as_ref()?.describe(self.table_row(row)))
     }
 
     /// A spec that every element here has.
@@ -221,11 +209,10 @@ impl Chunk {
     /// Other lanes for the same elements, which keep their origin.
     pub fn with_lanes(&self, lanes: Tree<Lane>) -> Chunk {
         let origin = self.table.origin.as_ref().map(|origin| {
-            let numbers = match &self.selection {
-                Selection::Range(range) => origin.numbers.slice(range.clone()),
-                Selection::Picked(rows) => origin.numbers.take(rows.typed()),
-            };
-            Origin { file: origin.file.clone(), unit: origin.unit, numbers }
+            origin.narrowed(|numbers| match &self.selection {
+                Selection::Range(range) => numbers.slice(range.clone()),
+                Selection::Picked(rows) => numbers.take(rows.typed()),
+            })
         });
         Chunk::with_origin(lanes, self.len(), origin)
     }
@@ -316,16 +303,9 @@ impl Chunk {
         let tables = sources.iter().map(|source| &source.table.lanes);
         let lanes = transpose(tables, |lanes| Lane::gather(lanes, &table_runs))?;
         let rows = table_runs.iter().map(|run| run.rows.len()).sum();
-        Ok(Chunk::with_origin(lanes, rows, gather_origins(sources, &table_runs)))
+        let origins = sources.iter().map(|source| source.table.origin.as_ref()).collect::<Option<Vec<_>>>();
+        Ok(Chunk::with_origin(lanes, rows, origins.and_then(|origins| Origin::gather(&origins, &table_runs))))
     }
-}
-
-/// An origin survives as long as all the rows are from one file.
-fn gather_origins(sources: &[Chunk], runs: &[Run]) -> Option<Origin> {
-    let Origin { file, unit, .. } = sources[0].table.origin.as_ref()?;
-    let origins = sources.iter().map(|source| source.table.origin.as_ref().filter(|origin| origin.file == *file));
-    let numbers = origins.map(|origin| Some(&origin?.numbers)).collect::<Option<Vec<_>>>()?;
-    Some(Origin { file: file.clone(), unit, numbers: Dense::gather(&numbers, runs) })
 }
 
 /// One tree in the structure that all of `trees` have, with a leaf made from theirs.

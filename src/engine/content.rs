@@ -7,6 +7,24 @@ use crate::tensor::{Column, DType, Dense, StringsBuilder, Tensor, Tree};
 impl Chunk {
     /// A string for each element. It ignores the order of fields and of sparse entries, and the width of numbers.
     pub fn contents(&self, stage: &str) -> Result<Dense> {
+        self.contents_with(stage, Dense::with_one_zero_and_nan)
+    }
+
+    /// Like [`Self::contents`], but the same whichever dtype a reader infers for a number that is written the same.
+    pub fn contents_as_written(&self, stage: &str) -> Result<Dense> {
+        self.contents_with(stage, |floats| {
+            let floats = floats.with_one_zero_and_nan();
+            Dense::new(floats.shape(), floats.values().iter().map(|&number| bits_as_written(number)).collect())
+        })
+    }
+
+    /// `of_floats` gives 64 bits for each float64.
+    fn contents_with(&self, stage: &str, of_floats: fn(&Dense) -> Dense) -> Result<Dense> {
+        let widest = |values: &Dense| match values.dtype() {
+            DType::String => values.clone(),
+            dtype if dtype.is_float() => of_floats(&values.cast(DType::Float64)),
+            _ => values.cast(DType::Int64),
+        };
         let (tree, mut columns) = (self.columns(stage)?, Vec::new());
         in_order_of_name(&tree, &mut columns);
         let columns: Vec<_> = columns.into_iter().map(|column| column.map_values(widest)).collect();
@@ -29,13 +47,11 @@ fn in_order_of_name<'a>(tree: &'a Tree<Column>, leaves: &mut Vec<&'a Column>) {
     order.into_iter().for_each(|child| in_order_of_name(&tree.children()[child], leaves));
 }
 
-/// Integers as int64, and floats as float64 with one zero and one NaN.
-fn widest(values: &Dense) -> Dense {
-    match values.dtype() {
-        DType::String => values.clone(),
-        dtype if dtype.is_float() => values.cast(DType::Float64).with_one_zero_and_nan(),
-        _ => values.cast(DType::Int64),
-    }
+/// Small numbers are rounded to float32, in which they may have been read. Whole ones equal their integers.
+fn bits_as_written(number: f64) -> u64 {
+    const FLOAT32_COUNTS_TO: f64 = (1u32 << f32::MANTISSA_DIGITS) as f64;
+    let number = if number.abs() < FLOAT32_COUNTS_TO { f64::from(number as f32) } else { number };
+    if number as i64 as f64 == number { number as i64 as u64 } else { number.to_bits() }
 }
 
 fn write_tensor(tensor: &Tensor, out: &mut Vec<u8>) {

@@ -51,6 +51,11 @@ impl Plan for Table {
     }
 }
 
+/// The elements of a chunk of tensors.
+pub fn table(elements: Chunk) -> Stage {
+    Stage::new(elements.spec(), Size::Exactly(elements.len() as u64), &[], Table(elements))
+}
+
 /// The slices of tensors that all have `rows` of them. Values are shared, not copied.
 pub fn slices(tensors: &Tree<Tensor>, rows: usize) -> Stage {
     let (spec, size) = (tensors.map(|tensor| super::ItemSpec::Tensor(tensor.spec().row())), Size::Exactly(rows as u64));

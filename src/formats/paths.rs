@@ -25,6 +25,11 @@ impl FilePath {
         &*self.shown == STANDARD_INPUT
     }
 
+    /// The folder that its spelling starts from, if that is relative.
+    pub fn base(&self) -> Option<&Path> {
+        self.actual.to_str()?.strip_suffix(&*self.shown).filter(|_| !self.shown.starts_with('/')).map(Path::new)
+    }
+
     /// Whether it can be read twice, unlike a pipe.
     pub fn is_regular(&self) -> bool {
         !self.is_standard_input() && self.actual.is_file()

@@ -14,7 +14,7 @@ use crate::engine::graph::{Action, Input};
 use crate::engine::{Context, Dataset, Reader, Scope};
 use crate::error::{Error, ErrorKind, Result, Site};
 use crate::syntax::ast::Slot;
-use crate::tensor::{DType, Dense, MultiOp, Op, Outputs, Tensor, TensorSpec, mix};
+use crate::tensor::{DType, Dense, MultiOp, Op, Outputs, Tensor, TensorSpec, Tree, mix};
 
 /// A check computes tensors up to this size, and goes on with only the specs of larger ones.
 const CHECKED_VALUES: usize = 1 << 14;
@@ -69,6 +69,8 @@ pub(super) struct Trace {
     /// Why no graph can stand for the function, if none can.
     pub obstacle: Option<Error>,
     pub promotions: Promotions,
+    /// The last dataset made of the slices of symbolic tensors, and those.
+    pub sliced: Option<(Dataset, Tree<Term>)>,
 }
 
 /// Where a machine is running, which decides its random draws and the epochs of its datasets.

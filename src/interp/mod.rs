@@ -1,6 +1,7 @@
 //! The evaluator. The same code runs a script, traces a stage's function, and checks without running.
 
 mod access;
+mod bases;
 mod branch;
 mod builtin;
 mod call;

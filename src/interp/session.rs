@@ -5,14 +5,15 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
+use super::bases::Bases;
 use super::diagnostic::{Severity, Source, render};
 use super::inputs::Inputs;
 use super::script::literal;
 use super::{Findings, Table, Value};
 use crate::engine::{Context, Profile, Watcher};
-use crate::error::{Error, Result, Site};
+use crate::error::{Error, Result};
 use crate::tensor::DType;
 
 /// Where `print` writes. It is given whole lines.
@@ -80,8 +81,7 @@ pub struct Session {
     is_silent: AtomicBool,
     /// Whether the top level has drawn on the seed, so that its values would differ under another.
     pub(super) has_drawn: AtomicBool,
-    /// All the strings in the parameters.
-    given_strings: OnceLock<HashSet<Vec<u8>>>,
+    pub(super) bases: Bases,
 }
 
 impl Session {
@@ -97,7 +97,7 @@ impl Session {
             findings: Mutex::default(),
             is_silent: false.into(),
             has_drawn: false.into(),
-            given_strings: OnceLock::new(),
+            bases: Bases::default(),
         })
     }
 
@@ -153,20 +153,6 @@ impl Session {
         context
     }
 
-    /// The folder that a relative `path` used at `site` starts from: the script's, unless the path came from outside.
-    pub fn base_of(&self, path: &[u8], site: Site) -> PathBuf {
-        let given = self.given_strings.get_or_init(|| {
-            let mut strings = HashSet::new();
-            self.options.params.iter().for_each(|(_, param)| param.add_strings(&mut strings));
-            strings
-        });
-        let mut ends = memchr::memchr_iter(b'/', path).flat_map(|slash| [slash, slash + 1]).chain([path.len()]);
-        match ends.any(|end| end > 0 && given.contains(&path[..end])) {
-            true => self.options.working_folder.clone(),
-            false => self.source(site.source).folder.clone(),
-        }
-    }
-
     /// Tells the user, unless an earlier warning had the same headline.
     pub fn warn(&self, warning: Error) {
         if !self.is_silent.load(Ordering::Relaxed)
@@ -185,7 +171,7 @@ impl Session {
 }
 
 impl Param {
-    fn add_strings(&self, strings: &mut HashSet<Vec<u8>>) {
+    pub(super) fn add_strings(&self, strings: &mut HashSet<Vec<u8>>) {
         fn add(value: &Value, strings: &mut HashSet<Vec<u8>>) {
             match value {
                 Value::Str(bytes) => _ = strings.insert(bytes.to_vec()),

@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::convert::Part;
 use super::machine::{Exit, Place, Trace};
 use super::promotion::Promotions;
-use super::{Machine, Mode, Session, Value};
+use super::{Machine, Mode, Session, Term, Value};
 use crate::engine::graph::Graph;
-use crate::engine::{Callback, Chunk, Element, ElementSpec, Function, Item, ItemSpec, Scope};
+use crate::engine::{Callback, Chunk, Dataset, Element, ElementSpec, Function, Item, ItemSpec, Scope};
 use crate::error::{Error, Result, Site, bail};
+use crate::tensor::{Kind, Tree};
 
 /// A function, and all that is needed to call it on any thread.
 #[derive(Clone)]
@@ -29,6 +30,8 @@ struct Traced {
     /// Or why there is none.
     graph: Result<Arc<Graph>>,
     promotions: Arc<Promotions>,
+    /// See [`Function::sliced`].
+    sliced: Option<(Arc<Graph>, ElementSpec)>,
 }
 
 struct StageFunction {
@@ -81,6 +84,7 @@ impl Machine {
             slots: 0,
             obstacle: None,
             promotions: Promotions::default(),
+            sliced: None,
         };
         // Traces inside a trace share its budget, or nesting them would multiply it.
         let steps = if self.trace.is_some() { self.steps } else { 0 };
@@ -114,16 +118,38 @@ impl Machine {
         };
         self.site = site;
         let parts = self.parts(&result).map_err(|error| error.within("the function's result can't be an element"))?;
-        let inputs = parts.try_map(|part| match part {
-            Part::Term(term) => self.graph_input(term).ok_or(()),
-            _ => Err(()),
-        });
+        let tensors = self.tensors_behind(&parts);
+        let inputs = tensors.as_ref().and_then(|all| all.try_map(|term| self.graph_input(term).ok_or(())).ok());
         let Trace { actions, slots, obstacle, promotions, .. } = self.trace.take().expect("the machine is tracing");
+        let gives_dataset = || Error::not_known_yet("it gives a dataset");
         let graph = match (obstacle, inputs) {
-            (None, Ok(inputs)) => Ok(Arc::new(Graph::new(actions, &inputs, slots))),
-            (obstacle, _) => Err(obstacle.unwrap_or_else(|| Error::not_known_yet("it gives a dataset"))),
+            (None, Some(inputs)) => Ok(Arc::new(Graph::new(actions, &inputs, slots))),
+            (obstacle, _) => Err(obstacle.unwrap_or_else(gives_dataset)),
         };
-        Ok(Traced { result, spec: parts.map(Part::spec), graph, promotions: Arc::new(promotions) })
+        let (graph, sliced) = match (graph, &parts, tensors) {
+            (Ok(graph), Tree::Leaf(Part::Dataset(_)), Some(tensors)) => {
+                (Err(gives_dataset()), Some((graph, tensors.map(|term| ItemSpec::Tensor(term.spec())))))
+            }
+            (graph, ..) => (graph, None),
+        };
+        Ok(Traced { result, spec: parts.map(Part::spec), graph, promotions: Arc::new(promotions), sliced })
+    }
+
+    /// What a graph for this result would compute: its own tensors, or those whose slices it is.
+    fn tensors_behind(&self, result: &Tree<Part>) -> Option<Tree<Term>> {
+        match (result, self.trace.as_ref().and_then(|trace| trace.sliced.as_ref())) {
+            (Tree::Leaf(Part::Dataset(given)), Some((slices, tensors))) if given.is(slices) => Some(tensors.clone()),
+            _ => result.try_map(|part| if let Part::Term(term) = part { Ok(term.clone()) } else { Err(()) }).ok(),
+        }
+    }
+
+    /// Tells a trace that `slices` stands for those of `tensors`.
+    pub fn note_slices(&mut self, slices: &Dataset, tensors: Tree<Term>) {
+        // A sparse tensor may have more rows than memory holds, so it must be cut as it is read.
+        let suits = |term: &&Term| term.spec().kind != Kind::Sparse && term.spec().shape.rank().is_some();
+        if let Some(trace) = self.trace.as_mut().filter(|_| tensors.leaves().iter().all(suits)) {
+            trace.sliced = Some((slices.clone(), tensors));
+        }
     }
 }
 
@@ -140,6 +166,10 @@ impl Function for StageFunction {
             graphs.push((input.clone(), traced.and_then(|traced| traced.graph).ok()));
         }
         graphs.iter().find(|(known, _)| *known == input)?.1.clone()
+    }
+
+    fn sliced(&self) -> Option<(Arc<Graph>, ElementSpec)> {
+        self.traced.sliced.clone()
     }
 
     fn call(&self, element: Element, scope: Scope) -> Result<Element> {

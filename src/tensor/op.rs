@@ -169,10 +169,7 @@ impl<'a> Operand<'a> {
         let dims = self.dense_dims()?;
         ensure!(dims.len() <= 1, "`{name}` must be a vector, found {}", self.spec; "write it like `[2, 3]`");
         let count = self.shape.size().ok_or_else(|| Error::not_known_yet(format!("the length of `{name}` varies")))?;
-        if count == 0 {
-            return Ok(vec![]);
-        }
-        self.require(name, "integers", DType::is_integer)?;
+        self.require_indices(name)?;
         Ok(match self.known_ints() {
             Some(items) => items,
             None if count > 1 << 16 => return Err(Error::not_known_yet(format!("`{name}` is long"))),

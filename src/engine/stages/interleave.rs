@@ -1,14 +1,21 @@
 //! `interleave`, and `flat_map`, which is its case of one input at a time. The open inputs read ahead in parallel.
 
+use std::sync::Arc;
+
 use super::merge::{Merged, Merger, Taken, Tap, Turns};
+use super::{map, unbatch};
 use crate::engine::{
     Callback, Chunk, Context, Cursor, Dataset, ElementSpec, Item, ItemSpec, Reader, Scope, Size, Stage, Step, misfit,
 };
 use crate::error::{Error, Result, fault};
 use crate::tensor::Tree;
 
+/// A function that only slices tensors needs no dataset for each element: it runs as `map` and `unbatch`.
 pub fn flat_map(input: &Dataset, function: Callback) -> Result<Stage> {
-    interleave(input, function, 1, usize::MAX)
+    let Some((graph, spec)) = function.function.sliced() else { return interleave(input, function, 1, usize::MAX) };
+    let stage = function.stage;
+    let unsliced = map(input, Callback { function: Arc::new(graph), spec, obstacle: None, ..function });
+    Ok(Stage { size: Size::Unknown, ..unbatch(&Dataset::new(None, unsliced), stage)? })
 }
 
 pub fn interleave(input: &Dataset, function: Callback, cycle_length: usize, block_length: usize) -> Result<Stage> {

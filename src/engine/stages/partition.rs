@@ -32,7 +32,7 @@ impl Feeder for Part {
             let (elements, keys): (Chunk, Chunk) = if is_keyed { split_keys(&chunk) } else { (chunk.clone(), chunk) };
             let place =
                 |content: &[u8]| (mix(seed, farmhash2::fingerprint64(content)) >> 11) as f64 / (1u64 << 53) as f64;
-            let kept = keys.contents("partition").map(|contents| {
+            let kept = keys.contents_as_written("partition").map(|contents| {
                 elements.pick(
                     (0..elements.len()).filter(|&row| share.contains(&place(contents.strings().get(row)))).collect(),
                 )

@@ -2,12 +2,13 @@
 
 use std::collections::VecDeque;
 
-use crate::engine::{Chunk, Dataset, ItemSpec, Reader, Size, Stage, Step, Stream, ready};
-use crate::error::{Result, ensure};
+use crate::engine::{Chunk, Dataset, Item, ItemSpec, Reader, Size, Stage, Step, Stream, ready};
+use crate::error::{Error, Result, ensure};
 
 const SAME_SIZES: &str = "every tensor of an element needs the same first size";
 
-pub fn unbatch(input: &Dataset) -> Result<Stage> {
+/// `stage` is named in errors.
+pub fn unbatch(input: &Dataset, stage: &'static str) -> Result<Stage> {
     let mut batch_size = None;
     let spec = input.spec.map_tensors("unbatch", |spec| {
         let Ok(dims) = spec.shape.dims() else { return Ok(spec.clone()) };
@@ -24,11 +25,12 @@ pub fn unbatch(input: &Dataset) -> Result<Stage> {
         }
         _ => Size::Unknown,
     };
-    Ok(Stage::over(input, spec, size, |input, _| Unbatch { input, ready: VecDeque::new() }))
+    Ok(Stage::over(input, spec, size, move |input, _| Unbatch { input, stage, ready: VecDeque::new() }))
 }
 
 struct Unbatch {
     input: Reader,
+    stage: &'static str,
     ready: VecDeque<Result<Chunk>>,
 }
 
@@ -37,8 +39,8 @@ fn slices(batches: &Chunk) -> Result<Chunk> {
     let columns = batches.columns("unbatch")?.try_map(|column| {
         let (slices, own) = column.unbatched()?;
         let agree = *sizes.get_or_insert_with(|| own.clone()) == own;
-        ensure!(agree, "cannot unbatch {}", batches.spec(); "{SAME_SIZES}");
-        Ok::<_, crate::error::Error>(slices)
+        ensure!(agree, "cannot slice {} in step", batches.element(0).map(Item::spec); "{SAME_SIZES}");
+        Ok::<_, Error>(slices)
     })?;
     Ok(Chunk::of_columns(&columns, sizes.into_iter().flatten().sum()))
 }
@@ -50,7 +52,7 @@ impl Stream for Unbatch {
             // The size of a batch isn't known, so a small demand asks for one, and then for twice as many.
             let batches = ready!(self.input.next((demand >> 10).max(first).clamp(1, demand))?);
             let one = |row: usize| {
-                let note = format!("in element {} of the input to `unbatch`", first + row as u64);
+                let note = format!("in element {} of the input to `{}`", first + row as u64, self.stage);
                 slices(&batches.slice(row..row + 1)).map_err(|error| error.with_note(note))
             };
             match slices(&batches) {

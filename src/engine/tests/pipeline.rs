@@ -271,7 +271,7 @@ impl Pipeline {
             Pipeline::Rebatch(input, form, size) => {
                 let batches =
                     dataset(stages::batch(&held_as(&input.build(), *form), &[*size], false, Stacking).unwrap());
-                return summed(stages::unbatch(&batches).unwrap());
+                return summed(stages::unbatch(&batches, "unbatch").unwrap());
             }
             Pipeline::Repeat(input, count) => stages::repeat(&input.build(), *count),
             Pipeline::Take(input, count) => stages::take(&input.build(), *count),

@@ -5,7 +5,6 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::quotes::QUOTE;
-use crate::formats::inference::fits_float32;
 
 const MISSING_WORDS: [&[u8]; 5] = [b"NA", b"N/A", b"#N/A", b"NaN", b"null"];
 
@@ -64,6 +63,11 @@ pub fn integer(word: &[u8]) -> Option<i128> {
     Some(if word[0] == b'-' { -i128::from(size) } else { size.into() })
 }
 
+/// The `7` of `7.0`, as pandas writes the integers of a column that has gaps.
+pub fn without_zero_fraction(word: &[u8]) -> Option<&[u8]> {
+    word.strip_suffix(b".0")
+}
+
 /// The cell at `span`, if it is up to eight plain digits with no leading zero. They are read all at once.
 #[inline(always)]
 pub fn short_integer(text: &[u8], span: Range<usize>) -> Option<i64> {
@@ -78,6 +82,27 @@ pub fn short_integer(text: &[u8], span: Range<usize>) -> Option<i64> {
     let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
     Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64)
+}
+
+/// The value of a plain number with no leading zero that is so short that float32 keeps it, and whether it has a mark.
+#[inline(always)]
+pub fn short_number(word: &[u8], mark: u8) -> Option<(f64, bool)> {
+    const POWERS_OF_TEN: [f64; 7] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6];
+    if word.len() > POWERS_OF_TEN.len() || is_code(word) {
+        return None;
+    }
+    let (digits, mut whole, mut places) = (unsigned(word), 0u32, None);
+    for (&byte, later) in digits.iter().zip((0..digits.len()).rev()) {
+        match byte {
+            b'0'..=b'9' => whole = whole * 10 + u32::from(byte - b'0'),
+            _ if byte == mark && places.is_none() => places = Some(later),
+            _ => return None,
+        }
+    }
+    // Both sides are exact, so the quotient is rounded once.
+    let size = f64::from(whole) / POWERS_OF_TEN[places.unwrap_or(0)];
+    let has_digits = digits.len() > usize::from(places.is_some());
+    has_digits.then(|| (if word[0] == b'-' { -size } else { size }, places.is_some()))
 }
 
 /// The value of any number whose decimal mark is `mark`, unless it overflows.
@@ -107,12 +132,6 @@ pub fn narrow(word: &[u8], mark: u8, value: f64) -> f32 {
     const DROPPED_BITS: u32 = f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS;
     let is_halfway = value.to_bits().trailing_zeros() == DROPPED_BITS - 1;
     is_halfway.then(|| parse(word, mark)).flatten().unwrap_or(value as f32)
-}
-
-/// [`fits_float32`], sparing the work for the few digits that always fit.
-#[inline]
-pub fn is_float32(word: &[u8], value: f64) -> bool {
-    word.len() <= 7 && (1e-30..1e7).contains(&value.abs()) || fits_float32(word, value)
 }
 
 /// Whether `word` is an integer that no float holds.

@@ -2,6 +2,7 @@
 
 use super::cell;
 use super::grid::{Grid, Row};
+use crate::formats::inference::fits_float32;
 use crate::tensor::DType;
 
 #[derive(Clone, Copy, Default)]
@@ -26,12 +27,11 @@ impl Evidence {
         if self.has_text {
             return self;
         }
-        let is_integer = cell::is_integer(word);
-        // Every dtype of number holds so few digits.
-        if is_integer && word.len() <= 7 && !cell::is_code(word) {
-            return Evidence { has_numbers: true, ..self };
-        }
         let mark = if delimiter == b';' { cell::mark_in(word).unwrap_or(b'.') } else { b'.' };
+        if let Some((_, has_mark)) = cell::short_number(word, mark) {
+            return Evidence { has_numbers: true, has_decimals: self.has_decimals || has_mark, ..self };
+        }
+        let is_integer = cell::is_integer(word);
         match cell::decimal(word, mark) {
             _ if word.is_empty() => self.has_blanks = true,
             _ if !is_integer && cell::is_missing(word) => self.has_missing_words = true,
@@ -42,7 +42,7 @@ impl Evidence {
             Some(value) if !cell::is_code(word) => {
                 self.has_numbers = true;
                 self.has_decimals |= !is_integer;
-                self.exceeds_float32 |= !cell::is_float32(word, value);
+                self.exceeds_float32 |= !fits_float32(word, value);
                 self.exceeds_float64 |= cell::is_beyond_floats(word, value);
             }
             _ => self.has_text = true,

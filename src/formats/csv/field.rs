@@ -8,7 +8,7 @@ use super::grid::{Grid, Row};
 use super::quotes::QUOTE;
 use super::{Options, cell};
 use crate::error::{Error, Result, ensure, fault};
-use crate::formats::inference::SAMPLE_RECORDS;
+use crate::formats::inference::{SAMPLE_RECORDS, fits_float32};
 use crate::formats::paths::FilePath;
 use crate::tensor::number::{Native, with_integer};
 use crate::tensor::{DType, Dense, StringsBuilder, Tensor, key};
@@ -65,7 +65,10 @@ impl Field {
             float if float.is_float() => {
                 let default =
                     self.default.as_ref().map_or(f64::NAN, |default| default.cast(DType::Float64).values()[0]);
-                let read = |span| self.float(word_at(grid, span), mark, default);
+                let read = |span: Range<usize>| match cell::short_number(&grid.text[span.clone()], mark) {
+                    Some((value, _)) if !float.is_half() => Some(value),
+                    _ => self.float(word_at(grid, span), mark, default),
+                };
                 Dense::vector(each(grid, column, refuse, read)).cast(float)
             }
             integer => with_integer!(integer, T => Dense::vector(self.integers::<T>(grid, column, refuse))),
@@ -103,11 +106,14 @@ impl Field {
         match cell::integer(word) {
             Some(value) => T::try_from(value).ok().filter(|_| self.is_stated || !cell::is_code(word)),
             None if cell::is_missing(word) => default,
+            None if let Some(whole) = cell::without_zero_fraction(word).filter(|_| self.is_stated) => {
+                T::try_from(cell::integer(whole)?).ok()
+            }
             None => T::try_from(self.bool(word)?.into()).ok(),
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn float(&self, word: &[u8], mark: u8, default: f64) -> Option<f64> {
         let Some(value) = cell::decimal(word, mark).filter(|value| !value.is_nan()) else {
             let is_missing = cell::is_missing(word) || cell::decimal(word, mark).is_some();
@@ -122,7 +128,7 @@ impl Field {
         let is_kept = match self.dtype {
             _ if self.is_stated => is_finite || value.is_infinite(),
             _ if cell::is_code(word) => false,
-            DType::Float32 => cell::is_float32(word, value),
+            DType::Float32 => fits_float32(word, value),
             _ => !cell::is_beyond_floats(word, value),
         };
         is_kept.then_some(stored)

@@ -36,6 +36,11 @@ impl Layout {
                 !head.lines().next().is_some_and(|line| line.contains(&0)), "{path} holds binary data, not CSV";
                 "use the reader for its format; if it is UTF-16 text, save it as UTF-8 or with a byte order mark"
             );
+            let is_object = |line: &[u8]| line.starts_with(b"{\"") && line.trim_ascii_end().ends_with(b"}");
+            ensure!(
+                options.delimiter.is_some() || !head.lines().nth(blank_lines).is_some_and(is_object),
+                "{path} holds JSON, not CSV"; "read it with `read_jsonl`"
+            );
             let delimiter = options.delimiter.or(declared).map_or_else(|| delimiter::detect(&head, path), Ok)?;
             let table = Head { grid: Grid::new(&head, delimiter), delimiter, path, options };
             let Some((layout, data_line)) = table.layout()? else {

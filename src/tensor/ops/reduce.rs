@@ -4,10 +4,11 @@ use smallvec::SmallVec;
 
 use super::arithmetic::Number;
 use super::segments::{Fold, Segments};
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 use crate::tensor::number::{with_float, with_integer, with_number};
 use crate::tensor::{
-    Batching, Column, DType, Dense, Dims, Job, MultiOp, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec, resolve_axis,
+    Batching, Column, DType, Dense, Dims, Job, Kind, MultiOp, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec,
+    resolve_axis,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,6 +95,10 @@ impl Reduce {
 impl Op for Reduce {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         let input = &inputs[0];
+        if let (Kind::Sparse, Sum | Max) = (input.kind, self.reduction) {
+            let name = if self.reduction == Sum { "sum" } else { "max" };
+            bail!("expected a dense tensor, found {}", input.spec; "use `sparse.reduce_{name}`");
+        }
         input.require_dense()?;
         self.reduction.check(input)?;
         let Ok(dims) = input.shape.dims() else {

@@ -153,9 +153,10 @@ impl Op for Nest {
             Some(sizes) => axes.extend(sizes.iter().map(|&size| Axis::Uniform(Some(size)))),
             None => axes.extend(own.iter().skip(ragged_rank + 1).map(|axis| axis.alone())),
         }
-        let is_empty = inputs[0].value.is_some_and(|value| value.flat_values().size() == 0);
+        let may_be_empty =
+            inputs[0].value.map_or(input.shape.size().unwrap_or(0), |value| value.flat_values().size()) == 0;
         ensure!(
-            axes.len() == own.len() || (axes.len() > own.len() && is_empty),
+            axes.len() == own.len() || (axes.len() > own.len() && may_be_empty),
             "the values nest {} deep, not {}", own.len(), axes.len();
             "the depth is 1, plus `ragged_rank`, plus the length of `inner_shape`"
         );
