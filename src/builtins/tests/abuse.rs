@@ -116,9 +116,6 @@ fn any_call_gives_an_error_or_what_the_checker_promised() {
                 *changed = pool[below(pool.len())].clone();
             }
             let described = || format!("{}({})", entry.name, commas(arguments.iter().map(Value::summary)));
-            if std::env::var_os("ABUSE_TRACE").is_some() {
-                eprintln!("{}", described());
-            }
             match catch_unwind(AssertUnwindSafe(|| session.silently(|| judge(&session, entry, &arguments))))
                 .unwrap_or(Err("panics".into()))
             {
