@@ -70,7 +70,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping) and not isinstance(value, dict):
         return dict(value)
     if isinstance(value, range):
-        return np.arange(value.start, value.stop, value.step, np.int64)
+        return np.arange(value.start, value.stop, value.step, dtype=np.int64)
     if isinstance(value, type):
         return value
     if hasattr(value, "columns") and hasattr(value, "items"):  # A pandas DataFrame.

@@ -34,7 +34,8 @@ def rows_of(columns: Any, count: int) -> abc.Iterator[Any]:
         return (dict(zip(columns, row, strict=False)) for row in rows_of(tuple(columns.values()), count))
     if isinstance(columns, tuple):
         return zip(*(rows_of(column, count) for column in columns), strict=False) if columns else iter([()] * count)
-    return iter(columns)
+    rows: abc.Iterator[Any] = iter(columns)
+    return rows
 
 
 class Iterator:
@@ -47,7 +48,7 @@ class Iterator:
             from ._frameworks import converter
 
             self._convert = converter(to)
-self._run: Run | None = None
+        self._run: Run | None = None
         self._pass: _native.Pass | None = None
         self._is_over = False
         self._error: _native.Error | None = None
@@ -110,7 +111,8 @@ self._run: Run | None = None
         if start.position != place.position + self._count:  # Ctrl-C came while the last block was in hand.
             self._begin(self._plan, place.state_after(self._count))
             return self._advance()
-        self._rows, self._place, self._columns, self._count, self._taken = rows_of(columns, count), start, columns, count, 0
+        rows = rows_of(columns, count)
+        self._rows, self._place, self._columns, self._count, self._taken = rows, start, columns, count, 0
         if count == 0:
             self.close()
         if self._run:

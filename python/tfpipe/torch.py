@@ -71,7 +71,7 @@ class Dataset(IterableDataset):  # type: ignore[misc]
             self._is_read_by_workers.fill_(False)
             self._current = self._resume = None
 
-def _start(self) -> Iterator:
+    def _start(self) -> Iterator:
         plan, worker = self._plan._replace(epoch=int(self._epoch)), get_worker_info()
         if worker and not (self._is_resume_for_all and self._is_resuming()):
             threads = plan.threads or max(1, (os.cpu_count() or 1) // worker.num_workers)
