@@ -29,7 +29,8 @@ fn chosen_max_bytes() -> Option<u64> {
 
 /// The most bytes in one record, line or decoded image.
 pub fn max_record_bytes() -> u64 {
-    chosen_max_bytes().unwrap_or(DEFAULT_RECORD_BYTES)
+    // A buffer that grows needs a few times the room of what it holds.
+    chosen_max_bytes().unwrap_or_else(|| DEFAULT_RECORD_BYTES.min(available_memory() / 8))
 }
 
 /// Call before allocating a record, line or image whose size was read from a file.
@@ -39,12 +40,31 @@ pub fn check_record_bytes(what: impl Display, bytes: u64) -> Result<()> {
 
 /// Call before allocating a tensor. The size is a float so that callers' products can't overflow.
 pub fn check_tensor_bytes(what: impl Display, bytes: f64) -> Result<()> {
+    check_share(what, bytes, 100)
+}
+
+/// Call as a buffer of elements grows. It must stop while there is still memory for the rest of the run.
+pub fn check_held_bytes(what: impl Display, bytes: f64) -> Result<()> {
+    check_share(what, bytes, 75)
+}
+
+/// Like [`check_held_bytes`], for elements that will be copied into one tensor, and so are held twice for a moment.
+pub fn check_gathered_bytes(what: impl Display, bytes: f64) -> Result<()> {
+    check_share(what, bytes, 45)
+}
+
+fn check_share(what: impl Display, bytes: f64, percent: u64) -> Result<()> {
     let limit = match chosen_max_bytes() {
         Some(limit) => limit,
         None if bytes <= SURELY_FITS => return Ok(()),
-        None => available_memory(),
+        None => available_memory() / 100 * percent,
     };
-    check(what, bytes, limit, "work on smaller pieces; the limit is `--max-bytes`, by default this machine's memory")
+    check(
+        what,
+        bytes,
+        limit,
+        "work on smaller pieces; the limit is `--max-bytes`, by default set by this machine's memory",
+    )
 }
 
 fn check(what: impl Display, bytes: f64, limit: u64, fix: &str) -> Result<()> {

@@ -1,10 +1,11 @@
 //! The `tfp` command.
 
+mod allocator;
+
 use std::process::ExitCode;
 
-/// Pipelines free large buffers on other threads than made them, which this allocator does well.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 
 fn main() -> ExitCode {
     if tfpipe::command(std::env::args_os()) { ExitCode::SUCCESS } else { ExitCode::FAILURE }

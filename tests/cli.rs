@@ -205,3 +205,27 @@ fn listed_paths_mean_the_files_that_were_found() {
     assert_prints(tfp(folder.path(), &["sub/given.tfp", "--set", "glob=d/*.txt", "--format", "json"]), "\"here\"\n");
     assert_prints(tfp(folder.path(), &["importer.tfp", "--format", "json"]), "\"beside the script\"\n");
 }
+
+#[test]
+fn under_a_memory_cap_a_limit_comes_before_an_abort() {
+    for (script, expected) in [
+        (r#"read_lines("/dev/zero") |> drain"#, "longer than the limit"),
+        ("counter() |> batch(2 ** 40) |> first", "a batch needs"),
+        ("from_range(2 ** 40) |> map(x => fill([1000], x)) |> cache |> drain", "the cache needs"),
+        ("let x = zeros([600000000], uint8); (x, zeros(shape(x), int8))", "out of memory"),
+    ] {
+        let mut command = Command::new("sh");
+        command.args([
+            "-c",
+            r#"ulimit -v 1000000 && exec "$@""#,
+            "sh",
+            env!("CARGO_BIN_EXE_tfp"),
+            "--threads",
+            "2",
+            "-e",
+            script,
+        ]);
+        let (status, text) = transcript(command);
+        assert!(status == Some(1) && text.contains(expected), "{script}: {status:?}: {text}");
+    }
+}

@@ -4,7 +4,7 @@ use crate::engine::stages::{Collate, Stacking, collate};
 use crate::engine::{Chunk, Dataset, Endless, Item, ItemSpec, Reader, Size, UNBOUNDED};
 use crate::error::{Result, bail, ensure, fault};
 use crate::interp::{Builtin, Call, Machine, Term, Value};
-use crate::limits::check_tensor_bytes;
+use crate::limits::check_gathered_bytes;
 use crate::tensor::{DType, TensorSpec};
 
 pub const BUILTINS: &[Builtin] = &[
@@ -112,7 +112,7 @@ fn collect(call: &mut Call) -> Result<Value> {
     let (mut parts, mut bytes) = (Vec::<Chunk>::new(), 0.0);
     while let Some(chunk) = reader.next_chunk(UNBOUNDED)? {
         bytes += (chunk.len() * chunk.row_bytes()) as f64;
-        check_tensor_bytes("what `collect` has gathered", bytes)?;
+        check_gathered_bytes("what `collect` has gathered", bytes)?;
         parts.push(chunk);
     }
     let element = match reader.position() as usize {

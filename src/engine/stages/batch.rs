@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::engine::{Chunk, Cursor, Dataset, ElementSpec, Feed, Feeder, Mark, Pieces, Pipelined, Reader, Stage, Step};
 use crate::error::Result;
-use crate::limits::check_tensor_bytes;
+use crate::limits::check_gathered_bytes;
 use crate::tensor::{Column, Dim, Tree};
 
 /// A way to turn elements into batches.
@@ -112,7 +112,7 @@ impl Batcher {
                         self.start = self.input.mark_before(chunk.len());
                     }
                     self.held_rows += chunk.len();
-                    check_tensor_bytes("a batch", self.held_rows.min(size) as f64 * chunk.row_bytes() as f64)?;
+                    check_gathered_bytes("a batch", self.held_rows.min(size) as f64 * chunk.row_bytes() as f64)?;
                     self.held.push(chunk);
                 }
                 Step::Again => return Ok(Feed::Again),

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crate::engine::source::Table;
 use crate::engine::{Chunk, Context, Dataset, Plan, Reader, Stage, Step, Stream};
 use crate::error::Result;
-use crate::limits::check_tensor_bytes;
+use crate::limits::{check_gathered_bytes, check_held_bytes};
 
 /// A larger cache stays in pieces, since joining them holds it twice for a moment.
 const MOST_JOINED_BYTES: usize = 1 << 30;
@@ -71,11 +71,12 @@ impl Stream for Fill {
         match (&step, &mut self.seen) {
             (Step::Rows(chunk), Some(seen)) => {
                 self.bytes += chunk.len() * chunk.row_bytes();
-                check_tensor_bytes("the cache", self.bytes as f64)?;
+                check_held_bytes("the cache", self.bytes as f64)?;
                 seen.push(chunk.clone());
             }
             (Step::End, Some(seen)) => {
-                let joined = (!seen.is_empty() && self.bytes <= MOST_JOINED_BYTES).then(|| Chunk::concat(seen).ok());
+                let has_room = self.bytes <= MOST_JOINED_BYTES && check_gathered_bytes("", self.bytes as f64).is_ok();
+                let joined = (!seen.is_empty() && has_room).then(|| Chunk::concat(seen).ok());
                 let chunks = joined.flatten().map_or_else(|| std::mem::take(seen), |all| vec![all]);
                 *self.kept.lock().unwrap_or_else(PoisonError::into_inner) = Some((self.seed, chunks));
             }

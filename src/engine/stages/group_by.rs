@@ -6,7 +6,7 @@ use super::keyed::{keyed, split_keys};
 use super::{Collate, Stacking, collate};
 use crate::engine::{Callback, Chunk, Dataset, Element, Reader, Size, Stage, Step, Stream};
 use crate::error::Result;
-use crate::limits::check_tensor_bytes;
+use crate::limits::check_gathered_bytes;
 use crate::tensor::Tree;
 
 /// If `adjacent`, a group ends where the key changes. Otherwise the whole input is read first.
@@ -69,7 +69,7 @@ impl GroupBy {
             let Group { parts, picks, .. } = &mut self.groups[position];
             parts.push(elements.pick(std::mem::take(picks)));
         }
-        check_tensor_bytes("what `group_by` holds", self.bytes as f64)
+        check_gathered_bytes("what `group_by` holds", self.bytes as f64)
     }
 
     fn complete(&self) -> usize {

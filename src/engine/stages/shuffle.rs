@@ -3,7 +3,7 @@
 use super::lottery::Lottery;
 use crate::engine::{Chunk, Context, Cursor, Dataset, Reader, Stage, Step, Stream, misfit};
 use crate::error::{Result, ensure};
-use crate::limits::check_tensor_bytes;
+use crate::limits::check_held_bytes;
 use crate::tensor::{Philox, Run, mix};
 
 /// TensorFlow's graph seed when only an operation's is given.
@@ -209,7 +209,7 @@ impl Stream for Streaming {
         match self.input.next(wanted)? {
             Step::Rows(chunk) => {
                 let buffered = (self.queue.len() + chunk.len()).min(self.capacity);
-                check_tensor_bytes("the shuffle buffer", buffered as f64 * (chunk.row_bytes() + 8) as f64)?;
+                check_held_bytes("the shuffle buffer", buffered as f64 * (chunk.row_bytes() + 8) as f64)?;
                 for row in 0..chunk.len() {
                     self.queue.push((self.store.len() as u32, row as u32));
                     if self.queue.len() == self.capacity {

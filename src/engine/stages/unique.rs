@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::engine::{Dataset, Reader, Size, Stage, Step, Stream, ready};
 use crate::error::Result;
-use crate::limits::check_tensor_bytes;
+use crate::limits::check_held_bytes;
 
 pub fn unique(input: &Dataset) -> Result<Stage> {
     let spec = input.spec.map_tensors("unique", |spec| Ok(spec.clone()))?;
@@ -28,7 +28,7 @@ impl Stream for Unique {
                 new.push(row);
             }
         }
-        check_tensor_bytes("what `unique` has seen", self.bytes as f64)?;
+        check_held_bytes("what `unique` has seen", self.bytes as f64)?;
         Ok(Step::Rows(chunk.pick(new)))
     }
 }

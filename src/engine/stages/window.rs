@@ -6,7 +6,7 @@ use super::{Collate, Stacking, collate};
 use crate::engine::source::Table;
 use crate::engine::{Chunk, Dataset, ElementSpec, ItemSpec, Lane, Pieces, Reader, Size, Stage, Step, Stream};
 use crate::error::Result;
-use crate::limits::check_tensor_bytes;
+use crate::limits::check_gathered_bytes;
 use crate::tensor::Tree;
 
 #[derive(Clone, Copy)]
@@ -134,7 +134,7 @@ impl Stream for Windows {
                 Step::Rows(chunk) => {
                     let row_bytes = chunk.row_bytes();
                     self.parts.push(chunk);
-                    check_tensor_bytes("a window", self.buffered() as f64 * row_bytes as f64)?;
+                    check_gathered_bytes("a window", self.buffered() as f64 * row_bytes as f64)?;
                 }
                 Step::End if self.buffered() > 0 && !windowing.drop_remainder => {
                     count = windowing.count(self.buffered(), false)
