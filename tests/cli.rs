@@ -210,8 +210,8 @@ fn listed_paths_mean_the_files_that_were_found() {
 fn under_a_memory_cap_a_limit_comes_before_an_abort() {
     for (script, expected) in [
         (r#"read_lines("/dev/zero") |> drain"#, "longer than the limit"),
-        ("counter() |> batch(2 ** 40) |> first", "a batch needs"),
-        ("from_range(2 ** 40) |> map(x => fill([1000], x)) |> cache |> drain", "the cache needs"),
+        ("from_tensors(zeros([1000])) |> repeat |> batch(2 ** 40) |> first", "a batch needs"),
+        ("from_tensors(zeros([1000000])) |> repeat(2 ** 40) |> cache |> drain", "the cache needs"),
         ("let x = zeros([600000000], uint8); (x, zeros(shape(x), int8))", "out of memory"),
     ] {
         let mut command = Command::new("sh");

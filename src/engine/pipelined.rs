@@ -17,6 +17,8 @@ const WIDE_JOB_BYTES: usize = 4 << 20;
 const WIDE_JOB_TIME: Duration = Duration::from_millis(50);
 /// A quicker job is done on the spot: handing it over would cost more.
 const WORTH_A_THREAD: Duration = Duration::from_micros(30);
+/// Enough to keep the workers busy while the consumer does a stage's serial work.
+const JOBS_A_THREAD: usize = 4;
 const READ_AHEAD_BYTES: usize = 32 << 20;
 
 /// The serial half of a parallel stage: it cuts its input into jobs.
@@ -165,7 +167,9 @@ impl<F: Feeder> Pipelined<F> {
         self.job_rows = ((rows as f64 * room) as usize).max(least).clamp(1, most);
         let expected = time.mul_f64(self.job_rows as f64 / rows as f64);
         self.depth = match &self.pool {
-            Some(pool) if expected >= WORTH_A_THREAD => (READ_AHEAD_BYTES / bytes).clamp(1, 2 * pool.threads()),
+            Some(pool) if expected >= WORTH_A_THREAD => {
+                (READ_AHEAD_BYTES / bytes).clamp(1, JOBS_A_THREAD * pool.threads())
+            }
             _ => 1,
         };
     }

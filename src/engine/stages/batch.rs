@@ -8,6 +8,9 @@ use crate::error::Result;
 use crate::limits::check_gathered_bytes;
 use crate::tensor::{Column, Dim, Tree};
 
+/// So many rows repay the cost of being passed on as a chunk of their own.
+const WORTH_A_PIECE: usize = 256;
+
 /// A way to turn elements into batches.
 pub trait Collate: Send + Sync + 'static {
     fn spec(&self, element: &ElementSpec, size: Dim) -> Result<ElementSpec>;
@@ -59,6 +62,17 @@ pub fn collate(collate: &dyn Collate, parts: &[Chunk], size: usize, first: u64) 
         let columns = collate.batches(&chunk.columns("batch")?, size, first)?;
         Ok(Chunk::of_columns(&columns, chunk.len() / size))
     };
+    // Joining chunks is the slowest way to copy rows, so it is kept to the batch that lies across them.
+    if let [earlier @ .., last] = parts
+        && let lacking @ 1.. = last.len() % size
+        && last.len() >= lacking + size.max(WORTH_A_PIECE)
+    {
+        let head = [earlier, &[last.slice(0..lacking)]].concat();
+        let after_head = first + head.iter().map(Chunk::len).sum::<usize>() as u64;
+        let mut pieces = self::collate(collate, &head, size, first);
+        pieces.extend(self::collate(collate, &[last.slice(lacking..last.len())], size, after_head));
+        return pieces;
+    }
     let all = match Chunk::concat(parts) {
         Ok(all) => all,
         Err(error) => return vec![Err(error)],

@@ -5,6 +5,7 @@ use crate::tensor::ops::simd::widest;
 
 /// Random words are made this many blocks at a time.
 const BLOCKS: usize = 32;
+const WORDS: usize = 4 * BLOCKS;
 
 pub struct Lottery<T> {
     /// The queue is `items[front..]`. A ring would save moving it, but its wrapping can't be predicted.
@@ -35,7 +36,7 @@ impl<T: Copy> Lottery<T> {
     fn make_words(&mut self) {
         self.words = widest(
             #[inline(always)]
-            || self.random.blocks(self.draws / (4 * BLOCKS as u64) * BLOCKS as u64),
+            || self.random.blocks(self.draws / WORDS as u64 * BLOCKS as u64),
         );
     }
 
@@ -53,22 +54,51 @@ impl<T: Copy> Lottery<T> {
 
     #[inline]
     pub fn push(&mut self, item: T) {
-        if self.items.len() == self.items.capacity() && self.front > self.len() / 4 {
+        self.make_room(1);
+        self.items.push(item);
+    }
+
+    /// Moves the queue down in place of growing it, if that frees enough to be worth it.
+    #[inline]
+    fn make_room(&mut self, count: usize) {
+        if self.items.len() + count > self.items.capacity() && self.front > self.len() / 4 {
             self.items.drain(..std::mem::take(&mut self.front));
         }
-        self.items.push(item);
+    }
+
+    /// For each of `entering`, a draw and then a push; but much quicker. The queue must not be empty.
+    pub fn exchange(&mut self, entering: impl ExactSizeIterator<Item = T>, mut drawn: impl FnMut(T)) {
+        let (length, end) = (self.len(), self.draws + entering.len() as u64);
+        let span = u32::try_from(length).unwrap_or(u32::MAX);
+        self.make_room(entering.len());
+        self.items.extend(entering);
+        while self.draws < end {
+            let words = &self.words.as_flattened()[self.draws as usize % WORDS..];
+            let words = &words[..words.len().min((end - self.draws) as usize)];
+            let items = &mut self.items[self.front..];
+            for (front, word) in words.iter().enumerate() {
+                let first = items[front];
+                drawn(std::mem::replace(&mut items[front + (word % span) as usize], first));
+            }
+            self.count_draws(words.len());
+        }
+    }
+
+    #[inline]
+    fn count_draws(&mut self, count: usize) {
+        (self.front, self.draws) = (self.front + count, self.draws + count as u64);
+        if self.draws.is_multiple_of(WORDS as u64) {
+            self.make_words();
+        }
     }
 
     /// Takes a random item out, and puts the front one in its place.
     #[inline]
     pub fn draw(&mut self) -> Option<T> {
         let first = *self.items.get(self.front)?;
-        let word = self.words.as_flattened()[self.draws as usize % (4 * BLOCKS)];
+        let word = self.words.as_flattened()[self.draws as usize % WORDS];
         let slot = self.front + (word % u32::try_from(self.len()).unwrap_or(u32::MAX)) as usize;
-        (self.front, self.draws) = (self.front + 1, self.draws + 1);
-        if self.draws.is_multiple_of(4 * BLOCKS as u64) {
-            self.make_words();
-        }
+        self.count_draws(1);
         Some(std::mem::replace(&mut self.items[slot], first))
     }
 }

@@ -91,21 +91,20 @@ struct InMemory {
     chunk_rows: usize,
 }
 
-impl Iterator for InMemory {
-    type Item = usize;
-
-    #[inline]
-    fn next(&mut self) -> Option<usize> {
-        let row = self.queue.draw()?;
-        if self.entered < self.table.len() {
-            self.queue.push(self.entered as u32);
-            self.entered += 1;
-        }
-        Some(row as usize)
-    }
-}
-
 impl InMemory {
+    /// Makes `count` draws, or as many as are left.
+    fn draw(&mut self, count: usize, mut drawn: impl FnMut(u32)) {
+        // Entering rows are queued ahead of their turn, so a long way is gone in steps.
+        const STEP: usize = 4096;
+        let refilled = count.min(self.table.len() - self.entered);
+        let end = self.entered + refilled;
+        for start in (self.entered..end).step_by(STEP) {
+            self.queue.exchange(start as u32..end.min(start + STEP) as u32, &mut drawn);
+        }
+        self.entered = end;
+        (refilled..count).map_while(|_| self.queue.draw()).for_each(drawn);
+    }
+
     /// Makes draws up to number `target`. A row stays in the queue for about as many draws as the queue is long, so
     /// a far target is reached by starting shortly before it with unknown rows, and seeing that they have all left.
     fn advance_to(&mut self, target: u64) {
@@ -116,15 +115,14 @@ impl InMemory {
             let (known, entered) = (self.queue.items().to_vec(), self.entered);
             self.queue.reset(vec![UNKNOWN; length as usize], last_full - lead);
             self.entered = (last_full - lead + length) as usize;
-            self.by_ref().take(lead as usize).for_each(drop);
+            self.draw(lead as usize, drop);
             if !self.queue.items().contains(&UNKNOWN) {
                 break;
             }
             self.queue.reset(known, now);
             (self.entered, lead) = (entered, 2 * lead);
         }
-        let left = (target - self.queue.draws()) as usize;
-        self.by_ref().take(left).for_each(drop);
+        self.draw((target - self.queue.draws()) as usize, drop);
     }
 }
 
@@ -132,7 +130,7 @@ impl Stream for InMemory {
     fn next(&mut self, demand: u64) -> Result<Step> {
         let count = demand.min(self.chunk_rows as u64) as usize;
         let mut rows = Vec::with_capacity(count);
-        rows.extend(self.by_ref().take(count));
+        self.draw(count, |row| rows.push(row as usize));
         Ok(if rows.is_empty() { Step::End } else { Step::Rows(self.table.pick(rows)) })
     }
 

@@ -12,6 +12,8 @@ use crate::tensor::{Column, Dense, Ragged};
 const LANES: usize = 8;
 /// The most terms that are accumulated one after another. Longer runs are halved, so errors grow slowly.
 const RUN: usize = 64;
+/// Lines up to this long are folded several at a time, when all have one length.
+const SHORT_LINE: usize = 128;
 /// Narrower rows are folded several at a time.
 const WIDE_ROW: usize = 64;
 const FETCH_AHEAD_BYTES: usize = 4096;
@@ -114,6 +116,10 @@ impl<T: Copy, A: Copy, M: Fn(T, A) -> A, C: Fn(A, A) -> A> Fold<T, A, M, C> {
     pub fn segments(&self, values: &[T], segments: Segments, centres: &mut [A]) {
         match segments.width {
             0 => {}
+            1 if let Bounds::Every(length @ LANES..=SHORT_LINE) = segments.bounds => widest(
+                #[inline(always)]
+                || self.even_lines(values, length, centres),
+            ),
             1 => widest(
                 #[inline(always)]
                 || {
@@ -144,24 +150,57 @@ impl<T: Copy, A: Copy, M: Fn(T, A) -> A, C: Fn(A, A) -> A> Fold<T, A, M, C> {
         }
     }
 
+    /// Just what [`Self::line`] gives for each line. Finishing several together keeps their last steps from waiting.
+    #[inline(always)]
+    fn even_lines(&self, values: &[T], length: usize, centres: &mut [A]) {
+        const TOGETHER: usize = 8;
+        let (step, mut all_lanes) = (TOGETHER * length, [[self.identity; LANES]; TOGETHER]);
+        let mut ahead = values.get(FETCH_AHEAD_BYTES / size_of::<T>()..).unwrap_or_default().chunks(step);
+        for (lines, centres) in values.chunks(step).zip(centres.chunks_mut(TOGETHER)) {
+            prefetch(ahead.next().unwrap_or_default());
+            for (number, (lanes, &centre)) in all_lanes.iter_mut().zip(&*centres).enumerate() {
+                *lanes = self.lanes(&lines[number * length..][..length], centre);
+            }
+            std::hint::black_box(&mut all_lanes);
+            for (number, (lanes, centre)) in all_lanes.iter().zip(centres).enumerate() {
+                let rest = &lines[number * length..][length / LANES * LANES..length];
+                *centre = self.continued(self.total(lanes), rest, *centre);
+            }
+        }
+    }
+
     #[inline(always)]
     fn line(&self, values: &[T], centre: A) -> A {
         if values.len() > RUN * LANES {
             return self.long_line(values, centre);
         }
-        let (groups, rest) = values.as_chunks::<LANES>();
-        let mut total = self.identity;
-        if !groups.is_empty() {
-            let mut lanes = [self.identity; LANES];
-            for group in groups {
-                self.accumulate(&mut lanes, group, &[centre; LANES]);
-            }
-            // Left to see the steps below, the compiler narrows the vectors above to suit them.
-            std::hint::black_box(&mut lanes);
-            let [a, b, c, d] = std::array::from_fn(|lane| (self.combine)(lanes[lane], lanes[lane + LANES / 2]));
-            total = (self.combine)((self.combine)(a, c), (self.combine)(b, d));
+        let total = match values.len() {
+            ..LANES => self.identity,
+            // Left to see the total, the compiler narrows the vectors of the lanes to suit it.
+            _ => self.total(std::hint::black_box(&mut self.lanes(values, centre))),
+        };
+        self.continued(total, values.as_chunks::<LANES>().1, centre)
+    }
+
+    /// Folds the whole groups of `values`.
+    #[inline(always)]
+    fn lanes(&self, values: &[T], centre: A) -> [A; LANES] {
+        let mut lanes = [self.identity; LANES];
+        for group in values.as_chunks::<LANES>().0 {
+            self.accumulate(&mut lanes, group, &[centre; LANES]);
         }
-        for &value in rest {
+        lanes
+    }
+
+    #[inline(always)]
+    fn total(&self, lanes: &[A; LANES]) -> A {
+        let [a, b, c, d] = std::array::from_fn(|lane| (self.combine)(lanes[lane], lanes[lane + LANES / 2]));
+        (self.combine)((self.combine)(a, c), (self.combine)(b, d))
+    }
+
+    #[inline(always)]
+    fn continued(&self, mut total: A, values: &[T], centre: A) -> A {
+        for &value in values {
             total = (self.combine)(total, (self.term)(value, centre));
         }
         total
