@@ -19,6 +19,11 @@ pub trait Function: Send + Sync {
     fn sliced(&self) -> Option<(Arc<Graph>, ElementSpec)> {
         None
     }
+
+    /// Whether it gives a dataset that surely never ends.
+    fn gives_endless(&self) -> bool {
+        false
+    }
 }
 
 impl Function for Arc<Graph> {

@@ -12,6 +12,7 @@ mod display;
 mod expression;
 mod fold;
 mod foreign;
+mod from_value;
 mod generator;
 mod inputs;
 mod invoke;
@@ -29,8 +30,9 @@ mod value;
 mod yields;
 
 pub use builtin::{Builtin, Effects, Entry, Family, Table};
-pub use call::{Call, FromValue};
+pub use call::Call;
 pub use foreign::{Foreign, Yielded};
+pub use from_value::FromValue;
 pub use invoke::Argument;
 pub use lint::{Built, Findings, Lint};
 pub use machine::{Machine, Mode};

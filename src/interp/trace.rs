@@ -8,7 +8,7 @@ use super::machine::{Exit, Place, Trace};
 use super::promotion::Promotions;
 use super::{Machine, Mode, Session, Term, Value};
 use crate::engine::graph::Graph;
-use crate::engine::{Callback, Chunk, Dataset, Element, ElementSpec, Function, Item, ItemSpec, Scope};
+use crate::engine::{Callback, Chunk, Dataset, Element, ElementSpec, Endless, Function, Item, ItemSpec, Scope};
 use crate::error::{Error, Result, Site, bail};
 use crate::tensor::{Kind, Tree};
 
@@ -170,6 +170,10 @@ impl Function for StageFunction {
 
     fn sliced(&self) -> Option<(Arc<Graph>, ElementSpec)> {
         self.traced.sliced.clone()
+    }
+
+    fn gives_endless(&self) -> bool {
+        matches!(&self.traced.result, Value::Dataset(given) if matches!(given.endless, Some(Endless::Surely)))
     }
 
     fn call(&self, element: Element, scope: Scope) -> Result<Element> {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::merge::{Merged, Merger, Taken, Tap, Turns};
 use super::{map, unbatch};
 use crate::engine::{
-    Callback, Chunk, Context, Cursor, Dataset, ElementSpec, Item, ItemSpec, Reader, Scope, Size, Stage, Step, misfit,
+    Callback, Chunk, Context, Cursor, Dataset, ElementSpec, Endless, Item, ItemSpec, Reader, Scope, Size, Stage, Step,
+    misfit,
 };
 use crate::error::{Error, Result, fault};
 use crate::tensor::Tree;
@@ -25,7 +26,7 @@ pub fn interleave(input: &Dataset, function: Callback, cycle_length: usize, bloc
         other => return Err(no_dataset(&function, other)),
     };
     let (source, callback) = (input.clone(), function.clone());
-    Ok(function.called_by(Stage::over(input, spec, Size::Unknown, move |input, context| {
+    let stage = function.called_by(Stage::over(input, spec, Size::Unknown, move |input, context| {
         Merged::from(Interleave {
             input,
             held: None,
@@ -40,7 +41,9 @@ pub fn interleave(input: &Dataset, function: Callback, cycle_length: usize, bloc
             current: 0,
             given: 0,
         })
-    })))
+    }));
+    let endless = function.function.gives_endless().then(|| Endless::UnlessEmpty(input.clone()));
+    Ok(Stage { endless: stage.endless.or(endless), ..stage })
 }
 
 fn no_dataset(function: &Callback, found: &ElementSpec) -> Error {

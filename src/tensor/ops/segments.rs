@@ -176,8 +176,12 @@ impl<T: Copy, A: Copy, M: Fn(T, A) -> A, C: Fn(A, A) -> A> Fold<T, A, M, C> {
         }
         let total = match values.len() {
             ..LANES => self.identity,
-            // Left to see the total, the compiler narrows the vectors of the lanes to suit it.
-            _ => self.total(std::hint::black_box(&mut self.lanes(values, centre))),
+            _ => {
+                let mut lanes = self.lanes(values, centre);
+                // Left to see the total, the compiler narrows the vectors of the lanes to suit it.
+                std::hint::black_box(&mut lanes);
+                self.total(&lanes)
+            }
         };
         self.continued(total, values.as_chunks::<LANES>().1, centre)
     }
