@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::files::files;
-use crate::engine::{Chunk, ElementSpec, Feed, Feeder, ItemSpec, Lane, Origin, Size, Stage, source};
+use super::files::{files, numbered_chunk};
+use crate::engine::{ElementSpec, Feed, Feeder, ItemSpec, Size, Stage, source};
 use crate::error::{Error, ErrorKind, Result, bail, ensure, fault};
 use crate::formats::csv::{Decode, Options, Parsed, Reader, Schema, checked_delimiter};
 use crate::formats::input::Input;
@@ -66,8 +66,7 @@ impl Feeder for RowFeeder {
         let file = self.file.clone();
         Ok(Feed::job(block.most_rows(), move || {
             let Parsed { columns, lines, pieces } = block.parse();
-            let (rows, origin) = (lines.len(), Origin::in_file(file, "line", lines));
-            let chunk = Chunk::with_origin(columns.map(|column| Lane::Tensors(column.clone())), rows, Some(origin));
+            let chunk = numbered_chunk(&columns, &file, "line", lines);
             pieces.into_iter().map(|piece| piece.map(|run| chunk.slice(run))).collect()
         }))
     }

@@ -40,9 +40,9 @@ pub(super) fn files(call: &mut Call, name: &str) -> Result<Vec<FilePath>> {
     .map_err(|error| call.blame(name, error))
 }
 
-/// Rows that were read from `file`, each with the number of its line or record.
-pub(super) fn numbered_chunk(columns: &Tree<Column>, file: &FilePath, unit: &'static str, numbers: Vec<u64>) -> Chunk {
-    let (rows, origin) = (numbers.len(), Origin::in_file(file.shown.clone(), unit, numbers));
+/// Rows that were read from the file named `file`, each with the number of its line or record.
+pub(super) fn numbered_chunk(columns: &Tree<Column>, file: &Arc<str>, unit: &'static str, numbers: Vec<u64>) -> Chunk {
+    let (rows, origin) = (numbers.len(), Origin::in_file(file.clone(), unit, numbers));
     Chunk::with_origin(columns.map(|column| Lane::Tensors(column.clone())), rows, Some(origin))
 }
 
@@ -95,9 +95,7 @@ impl Feeder for RecordFeeder {
         };
         let (first, rows) = (self.position, block.size());
         (self.records, self.position) = (Some(records), first + rows as u64);
-        let numbers = (first..self.position).collect();
-        let origin = Origin::in_file(self.file.clone(), "record", numbers);
-        let chunk = Chunk::with_origin(Tree::Leaf(Lane::Tensors(Column::Stacked(block))), rows, Some(origin));
-        Ok(Step::Rows(chunk).into())
+        let columns = Tree::Leaf(Column::Stacked(block));
+        Ok(Step::Rows(numbered_chunk(&columns, &self.file, "record", (first..self.position).collect())).into())
     }
 }

@@ -68,7 +68,7 @@ impl Feeder for JsonFeeder {
         let Some(batch) = self.records.next_batch(rows)? else { return Ok(Feed::End) };
         let schema = self.schema.clone();
         Ok(Feed::job(batch.most_rows(), move || {
-            let chunk = |(columns, numbers)| numbered_chunk(&columns, &batch.path, batch.unit, numbers);
+            let chunk = |(columns, numbers)| numbered_chunk(&columns, &batch.path.shown, batch.unit, numbers);
             jsonl::parse(&batch, &schema).into_iter().map(|piece| piece.map(chunk)).collect()
         }))
     }

@@ -70,7 +70,7 @@ impl Feeder for LibsvmFeeder {
 fn parse(block: &Block, file: &FilePath, layout: Layout) -> Pieces {
     let (mut row, mut rows, mut numbers, mut pieces) = (Row::default(), Rows::new(layout), Vec::new(), Vec::new());
     let chunk = |rows: &mut Rows, numbers: Vec<u64>| {
-        (!numbers.is_empty()).then(|| Ok(numbered_chunk(&rows.take(), file, "line", numbers)))
+        (!numbers.is_empty()).then(|| Ok(numbered_chunk(&rows.take(), &file.shown, "line", numbers)))
     };
     for (line, number) in block.lines().zip(block.line_numbers()) {
         let outcome = row.parse(line).and_then(|is_row| is_row.then(|| rows.push(&row)).transpose());

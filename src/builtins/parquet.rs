@@ -61,7 +61,7 @@ mod reading {
             let Some(batch) = self.next_batch(rows)? else { return Ok(Feed::End) };
             Ok(Feed::job(batch.rows, move || {
                 let file = batch.path.clone();
-                let chunk = |(columns, numbers)| numbered_chunk(&columns, &file, "record", numbers);
+                let chunk = |(columns, numbers)| numbered_chunk(&columns, &file.shown, "record", numbers);
                 batch.into_pieces().into_iter().map(|piece| piece.map(chunk)).collect()
             }))
         }

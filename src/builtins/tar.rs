@@ -73,7 +73,7 @@ struct SampleFeeder {
 impl Feeder for SampleFeeder {
     fn feed(&mut self, rows: usize, _: u64) -> Result<Feed> {
         let Some(Block { columns, numbers, error }) = self.samples.next_block(rows) else { return Ok(Feed::End) };
-        let chunk = numbered_chunk(&columns, &self.file, "sample", numbers);
+        let chunk = numbered_chunk(&columns, &self.file.shown, "sample", numbers);
         Ok(Feed::job(chunk.len(), || [Ok(chunk)].into_iter().chain(error.map(Err)).collect()))
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::files::files;
+use super::files::{files, numbered_chunk};
 use super::stages::seed;
 use crate::engine::stages::{self, Shuffling};
 use crate::engine::{Chunk, Feed, Feeder, Lane, Origin, Stage, source};
@@ -65,8 +65,7 @@ impl Feeder for LineFeeder {
 fn split_lines(block: &Block, file: Arc<str>) -> Chunk {
     let mut lines = StringsBuilder::with_capacity(block.line_count, block.text.bytes().len());
     block.lines().for_each(|line| lines.push(line));
-    let origin = Origin::in_file(file, "line", block.line_numbers().collect());
-    Chunk::with_origin(Tree::Leaf(Lane::Tensors(Column::Stacked(lines.into_vector()))), block.line_count, Some(origin))
+    numbered_chunk(&Tree::Leaf(Column::Stacked(lines.into_vector())), &file, "line", block.line_numbers().collect())
 }
 
 fn list_files(call: &mut Call) -> Result<Stage> {
@@ -74,8 +73,8 @@ fn list_files(call: &mut Call) -> Result<Stage> {
     call.session.note_listed(&files);
     let names: Arc<[Arc<str>]> = files.into_iter().map(|file| file.shown).collect();
     let paths = Column::Stacked(names.iter().map(|name| name.as_bytes()).collect::<StringsBuilder>().into_vector());
-    let sorted =
-        source::table(Chunk::with_origin(Tree::Leaf(Lane::Tensors(paths)), names.len(), Some(Origin::of_files(names))));
+    let listing = Chunk::with_origin(Tree::Leaf(Lane::Tensors(paths)), names.len(), Some(Origin::of_files(names)));
+    let sorted = source::table(listing, TensorSpec::scalar(DType::String).into());
     if call.arg::<Option<bool>>("shuffle")? != Some(true) {
         return Ok(sorted);
     }

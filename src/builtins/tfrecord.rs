@@ -131,7 +131,7 @@ impl Decoding<'_> {
     }
 
     fn chunk(&self, columns: &Tree<Column>, first: u64, rows: usize) -> Chunk {
-        numbered_chunk(columns, &self.block.path, "record", (first..first + rows as u64).collect())
+        numbered_chunk(columns, &self.block.path.shown, "record", (first..first + rows as u64).collect())
     }
 }
 

@@ -51,9 +51,9 @@ impl Plan for Table {
     }
 }
 
-/// The elements of a chunk of tensors.
-pub fn table(elements: Chunk) -> Stage {
-    Stage::new(elements.spec(), Size::Exactly(elements.len() as u64), &[], Table(elements))
+/// The elements of a chunk, which `spec` covers.
+pub fn table(elements: Chunk, spec: ElementSpec) -> Stage {
+    Stage::new(spec, Size::Exactly(elements.len() as u64), &[], Table(elements))
 }
 
 /// The slices of tensors that all have `rows` of them. Values are shared, not copied.
@@ -61,7 +61,7 @@ pub fn slices(tensors: &Tree<Tensor>, rows: usize) -> Stage {
     let (spec, size) = (tensors.map(|tensor| super::ItemSpec::Tensor(tensor.spec().row())), Size::Exactly(rows as u64));
     let mostly_empty = |tensor: &&Tensor| tensor.as_sparse().is_some_and(|sparse| rows / 16 > sparse.entries());
     if !tensors.leaves().iter().any(mostly_empty) {
-        return Stage::new(spec, size, &[], Table(Chunk::of_columns(&tensors.map(Column::slices), rows)));
+        return table(Chunk::of_columns(&tensors.map(Column::slices), rows), spec);
     }
     // A table of these would cost memory for every row, so they are cut a chunk at a time.
     let ordered = Arc::new(tensors.map(Tensor::ordered));
@@ -80,7 +80,7 @@ pub fn slices(tensors: &Tree<Tensor>, rows: usize) -> Stage {
 
 pub fn single(element: Element) -> Result<Stage> {
     let spec = element.map(Item::spec);
-    Ok(Stage::new(spec, Size::Exactly(1), &[], Table(Chunk::from_elements(&[element])?)))
+    Ok(table(Chunk::from_elements(&[element])?, spec))
 }
 
 /// `count` numbers `step` apart, or endlessly many.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Collate, Stacking, collate};
-use crate::engine::source::Table;
-use crate::engine::{Chunk, Dataset, ElementSpec, ItemSpec, Lane, Pieces, Reader, Size, Stage, Step, Stream};
+use crate::engine::source::table;
+use crate::engine::{Chunk, Dataset, ElementSpec, ItemSpec, Lane, Pieces, Reader, Stage, Step, Stream};
 use crate::error::Result;
 use crate::limits::check_gathered_bytes;
 use crate::tensor::Tree;
@@ -75,7 +75,7 @@ fn as_datasets(buffer: &Chunk, windowing: Windowing, count: usize) -> Pieces {
 }
 
 pub(super) fn in_memory(elements: Chunk, spec: ElementSpec) -> Dataset {
-    Dataset::new(None, Stage::new(spec, Size::Exactly(elements.len() as u64), &[], Table(elements)))
+    Dataset::new(None, table(elements, spec))
 }
 
 pub fn frame(input: &Dataset, length: usize, step: usize) -> Result<Stage> {

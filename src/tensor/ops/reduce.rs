@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::arithmetic::Number;
 use super::segments::{Fold, Segments};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, ensure};
 use crate::tensor::number::{with_float, with_integer, with_number};
 use crate::tensor::{
     Batching, Column, DType, Dense, Dims, Job, Kind, MultiOp, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec,
@@ -95,11 +95,11 @@ impl Reduce {
 impl Op for Reduce {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         let input = &inputs[0];
-        if let (Kind::Sparse, Sum | Max) = (input.kind, self.reduction) {
-            let name = if self.reduction == Sum { "sum" } else { "max" };
-            bail!("expected a dense tensor, found {}", input.spec; "use `sparse.reduce_{name}`");
-        }
-        input.require_dense()?;
+        input.require_dense().map_err(|error| match (input.kind, self.reduction) {
+            (Kind::Sparse, Sum) => error.with_help("use `sparse.reduce_sum`"),
+            (Kind::Sparse, Max) => error.with_help("use `sparse.reduce_max`"),
+            _ => error,
+        })?;
         self.reduction.check(input)?;
         let Ok(dims) = input.shape.dims() else {
             return Ok(input.with_shape(if self.axes.is_none() && !self.keepdims {
