@@ -1,6 +1,6 @@
 //! A Hugging Face `tokenizer.json`, on the `tokenizers` crate.
 
-use tokenizers::pipeline::{EncodeOptions, Override, PipelineTokenizer};
+use tokenizers::{EncodeOptions, Override};
 
 use super::guard::without_panic;
 use super::input::Input;
@@ -10,7 +10,7 @@ use crate::limits::{check_record_bytes, max_record_bytes};
 use crate::tensor::{Dense, Ragged, Strings};
 use crate::wording::{excerpt, printable};
 
-pub struct Tokenizer(PipelineTokenizer);
+pub struct Tokenizer(tokenizers::Tokenizer);
 
 impl Tokenizer {
     pub fn read(file: &FilePath) -> Result<Tokenizer> {
@@ -19,7 +19,7 @@ impl Tokenizer {
         check_record_bytes(file, bytes.len() as u64)?;
         let parse = || -> Result<_, Box<dyn std::error::Error + Send + Sync>> {
             let json = str::from_utf8(&bytes)?.trim_start_matches('\u{feff}');
-            tokenizers::from_json(&tokenizers::canonicalize_str(json)?)
+            tokenizers::from_str(json)
         };
         match without_panic(parse).unwrap_or_else(|| Err("its parts don't fit together".into())) {
             Ok(tokenizer) => Ok(Tokenizer(tokenizer)),
@@ -32,8 +32,10 @@ impl Tokenizer {
 
     /// A row of int64 ids for each text. The file's own padding and truncation are left to the script.
     pub fn encode(&self, texts: Strings, add_special_tokens: bool) -> Result<Ragged> {
-        let (padding, truncation) = (Override::Off, Override::Off);
-        let options = EncodeOptions { add_special_tokens, padding, truncation, ..EncodeOptions::default() };
+        let mut options = EncodeOptions::default();
+        options.add_special_tokens = add_special_tokens;
+        options.padding = Override::Off;
+        options.truncation = Override::Off;
         let (mut tokens, mut ids) = (Vec::new(), Vec::with_capacity(texts.joined().len() / 3));
         let encode_one = |bytes| {
             let Ok(text) = str::from_utf8(bytes) else {
