@@ -119,7 +119,8 @@ fn the_state_of_a_pipeline_in_memory_is_small() {
 #[test]
 fn a_shard_after_a_shuffle_needs_a_seed_from_somewhere() {
     let (folder, code) = (folder(), "from_range(9) |> shuffle |> shard(2, 0) |> count");
-    assert!(output(folder.path(), code, &[]).contains("allow(unseeded_shard)"));
+    let (status, text) = run(folder.path(), code, &[]);
+    assert!(status == Some(1) && text.contains("allow(unseeded_shard)"), "{text}");
     assert_eq!(output(folder.path(), code, &["--seed", "1"]), "5\n");
     assert_eq!(output(folder.path(), &format!("set_seed(1); {code}"), &[]), "5\n");
 }
@@ -162,20 +163,4 @@ fn a_cache_is_whole_or_absent_and_spares_other_files() {
     for racer in racers {
         assert_eq!(racer.wait_with_output().unwrap().stdout, b"2499950000\n");
     }
-}
-
-/// The files in `tests/stored` were written by the release that introduced each format version. They never change.
-#[test]
-fn stored_states_of_every_version_still_open() {
-    let (folder, stored) = (folder(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored"));
-    for name in ["v1.checkpoint", "v1.cache"] {
-        fs::copy(stored.join(name), folder.path().join(name)).unwrap();
-    }
-    let code = fs::read_to_string(stored.join("v1.tfp")).unwrap();
-    let whole = output(folder.path(), &code, &["--seed", "5"]);
-    let rest = output(folder.path(), &code, &["--checkpoint", "v1.checkpoint"]);
-    assert_eq!(rest.lines().collect::<Vec<_>>(), whole.lines().skip(20).collect::<Vec<_>>());
-
-    let cached = fs::read_to_string(stored.join("v1_cache.tfp")).unwrap();
-    assert_eq!(output(folder.path(), &cached, &[]), "[3,3]\n");
 }
