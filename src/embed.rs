@@ -64,7 +64,7 @@ impl Script {
         let session = Session::new(self.options, crate::builtins::table());
         let source = session.add_source(self.source);
         let build = || {
-            check(&session, source).result?;
+            check(&session, source).for_a_run().result?;
             let mut interpreter = Interpreter::new(session.clone(), Mode::Run);
             match interpreter.run(source)? {
                 Some(Value::Dataset(dataset)) => Ok(dataset),
@@ -111,7 +111,8 @@ impl Iterator for Epoch {
     type Item = Result<Element, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.elements.next()?.map(Element).map_err(|error| Error::new(&self.session, &[error])))
+        let element = self.elements.next()?.and_then(|element| self.session.mapped.check().map(|()| element));
+        Some(element.map(Element).map_err(|error| Error::new(&self.session, &[error])))
     }
 }
 

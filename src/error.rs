@@ -40,6 +40,18 @@ pub enum ErrorKind {
     ClosedPipe,
 }
 
+/// Whose fault a fault is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Culprit {
+    /// One element or record, which a run can do without.
+    Element,
+    /// The pipeline as a whole.
+    Script,
+    /// A file that is missing or can't be read or written, or a limit on memory.
+    Machine,
+    Tfp,
+}
+
 /// Boxed, so that `Result` stays small on hot paths.
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
@@ -47,6 +59,9 @@ pub struct Error(Box<Details>);
 #[derive(Clone, Debug)]
 pub struct Details {
     pub kind: ErrorKind,
+    pub culprit: Culprit,
+    /// If it stands in for a whole batch, the rows of that.
+    pub batch_rows: Option<usize>,
     /// The headline: lowercase, with the actual values.
     pub message: String,
     pub site: Option<Site>,
@@ -73,6 +88,8 @@ impl Error {
         let message = message.into();
         Error(Box::new(Details {
             kind,
+            culprit: Culprit::Element,
+            batch_rows: None,
             message,
             site: None,
             label: None,
@@ -92,12 +109,28 @@ impl Error {
     pub fn of_output(cause: std::io::Error) -> Error {
         match cause.kind() {
             std::io::ErrorKind::BrokenPipe => Error::of_kind(ErrorKind::ClosedPipe, "the output was closed"),
-            _ => fault!("cannot write the output: {}", crate::wording::describe(&cause); "check where it goes"),
+            _ => fault!("cannot write the output: {}", crate::wording::describe(&cause); "check where it goes")
+                .blaming(Culprit::Machine),
         }
     }
 
     pub fn is_fault(&self) -> bool {
         self.kind == ErrorKind::Fault
+    }
+
+    /// Whether `ignore_errors` may drop it.
+    pub fn is_bad_element(&self) -> bool {
+        self.is_fault() && self.culprit == Culprit::Element
+    }
+
+    pub fn blaming(mut self, culprit: Culprit) -> Error {
+        self.0.culprit = culprit;
+        self
+    }
+
+    pub fn for_batch(mut self, rows: Option<usize>) -> Error {
+        self.0.batch_rows = rows;
+        self
     }
 
     /// Sets the place, unless a more exact one is there already.

@@ -23,7 +23,15 @@ pub fn flag() -> Arc<AtomicBool> {
 
 /// Makes a new thread heed `flag` in place of the process's, so that one pass can be stopped while others go on.
 pub fn heed(flag: Arc<AtomicBool>) {
-    OF_THIS_THREAD.with(|own| _ = own.set(flag));
+    if !Arc::ptr_eq(&flag, &OF_THE_PROCESS) {
+        OF_THIS_THREAD.with(|own| _ = own.set(flag));
+    }
+}
+
+/// Raises this thread's flag if it is a pass's own, and says whether it is. Allocates nothing.
+pub fn stop_hosted_work() -> bool {
+    let raise = |own: &OnceCell<Arc<AtomicBool>>| own.get().map(|flag| flag.store(true, Ordering::Relaxed)).is_some();
+    OF_THIS_THREAD.try_with(raise).unwrap_or(false)
 }
 
 pub fn check() -> Result<()> {

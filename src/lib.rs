@@ -1,8 +1,10 @@
 //! tfp: a small scripting language for machine-learning input pipelines.
 
+mod allocator;
 mod error;
 mod interrupt;
 mod limits;
+mod memory;
 mod wording;
 
 mod builtins;
@@ -19,6 +21,8 @@ mod embed;
 #[doc(hidden)]
 pub mod host;
 
+#[doc(hidden)]
+pub use allocator::Allocator;
 #[doc(hidden)]
 pub use cli::command;
 pub use embed::{Element, Epoch, Error, Pipeline, Script, Tensor};

@@ -229,3 +229,10 @@ fn under_a_memory_cap_a_limit_comes_before_an_abort() {
         assert!(status == Some(1) && text.contains(expected), "{script}: {status:?}: {text}");
     }
 }
+
+#[test]
+fn a_limit_on_memory_is_no_bad_element() {
+    let code = "from_slices([1, 9999]) |> map(n => reduce_sum(fill([n], n))) |> ignore_errors";
+    let (status, text) = common::transcript(common::tfp(common::root(), &["-e", code, "--max-bytes", "1000"]));
+    assert!(status == Some(1) && text.contains("over the limit"), "{text}");
+}

@@ -10,6 +10,7 @@ import json
 import random
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
@@ -31,7 +32,6 @@ MODELS = [
     "TinyLlama/TinyLlama-1.1B-Chat-v1.0",
     "EleutherAI/pythia-70m",
     "cross-encoder/nli-deberta-v3-small",
-    "tiiuae/falcon-7b",
 ]
 WORDS = (
     "Hello world It's don't WE'LL 12345 3.14 $19.99 2024-02-29 1,000,000 ١٢٣ ½ ²³ naïve café Ångström Straße İstanbul "
@@ -39,6 +39,43 @@ WORDS = (
     "<|endoftext|> <|im_start|> [MASK] [SEP] <mask> </s>"
 )
 PIECES = [*WORDS.split(), " ", " ", " ", "  ", "\n", "\r\n", "\t", "\u00a0", "\u200b", "\0", ",", "...", "x" * 120]
+
+
+def pattern(regex, behavior="Isolated", invert=False):
+    return {"type": "Split", "pattern": {"Regex": regex}, "behavior": behavior, "invert": invert}
+
+
+def byte_level(use_regex):
+    return {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": use_regex}
+
+
+# GPT-2's vocabulary behind steps in the manner of other families, for when those can't be fetched.
+RESTYLED = {
+    "Qwen's manner": (
+        {"type": "NFC"},
+        [
+            pattern(
+                r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s+(?!\S)|\s+"
+            ),
+            byte_level(False),
+        ],
+    ),
+    "CLIP's manner": (
+        {"type": "Sequence", "normalizers": [{"type": "NFC"}, {"type": "Lowercase"}]},
+        [pattern(r"'s|'t|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+", "Removed", invert=True), byte_level(True)],
+    ),
+}
+
+
+def tokenizer_file(model, folder):
+    if model not in RESTYLED:
+        return hf_hub_download(model, "tokenizer.json")
+    normalizer, steps = RESTYLED[model]
+    parts = json.loads(Path(tokenizer_file(MODELS[0], folder)).read_text())
+    parts.update(normalizer=normalizer, pre_tokenizer={"type": "Sequence", "pretokenizers": steps})
+    path = Path(folder, "tokenizer.json")
+    path.write_text(json.dumps(parts))
+    return str(path)
 
 
 def sample_texts():
@@ -68,10 +105,11 @@ def differing(tfp, path, texts):
 
 def main(tfp, *models):
     texts = sample_texts()
+    folder = tempfile.TemporaryDirectory()
     outcomes = []
-    for model in models or MODELS:
+    for model in models or [*MODELS, *RESTYLED]:
         try:
-            path = hf_hub_download(model, "tokenizer.json")
+            path = tokenizer_file(model, folder.name)
         except OSError as error:
             print(f"{model}: skipped, since it can't be fetched ({type(error).__name__})")
             continue

@@ -1,7 +1,9 @@
 //! Between Python's objects and plain data. Whatever needs NumPy is left to `tfpipe/_convert.py`.
 
+use std::path::PathBuf;
+
 use pyo3::buffer::PyBuffer;
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
@@ -10,12 +12,13 @@ use tfpipe::host::{Array, Datum, Function};
 
 use crate::function::PythonFunction;
 use crate::pipeline::Pipeline;
+use crate::waiting::Error;
 
 const MOST_DEPTH: usize = 128;
 /// A smaller array is copied even if nothing can change it, since giving it back takes the GIL.
 const LEAST_LENT_BYTES: usize = 1 << 20;
 
-fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
+pub fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
     Ok(MODULE.get_or_try_init(py, || py.import("tfpipe._convert").map(Bound::unbind))?.bind(py))
 }
@@ -27,6 +30,25 @@ struct Memory {
     _array: Box<Array>,
     #[pyo3(get, name = "__array_interface__")]
     interface: Py<PyDict>,
+}
+
+/// An array that lies in a file, in a map of our own that notices when the file changes.
+#[pyclass(frozen, module = "tfpipe._native")]
+pub struct MappedArray(Array);
+
+#[pymethods]
+impl MappedArray {
+    /// None if the file hasn't those bytes.
+    #[staticmethod]
+    fn open(dtype: String, shape: Vec<usize>, path: PathBuf, start: usize, end: usize) -> Option<MappedArray> {
+        Array::in_file(dtype, shape, &path, start..end).map(MappedArray)
+    }
+
+    /// A pickle holds the values, as a plain array.
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (Bound<'py, PyAny>,))> {
+        let values = self.0.copied().map_err(|reason| Error::new_err(format!("error: {reason}")))?;
+        Ok((py.import("numpy")?.getattr("asarray")?, (ndarray(py, values)?,)))
+    }
 }
 
 fn ndarray(py: Python<'_>, array: Array) -> PyResult<Bound<'_, PyAny>> {
@@ -94,6 +116,7 @@ fn read(object: &Bound<PyAny>, depth: usize) -> PyResult<Datum> {
         _ if let Ok(dict) = object.cast::<PyDict>() => Datum::Record(
             dict.iter().map(|(name, field)| Ok((name.extract()?, inner(field)?))).collect::<PyResult<_>>()?,
         ),
+        _ if let Ok(mapped) = object.cast::<MappedArray>() => Datum::Array(mapped.get().0.clone()),
         _ => read_parts(object, inner)?,
     })
 }
@@ -115,7 +138,7 @@ fn read_parts<'py>(
             Datum::Array(if can_lend {
                 Array::lent_by(dtype, shape, bytes)
             } else {
-                Array::copy_of(dtype, shape, bytes.as_ref())
+                Array::copy_of(dtype, shape, bytes.as_ref()).map_err(PyMemoryError::new_err)?
             })
         }
         "strings" => parts.extract().map(|(shape, values)| Datum::Strings { shape, values })?,

@@ -5,34 +5,39 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyTuple};
-use tfpipe::host::{Arguments, Callable, Cause, Datum};
+use tfpipe::host::{Arguments, Callable, Datum, Raised};
 
-use crate::convert::{from_python, to_python};
+use crate::convert::{from_python, helpers, to_python};
 use crate::gate;
 
 pub struct PythonFunction(pub Py<PyAny>);
 
 /// An exception, with its text at hand so that showing it needs no GIL.
 #[derive(Debug)]
-pub struct Raised {
+pub struct Exception {
     text: String,
     pub exception: Option<PyErr>,
 }
 
-impl fmt::Display for Raised {
+impl fmt::Display for Exception {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.text)
     }
 }
 
-impl std::error::Error for Raised {}
+impl std::error::Error for Exception {}
 
-fn in_python<T>(work: impl FnOnce(Python) -> PyResult<T>) -> Result<T, Cause> {
-    let outcome =
-        gate::enter(|py| work(py).map_err(|error| Raised { text: error.to_string(), exception: Some(error) }));
-    outcome
-        .unwrap_or_else(|| Err(Raised { text: "Python's exit".into(), exception: None }))
-        .map_err(|raised| Arc::new(raised) as Cause)
+fn in_python<T>(work: impl FnOnce(Python) -> PyResult<T>) -> Result<T, Raised> {
+    let raised =
+        |text, exception, is_of_element| Raised { cause: Arc::new(Exception { text, exception }), is_of_element };
+    let outcome = gate::enter(|py| {
+        work(py).map_err(|error| {
+            let judge = || helpers(py)?.call_method1("is_of_element", (error.value(py),))?.is_truthy();
+            let is_of_element = judge().unwrap_or(false);
+            raised(error.to_string(), Some(error), is_of_element)
+        })
+    });
+    outcome.unwrap_or_else(|| Err(raised("Python's exit".into(), None, false)))
 }
 
 impl PythonFunction {
@@ -49,11 +54,19 @@ impl PythonFunction {
 }
 
 impl Callable for PythonFunction {
-    fn call(&self, arguments: Arguments) -> Result<Datum, Cause> {
+    fn call(&self, arguments: Arguments) -> Result<Datum, Raised> {
         in_python(|py| from_python(&self.apply(py, arguments)?))
     }
 
-    fn generate(&self, arguments: Arguments) -> Result<Box<dyn Iterator<Item = Result<Datum, Cause>> + Send>, Cause> {
+    fn fingerprint(&self) -> Result<Vec<u8>, String> {
+        let outcome = gate::enter(|py| {
+            let compute = || py.import("tfpipe._fingerprint")?.call_method1("fingerprint", (&self.0,))?.extract();
+            compute().map_err(|error: PyErr| error.value(py).to_string())
+        });
+        outcome.unwrap_or_else(|| Err("Python is exiting".into()))
+    }
+
+    fn generate(&self, arguments: Arguments) -> Result<Box<dyn Iterator<Item = Result<Datum, Raised>> + Send>, Raised> {
         Ok(Box::new(Generator(Some(in_python(|py| Ok(self.apply(py, arguments)?.try_iter()?.unbind()))?))))
     }
 }
@@ -62,7 +75,7 @@ impl Callable for PythonFunction {
 struct Generator(Option<Py<PyIterator>>);
 
 impl Iterator for Generator {
-    type Item = Result<Datum, Cause>;
+    type Item = Result<Datum, Raised>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let values = self.0.take()?;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use pyo3::ffi;
 use pyo3::prelude::*;
+use tfpipe::host::holding_host_lock;
 
 /// How long an exit waits for a function that is blocked, and so doesn't see the exception that should end it.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -58,7 +59,7 @@ impl Drop for Residence {
 
 fn visit<T>(thread: ThreadId, work: impl FnOnce(Python) -> T) -> Option<T> {
     Some(gate()).filter(|gate| !gate.is_closed)?.inside.push(thread);
-    let result = Python::try_attach(work);
+    let result = holding_host_lock(|| Python::try_attach(work));
     let inside = &mut gate().inside;
     inside.iter().position(|own| *own == thread).map(|at| inside.swap_remove(at));
     result

@@ -10,9 +10,8 @@ use std::ffi::OsString;
 
 use pyo3::prelude::*;
 
-/// Pipelines free large buffers on other threads than made them, which this allocator does well.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tfpipe::Allocator = tfpipe::Allocator;
 
 /// Runs the `tfp` command, and says whether all went well.
 #[pyfunction]
@@ -20,17 +19,26 @@ fn command(py: Python, arguments: Vec<OsString>) -> bool {
     py.detach(|| tfpipe::command(arguments))
 }
 
+#[pyfunction]
+fn cores() -> usize {
+    tfpipe::host::cores()
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::command;
+    use super::convert::MappedArray;
     #[pymodule_export]
     use super::gate::close;
     #[pymodule_export]
     use super::pipeline::{Pass, Pipeline, Place, Program, run};
     #[pymodule_export]
     use super::waiting::Error;
+    #[pymodule_export]
+    use super::{command, cores};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const LEAST_MAPPED_BYTES: u64 = tfpipe::host::LEAST_MAPPED_BYTES;
 }

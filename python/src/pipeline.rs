@@ -25,7 +25,7 @@ pub struct Recipe<'py> {
 
 /// Checks and runs a script, and gives its result too.
 #[pyfunction]
-pub fn run<'py>(py: Python<'py>, script: Recipe<'py>) -> PyResult<(Program, Bound<'py, PyAny>)> {
+pub fn run<'py>(py: Python<'py>, script: Recipe<'py>, threads: usize) -> PyResult<(Program, Bound<'py, PyAny>)> {
     let Recipe { name, text, folder, working_folder, params, implies_params, seed, fallback_seed } = script;
     let params = params.iter().map(|(name, value)| {
         let datum =
@@ -34,7 +34,8 @@ pub fn run<'py>(py: Python<'py>, script: Recipe<'py>) -> PyResult<(Program, Boun
     });
     let (params, print) = (params.collect::<PyResult<_>>()?, Box::new(print));
     let worker =
-        Script { name, text, folder, working_folder, params, implies_params, seed, fallback_seed, print }.start();
+        Script { name, text, folder, working_folder, params, implies_params, seed, fallback_seed, threads, print }
+            .start();
     let (program, result) = waiting::next(py, &worker)?;
     Ok((Program(program), to_python(py, result)?))
 }
@@ -78,7 +79,12 @@ struct PlanFields {
     seed: u64,
     epoch: u64,
     threads: Option<usize>,
-    turns: Vec<(u64, u64, String)>,
+    rank: u64,
+    world_size: u64,
+    remainder: String,
+    worker: u64,
+    workers: u64,
+    run: u64,
     part: Option<(u64, u64)>,
 }
 
@@ -99,9 +105,15 @@ impl Pipeline {
         self.0.is_endless()
     }
 
-    #[getter]
-    fn is_random(&self) -> bool {
-        self.0.is_random()
+    /// The fields of `tfpipe._dataset.Habits`.
+    fn habits(&self) -> [bool; 5] {
+        let host::Habits { is_random, is_batched, varies_with_epoch, shards_an_epoch, is_cut_by_seed } =
+            self.0.habits();
+        [is_random, is_batched, varies_with_epoch, shards_an_epoch, is_cut_by_seed]
+    }
+
+    fn check_dealing(&self, py: Python, ranks: u64, is_seeded: bool) -> PyResult<()> {
+        self.0.check_dealing(ranks, is_seeded).map_err(|failure| exception(py, failure))
     }
 
     fn most_parts(&self, py: Python) -> PyResult<u64> {
@@ -109,12 +121,11 @@ impl Pipeline {
     }
 
     fn start(&self, plan: PlanFields, state: Option<Vec<u8>>) -> Pass {
-        let PlanFields { seed, epoch, threads, turns, part } = plan;
-        let turns = turns.into_iter().map(|(index, count, remainder)| Turn { index, count, remainder }).collect();
-        Pass {
-            worker: Some(self.0.start(Plan { seed, epoch, threads, turns, part }, state)),
-            process: std::process::id(),
-        }
+        let PlanFields { seed, epoch, threads, rank, world_size, remainder, worker, workers, run, part } = plan;
+        let ranks = Turn { index: rank, count: world_size };
+        let workers = Turn { index: worker, count: workers };
+        let plan = Plan { seed, epoch, threads, ranks, remainder, workers, run, part };
+        Pass { worker: Some(self.0.start(plan, state)), process: std::process::id() }
     }
 }
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use tfpipe::host::{Failure, Polled, Worker};
+use tfpipe::host::{Failure, HOLD_LESS, Polled, Worker};
 
-use crate::function::Raised;
+use crate::function::Exception;
 
 /// How soon Ctrl-C is noticed.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -20,7 +20,7 @@ pyo3::create_exception!(
 
 pub fn exception(py: Python, failure: Failure) -> PyErr {
     let error = Error::new_err(failure.rendered.trim_end().to_owned());
-    let raised = failure.cause.as_deref().and_then(|cause| cause.downcast_ref::<Raised>());
+    let raised = failure.cause.as_deref().and_then(|cause| cause.downcast_ref::<Exception>());
     error.set_cause(py, raised.and_then(|raised| raised.exception.as_ref()).map(|cause| cause.clone_ref(py)));
     error
 }
@@ -32,6 +32,7 @@ pub fn next<T: Send + 'static>(py: Python, worker: &Worker<Result<T, Failure>>) 
         match polled {
             Polled::Ready(outcome) => return outcome.map_err(|failure| exception(py, failure)),
             Polled::Pending => py.check_signals()?,
+            Polled::OutOfMemory => return Err(Error::new_err(format!("error: out of memory\n  help: {HOLD_LESS}"))),
             Polled::Gone => return Err(Error::new_err("error: the pipeline's thread could not start, or has crashed")),
         }
         polled = py.detach(|| worker.poll(SIGNAL_INTERVAL));

@@ -29,7 +29,7 @@ def test_ranks_take_turns(code, n):
     whole = listed(ds.iter(seed=1))
     rounds = {"keep": whole, "drop": whole[: len(whole) // 3 * 3], "pad": (whole * 3)[: -(-len(whole) // 3) * 3]}
     for (remainder, expected), rank in itertools.product(rounds.items(), range(3)):
-        assert listed(ds.iter(seed=1, rank=rank, world_size=3, remainder=remainder)) == expected[rank::3]
+        assert listed(ds.iter(seed=1, epoch=0, rank=rank, world_size=3, remainder=remainder)) == expected[rank::3]
 
 
 def test_a_rank_skips_the_work_of_others():
@@ -51,7 +51,9 @@ def test_ranks_need_a_seed_if_anything_is_random():
         tfpipe.eval("counter()").iter(rank=2, world_size=2)
 
 
-@pytest.mark.parametrize("ranks", [{}, {"seed": 4, "rank": 2, "world_size": 3, "remainder": "pad"}])
+@pytest.mark.parametrize(
+    "ranks", [{}, {"seed": 4, "rank": 2, "world_size": 3, "remainder": "pad"}, {"seed": 4, "rank": 2, "world_size": 3}]
+)
 def test_a_state_resumes_at_every_position(ranks):
     elements, seen, states = tfpipe.eval(AUGMENTED, n=21).iter(epoch=2, **ranks), [], []
     states.append(json.dumps(elements.state_dict()))
@@ -69,7 +71,7 @@ def test_the_state_of_one_rank_serves_all():
     first, second = (ds.iter(seed=0, rank=rank, world_size=2) for rank in range(2))
     next(first)
     second.load_state_dict(first.state_dict())
-    assert listed(second) == listed(ds.iter(seed=0))[3::2]
+    assert listed(second) == listed(ds.iter(seed=0, epoch=0))[3::2]
 
 
 def test_a_state_from_something_else_is_refused():
@@ -83,16 +85,24 @@ def test_a_state_from_something_else_is_refused():
     ]:
         with pytest.raises(tfpipe.Error, match=changed):
             elements.load_state_dict(state)
-    for damaged in [{}, {**state, "tfpipe_state": 2}, {**state, "checkpoint": state["checkpoint"][:-8]}]:
+    for damaged in [{}, {**state, "tfpipe_state": 99}, {**state, "checkpoint": state["checkpoint"][:-8]}]:
         with pytest.raises(tfpipe.Error, match="cannot resume"):
             tfpipe.eval(code, n=9)["a"].iter().load_state_dict(damaged)
 
 
-def test_a_state_of_version_1_still_loads():
-    stored = json.loads((Path(__file__).parent / "state_v1.json").read_text())
-    elements = tfpipe.eval(stored["code"]).iter(rank=1, world_size=2, seed=5)
-    elements.load_state_dict(stored["state"])
-    assert listed(elements) == stored["rest"]
+STORED = Path(__file__).parents[2] / "tests/stored/v1"
+
+
+@pytest.mark.parametrize("line", (STORED / "states.jsonl").read_text().splitlines())
+def test_a_state_of_version_1_still_loads(line, monkeypatch):
+    monkeypatch.chdir(STORED)
+    stored = json.loads(line)
+    state = stored["state"]
+    for _ in range(2):  # And so does one that is saved during the resumed epoch.
+        elements = tfpipe.eval(stored["code"]).iter(**stored["iter"])
+        elements.load_state_dict(state)
+        state = elements.state_dict()
+        assert listed(elements) == stored["rest"]
 
 
 def test_elements_are_made_ahead_and_dropping_stops_that():
@@ -138,10 +148,10 @@ def test_python_exits_cleanly_while_its_functions_are_being_called():
 
 def test_a_dataset_survives_a_fork():
     ds = tfpipe.eval(AUGMENTED + " |> repeat", n=50)
-    expected, running = listed(itertools.islice(ds.iter(), 30)), ds.iter()
+    expected, running = listed(itertools.islice(ds.iter(epoch=0), 30)), ds.iter()
     next(running)
     if (child := os.fork()) == 0:
-        os._exit(listed(itertools.islice(ds.iter(), 30)) != expected)
+        os._exit(listed(itertools.islice(ds.iter(epoch=0), 30)) != expected)
     assert os.waitpid(child, 0)[1] == 0
 
 

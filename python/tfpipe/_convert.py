@@ -1,7 +1,6 @@
 """What the native module calls to make arrays, and to take apart the objects that it doesn't know."""
 
 import functools
-import mmap
 import os
 import sys
 import zlib
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._dataset import Dataset
+from ._frozen import frozen_array, is_immutable
 from ._tensors import Ragged, Sparse
 
 sparse, ragged, dataset = Sparse, Ragged, Dataset._of_pipeline
@@ -104,18 +104,11 @@ def _array_parts(value: NDArray[Any] | np.generic) -> tuple[str, tuple[Any, ...]
     native = np.ascontiguousarray(array, array.dtype.newbyteorder("=") if not array.dtype.isnative else None)
     if native.dtype.kind in "mM":
         raise TypeError(f"a script can't take an array of {array.dtype}: convert it with `astype('int64')`")
-    return "array", (native.dtype.name, array.shape, native.reshape(-1).view(np.uint8), _is_immutable(native))
-
-
-def _is_immutable(array: Any) -> bool:
-    """Whether it is read-only, and so is whatever it is a view of."""
-    while isinstance(array, np.ndarray) and not array.flags.writeable:
-        array = array.base
-    return array is None or (isinstance(array, mmap.mmap | bytes) and memoryview(array).readonly)
+    return "array", (native.dtype.name, array.shape, native.reshape(-1).view(np.uint8), is_immutable(native))
 
 
 def frozen(value: Any, depth: int = 0) -> Any:
-    """A copy that the caller can't change. An array that is immutable already is shared."""
+    """The value as it is now, whatever the caller does to it later."""
     value = _plain(value)
     if depth > 128:  # The native module reports it.
         return value
@@ -125,13 +118,19 @@ def frozen(value: Any, depth: int = 0) -> Any:
         items = (item if isinstance(item, int | float | str) else frozen(item, depth + 1) for item in value)
         return list(items) if isinstance(value, list) else tuple(items)
     if isinstance(value, Sparse):
-        return Sparse(frozen(value.indices), frozen(value.values), value.dense_shape)
+        return Sparse(np.array(value.indices), np.array(value.values), value.dense_shape)
     if isinstance(value, Ragged):
-        return Ragged(frozen(value.values), frozen(value.row_splits))
-    if isinstance(value, np.ndarray) and not _is_immutable(value):
-        value = value.copy()
-        value.flags.writeable = False
-    return value
+        inner = frozen(value.values, depth + 1) if isinstance(value.values, Ragged) else np.array(value.values)
+        return Ragged(inner, np.array(value.row_splits))
+    return frozen_array(value) if isinstance(value, np.ndarray) else value
+
+
+def is_of_element(error: BaseException) -> bool:
+    """Whether a function's exception speaks of its element, and not of a file, the network or memory."""
+    if isinstance(error, OSError):  # Pillow raises plain ones for damaged images.
+        of_system = ConnectionError | TimeoutError | FileNotFoundError | PermissionError
+        return error.errno is None and not isinstance(error, of_system)
+    return isinstance(error, Exception) and not isinstance(error, MemoryError | ImportError)
 
 
 def _arity(function: Callable[..., Any]) -> tuple[int, int]:

@@ -1,16 +1,18 @@
 """A dataset that a script has given."""
 
+import functools
 import operator
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from . import _native
+from ._epochs import EpochCounter, unknown_epoch
 from ._iterator import Iterator, Plan, Target
 
 if TYPE_CHECKING:
     from ._script import Run
 
 Path = tuple[str | int, ...]
-Remainder = Literal["drop", "keep", "pad"]
+Remainder = Literal["even", "drop", "keep", "pad"]
 
 MOST_THREADS = 1024
 
@@ -26,16 +28,25 @@ def one_of(name: str, value: str, choices: tuple[str, ...]) -> None:
         raise ValueError(f"`{name}` can't be {value!r}; the choices are {', '.join(map(repr, choices))}")
 
 
+class Habits(NamedTuple):
+    """`tfpipe::host::Habits` says what each means."""
+
+    is_random: bool
+    is_batched: bool
+    varies_with_epoch: bool
+    shards_an_epoch: bool
+    is_cut_by_seed: bool
+
+
 class Dataset:
-    """Elements as NumPy arrays in dicts and tuples. Each loop over it is the next epoch; `iter` chooses one."""
+    """Elements as NumPy arrays in dicts and tuples. Each pass is the next epoch, unless `iter` names one."""
 
     # One that is in a script's result has a run and a path there. One inside an element has only its pipeline.
     _run: "Run | None" = None
     _path: Path = ()
     _own: _native.Pipeline
-    # What the next loop takes. Resuming an iterator sets both.
-    _next_epoch = 0
-    _next_seed: int | None = None
+    # That of the state which an iterator last resumed from, for the passes after it.
+    _resumed_seed: int | None = None
 
     def __init__(self) -> None:
         raise TypeError("a Dataset comes from `tfpipe.load` or `tfpipe.eval`")
@@ -55,6 +66,14 @@ class Dataset:
     @property
     def _pipeline(self) -> _native.Pipeline:
         return self._run.pipeline(self._path) if self._run else self._own
+
+    @functools.cached_property
+    def _habits(self) -> Habits:
+        return Habits(*self._pipeline.habits())
+
+    @functools.cached_property
+    def _counters(self) -> dict[tuple[int, int], EpochCounter]:
+        return {}
 
     @property
     def spec(self) -> str:
@@ -76,46 +95,86 @@ class Dataset:
         return f"<tfpipe.Dataset of {self.spec}, {count}{'' if size in (None, 1) else 's'}>"
 
     def __iter__(self) -> Iterator:
-        self._next_epoch += 1
-        return self.iter(seed=self._next_seed, epoch=self._next_epoch - 1)
+        return self.iter()
 
     def iter(
         self,
         *,
         seed: int | None = None,
-        epoch: int = 0,
+        epoch: int | None = None,
         rank: int = 0,
         world_size: int = 1,
-        remainder: Remainder = "drop",
+        remainder: Remainder = "even",
         threads: int | None = None,
         to: Target = "numpy",
     ) -> Iterator:
-        """One pass.
+        """One pass: the next epoch, unless `epoch` names one.
 
         `seed` replaces the script's, as `--seed` does. The elements are dealt in turn to `world_size` ranks, and
-        `remainder` says what becomes of a last round that is short, as in `shard`. `threads` is all cores by default,
-        and changes only the speed.
+        `remainder` says what becomes of a last round that is short. `threads` is all cores by default, and changes
+        only the speed.
         """
         one_of("to", to, ("numpy", "torch", "jax"))
-        return Iterator(self, self._plan(seed, epoch, rank, world_size, remainder, threads), to)
+        plan = self._plan(seed, epoch or 0, rank, world_size, remainder, threads)
+        counter = self._counters.setdefault((rank, world_size), self._new_counter(plan))
+        if epoch is not None:
+            return Iterator(self, plan, to, counter, is_counted=False)
+        iterator = Iterator(self, plan._replace(epoch=counter.begin()), to, counter, is_counted=True)
+        if counter.is_in_doubt and self._habits.varies_with_epoch:
+            iterator._refuse_unless_resumed(unknown_epoch("name it, as in `iter(epoch=epoch)`"))
+        return iterator
+
+    def _new_counter(self, plan: Plan) -> EpochCounter:
+        return EpochCounter(is_shared=plan.world_size > 1 or self._habits.shards_an_epoch)
+
+    @property
+    def _is_chosen_by_seed(self) -> bool:
+        """Whether another seed would give it other elements, and not only another order."""
+        return self._run is not None and (self._run.program.has_drawn or self._habits.is_cut_by_seed)
+
+    def _needs_seed(self, seed: int | None) -> bool:
+        """Whether another process would get other elements, or another order."""
+        if seed is not None or self._run is None or self._run.program.sets_seed:
+            return False
+        return self._habits.is_random or self._run.program.has_drawn
+
+    def _check_dealing(self, seed: int | None, ranks: int) -> None:
+        self._pipeline.check_dealing(ranks, not self._needs_seed(seed))
+        if ranks > 1 and self._needs_seed(seed):
+            raise _native.Error(
+                f"error: {ranks} ranks with no seed would each shuffle differently, and lose and repeat elements"
+                "\n  help: give every rank the same `seed=`, or call `set_seed` in the script"
+            )
+
+    def _seed_for(self, chosen: int | None) -> int:
+        chosen = self._resumed_seed if chosen is None else whole_number("seed", chosen)
+        if self._run and self._is_chosen_by_seed:
+            return self._run.agree_on_seed(self._path, chosen)
+        return chosen if chosen is not None else self._run.program.seed if self._run else 0
+
+    def _note_resumed_seed(self, seed: int) -> None:
+        self._resumed_seed = self._seed_for(seed)
 
     def _plan(
         self, seed: int | None, epoch: int, rank: int, world_size: int, remainder: Remainder, threads: int | None
     ) -> Plan:
-        one_of("remainder", remainder, ("drop", "keep", "pad"))
+        one_of("remainder", remainder, ("even", "drop", "keep", "pad"))
         world_size = whole_number("world_size", world_size, least=1)
         rank = whole_number("rank", rank, most=world_size - 1)
-        program = self._run and self._run.program
-        is_unseeded = seed is None and program and not program.sets_seed
-        if world_size > 1 and is_unseeded and (self._pipeline.is_random or (program and program.has_drawn)):
-            raise _native.Error(
-                f"error: {world_size} ranks with no seed would each shuffle differently, and lose and repeat elements"
-                "\n  help: give every rank the same `seed=`, or call `set_seed` in the script"
-            )
+        self._check_dealing(seed, world_size)
         return Plan(
-            seed=(program.seed if program else 0) if seed is None else whole_number("seed", seed),
+            seed=self._seed_for(seed),
             is_seed_chosen=seed is not None,
             epoch=whole_number("epoch", epoch),
             threads=None if threads is None else whole_number("threads", threads, 1, MOST_THREADS),
-            turns=[(rank, world_size, remainder)],
+            rank=rank,
+            world_size=world_size,
+            remainder=remainder,
         )
+
+    def _steps(self, plan: Plan) -> int | None:
+        """How many elements a rank gets, if that is known."""
+        if (size := self._pipeline.size) is None:
+            return None
+        ranks = plan.world_size
+        return (size + {"drop": 0, "keep": ranks - 1 - plan.rank}.get(plan.remainder, ranks - 1)) // ranks

@@ -7,6 +7,8 @@ from collections import abc
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from . import _native
+from ._epochs import EpochCounter
+from ._threads import default_threads
 
 if TYPE_CHECKING:
     from ._dataset import Dataset
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 
 Target = Literal["numpy", "torch", "jax"]
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 
 
 class Plan(NamedTuple):
@@ -22,7 +24,13 @@ class Plan(NamedTuple):
     is_seed_chosen: bool
     epoch: int
     threads: int | None
-    turns: list[tuple[int, int, str]]  # Index, count and remainder: the output is dealt out by each in order.
+    rank: int
+    world_size: int
+    remainder: str
+    # A rank's elements are dealt to its workers, `run` at a time.
+    worker: int = 0
+    workers: int = 1
+    run: int = 1
     part: tuple[int, int] | None = None  # Index and count: only that part of the sources is read.
 
 
@@ -41,8 +49,16 @@ def rows_of(columns: Any, count: int) -> abc.Iterator[Any]:
 class Iterator:
     """The elements of one epoch. From the first `next` on they are made ahead, on other threads."""
 
-    def __init__(self, dataset: "Dataset", plan: Plan, to: Target) -> None:
+    is_repeat = False
+    """Whether the last element was only there to give this rank as many steps as the others."""
+
+    def __init__(
+        self, dataset: "Dataset", plan: Plan, to: Target, counter: EpochCounter | None = None, is_counted: bool = False
+    ) -> None:
         self._dataset, self._plan = dataset, plan
+        self._counter = counter
+        self._reports_progress = is_counted and counter is not None and counter.is_shared
+        self._has_ended = False
         self._convert: abc.Callable[[Any], Any] | None = None
         if to != "numpy":
             from ._frameworks import converter
@@ -67,22 +83,42 @@ class Iterator:
             if self._taken == self._count and not self._advance():
                 raise StopIteration
             try:
-                element = self._convert(next(self._rows)) if self._convert else next(self._rows)
+                element = next(self._rows)
+                if self._plan.world_size > 1:
+                    element, self.is_repeat = element[0], bool(element[1])
+                if self._convert:
+                    element = self._convert(element)
             except BaseException:  # Such as Ctrl-C. The element hasn't been delivered, so it comes again.
                 self._rows = itertools.islice(rows_of(self._columns, self._count), self._taken, None)
                 raise
             self._taken += 1
+            if self._reports_progress:
+                self._report_progress()
             return element
 
+    @property
+    def _position(self) -> int:
+        return self._place.position + self._taken if self._place else 0
+
+    def _report_progress(self) -> None:
+        assert self._counter is not None
+        if self._has_ended or 1 < self._position == self._dataset._steps(self._plan):
+            self._counter.finish(self._plan.epoch)
+        elif self._position > 1:
+            self._counter.is_in_doubt = True
+
+    def _refuse_unless_resumed(self, error: _native.Error) -> None:
+        self._error = error
+
     def __repr__(self) -> str:
-        position = self._place.position + self._taken if self._place else 0
-        return f"<tfpipe.Iterator of {self._dataset.spec}, epoch {self._plan.epoch}, at element {position}>"
+        return f"<tfpipe.Iterator of {self._dataset.spec}, epoch {self._plan.epoch}, at element {self._position}>"
 
     def _begin(self, plan: Plan, state: bytes | None) -> _native.Place:
         """Nothing changes unless it succeeds."""
         dataset = self._dataset
         run = dataset._run and dataset._run.with_seed(plan.seed)
-        started = (run.pipeline(dataset._path) if run else dataset._pipeline).start(plan, state)
+        pipeline = run.pipeline(dataset._path) if run else dataset._pipeline
+        started = pipeline.start(plan._replace(threads=plan.threads or default_threads()), state)
         block = started.next_block()
         assert block is not None
         self._plan, self._run, self._pass, self._place = plan, run, started, block[0]
@@ -114,7 +150,10 @@ class Iterator:
         rows = rows_of(columns, count)
         self._rows, self._place, self._columns, self._count, self._taken = rows, start, columns, count, 0
         if count == 0:
+            self._has_ended = True
             self.close()
+            if self._reports_progress:
+                self._report_progress()
         if self._run:
             self._run.warn(stacklevel=3)
         return count > 0
@@ -132,12 +171,17 @@ class Iterator:
 
     def state_dict(self) -> dict[str, Any]:
         """The state after the last element delivered. It holds only numbers and strings, so JSON can store it."""
+        if self._error and not self._place:
+            raise self._error
         place = self._place or self._begin(self._plan, None)
         return {
             "tfpipe_state": STATE_VERSION,
             "seed": str(self._plan.seed),  # Not every reader of JSON has 64-bit integers.
             "epoch": self._plan.epoch,
-            "position": place.position + self._taken,
+            "position": self._position,
+            "has_ended": self._has_ended,
+            "remainder": self._plan.remainder,
+            "run": self._plan.run,
             "checkpoint": binascii.b2a_base64(place.state_after(self._taken), newline=False).decode(),
         }
 
@@ -146,22 +190,44 @@ class Iterator:
 
         It is refused if the script, a parameter, an input file, the seed or the number of ranks has changed.
         """
-        seed, epoch, checkpoint = read_state(state)
-        self._begin(
-            self._plan._replace(seed=self._plan.seed if self._plan.is_seed_chosen else seed, epoch=epoch), checkpoint
-        )
-        self._dataset._next_epoch, self._dataset._next_seed = epoch + 1, seed
+        saved = State.read(state)
+        plan = self._plan._replace(epoch=saved.epoch, run=saved.run)
+        if not plan.is_seed_chosen:
+            plan = plan._replace(seed=saved.seed)
+        if plan.remainder == "even":  # An epoch ends as it was dealt from its start.
+            plan = plan._replace(remainder=saved.remainder)
+        self._begin(plan, saved.checkpoint)
+        self._has_ended = saved.has_ended
+        self._dataset._note_resumed_seed(saved.seed)
+        if self._counter:
+            self._counter.resume(saved.epoch, saved.has_ended)
+            self._reports_progress = self._counter.is_shared
 
 
-def read_state(state: abc.Mapping[str, Any]) -> tuple[int, int, bytes]:
-    """Its seed, epoch and checkpoint."""
-    try:
-        if state["tfpipe_state"] != STATE_VERSION:
-            problem = f"it has format version {state['tfpipe_state']}, from a newer tfpipe"
-        elif not all(0 <= number < 2**64 for number in (int(state["seed"]), int(state["epoch"]))):
-            problem = "it is damaged"
-        else:
-            return int(state["seed"]), int(state["epoch"]), binascii.a2b_base64(state["checkpoint"])
-    except (KeyError, TypeError, ValueError):
-        problem = "it is not what `state_dict()` gave"
-    raise _native.Error(f"error: cannot resume from this state: {problem}")
+class State(NamedTuple):
+    seed: int
+    epoch: int
+    position: int
+    has_ended: bool
+    remainder: str
+    run: int
+    checkpoint: bytes
+
+    @classmethod
+    def read(cls, state: abc.Mapping[str, Any]) -> Self:
+        try:
+            if state["tfpipe_state"] == 1:  # Unless a remainder was chosen, it was dealt with "drop".
+                state = {**state, "has_ended": False, "remainder": "drop", "run": 1}
+            if state["tfpipe_state"] not in (1, STATE_VERSION):
+                problem = f"it has format version {state['tfpipe_state']}, from a newer tfpipe"
+            else:
+                seed, epoch, position, run = (int(state[name]) for name in ("seed", "epoch", "position", "run"))
+                if all(0 <= number < 2**64 for number in (seed, epoch, position)) and 0 < run < 2**32:
+                    checkpoint = binascii.a2b_base64(state["checkpoint"])
+                    return cls(
+                        seed, epoch, position, bool(state["has_ended"]), str(state["remainder"]), run, checkpoint
+                    )
+                problem = "it is damaged"
+        except (KeyError, TypeError, ValueError):
+            problem = "it is not what `state_dict()` gave"
+        raise _native.Error(f"error: cannot resume from this state: {problem}")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from . import _native
 from ._dataset import Dataset, Path
+from ._threads import default_threads
 
 
 class ScriptWarning(UserWarning):
@@ -35,6 +36,9 @@ class Run:
         self._outcome: tuple[_native.Program, Any] | None = None
         self._other: Run | None = None
         self._has_run = False
+        # Of the datasets whose elements the seed decides: the last seed that one was given, and those read with none.
+        self._shared_seed: int | None = None
+        self._unseeded: set[Path] = set()
         self.passes: weakref.WeakSet[object] = weakref.WeakSet()
         _RUNS.add(self)
 
@@ -47,7 +51,7 @@ class Run:
 
     def _finished(self) -> tuple[_native.Program, Any]:
         if self._outcome is None:
-            program, result = _native.run(self.script)
+            program, result = _native.run(self.script, default_threads())
             self.script = self.script._replace(fallback_seed=program.seed)
             self._outcome = program, result
             if self._has_run:
@@ -73,6 +77,20 @@ class Run:
             value = value[step]
         dataset: Dataset = value
         return dataset._pipeline
+
+    def agree_on_seed(self, path: Path, chosen: int | None) -> int:
+        """The seed of a dataset whose elements it decides. Under two seeds, the parts of a split would overlap."""
+        if chosen is None and self._shared_seed is None:
+            self._unseeded.add(path)
+            return self.program.seed
+        if chosen not in (None, self.program.seed) and self._unseeded - {path}:
+            raise _native.Error(
+                "error: another dataset of this script was read with no seed, and the seed decides what is in each, so "
+                "they could overlap\n  help: call `set_seed` in the script, or give them all the same `seed=`"
+            )
+        self._shared_seed = self._shared_seed if chosen is None else chosen
+        assert self._shared_seed is not None
+        return self._shared_seed
 
     def with_seed(self, seed: int) -> "Run":
         """This run, unless its top level drew random numbers from another seed."""

@@ -1,26 +1,37 @@
-"""A tfpipe dataset for PyTorch's `DataLoader`."""
+"""A tfpipe dataset for PyTorch's `DataLoader`, and for Lightning, accelerate and transformers on top of that."""
 
-import os
+import atexit
+import multiprocessing.context
+import time
 from collections import abc
-from itertools import islice
 from typing import Any
 
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
-from . import _dataset
-from ._iterator import Iterator, read_state
+from . import _consumer, _dataset
+from ._consumer import Consumer
+from ._epochs import unknown_epoch
+from ._iterator import Iterator, Plan, State
+from ._ledger import Entry, Ledger, Start
+from ._native import Error
 
 __all__ = ["Dataset"]
 
-MOST_WORKERS = 1024
+
+@atexit.register
+def _let_broadcasts_end() -> None:
+    """gloo's threads need the GIL to free the last batch that they sent, and abort the process if Python is gone."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        time.sleep(0.1)
 
 
 class Dataset(IterableDataset):  # type: ignore[misc]
     """Gives torch tensors. If the script batches, pass `batch_size=None` to the `DataLoader`.
 
-    The ranks are those of `torch.distributed` unless they are given. A rank's elements are dealt in turn to its
-    workers, so such a loader gives the same batches in the same order for any `num_workers`.
+    The ranks are those of `torch.distributed` when a pass begins, unless they are given or accelerate deals the
+    batches itself. A loader gives the same batches in the same order for any `num_workers`. With `mark_repeats` an
+    element comes in a pair, with whether it is only there to give its rank as many steps as the others.
     """
 
     def __init__(
@@ -30,85 +41,238 @@ class Dataset(IterableDataset):  # type: ignore[misc]
         seed: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
-        remainder: _dataset.Remainder = "drop",
+        remainder: _dataset.Remainder = "even",
         threads: int | None = None,
+        mark_repeats: bool = False,
     ) -> None:
         if not isinstance(dataset, _dataset.Dataset):
             raise TypeError(f"expected a tfpipe.Dataset, found a {type(dataset).__name__}")
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            rank = torch.distributed.get_rank() if rank is None else rank
-            world_size = torch.distributed.get_world_size() if world_size is None else world_size
         self._dataset = dataset
-        self._plan = dataset._plan(seed, 0, rank or 0, 1 if world_size is None else world_size, remainder, threads)
-        self._epoch = torch.zeros((), dtype=torch.int64)
-        self._is_read_by_workers = torch.zeros((), dtype=torch.bool)
-        self._has_resumed = torch.zeros(MOST_WORKERS, dtype=torch.bool)
-        self._share()
+        self._seed = seed
+        self._rank = rank
+        self._world_size = world_size
+        self._remainder = remainder
+        self._threads = threads
+        self._marks_repeats = mark_repeats
+        self._ledger = Ledger()
+        # The last consumer that was seen. A spawned worker has no other.
+        self._consumer = _consumer.find(self)
         self._current: Iterator | None = None
-        self._resume: abc.Mapping[str, Any] | None = None
-        self._is_resume_for_all = False  # Whether it was loaded outside the workers, and so is the whole rank's.
-
-    def _share(self) -> None:
-        """Let these pass between this process and its workers."""
-        for tensor in (self._epoch, self._is_read_by_workers, self._has_resumed):
-            tensor.share_memory_()
+        # In a worker: its own state to resume from, and how many passes it has begun.
+        self._worker_state: abc.Mapping[str, Any] | None = None
+        self._worker_passes = 0
+        self._plan(self._consumer, seed)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_current": None}
+        consumer = self._find_consumer() if multiprocessing.context.get_spawning_popen() else self._consumer
+        return {**self.__dict__, "_current": None, "_consumer": consumer}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        self._share()
+    def _find_consumer(self) -> Consumer:
+        found = _consumer.find(self)
+        if found.has_loader or not get_worker_info():
+            self._consumer = found._replace(group=found.group or self._consumer.group)
+        return self._consumer
+
+    def _plan(self, consumer: Consumer, seed: int | None) -> Plan:
+        """That of the whole rank, at epoch 0."""
+        rank, ranks = consumer.group or (0, 1)
+        if consumer.deals_to is not None:
+            if consumer.deals_to > 1 and (self._world_size or 1) > 1:
+                raise Error(
+                    "error: accelerate deals these batches to the ranks, and `world_size=` deals them again, so "
+                    "elements would be lost\n  help: leave out `rank=` and `world_size=`"
+                )
+            self._dataset._check_dealing(self._seed, consumer.deals_to)
+            rank, ranks = 0, 1
+        ranks = ranks if self._world_size is None else self._world_size
+        rank = self._rank if self._rank is not None else rank if ranks > 1 else 0
+        plan = self._dataset._plan(self._seed, 0, rank, ranks, self._remainder, self._threads)
+        return plan if seed is None or plan.is_seed_chosen else plan._replace(seed=seed)
 
     def __len__(self) -> int:
-        size, (rank, ranks, remainder) = len(self._dataset), self._plan.turns[0]
-        return (size + {"drop": 0, "keep": ranks - 1 - rank, "pad": ranks - 1}[remainder]) // ranks
+        len(self._dataset)  # It says why there is none.
+        consumer = _consumer.find(self)
+        if consumer.has_loader or consumer.deals_to:
+            self._consumer = consumer
+        elif self._consumer.deals_to or not consumer.group:  # A trainer asks the dataset too, after its loader.
+            consumer = self._consumer
+        return self._dataset._steps(self._plan(consumer, None)) or 0
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of the loops to come. Without it, every loop has the same order."""
-        if _dataset.whole_number("epoch", epoch, most=2**63 - 1) != int(self._epoch):
-            self._epoch.fill_(epoch)
-            self._is_read_by_workers.fill_(False)
-            self._current = self._resume = None
+        """Name the epoch of the passes to come. Without it, each is the next."""
+        epoch = _dataset.whole_number("epoch", epoch)
+        seed = self._trainer_seed(_consumer.find(self))
+        with self._ledger.open() as entry:
+            if entry.pending_state and entry.pending_state["epoch"] != epoch:
+                entry.pending_state = None
+            if entry.named_epoch != epoch:
+                entry.is_read_by_workers = False
+                self._current = None
+            entry.named_epoch, entry.is_name_new = epoch, True
+            entry.seed = seed if entry.seed is None else entry.seed
 
-    def _start(self) -> Iterator:
-        plan, worker = self._plan._replace(epoch=int(self._epoch)), get_worker_info()
-        if worker and not (self._is_resume_for_all and self._is_resuming()):
-            threads = plan.threads or max(1, (os.cpu_count() or 1) // worker.num_workers)
-            plan = plan._replace(turns=[*plan.turns, (worker.id, worker.num_workers, "keep")], threads=threads)
-        iterator = Iterator(self._dataset, plan, "torch")
-        if self._resume and self._is_resuming():
-            iterator.load_state_dict(self._resume)
-        return iterator
-
-    def _own_flags(self) -> Any:
-        worker = get_worker_info()
-        return self._has_resumed[worker.id :: worker.num_workers] if worker else self._has_resumed
-
-    def _is_resuming(self) -> bool:
-        return self._resume is not None and self._resume["epoch"] == int(self._epoch) and not self._own_flags()[0]
+    def _trainer_seed(self, consumer: Consumer) -> int | None:
+        """A trainer resumes by skipping batches, which needs the same order. So its seed fills in for none."""
+        can_borrow = self._dataset._needs_seed(self._seed) and not self._dataset._is_chosen_by_seed
+        return consumer.seed if can_borrow else None
 
     def __iter__(self) -> abc.Iterator[Any]:
-        worker, is_shared = get_worker_info(), self._is_resume_for_all and self._is_resuming()
-        self._is_read_by_workers.fill_(worker is not None)
-        self._current = self._start()
-        self._own_flags().fill_(True)
-        return islice(self._current, worker.id, None, worker.num_workers) if worker and is_shared else self._current
+        consumer, worker = self._find_consumer(), get_worker_info()
+        if consumer.epoch is not None and self._worker_passes:  # A persistent worker sees its first pass's stack.
+            consumer = consumer._replace(
+                epoch=consumer.epoch + self._worker_passes - consumer.restores_end, steps_taken=0
+            )
+        own_state, self._worker_state = self._worker_state, None
+        with self._ledger.open() as entry:
+            entry.is_read_by_workers = worker is not None
+            entry.seed = self._trainer_seed(consumer) if entry.seed is None else entry.seed
+            plan = self._plan(consumer, entry.seed)
+            start = self._join(entry, consumer, plan, own_state)
+            has_seed = entry.seed is not None or not self._dataset._needs_seed(self._seed)
+        if start.is_refused:
+            raise unknown_epoch("call `set_epoch(epoch)` on the dataset before each pass")
+        self._worker_passes += worker is not None
+
+        state = start.state or (own_state if own_state and own_state["epoch"] == start.epoch else None)
+        plan = plan._replace(epoch=start.epoch)
+        if worker and not start.state:
+            plan = plan._replace(worker=worker.id, workers=worker.num_workers, run=consumer.batch_size)
+        self._current = iterator = Iterator(self._dataset, plan, "torch")
+        if state:
+            _check_resumable(consumer, State.read(state))
+            iterator.load_state_dict(state)
+        steps_taken = 0 if state else consumer.steps_taken
+        if steps_taken and not has_seed:
+            raise Error(
+                "error: cannot resume inside an epoch: it was shuffled with no seed"
+                "\n  help: use torchdata's `StatefulDataLoader`, or give the dataset a `seed=` from the first run on"
+            )
+        return self._elements(iterator, consumer, start, steps_taken)
+
+    def _join(self, entry: Entry, consumer: Consumer, plan: Plan, own_state: abc.Mapping[str, Any] | None) -> Start:
+        """How this pass begins. Of its workers, the first to come decides."""
+        worker = get_worker_info()
+        if worker is None:
+            return self._decide(entry, consumer, plan, own_state)
+        key = (worker.seed - worker.id, self._worker_passes)
+        if key not in entry.starts or worker.id in entry.starts[key].workers:
+            entry.starts[key] = self._decide(entry, consumer, plan, own_state)
+        start = entry.starts[key]
+        start.workers.add(worker.id)
+        if len(start.workers) == worker.num_workers:
+            del entry.starts[key]
+        return start
+
+    def _decide(self, entry: Entry, consumer: Consumer, plan: Plan, own_state: abc.Mapping[str, Any] | None) -> Start:
+        counter = entry.counters.setdefault((plan.rank, plan.world_size), self._dataset._new_counter(plan))
+        named = consumer.epoch if entry.named_epoch is None else entry.named_epoch
+        is_name_new = entry.is_name_new or entry.named_epoch is None
+        whole_state, entry.pending_state, entry.is_name_new = entry.pending_state, None, False
+        if state := own_state or whole_state:
+            saved = State.read(state)
+            # A loader loads its state only as a pass begins, by when a later epoch may have been named.
+            if named is not None and is_name_new and named > saved.epoch:
+                _consumer.reopen_stateful_loader()
+                return Start(named)
+            if entry.named_epoch != saved.epoch:
+                entry.named_epoch = None
+            # One worker's end isn't that of the pass.
+            has_ended = consumer.restores_end or (saved.has_ended and not own_state)
+            counter.resume(saved.epoch, has_ended)
+            start = Start(saved.epoch, is_counted=not has_ended, state=None if own_state else state)
+        elif named is not None:
+            return Start(named)
+        else:
+            is_refused = counter.is_in_doubt and self._dataset._habits.varies_with_epoch
+            start = Start(counter.begin(), is_counted=True, is_refused=is_refused)
+        start.is_counted &= counter.is_shared
+        # Workers read ahead, so they can't tell a peek from a whole pass.
+        counter.is_in_doubt |= start.is_counted and get_worker_info() is not None
+        return start
+
+    def _elements(self, iterator: Iterator, consumer: Consumer, start: Start, steps_taken: int) -> abc.Iterator[Any]:
+        worker, plan, size = get_worker_info(), iterator._plan, consumer.batch_size
+        is_counted = start.is_counted and worker is None
+        last = self._dataset._steps(plan) if is_counted else None
+        elements = _in_equal_batches(iterator) if consumer.dispatches and self._is_cut_unevenly(consumer) else iterator
+        for count, element in enumerate(elements):
+            position = iterator._position
+            if is_counted and position > size and (position == last or count == 0 or position == size + 1):
+                self._note_progress(plan, is_finished=position == last)
+            if worker and start.state and count // size % worker.num_workers != worker.id:
+                continue
+            if steps_taken and ((position - 1) // size) * plan.workers + plan.worker < steps_taken:
+                continue
+            # The loader's last batch is just shorter without the repeat, unless that makes or fills a batch.
+            is_needed = (position - 1) % size == 0 or (consumer.drops_last and position % size == 0)
+            if iterator.is_repeat and plan.remainder == "even" and not is_needed:
+                continue
+            yield (element, iterator.is_repeat) if self._marks_repeats else element
+        if is_counted:
+            self._note_progress(plan, is_finished=True)
+
+    def _is_cut_unevenly(self, consumer: Consumer) -> bool:
+        return consumer.batch_size == 1 and (consumer.deals_to or 1) > 1 and self._dataset._habits.is_batched
+
+    def _note_progress(self, plan: Plan, is_finished: bool) -> None:
+        with self._ledger.open() as entry:
+            counter = entry.counters[plan.rank, plan.world_size]
+            if is_finished:
+                counter.finish(plan.epoch)
+            else:
+                counter.is_in_doubt = True
 
     def state_dict(self) -> dict[str, Any]:
-        """The state of this process's loop. torchdata's `StatefulDataLoader` gathers those of workers."""
-        if self._is_read_by_workers and get_worker_info() is None:
-            raise RuntimeError(
-                "the state of this dataset is in the DataLoader's workers: use num_workers=0, since tfpipe has threads "
-                "of its own, or take the state of torchdata's StatefulDataLoader"
-            )
-        return (self._current or self._start()).state_dict()
+        """The state of this process's pass. torchdata's `StatefulDataLoader` gathers those of workers."""
+        if self._current and get_worker_info():
+            return self._current.state_dict()
+        with self._ledger.open() as entry:
+            if entry.pending_state:
+                return dict(entry.pending_state)
+            if entry.is_read_by_workers and get_worker_info() is None:
+                raise RuntimeError(
+                    "the state of this dataset is in the DataLoader's workers: use num_workers=0, since tfpipe has "
+                    "threads of its own, or take the state of torchdata's StatefulDataLoader"
+                )
+        if self._current:
+            return self._current.state_dict()
+        plan = self._plan(self._find_consumer(), entry.seed)
+        counter = entry.counters.get((plan.rank, plan.world_size)) or self._dataset._new_counter(plan)
+        epoch = counter.upcoming if entry.named_epoch is None else entry.named_epoch
+        return Iterator(self._dataset, plan._replace(epoch=epoch), "torch").state_dict()
 
     def load_state_dict(self, state: abc.Mapping[str, Any]) -> None:
-        """Make the next loop go on from a state, in its epoch."""
-        seed, epoch, _ = read_state(state)
-        self._epoch.fill_(epoch)
-        self._own_flags().fill_(False)
-        self._current, self._resume, self._is_resume_for_all = None, state, get_worker_info() is None
-        if not self._plan.is_seed_chosen:
-            self._plan = self._plan._replace(seed=seed)
+        """Make the next pass go on from a state, in its epoch."""
+        saved = State.read(state)
+        self._current = None
+        is_from_loader = _consumer.find(self).has_loader
+        with self._ledger.open() as entry:
+            entry.seed = saved.seed
+            if get_worker_info():
+                self._worker_state = state
+            else:
+                entry.pending_state = dict(state)
+                entry.is_name_new &= is_from_loader
+
+
+def _check_resumable(consumer: Consumer, saved: State) -> None:
+    if consumer.dispatches and (consumer.deals_to or 1) > 1 and saved.position and not saved.has_ended:
+        raise Error(
+            "error: cannot resume from this state: accelerate had read batches ahead when it took it"
+            "\n  help: resume with `skip_first_batches`, or pass `dispatch_batches=False` from the first run on"
+        )
+
+
+def _in_equal_batches(batches: abc.Iterator[Any]) -> abc.Iterator[Any]:
+    """Accelerate joins a batch for each rank and cuts them apart evenly. Before the end, it drops what is left over."""
+    from accelerate.utils import find_batch_size
+
+    sizes: set[int] = set()
+    for batch in batches:
+        if len(sizes) > 1:
+            raise Error(
+                f"error: accelerate would drop rows of batches that differ in size, as {min(sizes)} and {max(sizes)} do"
+                "\n  help: leave the batching to the `DataLoader`, or don't pass this loader to `accelerator.prepare`"
+            )
+        sizes.add(find_batch_size(batch))
+        yield batch

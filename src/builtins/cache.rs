@@ -9,8 +9,8 @@ use crate::formats::paths::FilePath;
 use crate::interp::{Builtin, Call};
 
 pub const BUILTINS: &[Builtin] = &[Builtin {
-    signature: r#"cache(dataset, filename="")"#,
-    doc: "Keeps the first whole pass, in memory or in a file that is never stale, and replays it in every epoch.",
+    signature: r#"cache(dataset, filename="", key=none)"#,
+    doc: "Keeps the first whole pass, in memory or in a file, and replays it in every epoch; `key` stands for what Python functions do.",
     example: "from_range(3) |> map(x => x * x) |> cache |> repeat(2)",
     run: |call| reshaping(call, cache),
 }];
@@ -20,6 +20,6 @@ fn cache(call: &mut Call, input: &Dataset) -> Result<Stage> {
     if shown.is_empty() {
         return Ok(stages::cache(input));
     }
-    let path = FilePath { actual: call.base_of(shown.as_bytes()).join(&*shown), shown };
-    stages::cache_in_file(input, path, call.provenance(input))
+    let path = FilePath { actual: call.path("filename")?.base.join(&*shown), shown };
+    stages::cache_in_file(input, path, call.provenance(input, call.value("key"))?, call.warner())
 }

@@ -32,8 +32,7 @@ pub const BUILTINS: &[Builtin] = &[
 
 /// The files that the argument `name` means: a path, a glob, or a list of them. There is at least one.
 pub(super) fn files(call: &mut Call, name: &str) -> Result<Vec<FilePath>> {
-    let patterns: Vec<Arc<[u8]>> = call.arg(name)?;
-    match patterns.iter().map(|pattern| call.find_files(pattern)).collect::<Result<Vec<_>>>() {
+    match call.paths(name)?.into_iter().map(|pattern| call.find_files(pattern)).collect::<Result<Vec<_>>>() {
         Ok(found) if found.is_empty() => Err(fault!("the list of paths is empty"; "give at least one path")),
         found => found.map(|found| found.concat()),
     }
@@ -51,7 +50,9 @@ fn load(call: &mut Call) -> Result<Value> {
         [file] if call.is_checking() => {
             call.consult_files(|| Value::from_tree(&arrays::spec(file)?, &mut |spec| Term::opaque(spec.clone()).into()))
         }
-        [file] => call.consult_files(|| Value::from_tree(&arrays::load(file)?, &mut |tensor| tensor.clone().into())),
+        [file] => call.consult_files(|| {
+            Value::from_tree(&arrays::load(file, &call.session.mapped)?, &mut |tensor| tensor.clone().into())
+        }),
         several => Err(fault!("`load` reads one file, not {}", several.len(); "load each, and `concat` them")),
     }
     .map_err(|error| call.blame("path", error))

@@ -10,7 +10,7 @@ mod image_files;
 mod join;
 mod jsonl;
 mod libsvm;
-mod lints;
+pub mod lints;
 mod make;
 mod math;
 mod order;
@@ -42,7 +42,6 @@ mod write;
 use std::sync::LazyLock;
 
 pub use consume::require_end;
-pub use lints::lint_pipelines;
 pub use script::{help, index};
 pub use write::write_result;
 

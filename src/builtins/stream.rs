@@ -2,7 +2,7 @@
 
 use super::stages::{batching, reshaping, seed};
 use crate::engine::stages::{self, Remainder, Stacking, WindowSize, Windowing};
-use crate::engine::{Dataset, ElementSpec, source};
+use crate::engine::{Dataset, ElementSpec, Size, source};
 use crate::error::{Result, bail, ensure};
 use crate::interp::{Builtin, Call, FromValue, Machine, Value};
 use crate::tensor::{DType, TensorSpec, Tree};
@@ -155,10 +155,12 @@ pub const BUILTINS: &[Builtin] = &[
     },
     Builtin {
         signature: "ignore_errors(dataset, log_warning=false)",
-        doc: "Drops the elements that fail, and reports how many; it fails if they all do.",
+        doc: "Drops bad elements, and reports how many. A missing file, a failed read and a limit on memory still end the run.",
         example: "from_range(-1, 3) |> map(x => 6 // x) |> ignore_errors",
         run: |call| {
-            reshaping(call, |call, input| Ok(stages::ignore_errors(input, call.arg("log_warning")?, call.warner())))
+            reshaping(call, |call, input| {
+                Ok(stages::ignore_errors(input, call.arg("log_warning")?, call.site(), call.warner()))
+            })
         },
     },
 ];
@@ -218,7 +220,14 @@ fn sample_from_datasets(call: &mut Call) -> Result<Value> {
     } else {
         vec![1.0; inputs.len()]
     };
-    let (inputs, weights): (Vec<_>, _) = inputs.into_iter().zip(weights).filter(|&(_, weight)| weight > 0.0).unzip();
+    let has_weights = call.has("weights");
+    let sources = inputs.into_iter().zip(weights).enumerate().filter(|(_, (_, weight))| *weight > 0.0);
+    let sources = sources.map(|(number, (input, weight))| {
+        // With no weights given, a dataset that is plainly empty is passed over, as in TensorFlow.
+        let may_be_empty = !has_weights && input.size == Size::Exactly(0);
+        (if may_be_empty { input } else { Dataset::new(None, stages::not_empty(&input, number)) }, weight)
+    });
+    let (inputs, weights): (Vec<_>, _) = sources.unzip();
     let each_epoch = call.arg::<Option<bool>>("rerandomize_each_iteration")?.unwrap_or(true);
     let stage = stages::sample_from(&inputs, weights, seed(call)?, each_epoch, call.arg("stop_on_empty_dataset")?)?;
     call.stage(stage)

@@ -6,12 +6,12 @@ use super::files::{files, numbered_chunk};
 use super::stages::seed;
 use crate::engine::stages::{self, Shuffling};
 use crate::engine::{Chunk, Feed, Feeder, Lane, Origin, Stage, source};
-use crate::error::{Result, Site, bail};
+use crate::error::{Culprit, Result, Site, fault};
 use crate::formats::input::{Input, read_untouched};
 use crate::formats::paths::{self, FilePath};
 use crate::formats::stamp::Pattern;
 use crate::formats::text::{Block, Lines};
-use crate::interp::{Builtin, Call, Session, Term, Value};
+use crate::interp::{Author, Builtin, Call, Session, Term, Value};
 use crate::tensor::{Column, DType, Dense, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec, Tree};
 use crate::wording::quoted;
 
@@ -82,47 +82,43 @@ fn list_files(call: &mut Call) -> Result<Stage> {
 }
 
 fn read_file(call: &mut Call) -> Result<Value> {
-    let (op, name) = (ReadFile { session: call.session.clone(), site: call.site() }, call.arg::<Term>("filename")?);
+    let op = ReadFile { session: call.session.clone(), site: call.site() };
+    let name: Term = call.arg("filename")?;
     op.spec(&[name.operand()])?;
-    match name.known().map(|name| name.flat_values().bytes()) {
-        Some(path) if !call.is_checking() => {
-            call.note_file(op.pattern(path));
-            return call.consult_files(|| op.read(path)).map(Value::from);
-        }
-        Some(path) => match call.consult_files(|| op.find(path)) {
-            Err(error) if error.is_fault() => return Err(call.blame("filename", error)),
+    if name.known().is_some() {
+        let path = call.path("filename")?;
+        match call.consult_files(|| find(&path)) {
+            Ok(file) if !call.is_checking() => {
+                call.note_files(path, std::slice::from_ref(&file));
+                return call.consult_files(|| contents(&file)).map(Value::from);
+            }
+            Err(error) if error.is_fault() || !call.is_checking() => return Err(call.blame("filename", error)),
             _ => {}
-        },
-        None => {}
+        }
     }
     Ok(call.record(Arc::new(op), &[name])?.swap_remove(0).into())
+}
+
+fn find(path: &Pattern) -> Result<FilePath> {
+    match paths::expand(&path.text, &path.base)?.pop() {
+        Some(file) if *file.shown.as_bytes() == *path.text => Ok(file),
+        _ => Err(fault!(
+            "`io.read_file` reads one file, and {} is a glob", quoted(&path.text);
+            "write `list_files(pattern) |> map(io.read_file)`"
+        )
+        .blaming(Culprit::Script)),
+    }
+}
+
+fn contents(file: &FilePath) -> Result<Tensor> {
+    let bytes = read_untouched(file)?;
+    Ok(Dense::from_offsets(&[], vec![0, bytes.len()].into(), bytes.into()).into())
 }
 
 /// An operation, so that it runs in parallel inside a stage's function. Its input is the path.
 struct ReadFile {
     session: Arc<Session>,
     site: Site,
-}
-
-impl ReadFile {
-    fn pattern(&self, path: &[u8]) -> Pattern {
-        Pattern { text: path.into(), base: self.session.base_of(path, self.site) }
-    }
-
-    fn find(&self, path: &[u8]) -> Result<FilePath> {
-        match paths::expand(path, &self.session.base_of(path, self.site))?.pop() {
-            Some(file) if file.shown.as_bytes() == path => Ok(file),
-            _ => bail!(
-                "`io.read_file` reads one file, and {} is a glob", quoted(path);
-                "write `list_files(pattern) |> map(io.read_file)`"
-            ),
-        }
-    }
-
-    fn read(&self, path: &[u8]) -> Result<Tensor> {
-        let bytes = read_untouched(&self.find(path)?)?;
-        Ok(Dense::from_offsets(&[], vec![0, bytes.len()].into(), bytes.into()).into())
-    }
 }
 
 impl Op for ReadFile {
@@ -133,8 +129,9 @@ impl Op for ReadFile {
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let path = job.dense(0).bytes();
-        self.session.note_read(|| self.pattern(path));
-        self.read(path)
+        let path = self.session.pattern(job.dense(0).bytes().into(), Author::Unknown, self.site);
+        let file = find(&path)?;
+        self.session.note_read(|| path, std::slice::from_ref(&file));
+        contents(&file)
     }
 }

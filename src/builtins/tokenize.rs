@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use super::files::files;
-use crate::error::{ErrorKind, Result, bail};
+use crate::error::{Culprit, ErrorKind, Result, bail};
 use crate::formats::paths::FilePath;
 use crate::formats::tokenizer::Tokenizer;
 use crate::interp::{Builtin, Call, Term, Value};
@@ -30,7 +30,7 @@ fn tokenize(call: &mut Call) -> Result<Value> {
             call.may_act("its tokenizer depends on the data");
             Ok(Term::opaque(spec_of_lists(&call.arg::<Term>("text")?.operand(), DType::Int64)?).into())
         }
-        Err(error) => Err(call.blame("tokenizer", error)),
+        Err(error) => Err(call.blame("tokenizer", error).blaming(Culprit::Script)),
         Ok(tokenizer) => call.run(Tokenize { tokenizer, add_special_tokens }, &["text"]),
     }
 }

@@ -40,8 +40,8 @@ pub const BUILTINS: &[Builtin] = &[
 ];
 
 pub(super) fn destination(call: &mut Call, name: &str) -> Result<Destination> {
-    let path: Arc<[u8]> = call.arg(name)?;
-    Destination::new(&path, call.base_of(&path)).map_err(|error| call.blame(name, error))
+    let path = call.path(name)?;
+    Destination::new(&path.text, path.base).map_err(|error| call.blame(name, error))
 }
 
 fn write(call: &mut Call) -> Result<Value> {
@@ -81,6 +81,7 @@ fn save_value(machine: &mut Machine, value: &Value, destination: &Destination, f
     })?;
     let mut output = Output::create(destination)?;
     output.put(format.encode(&tensors).map_err(refusal)?)?;
+    machine.session.mapped.check()?;
     output.finish()?.commit()
 }
 
@@ -139,6 +140,7 @@ fn write_dataset(
         writer.write(&columns?, block.len())?;
         next = if rest.is_some() { rest } else { reader.next_chunk(UNBOUNDED)? };
     }
+    machine.session.mapped.check()?;
     writer.commit().map(|()| Some(reader.position()))
 }
 

@@ -48,9 +48,9 @@ impl App {
     pub fn execute(&self, command: &Command, source: Source) -> Result<(), Vec<Error>> {
         let (script, source) = (command.script(), self.session.add_source(source));
         match command {
-            Command::Check(_) => Ok(self.say(&self.check(script, source)?.0)?),
+            Command::Check(_) => Ok(self.say(&self.check(script, source, false)?.0)?),
             Command::Explain(_) => {
-                let (spec, findings) = self.check(script, source)?;
+                let (spec, findings) = self.check(script, source, false)?;
                 Ok(self.say(&explain::stages(&self.session, &spec, findings.stages))?)
             }
             _ => self.run(script, source),
@@ -60,9 +60,9 @@ impl App {
     fn run(&self, script: &Script, source: u32) -> Result<(), Vec<Error>> {
         let resume = script.checkpoint.as_deref().map(Resume::load).transpose()?;
         resume.iter().filter_map(Resume::seed).for_each(|seed| self.session.suggest_seed(seed));
-        self.check(script, source)?;
+        self.check(script, source, true)?;
         let start = Instant::now();
-        let outcome = self.deliver(script, source, resume.as_ref());
+        let outcome = self.deliver(script, source, resume.as_ref()).and_then(|()| Ok(self.session.mapped.check()?));
         if let Some(profile) = &self.session.options.profile {
             self.console
                 .write_aside(&explain::times(&self.session, profile, start.elapsed()))
@@ -91,8 +91,10 @@ impl App {
     }
 
     /// Shows the script's lints. Gives the spec of its result, and all else that the check found.
-    fn check(&self, script: &Script, source: u32) -> Result<(String, Findings), Vec<Error>> {
-        let Checked { result, warnings, mut checker, findings } = check(&self.session, source);
+    fn check(&self, script: &Script, source: u32, will_run: bool) -> Result<(String, Findings), Vec<Error>> {
+        let checked = check(&self.session, source);
+        let Checked { result, warnings, mut checker, findings, .. } =
+            if will_run { checked.for_a_run() } else { checked };
         let result = match result? {
             Value::Dataset(dataset) => resume::limited(dataset, script.limit).into(),
             unknown @ Value::Unknown => unknown,

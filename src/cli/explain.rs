@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::table;
 use crate::engine::{Dataset, Profile, Size};
 use crate::error::Site;
-use crate::interp::{Built, Session, UNKNOWN_TO_A_CHECK};
+use crate::interp::{Session, UNKNOWN_TO_A_CHECK};
 use crate::wording::{printable, shortened};
 
 const CODE_CHARS: usize = 36;
@@ -17,27 +17,28 @@ const SPEC_CHARS: usize = 52;
 const BAR_CELLS: f64 = 20.0;
 
 /// `spec` is that of the script's result.
-pub fn stages(session: &Session, spec: &str, mut stages: Vec<Built>) -> String {
+pub fn stages(session: &Session, spec: &str, mut stages: Vec<Dataset>) -> String {
     // A stage in a function is built for each call, and the last knows most.
     let mut seen = FxHashSet::default();
     stages.reverse();
-    stages.retain(|stage| seen.insert(stage.site));
-    stages.sort_by_key(|stage| (stage.site.source, stage.site.start));
+    let site = |stage: &Dataset| stage.site().unwrap_or_default();
+    stages.retain(|stage| seen.insert(site(stage)));
+    stages.sort_by_key(|stage| (site(stage).source, site(stage).start));
     if stages.is_empty() {
         return format!("the script makes no dataset; its result is {spec}");
     }
     let (mut rows, mut above) = (table(["line", "stage", "element", "size", "runs"]), String::new());
     for stage in &stages {
-        let size = match stage.dataset.size {
+        let size = match stage.size {
             Size::Exactly(count) => count.to_string(),
             Size::Endless => "endless".into(),
             Size::Unknown => "unknown".into(),
         };
-        let spec = stage.dataset.spec().to_string();
+        let spec = stage.spec().to_string();
         let element = if spec.len() > CODE_CHARS && spec == above { "the same".into() } else { wrapped(&spec) };
-        let runs = pace(session, &stage.dataset);
+        let runs = pace(session, stage);
         above = spec;
-        rows.add_row([line(session, stage.site), code(session, stage.site), element, size, runs]);
+        rows.add_row([line(session, site(stage)), code(session, site(stage)), element, size, runs]);
     }
     rows.trim_fmt()
 }

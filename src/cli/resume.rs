@@ -105,6 +105,7 @@ impl<'a> Pass<'a> {
         let mut deliver_all = || {
             while self.limit != Some(0) {
                 let Some(chunk) = lock(&reader).next_chunk(self.limit.unwrap_or(UNBOUNDED))? else { break };
+                self.session.mapped.check()?;
                 let mut delivered = 0;
                 let outcome = deliver(&chunk, &mut delivered);
                 self.limit = self.limit.map(|left| left - delivered as u64);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::graph::Graph;
-use super::{Chunk, Context, Dataset, Element, ElementSpec, Item, Pieces, Stage};
+use super::{Batched, Chunk, Context, Dataset, Element, ElementSpec, Item, Pieces, Stage};
 use crate::error::{Error, Result};
 use crate::tensor::{DType, Tensor, mix};
 use crate::wording::printable;
@@ -20,14 +20,23 @@ pub trait Function: Send + Sync {
         None
     }
 
-    /// Whether it gives a dataset that surely never ends.
-    fn gives_endless(&self) -> bool {
-        false
+    /// The graph for the elements that it was traced on, if there is one.
+    fn traced(&self) -> Option<Arc<Graph>> {
+        None
+    }
+
+    /// What is known of the dataset that it gives, if it gives one.
+    fn given_dataset(&self) -> Option<Dataset> {
+        None
     }
 }
 
 impl Function for Arc<Graph> {
     fn graph(&self, _: &Chunk) -> Option<Arc<Graph>> {
+        Some(self.clone())
+    }
+
+    fn traced(&self) -> Option<Arc<Graph>> {
         Some(self.clone())
     }
 
@@ -44,6 +53,8 @@ pub struct Scope {
     pub stage: u64,
     pub epoch: u64,
     pub position: u64,
+    /// Whether the element is a batch, so that an error costs all its rows.
+    pub is_batch: bool,
 }
 
 impl Scope {
@@ -86,7 +97,7 @@ impl Callback {
     /// The scope of the call on the first element of `input`.
     pub fn scope(&self, input: &Dataset, context: &Context) -> Scope {
         let stage = mix(mix(self.random_key.unwrap_or(0), input.salt), context.salt);
-        Scope { seed: context.seed, stage, epoch: context.epoch, position: 0 }
+        Scope { seed: context.seed, stage, epoch: context.epoch, position: 0, is_batch: input.batched != Batched::No }
     }
 
     /// Marks `stage` as one that calls this function.
@@ -94,6 +105,7 @@ impl Callback {
         stage.has_effects |= self.has_effects;
         stage.obstacle = stage.obstacle.or_else(|| self.obstacle.clone());
         stage.is_random |= self.is_random;
+        stage.function = Some(self.clone());
         stage
     }
 
@@ -136,6 +148,7 @@ impl Callback {
     }
 
     pub fn blame(&self, error: Error, chunk: &Chunk, row: usize, scope: Scope) -> Error {
+        let error = error.for_batch(scope.is_batch.then(|| chunk.element(row).batch_rows().unwrap_or(1)));
         let mut note = format!("in element {} of the input to `{}`", scope.position, self.stage);
         note.extend(chunk.provenance(row).map(|place| format!(" (from {place})")));
         let path = path_in(&chunk.element(row)).filter(|path| !note.contains(path) && !error.message.contains(path));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Chunk;
-use crate::error::{Error, Result, fault};
+use crate::error::{Culprit, Error, Result, fault};
 
 /// A stage's state between two of its chunks. What each number means is part of the checkpoint format.
 #[derive(Clone, Debug, Default)]
@@ -38,5 +38,5 @@ impl Cursor {
 }
 
 pub fn misfit() -> Error {
-    fault!("the saved state doesn't fit this pipeline"; "delete the checkpoint to start again")
+    fault!("the saved state doesn't fit this pipeline"; "delete the checkpoint to start again").blaming(Culprit::Script)
 }

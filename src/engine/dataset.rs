@@ -1,10 +1,12 @@
 //! A dataset: an immutable plan, which gives a fresh stream each time that it is opened.
 
+use std::any::Any;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use super::profile::metered;
-use super::{Chunk, Context, ElementSpec, Reader, Stream};
+use super::{Callback, Chunk, Context, ElementSpec, Reader, Stream};
 use crate::error::{Error, Result, Site};
 use crate::limits::with_stack;
 use crate::tensor::mix;
@@ -71,10 +73,32 @@ pub enum Endless {
     UnlessEmpty(Dataset),
 }
 
-/// How a dataset was made, in terms that the engine doesn't know.
-pub trait Recipe: Send + Sync {
-    /// Equal for datasets that are made alike.
-    fn digest(&self, dataset: &Dataset) -> Result<u64>;
+/// Whether the elements are batches, and whether they could have been smaller ones.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Batched {
+    No,
+    /// As a batching stage made them, so that some of their rows are a batch too.
+    Divisible,
+    /// The stage is a `map`, and only others lie between it and divisible batches.
+    Mapped,
+    /// Of a fixed size, or changed by a function.
+    Indivisible,
+}
+
+impl Batched {
+    /// What a stage has that only chooses among the elements of its inputs, or puts them side by side.
+    pub(super) fn after(inputs: &[&Dataset]) -> Batched {
+        let all_are = |batched| inputs.iter().all(|input| input.batched == batched);
+        match () {
+            () if all_are(Batched::No) => Batched::No,
+            () if all_are(Batched::Divisible) => Batched::Divisible,
+            () => Batched::Indivisible,
+        }
+    }
+
+    pub(super) fn of_batching(has_fixed_size: bool) -> Batched {
+        if has_fixed_size { Batched::Indivisible } else { Batched::Divisible }
+    }
 }
 
 /// A plan, and what is known of it before it runs.
@@ -85,7 +109,13 @@ pub struct Stage {
     pub spec: ElementSpec,
     pub size: Size,
     pub endless: Option<Endless>,
-    pub recipe: Option<Box<dyn Recipe>>,
+    /// How it was made, in terms that the engine doesn't know.
+    pub recipe: Option<Box<dyn Any + Send + Sync>>,
+    /// The function that it calls for each element.
+    pub function: Option<Callback>,
+    pub batched: Batched,
+    /// The seeds by which its elements have been partitioned.
+    pub partition_seeds: Vec<u64>,
     /// Whether making an element may print or write. If so, it and all later stages take one element at a time.
     pub has_effects: bool,
     /// Whether it draws on the script's seed.
@@ -114,6 +144,9 @@ impl Stage {
                 Size::Unknown => inputs.iter().find_map(|input| input.endless.clone()),
             },
             recipe: None,
+            function: None,
+            batched: Batched::after(inputs),
+            partition_seeds: merged(inputs.iter().flat_map(|input| &input.partition_seeds)),
             has_effects: inputs.iter().any(|input| input.has_effects),
             is_random: inputs.iter().any(|input| input.is_random),
             salt: inputs.iter().filter(|input| input.salt != 0).fold(0, |salt, input| mix(salt, input.salt)),
@@ -145,6 +178,10 @@ impl Stage {
         Stage::new(spec, size, inputs, |_: &Context| Err(Error::not_known_yet("a dataset depends on the data")))
             .may_end()
     }
+}
+
+fn merged<'a>(numbers: impl Iterator<Item = &'a u64>) -> Vec<u64> {
+    numbers.copied().collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// Cheap to clone. It derefs to its last stage.

@@ -33,6 +33,17 @@ impl Item {
 }
 
 impl Element {
+    /// The size of the first axis, if it holds only tensors that agree on one.
+    pub fn batch_rows(&self) -> Option<usize> {
+        let leaves = self.leaves();
+        let mut sizes = leaves.iter().map(|item| match item {
+            Item::Tensor(tensor) if tensor.rank() > 0 => Some(tensor.rows()),
+            _ => None,
+        });
+        let first = sizes.next()?;
+        first.filter(|_| sizes.all(|size| size == first))
+    }
+
     pub fn byte_size(&self) -> usize {
         match self {
             Tree::Leaf(Item::Tensor(tensor)) => tensor.byte_size(),

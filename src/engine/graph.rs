@@ -83,6 +83,27 @@ impl Block {
         Block { steps, results, captures: live.into_iter().collect() }
     }
 
+    fn spread<M: Copy>(&self, marks: &mut [Option<M>], of_draws: M) -> Vec<Option<M>> {
+        let mark_of =
+            |input: &Input, marks: &[Option<M>]| if let Input::Slot(slot) = input { marks[*slot] } else { None };
+        for (action, ..) in &self.steps {
+            match action {
+                Action::Apply { inputs, outputs, .. } => {
+                    let mark = inputs.iter().find_map(|input| mark_of(input, marks));
+                    outputs.iter().for_each(|&slot| marks[slot] = mark);
+                }
+                Action::Draw { output, .. } => marks[*output] = Some(of_draws),
+                Action::Branch { condition, sides, outputs } => {
+                    let [taken, other] = sides.each_ref().map(|side| side.spread(marks, of_draws));
+                    for (output, &(slot, _)) in outputs.iter().enumerate() {
+                        marks[slot] = mark_of(condition, marks).or(taken[output]).or(other[output]);
+                    }
+                }
+            }
+        }
+        self.results.iter().map(|result| mark_of(result, marks)).collect()
+    }
+
     fn run(&self, frame: &mut Frame) -> Result<Vec<Column>> {
         for (action, site, dead) in &self.steps {
             frame.perform(action).map_err(|error| error.at(*site))?;
@@ -102,6 +123,14 @@ impl Graph {
     pub fn new(actions: Vec<(Action, Site)>, result: &Tree<Input>, slots: usize) -> Graph {
         let body = Block::new(actions, result.leaves().into_iter().cloned().collect());
         Graph { body, structure: result.map(|_| ()), slots }
+    }
+
+    /// For each leaf of the result, one of the marks of what it is computed from: the leaves of the element, which
+    /// have `marks`, and random draws, which have `of_draws`.
+    pub fn marks_of_results<M: Copy>(&self, marks: &[Option<M>], of_draws: M) -> Vec<Option<M>> {
+        let mut slots = marks.to_vec();
+        slots.resize(self.slots, None);
+        self.body.spread(&mut slots, of_draws)
     }
 
     /// The results for all of `chunk`, whose first element has `scope`; or an error of any one element.

@@ -21,7 +21,7 @@ pub use callback::{Callback, Function, Scope};
 pub use checkpoint::{Checkpoint, Facts};
 pub use chunk::{Chunk, Lane, Pieces};
 pub use cursor::{Cursor, Mark, misfit};
-pub use dataset::{Dataset, Endless, Plan, Recipe, Size, Stage};
+pub use dataset::{Batched, Dataset, Endless, Plan, Size, Stage};
 pub use element::{Element, ElementSpec, Item, ItemSpec, holds_datasets};
 pub use origin::Origin;
 pub use pipelined::{Feed, Feeder, Pipelined};

@@ -31,6 +31,16 @@ pub trait Feeder: Send {
         Ok(None)
     }
 
+    /// As [`Stream::count_left`].
+    fn count_left(&mut self, _most: u64) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// As [`Stream::batch_sizes_left`].
+    fn batch_sizes_left(&mut self) -> Result<Option<Vec<usize>>> {
+        Ok(None)
+    }
+
     /// As [`Stream::input`].
     fn input(&mut self) -> Option<&mut Reader> {
         None
@@ -122,6 +132,11 @@ impl<F: Feeder> Pipelined<F> {
         Pipelined { job_rows: job_rows.clamp(1, self.chunk_rows), ..self }
     }
 
+    /// The feeder, if it stands just where the consumer does.
+    fn idle_feeder(&mut self) -> Option<&mut F> {
+        (!self.ended && self.jobs.is_empty() && self.ready.is_empty()).then_some(&mut self.feeder)
+    }
+
     fn start_jobs(&mut self, demand: u64) {
         for _ in 0..2 * self.depth {
             if self.ended || self.jobs.len() >= self.depth {
@@ -195,7 +210,15 @@ impl<F: Feeder> Stream for Pipelined<F> {
     }
 
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
-        if self.ended || !self.jobs.is_empty() || !self.ready.is_empty() { Ok(None) } else { self.feeder.skip(count) }
+        self.idle_feeder().map_or(Ok(None), |feeder| feeder.skip(count))
+    }
+
+    fn count_left(&mut self, most: u64) -> Result<Option<u64>> {
+        self.idle_feeder().map_or(Ok(None), |feeder| feeder.count_left(most))
+    }
+
+    fn batch_sizes_left(&mut self) -> Result<Option<Vec<usize>>> {
+        self.idle_feeder().map_or(Ok(None), F::batch_sizes_left)
     }
 
     fn cursor(&mut self) -> Option<Cursor> {

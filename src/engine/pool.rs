@@ -5,7 +5,7 @@ use std::sync::Once;
 use crossbeam_channel::{Receiver, Sender, bounded, select_biased, unbounded};
 
 use super::profile;
-use crate::error::{Result, fault};
+use crate::error::{Culprit, Result, fault};
 use crate::interrupt;
 
 type Task = Box<dyn FnOnce() + Send>;
@@ -51,7 +51,7 @@ impl Pool {
             loop {
                 select_biased! {
                     recv(result) -> value => {
-                        return value.map_err(|_| fault!("a worker thread crashed"; "this is a bug in tfp: please report it"));
+                        return value.map_err(|_| fault!("a worker thread crashed"; "this is a bug in tfp: please report it").blaming(Culprit::Tfp));
                     }
                     recv(self.waiting) -> task => task.into_iter().for_each(|task| task()),
                 }

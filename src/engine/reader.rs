@@ -1,5 +1,8 @@
 //! The consumer's end of a stream.
 
+mod lookahead;
+
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::profile::{Meter, metered};
@@ -14,6 +17,8 @@ pub struct Reader {
     stream: Option<Box<dyn Stream>>,
     dataset: Dataset,
     held: Option<Chunk>,
+    /// What was read only to be counted, each piece with the stream's cursor from before it.
+    ahead: VecDeque<(Option<Cursor>, Result<Chunk>)>,
     position: u64,
     chunk_rows: usize,
     tick: Option<Tick>,
@@ -37,6 +42,7 @@ impl Reader {
             stream: Some(stream),
             dataset,
             held: None,
+            ahead: VecDeque::new(),
             position: 0,
             chunk_rows: context.chunk_rows,
             tick,
@@ -78,19 +84,31 @@ impl Reader {
 
     fn pull(&mut self, demand: u64) -> Result<Step> {
         self.drop_anchor();
+        let step = match self.ahead.pop_front() {
+            Some((_, piece)) => piece.map(Step::Rows),
+            None => self.step_of_stream(demand),
+        };
+        step.map_err(|error| {
+            self.errors = Some((self.position, self.errors_at(self.position).unwrap_or(0) + 1));
+            self.dataset.locate(error)
+        })
+    }
+
+    fn step_of_stream(&mut self, demand: u64) -> Result<Step> {
         let Some(stream) = &mut self.stream else { return Ok(Step::End) };
-        match metered(&self.meter, || stream.next(demand)) {
-            Ok(Step::Rows(chunk)) if chunk.len() == 0 => Ok(Step::Again),
-            Ok(Step::End) => {
+        match metered(&self.meter, || stream.next(demand))? {
+            Step::Rows(chunk) if chunk.len() == 0 => Ok(Step::Again),
+            Step::End => {
                 self.stream = None;
                 Ok(Step::End)
             }
-            Ok(step) => Ok(step),
-            Err(error) => {
-                self.errors = Some((self.position, self.errors_at(self.position).unwrap_or(0) + 1));
-                Err(self.dataset.locate(error))
-            }
+            step => Ok(step),
         }
+    }
+
+    fn cursor_of_stream(&mut self) -> Option<Cursor> {
+        let stream = self.stream.as_mut().filter(|_| self.is_resumable)?;
+        with_stack(|| stream.cursor())
     }
 
     fn errors_at(&self, position: u64) -> Option<u64> {
@@ -98,9 +116,12 @@ impl Reader {
     }
 
     fn drop_anchor(&mut self) {
-        if let (true, None, Some(stream)) = (self.is_resumable, &self.held, &mut self.stream)
-            && let Some(cursor) = with_stack(|| stream.cursor())
-        {
+        let cursor = match self.ahead.front_mut() {
+            _ if self.held.is_some() => None,
+            Some((before, _)) => before.take(),
+            None => self.cursor_of_stream(),
+        };
+        if let Some(cursor) = cursor {
             (self.anchor, self.errors) = ((Some(Arc::new(cursor)), self.position), None);
         }
     }
@@ -132,7 +153,7 @@ impl Reader {
         // A shortcut would pass over the elements that failed, and they decide how the others are batched.
         while self.position < mark.position || errors > 0 {
             match self.next_chunk((mark.position - self.position).max(1)) {
-                Err(error) if error.is_fault() => errors -= u64::from(self.position == mark.position),
+                Err(error) if error.is_bad_element() => errors -= u64::from(self.position == mark.position),
                 Ok(Some(_)) if self.position <= mark.position => {}
                 outcome => return outcome.and(Err(misfit())),
             }
@@ -166,6 +187,7 @@ impl Reader {
         let start = self.position;
         while let left @ 1.. = count - (self.position - start) {
             if let (None, false, Some(stream)) = (&self.held, self.dataset.has_effects, &mut self.stream)
+                && self.ahead.is_empty()
                 && let Some(skipped) =
                     metered(&self.meter, || stream.skip(left)).map_err(|error| self.dataset.locate(error))?
             {

@@ -7,6 +7,9 @@ use super::{
     misfit,
 };
 use crate::error::Result;
+use crate::formats::paths::FilePath;
+use crate::formats::shards;
+use crate::formats::stamp::Version;
 use crate::tensor::{Column, DType, Dense, SparseRows, Tensor, TensorSpec, Tree};
 
 /// Gives `make(range)` for consecutive ranges of positions.
@@ -97,48 +100,49 @@ pub fn range(start: i64, step: i64, count: Option<u64>, dtype: DType) -> Stage {
 
 /// The elements of each of `files` in turn. `open` gives the feeder of one: it reads, and its jobs parse.
 /// After an error a feeder is asked again, so it must end if it can't go on.
-pub fn files<File, F>(
+pub fn files<F: Feeder + 'static>(
     spec: ElementSpec,
-    files: Vec<File>,
-    open: impl Fn(&File) -> Result<F> + Send + Sync + 'static,
-) -> Stage
-where
-    File: Clone + Send + Sync + 'static,
-    F: Feeder + 'static,
-{
-    let (open, files): (Opener<File, F>, Arc<[File]>) = (Arc::new(open), files.into());
+    files: Vec<FilePath>,
+    open: impl Fn(&FilePath) -> Result<F> + Send + Sync + 'static,
+) -> Stage {
+    let (open, files): (Opener<F>, Arc<[FilePath]>) = (Arc::new(open), files.into());
     let file_count = files.len() as u64;
     let stage = Stage::new(spec, Size::Unknown, &[], move |context: &Context| {
         let share = context.share_of(file_count);
         let (opened, end) = (share.start as usize, share.end as usize);
-        let feeder = Files { files: files.clone(), opened, end, open: open.clone(), current: None };
+        let versions = shards::versions(&files)?;
+        let feeder = Files { files: files.clone(), versions, opened, end, open: open.clone(), current: None };
         Ok(Pipelined::new(feeder, context).starting_at(16).boxed())
     });
     Stage { file_count: Some(file_count), ..stage }
 }
 
-type Opener<File, F> = Arc<dyn Fn(&File) -> Result<F> + Send + Sync>;
+type Opener<F> = Arc<dyn Fn(&FilePath) -> Result<F> + Send + Sync>;
 
-struct Files<File, F> {
-    files: Arc<[File]>,
+struct Files<F> {
+    files: Arc<[FilePath]>,
+    /// Those of the shards, as the pass began.
+    versions: Vec<Option<Version>>,
     opened: usize,
     end: usize,
-    open: Opener<File, F>,
+    open: Opener<F>,
     current: Option<F>,
 }
 
-impl<File, F> Files<File, F> {
+impl<F> Files<F> {
     /// The file being read, opened if need be; none after the last.
     fn current(&mut self) -> Result<Option<&mut F>> {
         if let (None, Some(file)) = (&self.current, self.files[..self.end].get(self.opened)) {
             self.opened += 1;
-            self.current = Some((self.open)(file)?);
+            let feeder = (self.open)(file)?;
+            shards::require_version(file, self.versions[self.opened - 1])?;
+            self.current = Some(feeder);
         }
         Ok(self.current.as_mut())
     }
 }
 
-impl<File: Send + Sync, F: Feeder> Feeder for Files<File, F> {
+impl<F: Feeder> Feeder for Files<F> {
     fn feed(&mut self, rows: usize, demand: u64) -> Result<Feed> {
         let Some(feeder) = self.current()? else { return Ok(Feed::End) };
         match feeder.feed(rows, demand)? {

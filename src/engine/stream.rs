@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::pool::Pool;
+use super::stages::Dropped;
 use super::{Chunk, Cursor, Dataset, Profile, Reader, Scope, misfit};
 use crate::error::Result;
 
@@ -32,6 +33,9 @@ pub struct Context {
     pub profile: Option<Arc<Profile>>,
     /// The pass reads part `.0` of `.1` of each source.
     pub part: (u64, u64),
+    /// Whether other processes make the same pass, and count on its elements being the same.
+    pub is_shared: bool,
+    pub(super) dropped: Arc<Dropped>,
     pub(super) pool: Option<Arc<Pool>>,
 }
 
@@ -50,6 +54,8 @@ impl Context {
             watcher: None,
             profile: None,
             part: WHOLE,
+            is_shared: false,
+            dropped: Arc::default(),
             pool,
         }
     }
@@ -64,6 +70,11 @@ impl Context {
         let (index, count) = self.part;
         let boundary = |index: u64| (u128::from(total) * u128::from(index) / u128::from(count)) as u64;
         boundary(index)..boundary(index + 1)
+    }
+
+    /// For a second look at the same elements, whose bad ones have been counted.
+    pub(super) fn apart(&self) -> Context {
+        Context { dropped: Arc::default(), ..self.clone() }
     }
 
     pub fn is_nested(&self) -> bool {
@@ -104,6 +115,16 @@ pub trait Stream: Send {
     /// Drops `count` elements without making them, and gives their number, which is less only at the end.
     /// None if there is no such shortcut just now.
     fn skip(&mut self, _count: u64) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// How many elements are left, up to `most`, without making them. None if there is no such shortcut just now.
+    fn count_left(&mut self, _most: u64) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// Likewise, the rows of each batch that is left. Only asked near the end.
+    fn batch_sizes_left(&mut self) -> Result<Option<Vec<usize>>> {
         Ok(None)
     }
 

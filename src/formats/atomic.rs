@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use crate::error::{Error, Result, fault};
+use crate::error::{Culprit, Error, Result, fault};
 use crate::wording::{describe, quoted};
 
 const BUFFER_BYTES: usize = 64 << 10;
@@ -68,6 +68,16 @@ impl AtomicFile {
         self.complete()?;
         publish(self.file.get_ref(), self.draft, &self.target).map_err(|cause| unwritable(&self.path, cause))
     }
+
+    /// Commits it under the name that `rename` makes of its own. Gives that path and the one that it is meant for;
+    /// none for a device or a pipe.
+    pub fn commit_aside(mut self, rename: impl Fn(&Path) -> PathBuf) -> Result<Option<(PathBuf, PathBuf)>> {
+        let is_in_place = matches!(self.draft, Draft::InPlace);
+        let aside = rename(&self.target);
+        let target = std::mem::replace(&mut self.target, aside.clone());
+        self.commit()?;
+        Ok((!is_in_place).then_some((aside, target)))
+    }
 }
 
 impl Write for AtomicFile {
@@ -80,7 +90,6 @@ impl Write for AtomicFile {
     }
 }
 
-/// The error for a failure to write `path`.
 /// Replaces the file at `path`, whole or not at all.
 pub fn write_whole(path: &Path, contents: &[u8]) -> Result<()> {
     let mut file = AtomicFile::create(path)?;
@@ -88,6 +97,7 @@ pub fn write_whole(path: &Path, contents: &[u8]) -> Result<()> {
     file.commit()
 }
 
+/// The error for a failure to write `path`.
 pub fn unwritable(path: &Path, cause: io::Error) -> Error {
     use io::ErrorKind::*;
     let fix = match cause.kind() {
@@ -98,6 +108,7 @@ pub fn unwritable(path: &Path, cause: io::Error) -> Error {
         _ => "check the path",
     };
     fault!("cannot write {}: {}", quoted(path.as_os_str().as_encoded_bytes()), describe(&cause); "{fix}")
+        .blaming(Culprit::Machine)
 }
 
 /// The end of a chain of links, which need not exist. A loop has been refused by opening it.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::compression::{Compression, HEAD_BYTES, MAGIC_BYTES};
 use super::paths::FilePath;
 use super::pipe::Pipe;
-use crate::error::{Error, Result, bail, fault};
+use crate::error::{Culprit, Error, Result, fault};
 use crate::interrupt;
 use crate::limits::{check_record_bytes, max_record_bytes};
 use crate::wording::describe;
@@ -45,7 +45,8 @@ impl Input {
             return Ok(Input { seekable: input.compression.is_none().then_some(file), ..input });
         }
         let Some(bytes) = read_pipe(Pipe::at(path).map_err(unreadable)?) else {
-            bail!("{path} has been read already, and a pipe can be read only once"; "put `cache` after the reader, or save the data to a file")
+            let error = fault!("{path} has been read already, and a pipe can be read only once"; "put `cache` after the reader, or save the data to a file");
+            return Err(error.blaming(Culprit::Script));
         };
         Input::new(path, bytes).map_err(unreadable)
     }

@@ -15,12 +15,14 @@ pub mod input;
 pub mod json;
 pub mod jsonl;
 pub mod libsvm;
+pub mod mapped;
 mod nesting;
 pub mod output;
 #[cfg_attr(not(feature = "parquet"), path = "parquet/absent.rs")]
 pub mod parquet;
 pub mod paths;
 mod pipe;
+pub mod shards;
 pub mod stamp;
 pub mod tar;
 pub mod text;

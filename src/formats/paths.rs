@@ -6,7 +6,7 @@ use std::{fmt, fs, io};
 
 use glob::{MatchOptions, Pattern};
 
-use crate::error::{Error, Result, bail, ensure, fault};
+use crate::error::{Culprit, Error, Result, bail, ensure, fault};
 use crate::interrupt;
 use crate::wording::{describe, nearest, printable, quoted};
 
@@ -45,7 +45,7 @@ impl FilePath {
     }
 
     pub fn unreadable(&self, cause: io::Error) -> Error {
-        fault!("cannot read {self}: {}", describe(&cause))
+        fault!("cannot read {self}: {}", describe(&cause)).blaming(Culprit::Machine)
     }
 }
 
@@ -62,6 +62,10 @@ impl fmt::Display for FilePath {
 
 /// The file of that very name, else the files that match it as a glob, sorted. There is at least one.
 pub fn expand(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
+    matching(pattern, base).map_err(|error| error.blaming(Culprit::Machine))
+}
+
+fn matching(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
     let Ok(pattern) = str::from_utf8(pattern) else {
         bail!("the path {} is not UTF-8", quoted(pattern); "rename the file, or match it with `*`")
     };
@@ -99,7 +103,7 @@ fn walk(shown: &str, folder: &Path, parts: &[&str], files: &mut Vec<FilePath>) -
     interrupt::check()?;
     let [part, rest @ ..] = parts else { return walk(shown, folder, &["*"], files) };
     let mut enter = |name: &str, actual: PathBuf, rest: &[&str]| {
-        if rest.is_empty() && actual.exists() && !actual.is_dir() {
+        if rest.is_empty() && actual.metadata().is_ok_and(|found| !found.is_dir()) {
             files.push(FilePath { shown: format!("{shown}{name}").into(), actual });
         } else if !rest.is_empty() && actual.is_dir() {
             walk(&format!("{shown}{name}/"), &actual, rest, files)?;

@@ -1,16 +1,103 @@
 //! Stamps of input files, which tell whether they have changed since a checkpoint or a cache was made from them.
 
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::UNIX_EPOCH;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::columns::{Reader, Writer};
-use super::paths;
+use super::paths::{self, FilePath};
 use crate::error::Result;
 use crate::tensor::mix;
 
 /// Files this small in all are told apart by content, so that a copy or a fresh checkout is no change.
 const MOST_HASHED_BYTES: u64 = 16 << 20;
+/// The coarsest clock of a file system. A file that is younger may change and keep its time.
+const CLOCK_TICK: Duration = Duration::from_secs(2);
+
+/// What tells one content of a file from the next, without reading it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    bytes: u64,
+    modified: SystemTime,
+}
+
+impl Version {
+    /// None for a pipe, or a file that is gone.
+    pub fn of(file: &FilePath) -> Option<Version> {
+        let found = file.actual.metadata().ok()?;
+        (found.is_file() && !file.is_standard_input()).then(|| Version::from(&found))
+    }
+
+    fn is_recent(self) -> bool {
+        self.modified.elapsed().is_ok_and(|age| age < CLOCK_TICK)
+    }
+}
+
+impl From<&Metadata> for Version {
+    fn from(found: &Metadata) -> Version {
+        Version { bytes: found.len(), modified: found.modified().unwrap_or(UNIX_EPOCH) }
+    }
+}
+
+/// The files that a pattern meant when a script named it, and their versions then.
+pub struct Snapshot {
+    files: Vec<FilePath>,
+    /// None if any has none.
+    versions: Option<Vec<Version>>,
+    stamp: OnceLock<Option<u64>>,
+}
+
+impl Snapshot {
+    pub fn of(files: Vec<FilePath>) -> Snapshot {
+        let snapshot = Snapshot { versions: files.iter().map(Version::of).collect(), files, stamp: OnceLock::new() };
+        if snapshot.versions.iter().flatten().any(|version| version.is_recent()) {
+            snapshot.stamp();
+        }
+        snapshot
+    }
+
+    /// A digest of the files as they were; none if one is a pipe. Contents are read only when it is first asked for,
+    /// and if they have changed by then, it is one that no content gives.
+    pub fn stamp(&self) -> Option<u64> {
+        *self.stamp.get_or_init(|| {
+            let stamp = self.stamp_now();
+            let is_unchanged = self.versions_now() == self.versions;
+            stamp.filter(|_| is_unchanged).or_else(|| digest(&self.files, self.versions.as_ref()?, false))
+        })
+    }
+
+    /// A digest of the same files as they are now; none if one is a pipe or is gone.
+    pub fn stamp_now(&self) -> Option<u64> {
+        let versions = self.versions_now()?;
+        let by_content = versions.iter().map(|version| version.bytes).sum::<u64>() <= MOST_HASHED_BYTES;
+        digest(&self.files, &versions, by_content)
+    }
+
+    pub fn is_like(&self, other: &Snapshot) -> bool {
+        self.files == other.files && self.versions == other.versions
+    }
+
+    fn versions_now(&self) -> Option<Vec<Version>> {
+        self.files.iter().map(Version::of).collect()
+    }
+}
+
+/// A digest of the names, sizes and times of `files`. None if one is a pipe or is gone.
+pub fn stamp_by_time(files: &[FilePath]) -> Option<u64> {
+    digest(files, &files.iter().map(Version::of).collect::<Option<Vec<_>>>()?, false)
+}
+
+/// Checkpoints hold it, so it is frozen.
+fn digest(files: &[FilePath], versions: &[Version], by_content: bool) -> Option<u64> {
+    files.iter().zip(versions).try_fold(0, |stamp, (file, version)| {
+        let detail = match by_content {
+            true => farmhash2::fingerprint64(&std::fs::read(&file.actual).ok()?),
+            false => version.modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64,
+        };
+        Some([farmhash2::fingerprint64(file.shown.as_bytes()), version.bytes, detail].into_iter().fold(stamp, mix))
+    })
+}
 
 /// A path or glob that a script has read.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,30 +107,9 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// A digest of the names, sizes and times of its files. None for a pipe, or if none match.
+    /// A digest of the names, sizes and times of the files that match now. None for a pipe, or if none match.
     pub fn stamp(&self) -> Option<u64> {
-        self.stamp_reading(0)
-    }
-
-    /// Like [`Self::stamp`], but with the contents of small files in place of their times.
-    pub fn stamp_by_content(&self) -> Option<u64> {
-        self.stamp_reading(MOST_HASHED_BYTES)
-    }
-
-    fn stamp_reading(&self, most_bytes: u64) -> Option<u64> {
-        let files = paths::expand(&self.text, &self.base).ok()?;
-        let found = files
-            .iter()
-            .map(|file| file.actual.metadata().ok().filter(|_| file.is_regular()))
-            .collect::<Option<Vec<_>>>()?;
-        let by_content = found.iter().map(std::fs::Metadata::len).sum::<u64>() <= most_bytes;
-        files.iter().zip(found).try_fold(0, |stamp, (file, found)| {
-            let version = match by_content {
-                true => farmhash2::fingerprint64(&std::fs::read(&file.actual).ok()?),
-                false => found.modified().ok()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64,
-            };
-            Some([farmhash2::fingerprint64(file.shown.as_bytes()), found.len(), version].into_iter().fold(stamp, mix))
-        })
+        stamp_by_time(&paths::expand(&self.text, &self.base).ok()?)
     }
 
     pub fn write_stamped(files: &[(Pattern, u64)], writer: &mut Writer) {

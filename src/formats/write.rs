@@ -2,6 +2,7 @@
 
 use super::encoder::Encoder;
 use super::output::{Destination, Output};
+use super::shards;
 use crate::error::{Result, fault};
 use crate::tensor::{Column, TensorSpec, Tree};
 use crate::wording::{nearest, printable};
@@ -87,7 +88,10 @@ impl Writer {
         };
         let files = self.shards.into_iter().map(finish).collect::<Result<Vec<_>>>()?;
         crate::interrupt::check()?;
-        files.into_iter().try_for_each(|file| file.commit())
+        match <[_; 1]>::try_from(files) {
+            Ok([only]) => only.commit(),
+            Err(several) => shards::publish(&self.destination.path(), several),
+        }
     }
 }
 

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use super::array::{Array, check_room_for_copy};
 use super::function::Function;
 use super::program::Pipeline;
 use crate::engine::{Chunk, Item, Lane};
 use crate::error::{Result, bail, ensure};
+use crate::formats::mapped::Watch;
 use crate::interp::{Machine, Session, Value};
 use crate::limits::MAX_RANK;
 use crate::tensor::ops::ragged::build::Partition;
 use crate::tensor::ops::sparse::build::Build;
-use crate::tensor::{Buffer, Column, DType, Dense, MultiOp, StringsBuilder, Tensor, Tree};
+use crate::tensor::{Column, DType, Dense, MultiOp, StringsBuilder, Tensor, Tree};
 
 pub enum Datum {
     None,
@@ -37,35 +39,12 @@ pub enum Datum {
     Function(Function),
 }
 
-/// A dense tensor of bools or numbers, in row-major order and this machine's byte order.
-pub struct Array {
-    pub dtype: String,
-    pub shape: Vec<usize>,
-    bytes: Buffer,
-}
-
-impl Array {
-    pub fn copy_of(dtype: String, shape: Vec<usize>, bytes: &[u8]) -> Array {
-        Array { dtype, shape, bytes: Buffer::copy_of(bytes) }
-    }
-
-    /// The bytes must never change.
-    pub fn lent_by(dtype: String, shape: Vec<usize>, owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Array {
-        Array { dtype, shape, bytes: Buffer::from_owner(owner) }
-    }
-
-    /// Nothing else sees these bytes. They stay where they are for as long as the array does.
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
-        self.bytes.make_mut()
-    }
-}
-
 impl From<&Dense> for Datum {
     fn from(dense: &Dense) -> Datum {
         let shape = dense.shape().to_vec();
         match dense.dtype() {
             DType::String => Datum::Strings { shape, values: dense.strings().iter().map(Vec::from).collect() },
-            dtype => Datum::Array(Array { dtype: dtype.name().into(), shape, bytes: dense.buffer() }),
+            dtype => Datum::Array(Array { dtype: dtype.name().into(), shape, bytes: dense.buffer(), file: None }),
         }
     }
 }
@@ -135,15 +114,34 @@ impl Datum {
     }
 
     /// Copies the arrays that anything else can see, to spare whichever thread asks for their bytes.
-    pub(super) fn unshare(&mut self) {
-        match self {
-            Datum::Array(array) => _ = array.bytes_mut(),
-            Datum::List(items) | Datum::Tuple(items) => items.iter_mut().for_each(Datum::unshare),
-            Datum::Record(fields) => fields.iter_mut().for_each(|(_, field)| field.unshare()),
-            Datum::Sparse(parts) => parts.iter_mut().for_each(Datum::unshare),
-            Datum::Ragged(parts) => parts.iter_mut().for_each(Datum::unshare),
-            _ => {}
-        }
+    pub(super) fn unshare(&mut self) -> Result<()> {
+        self.visit_arrays(&mut |array| {
+            if array.bytes.is_shared() {
+                check_room_for_copy(array.bytes.bytes())?;
+                array.bytes_mut();
+            }
+            Ok(())
+        })
+    }
+
+    /// Has `watch` follow the files that its arrays lie in.
+    pub(super) fn add_files_to(&mut self, watch: &Watch) {
+        _ = self.visit_arrays(&mut |array| {
+            array.file.take().into_iter().for_each(|file| watch.add(file));
+            Ok(())
+        });
+    }
+
+    fn visit_arrays(&mut self, visit: &mut dyn FnMut(&mut Array) -> Result<()>) -> Result<()> {
+        let items = match self {
+            Datum::Array(array) => return visit(array),
+            Datum::Record(fields) => return fields.iter_mut().try_for_each(|(_, field)| field.visit_arrays(visit)),
+            Datum::List(items) | Datum::Tuple(items) => &mut items[..],
+            Datum::Sparse(parts) => &mut parts[..],
+            Datum::Ragged(parts) => &mut parts[..],
+            _ => &mut [],
+        };
+        items.iter_mut().try_for_each(|item| item.visit_arrays(visit))
     }
 
     pub(super) fn into_value(self) -> Result<Value> {
@@ -177,7 +175,7 @@ impl Datum {
             ensure!(shape.len() <= MAX_RANK, "an array has {} axes", shape.len(); "use at most {MAX_RANK}");
         }
         match self {
-            Datum::Array(Array { dtype, shape, bytes }) => match DType::from_name(&dtype) {
+            Datum::Array(Array { dtype, shape, bytes, .. }) => match DType::from_name(&dtype) {
                 Some(dtype) => Ok(Dense::from_buffer(dtype, &shape, bytes.aligned(dtype.width())).into()),
                 None => bail!("there is no dtype for an array of {dtype}"; "convert it to numbers or strings"),
             },

@@ -3,17 +3,27 @@
 use std::ops::RangeInclusive;
 
 use super::Datum;
-use crate::error::{Cause, Error, Result, fault};
+use crate::error::{Cause, Culprit, Error, Result, fault};
 use crate::interp::{Argument, Foreign, Machine, Value, Yielded};
 
 /// The positional ones have no name, and come first.
 pub type Arguments = Vec<(Option<String>, Datum)>;
 
+/// What a function failed with.
+pub struct Raised {
+    pub cause: Cause,
+    /// Whether it speaks of the element, and not of a file, the network or memory.
+    pub is_of_element: bool,
+}
+
 pub trait Callable: Send + Sync {
-    fn call(&self, arguments: Arguments) -> Result<Datum, Cause>;
+    fn call(&self, arguments: Arguments) -> Result<Datum, Raised>;
+
+    /// Changes when anything that its results depend on does. The error says why there is none.
+    fn fingerprint(&self) -> Result<Vec<u8>, String>;
 
     /// Calls it, and walks what it gives.
-    fn generate(&self, arguments: Arguments) -> Result<Box<dyn Iterator<Item = Result<Datum, Cause>> + Send>, Cause>;
+    fn generate(&self, arguments: Arguments) -> Result<Box<dyn Iterator<Item = Result<Datum, Raised>> + Send>, Raised>;
 }
 
 pub struct Function {
@@ -27,17 +37,21 @@ pub struct Function {
 
 fn exported(arguments: Vec<Argument>, machine: &mut Machine) -> Result<Arguments> {
     let export = |Argument { name, value, site }| {
-        let datum = Datum::of_value(&value, "", machine).map_err(|error| error.at(site))?;
+        machine.session.remember_authors(&value);
+        let mut datum = Datum::of_value(&value, "", machine).map_err(|error| error.at(site))?;
+        datum.unshare()?;
+        machine.session.mapped.check()?;
         Ok((name.map(|name| name.text.to_string()), datum))
     };
     arguments.into_iter().map(export).collect()
 }
 
-fn failure(name: &str, cause: Cause) -> Error {
-    fault!("`{name}` failed with {cause}").with_cause(cause)
+fn failure(name: &str, Raised { cause, is_of_element }: Raised) -> Error {
+    let culprit = if is_of_element { Culprit::Element } else { Culprit::Machine };
+    fault!("`{name}` failed with {cause}").with_cause(cause).blaming(culprit)
 }
 
-fn imported(name: &str, outcome: Result<Datum, Cause>) -> Result<Value> {
+fn imported(name: &str, outcome: Result<Datum, Raised>) -> Result<Value> {
     outcome
         .map_err(|cause| failure(name, cause))?
         .into_value()
@@ -51,6 +65,10 @@ impl Foreign for Function {
 
     fn version(&self) -> &[u8] {
         &self.version
+    }
+
+    fn fingerprint(&self) -> Result<Vec<u8>> {
+        self.body.fingerprint().map_err(Error::new)
     }
 
     fn arity(&self) -> RangeInclusive<usize> {

@@ -1,5 +1,6 @@
 //! What the Python package is built on. It changes with that package, and is no part of the Rust API.
 
+mod array;
 mod datum;
 mod function;
 mod pass;
@@ -7,13 +8,17 @@ mod program;
 mod split;
 mod worker;
 
-pub use datum::{Array, Datum};
-pub use function::{Arguments, Callable, Function};
+pub use array::Array;
+pub use datum::Datum;
+pub use function::{Arguments, Callable, Function, Raised};
 pub use pass::{Block, Pass, Place, Plan, Turn};
-pub use program::{Pipeline, Program, Script};
+pub use program::{Habits, Pipeline, Program, Script, cores};
 pub use worker::{Polled, Worker};
 
+pub use crate::allocator::holding_host_lock;
 pub use crate::error::Cause;
+pub use crate::formats::mapped::LEAST_MAPPED_BYTES;
+pub use crate::memory::HOLD_LESS;
 
 use crate::error::Error;
 use crate::interp::Session;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use super::{Datum, Failure, Pipeline, Worker};
 use crate::engine::stages::{self, Remainder};
 use crate::engine::{Checkpoint, Context, Dataset, Facts, Mark, Reader, UNBOUNDED};
-use crate::error::{Error, Result, fault};
+use crate::error::{Error, Result, bail};
 use crate::interp::Session;
 use crate::interp::digest::Digest;
 use crate::tensor::mix;
@@ -19,17 +19,50 @@ pub struct Plan {
     pub seed: u64,
     pub epoch: u64,
     pub threads: Option<usize>,
-    /// The output is dealt out by each in order: among ranks, say, and then among a rank's processes.
-    pub turns: Vec<Turn>,
+    /// With several, each element comes in a pair with whether it is a repeat.
+    pub ranks: Turn,
+    /// `"even"`, or as in `shard`.
+    pub remainder: String,
+    /// A rank's processes, which take `run` elements at a time.
+    pub workers: Turn,
+    pub run: u64,
     /// Reads only part `.0` of `.1` of the sources, which [`Pipeline::most_parts`] must have allowed.
     pub part: Option<(u64, u64)>,
 }
 
+/// One of several that elements are dealt to.
+#[derive(Clone, Copy)]
 pub struct Turn {
     pub index: u64,
     pub count: u64,
-    /// As in `shard`.
-    pub remainder: String,
+}
+
+impl Plan {
+    /// The elements that it gets of `whole`, and a digest of how they are dealt. States hold that, so it is frozen.
+    fn share_of(&self, whole: &Dataset) -> Result<(Dataset, u64)> {
+        let Plan { ranks, workers, run, .. } = *self;
+        let (mut share, mut dealing) = (whole.clone(), Digest::default());
+        if ranks.count > 1 {
+            let remainder = match Remainder::NAMED.iter().find(|(name, _)| *name == self.remainder) {
+                Some(&(_, remainder)) => remainder,
+                None if self.remainder == "even" => {
+                    share = stages::even_out(&share, ranks.count);
+                    Remainder::Pad
+                }
+                None => bail!("`remainder` can't be {}", names([&self.remainder])),
+            };
+            share = Dataset::new(None, stages::deal(&share, ranks.count, ranks.index, remainder));
+            dealing.number(ranks.count).bytes(self.remainder.as_bytes());
+        }
+        if workers.count > 1 {
+            share = Dataset::new(None, stages::runs(&share, workers.count, workers.index, run));
+            dealing.number(workers.count).bytes(b"keep");
+            if run > 1 {
+                dealing.number(run);
+            }
+        }
+        Ok((share, dealing.0))
+    }
 }
 
 /// Consecutive elements. The first block of a pass has none, and so has the last.
@@ -105,33 +138,30 @@ impl Pipeline {
                 let (rows, mut columns) = (head.len(), Datum::of_chunk(&head, &self.session));
                 // Now the arrays that were made for these elements alone have no other owner.
                 drop(head);
-                columns.unshare();
+                columns.unshare()?;
+                self.session.mapped.check()?;
                 if !deliver(Block { rows, columns, start: Place { mark: mark.clone(), pass: pass.clone() } }) {
                     return Ok(());
                 }
                 mark.position += rows as u64;
             }
         }
+        self.session.mapped.check()?;
         deliver(empty(reader.mark()));
         Ok(())
     }
 
     fn open(&self, plan: &Plan, state: Option<&[u8]>) -> Result<(Reader, Arc<Identity>)> {
         let Plan { seed, epoch, .. } = *plan;
-        let (mut dataset, mut dealing) = (self.dataset.clone(), Digest::default());
-        for Turn { index, count, remainder } in plan.turns.iter().filter(|turn| turn.count > 1) {
-            let found = Remainder::NAMED.iter().find(|(name, _)| name == remainder);
-            let (_, way) = found.ok_or_else(|| fault!("`remainder` can't be {}", names([remainder])))?;
-            dataset = Dataset::new(None, stages::deal(&dataset, *count, *index, *way));
-            dealing.number(*count).bytes(remainder.as_bytes());
-        }
+        let (dataset, dealing) = plan.share_of(&self.dataset)?;
         let own_facts = vec![
             ("the choice among the script's datasets".into(), Digest::default().bytes(self.path.as_bytes()).0),
-            ("the number of ranks or workers, or the remainder".into(), dealing.0),
+            ("the number of ranks or workers, or the remainder".into(), dealing),
             ("the epoch".into(), epoch),
         ];
         let pass = Arc::new(Identity { session: self.session.clone(), seed, epoch, own_facts, facts: OnceLock::new() });
         let mut context = Context::new(seed, epoch, plan.threads.unwrap_or(self.session.options.threads));
+        context.is_shared = plan.ranks.count > 1 || plan.workers.count > 1 || state.is_some();
         if let Some((index, count)) = plan.part {
             (context.part, context.salt) = ((index, count), mix(index, count));
         }

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Datum, Failure, Worker};
-use crate::builtins;
+use crate::builtins::{self, lints};
 use crate::check::{Checked, check};
-use crate::engine::{Dataset, Size};
+use crate::engine::{Batched, Dataset, Size};
 use crate::error::{Error, fault};
+use crate::formats::mapped::Watch;
 use crate::interp::diagnostic::{Severity, Source};
 use crate::interp::{Interpreter, Mode, Options, Param, Session};
 
@@ -24,7 +25,13 @@ pub struct Script {
     pub seed: Option<u64>,
     /// The seed if neither that nor the script gives one; by default one from the system.
     pub fallback_seed: Option<u64>,
+    pub threads: usize,
     pub print: Box<dyn Fn(&str) + Send + Sync>,
+}
+
+/// How many threads can run at once, within the limits of any container.
+pub fn cores() -> usize {
+    Options::default().threads
 }
 
 /// A script that has run.
@@ -42,7 +49,9 @@ impl Script {
 
     fn run(self) -> Result<(Program, Datum), Failure> {
         let (mut params, mut errors) = (Vec::new(), Vec::new());
-        for (name, datum) in self.params {
+        let files = Watch::default();
+        for (name, mut datum) in self.params {
+            datum.add_files_to(&files);
             match datum.into_value() {
                 Ok(value) => params.push((name, Param::Given(value))),
                 Err(error) => errors.push(error.within(format_args!("in the parameter `{name}`"))),
@@ -52,6 +61,7 @@ impl Script {
         let (print, sink) = (self.print, warnings.clone());
         let options = Options {
             seed: self.seed,
+            threads: self.threads,
             params,
             implies_params: self.implies_params,
             working_folder: self.working_folder,
@@ -69,6 +79,7 @@ impl Script {
             ..Options::default()
         };
         let session = Session::new(options, builtins::table());
+        session.mapped.take_over(files);
         self.fallback_seed.into_iter().for_each(|seed| session.suggest_seed(seed));
         let outcome = match Source::decode(self.name, self.text, self.folder) {
             Ok(source) if errors.is_empty() => result_of(&session, source),
@@ -88,7 +99,10 @@ fn result_of(session: &Arc<Session>, source: Source) -> Result<(Datum, bool), Ve
     let mut interpreter = Interpreter::new(session.clone(), Mode::Run);
     let result =
         interpreter.run(source)?.ok_or_else(|| fault!("the script has no result"; "end it with an expression"))?;
-    Ok((Datum::of_value(&result, "", interpreter.machine())?, findings.sets_seed))
+    let mut result = Datum::of_value(&result, "", interpreter.machine())?;
+    result.unshare()?;
+    session.mapped.check()?;
+    Ok((result, findings.sets_seed))
 }
 
 impl Program {
@@ -138,8 +152,37 @@ impl Pipeline {
         self.dataset.size == Size::Endless
     }
 
-    /// Whether its stages draw on the script's seed.
-    pub fn is_random(&self) -> bool {
-        self.dataset.is_random
+    pub fn habits(&self) -> Habits {
+        let upstream = lints::upstream_of(&self.dataset);
+        Habits {
+            is_random: self.dataset.is_random,
+            is_batched: self.dataset.batched != Batched::No,
+            varies_with_epoch: upstream.reshuffle.or(upstream.random_function).is_some(),
+            shards_an_epoch: upstream.shards.iter().any(|shard| shard.is_of_reshuffle),
+            is_cut_by_seed: self.dataset.is_random && !upstream.parts.is_empty(),
+        }
     }
+
+    /// Refuses to be dealt to `ranks` if elements would be lost. `is_seeded` is whether all processes have one seed.
+    pub fn check_dealing(&self, ranks: u64, is_seeded: bool) -> Result<(), Failure> {
+        let lints = lints::of_dealing(&self.dataset, ranks, is_seeded);
+        if lints.is_empty() {
+            return Ok(());
+        }
+        let errors: Vec<_> =
+            self.session.unsilenced(lints).into_iter().filter_map(|(lint, error)| lint.map(|_| error)).collect();
+        if errors.is_empty() { Ok(()) } else { Err(Failure::new(&self.session, errors)) }
+    }
+}
+
+/// What a host must know of a dataset to choose the seed and the epoch of a pass.
+pub struct Habits {
+    /// Whether its stages draw on the script's seed.
+    pub is_random: bool,
+    pub is_batched: bool,
+    pub varies_with_epoch: bool,
+    /// Whether it is a shard of an order that does, so that other processes count on being in the same epoch.
+    pub shards_an_epoch: bool,
+    /// Whether the seed decides which elements it has.
+    pub is_cut_by_seed: bool,
 }

@@ -24,6 +24,8 @@ pub enum Polled<T> {
     Pending,
     /// The thread has ended, or could not be started.
     Gone,
+    /// One of its threads was refused memory.
+    OutOfMemory,
 }
 
 impl<T: Send + 'static> Worker<T> {
@@ -40,6 +42,8 @@ impl<T: Send + 'static> Worker<T> {
 
     pub fn poll(&self, patience: Duration) -> Polled<T> {
         match self.results.recv_timeout(patience) {
+            // While the worker is here, only the allocator raises its flag.
+            _ if self.stop.load(Ordering::Relaxed) => Polled::OutOfMemory,
             Ok(result) => Polled::Ready(result),
             Err(RecvTimeoutError::Timeout) => Polled::Pending,
             Err(RecvTimeoutError::Disconnected) => Polled::Gone,

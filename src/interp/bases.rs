@@ -1,53 +1,145 @@
-//! Which folder a relative path starts from. A string doesn't know where it was written, so the session remembers.
+//! Which folder a relative path starts from: the script's if the script wrote it, and the working folder if a
+//! parameter did. A string as written knows its author. One in a tensor doesn't, so the session remembers how those began.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
-use super::Session;
-use crate::error::Site;
+use super::{Param, Session, Value};
+use crate::error::{Result, Site};
 use crate::formats::paths::FilePath;
+use crate::formats::stamp::Pattern;
+use crate::tensor::DType;
+
+/// Who wrote the start of a string.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    Script,
+    Parameter,
+    /// It has been in a tensor, or comes from a host's function.
+    Unknown,
+}
+
+/// A string as written.
+#[derive(Clone)]
+pub struct Text {
+    pub bytes: Arc<[u8]>,
+    pub author: Author,
+}
+
+impl Deref for Text {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Bases {
-    /// All the strings in the parameters.
-    given: OnceLock<HashSet<Vec<u8>>>,
-    /// The folders of listed files, for those that some script would look for elsewhere.
+    /// The strings in the parameters: those as written, and those in tensors.
+    given: OnceLock<[HashSet<Vec<u8>>; 2]>,
+    /// Of the strings that begin as a parameter does, those that have lost their author.
+    authors: RwLock<HashMap<Arc<[u8]>, Author>>,
+    /// The folders of listed files, for those that would be looked for elsewhere.
     listed: RwLock<HashMap<Arc<str>, PathBuf>>,
 }
 
+/// `path` and the folders above it, with a last slash and without, the longest first.
+fn beginnings(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let ends = memchr::memrchr_iter(b'/', path).flat_map(|slash| [slash + 1, slash]);
+    [path.len()].into_iter().chain(ends).filter(|&end| end > 0).map(|end| &path[..end])
+}
+
 impl Session {
-    /// The folder that a relative `path` used at `site` starts from: the script's, unless the path came from outside
-    /// or from `list_files`.
-    pub fn base_of(&self, path: &[u8], site: Site) -> PathBuf {
-        if self.is_given(path) {
-            return self.options.working_folder.clone();
-        }
+    /// A path that is used at `site`, with the folder that it starts from if it is relative.
+    pub fn pattern(&self, text: Arc<[u8]>, author: Author, site: Site) -> Pattern {
         let listed = self.bases.listed.read().unwrap_or_else(PoisonError::into_inner);
-        match str::from_utf8(path).ok().and_then(|path| listed.get(path)) {
-            Some(base) => base.clone(),
-            None => self.source(site.source).folder.clone(),
-        }
+        let base = match author {
+            Author::Unknown if let Some(base) = str::from_utf8(&text).ok().and_then(|path| listed.get(path)) => {
+                base.clone()
+            }
+            Author::Unknown if self.is_from_parameter(&text) => self.options.working_folder.clone(),
+            Author::Parameter => self.options.working_folder.clone(),
+            Author::Script | Author::Unknown => self.source(site.source).folder.clone(),
+        };
+        Pattern { text, base }
     }
 
     /// Makes the names of `files` mean those files in every script.
     pub fn note_listed(&self, files: &[FilePath]) {
         let sources = self.sources();
-        let ambiguous = files.iter().filter(|file| !self.is_given(file.shown.as_bytes())).filter_map(|file| {
-            let base = file.base().filter(|&base| sources.iter().any(|source| source.folder != base))?;
-            Some((file.shown.clone(), base.into()))
+        let ambiguous = files.iter().filter_map(|file| {
+            let base = file.base()?;
+            let is_ambiguous =
+                sources.iter().any(|source| source.folder != base) || self.begins_as_parameter(file.shown.as_bytes());
+            is_ambiguous.then(|| (file.shown.clone(), base.into()))
         });
         self.bases.listed.write().unwrap_or_else(PoisonError::into_inner).extend(ambiguous);
     }
 
-    /// Whether `path`, or a folder above it, is in a parameter.
-    fn is_given(&self, path: &[u8]) -> bool {
-        let given = self.bases.given.get_or_init(|| {
-            let mut strings = HashSet::new();
-            self.options.params.iter().for_each(|(_, param)| param.add_strings(&mut strings));
-            strings
-        });
-        let mut ends = memchr::memchr_iter(b'/', path).flat_map(|slash| [slash, slash + 1]).chain([path.len()]);
-        ends.any(|end| end > 0 && given.contains(&path[..end]))
+    /// Call it when the strings in `value` go where their authors can't follow: into a tensor, or to the host.
+    pub fn remember_authors(&self, value: &Value) {
+        match value {
+            _ if self.options.params.is_empty() => {}
+            Value::Str(text) if text.author != Author::Unknown && self.begins_as_parameter(text) => {
+                let mut authors = self.bases.authors.write().unwrap_or_else(PoisonError::into_inner);
+                let author = authors.entry(text.bytes.clone()).or_insert(text.author);
+                if text.author == Author::Parameter {
+                    *author = Author::Parameter;
+                }
+            }
+            _ => value.items().into_iter().flat_map(|items| items.iter()).for_each(|item| self.remember_authors(item)),
+        }
+    }
+
+    fn is_from_parameter(&self, path: &[u8]) -> bool {
+        let [_, in_tensors] = self.given_strings();
+        let authors = self.bases.authors.read().unwrap_or_else(PoisonError::into_inner);
+        let author_of = |start| if in_tensors.contains(start) { Some(&Author::Parameter) } else { authors.get(start) };
+        beginnings(path).find_map(author_of) == Some(&Author::Parameter)
+    }
+
+    fn begins_as_parameter(&self, path: &[u8]) -> bool {
+        beginnings(path).any(|start| self.given_strings().iter().any(|given| given.contains(start)))
+    }
+
+    fn given_strings(&self) -> &[HashSet<Vec<u8>>; 2] {
+        fn add(value: &Value, given: &mut [HashSet<Vec<u8>>; 2]) {
+            match value {
+                Value::Str(text) => _ = given[0].insert(text.to_vec()),
+                Value::Tensor(term) if let (DType::String, Some(tensor)) = (term.dtype(), term.known()) => {
+                    given[1].extend(tensor.flat_values().strings().iter().map(Vec::from));
+                }
+                _ => value.items().iter().flat_map(|items| items.iter()).for_each(|item| add(item, given)),
+            }
+        }
+        self.bases.given.get_or_init(|| {
+            let mut given = Default::default();
+            for (_, param) in &self.options.params {
+                match param {
+                    Param::Typed(text) => {
+                        add(&Value::string(text), &mut given);
+                        super::script::literal(text).iter().for_each(|value| add(value, &mut given));
+                    }
+                    Param::Given(value) => add(value, &mut given),
+                }
+            }
+            given
+        })
+    }
+}
+
+impl Value {
+    /// The same value, with `author` for every string in it.
+    pub(super) fn written_by(&self, author: Author) -> Result<Value> {
+        match (self, self.items()) {
+            (Value::Str(text), _) => Ok(Value::Str(Text { bytes: text.bytes.clone(), author })),
+            (_, Some(items)) => {
+                self.with_items(items.iter().map(|item| item.written_by(author)).collect::<Result<_>>()?)
+            }
+            _ => Ok(self.clone()),
+        }
     }
 }

@@ -1,14 +1,14 @@
 //! What a builtin's body sees: its arguments by name, as Rust values, and the machine.
 
 use std::ops::{Deref, DerefMut};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::invoke::Argument;
-use super::{Built, Entry, FromValue, Machine, Term, Value};
+use super::{Author, Entry, FromValue, Machine, Term, Value};
 use crate::engine::{Callback, Dataset, ElementSpec, Size, Stage};
 use crate::error::{Error, ErrorKind, Result, Site, Warn, ensure, fault};
 use crate::formats::paths::{self, FilePath};
+use crate::formats::shards;
 use crate::formats::stamp::Pattern;
 use crate::tensor::Op;
 use crate::wording::{excerpt, names};
@@ -154,17 +154,11 @@ impl Call<'_> {
 
     /// One of several datasets that this call gives, which `part` tells apart.
     pub fn named_dataset(&self, stage: Stage, part: &str) -> Dataset {
-        let values = || self.arguments.iter().map(|argument| argument.value.clone());
         let file_bytes = stage.file_bytes.map(|upstream| upstream.saturating_add(self.file_bytes));
-        let recipe = self.recipe(
-            [Value::Builtin(std::slice::from_ref(self.entry)), Value::string(part)].into_iter().chain(values()),
-        );
-        let dataset = Dataset::new(Some(self.site), Stage { name: self.entry.name, file_bytes, recipe, ..stage });
-        self.note(|findings| {
-            let arguments = self.entry.parameters().iter().map(|parameter| parameter.name).zip(values()).collect();
-            findings.stages.push(Built { name: self.entry.name, site: self.site, arguments, dataset: dataset.clone() });
-        });
-        dataset
+        let maker = [Value::Builtin(std::slice::from_ref(self.entry)), Value::string(part)];
+        let names = self.entry.parameters().iter().map(|parameter| parameter.name);
+        let arguments = names.zip(self.arguments.iter().map(|argument| argument.value.clone())).collect();
+        self.made(Stage { name: self.entry.name, file_bytes, ..stage }, self.site, maker, arguments)
     }
 
     /// [`Self::dataset`] as this builtin's result.
@@ -182,21 +176,40 @@ impl Call<'_> {
         }
     }
 
+    /// An argument that is a path, with the folder that it starts from.
+    pub fn path(&mut self, name: &str) -> Result<Pattern> {
+        let value = self.value(name);
+        self.pattern(&value).map_err(|error| self.blame(name, error))
+    }
+
+    /// An argument that is a path or glob, or a list of them.
+    pub fn paths(&mut self, name: &str) -> Result<Vec<Pattern>> {
+        let is_text = |item: &Value| matches!(item, Value::Str(_));
+        match self.value(name) {
+            Value::Str(_) => Ok(vec![self.path(name)?]),
+            Value::List(items) if items.iter().all(is_text) => items.iter().map(|item| self.pattern(item)).collect(),
+            _ => {
+                let texts: Vec<Arc<[u8]>> = self.arg(name)?;
+                Ok(texts.into_iter().map(|text| self.session.pattern(text, Author::Unknown, self.site)).collect())
+            }
+        }
+    }
+
+    fn pattern(&mut self, value: &Value) -> Result<Pattern> {
+        let author = if let Value::Str(text) = value { text.author } else { Author::Unknown };
+        let text = FromValue::from_value(value, self.machine)?;
+        Ok(self.session.pattern(text, author, self.site))
+    }
+
     /// The files that a path or glob means.
-    pub fn find_files(&mut self, pattern: &Arc<[u8]>) -> Result<Vec<FilePath>> {
-        let base = self.base_of(pattern);
-        let files = self.consult_files(|| paths::expand(pattern, &base))?;
-        self.note_file(Pattern { text: pattern.clone(), base });
+    pub fn find_files(&mut self, pattern: Pattern) -> Result<Vec<FilePath>> {
+        let files = self.consult_files(|| shards::list(|| paths::expand(&pattern.text, &pattern.base)))?;
+        self.note_files(pattern, &files);
         if self.session.options.watcher.is_some() || self.is_checking() {
             self.file_bytes +=
                 files.iter().filter_map(|file| file.actual.metadata().ok()).map(|found| found.len()).sum::<u64>();
         }
         Ok(files)
-    }
-
-    /// The folder that `path` starts from, if it is relative.
-    pub fn base_of(&self, path: &[u8]) -> PathBuf {
-        self.machine.session.base_of(path, self.site)
     }
 
     /// For a reader's warnings, which will point at this call.

@@ -1,42 +1,9 @@
 //! Digests of scripts and values: what tells a checkpoint or a cache that it was made from something else.
 
-use std::sync::OnceLock;
-
-use super::{Machine, Value};
-use crate::engine::{self, Dataset};
+use super::{Recipe, Value};
 use crate::error::{Result, bail};
-use crate::limits::with_stack;
 use crate::syntax::outline::{Event, Outline};
 use crate::tensor::{Dense, Tensor, mix};
-
-/// How a dataset was made: a function and its arguments.
-struct Recipe {
-    values: Vec<Value>,
-    /// How many random stages had been made, which decides the draws of this one.
-    random_stages: u64,
-    digest: OnceLock<Result<u64>>,
-}
-
-impl Machine {
-    pub(super) fn recipe(&self, values: impl IntoIterator<Item = Value>) -> Option<Box<dyn engine::Recipe>> {
-        Some(Box::new(Recipe {
-            values: values.into_iter().collect(),
-            random_stages: self.place.random_stages,
-            digest: OnceLock::new(),
-        }))
-    }
-}
-
-impl engine::Recipe for Recipe {
-    fn digest(&self, dataset: &Dataset) -> Result<u64> {
-        let compute = || {
-            let mut digest = Digest(if dataset.is_random { self.random_stages } else { 0 });
-            with_stack(|| digest.values(&self.values))?;
-            Ok(digest.0)
-        };
-        self.digest.get_or_init(compute).clone()
-    }
-}
 
 #[derive(Default)]
 pub struct Digest(pub u64);
@@ -76,10 +43,10 @@ impl Digest {
                 .fold(self.bytes(b"record"), |this, name| this.bytes(name.as_bytes()))
                 .values(&record.values)?,
             Value::Dataset(dataset) => {
-                let Some(recipe) = &dataset.recipe else {
+                let Some(recipe) = Recipe::of(dataset) else {
                     bail!("a window has no identity to key a file by"; "cache the whole dataset, outside its stages")
                 };
-                self.number(recipe.digest(dataset)?);
+                self.number(recipe.digest(dataset.is_random)?);
             }
             Value::Closure(closure) => {
                 self.outline().function(&closure.function);

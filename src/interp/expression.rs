@@ -7,10 +7,11 @@ use rustc_hash::FxHashMap;
 use super::invoke::Argument;
 use super::machine::{Exit, Flow};
 use super::value::Closure;
-use super::{Effects, Items, Machine, Term, Value};
+use super::{Author, Effects, Items, Machine, Term, Text, Value};
 use crate::error::{Result, Site, fault};
 use crate::limits::with_stack;
 use crate::syntax::ast::{self, Expr, ExprKind, Link, LinkKind, ListItem, Place, RecordItem, Reference};
+use crate::tensor::Dense;
 use crate::tensor::ops::format::Interpolate;
 
 /// Gives an error that has no place yet the given one.
@@ -29,7 +30,7 @@ impl Machine {
             ExprKind::Bool(flag) => Ok(Value::Bool(*flag)),
             ExprKind::Int(number) => Ok(Value::Int(*number)),
             ExprKind::Float(number) => Ok(Value::Float(*number)),
-            ExprKind::Str(bytes) => Ok(Value::Str(bytes.clone())),
+            ExprKind::Str(bytes) => Ok(Value::Str(Text { bytes: bytes.clone(), author: Author::Script })),
             ExprKind::Name(reference) => Ok(self.look_up(reference)).inspect(|value| self.observe(expr.site, value)),
             _ => {
                 let result = with_stack(|| self.compound(expr));
@@ -199,20 +200,30 @@ impl Machine {
 
     fn format(&mut self, parts: &[Expr], site: Site) -> Flow {
         let mut terms = Vec::with_capacity(parts.len());
+        let mut values = Vec::with_capacity(parts.len());
+        let mut author = None;
         for part in parts {
             let value = self.evaluate(part)?;
+            author = author.or(match &value {
+                Value::Str(text) => (!text.is_empty()).then_some(text.author),
+                _ => Some(Author::Unknown),
+            });
             terms.push(at(part.site, self.format_hole(&value))?);
+            values.push(value);
+        }
+        if terms.iter().any(|term| term.known().is_none()) {
+            values.iter().for_each(|value| self.session.remember_authors(value));
         }
         self.site = site;
         let text = self.apply(Interpolate, &terms)?;
-        Ok(text.known().map_or_else(|| text.clone().into(), |text| Value::string(text.flat_values().bytes())))
+        let Some(known) = text.known() else { return Ok(text.into()) };
+        Ok(Value::Str(Text { bytes: known.flat_values().bytes().into(), author: author.unwrap_or(Author::Script) }))
     }
 
     fn format_hole(&mut self, value: &Value) -> Result<Term> {
         match value {
-            Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Str(_) | Value::Tensor(_) => {
-                self.untyped_term(value)
-            }
+            Value::Str(text) => Ok(Dense::string(text).into()),
+            Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Tensor(_) => self.untyped_term(value),
             Value::Dataset(_) => {
                 Err(fault!("cannot format a dataset"; "format its `spec`, `count` or `first` element"))
             }

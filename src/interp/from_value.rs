@@ -104,8 +104,8 @@ impl FromValue for Vec<f64> {
 
 impl FromValue for Arc<[u8]> {
     fn from_value(value: &Value, machine: &mut Machine) -> Result<Arc<[u8]>> {
-        if let Value::Str(bytes) = value {
-            return Ok(bytes.clone());
+        if let Value::Str(text) = value {
+            return Ok(text.bytes.clone());
         }
         Ok(known(value, machine, "a string", &[0], |dtype| dtype == DType::String)?.bytes().into())
     }

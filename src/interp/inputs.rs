@@ -4,39 +4,46 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::digest::Digest;
-use super::{Machine, Session, Value};
+use super::{Foreign, Machine, Session, Value, foreign};
 use crate::engine::stages::Provenance;
 use crate::engine::{Checkpoint, Context, Dataset, Facts, Reader};
-use crate::error::{Result, fault};
-use crate::formats::stamp::Pattern;
+use crate::error::{Culprit, Result, ensure, fault};
+use crate::formats::paths::FilePath;
+use crate::formats::stamp::{Pattern, Snapshot, stamp_by_time};
 use crate::wording::printable;
 
 /// Of the files that only stage functions name, a checkpoint keeps the stamps of this many.
 const MOST_STAMPS: usize = 10_000;
 
+/// Part of every cache's key. Raise it when a fix changes what a builtin or an operator gives, so that no cache
+/// replays the old results.
+const MEANING_OF_BUILTINS: u64 = 2;
+
+/// The files that a script's top level names. A pattern has several snapshots if it was named again after a change.
+type Named = BTreeMap<Pattern, Vec<Arc<Snapshot>>>;
+
 #[derive(Default)]
 pub(super) struct Inputs {
     pub params: BTreeMap<Arc<str>, Value>,
-    /// The files that the script's top level names.
-    named: BTreeSet<Pattern>,
+    named: Named,
     /// The files that stage functions have read, with their stamps; but no more than anything has asked to be kept.
     read: BTreeMap<Pattern, u64>,
     most_read: usize,
 }
 
-/// A pipe has no stamp, and so is refused.
-fn stamp(pattern: &Pattern) -> Result<u64> {
-    pattern.stamp_by_content().ok_or_else(|| {
+fn require_stamp(pattern: &Pattern, stamp: Option<u64>) -> Result<u64> {
+    stamp.ok_or_else(|| {
         fault!("cannot tell whether {} changes: it is a pipe, or is gone", printable(&pattern.text); "read from a regular file")
+            .blaming(Culprit::Machine)
     })
 }
 
 impl Session {
-    /// Call it before a stage's function reads a file.
-    pub fn note_read(&self, pattern: impl FnOnce() -> Pattern) {
+    /// Call it before a stage's function reads the `files` of a pattern.
+    pub fn note_read(&self, pattern: impl FnOnce() -> Pattern, files: &[FilePath]) {
         let Inputs { read, most_read, .. } = &mut *self.inputs();
         if read.len() < *most_read {
-            read.entry(pattern()).or_insert_with_key(|pattern| pattern.stamp().unwrap_or_default());
+            read.entry(pattern()).or_insert_with(|| stamp_by_time(files).unwrap_or_default());
         }
     }
 
@@ -59,13 +66,26 @@ impl Session {
         saved: Option<(&Checkpoint, &Facts)>,
     ) -> Result<Reader> {
         context.is_resumable = true;
-        self.track_reads(MOST_STAMPS, saved.map_or(&[], |(saved, _)| &saved.files_read));
-        let mut reader = dataset.open(&context)?;
         if let Some((saved, facts)) = saved {
             saved.check(facts)?;
+            self.require_named_unchanged()?;
+        }
+        self.track_reads(MOST_STAMPS, saved.map_or(&[], |(saved, _)| &saved.files_read));
+        let mut reader = dataset.open(&context)?;
+        if let Some((saved, _)) = saved {
             self.silently(|| reader.restore(&saved.mark))?;
         }
         Ok(reader)
+    }
+
+    /// The facts describe the files as the script found them, and a resumed pass reads them as they are.
+    fn require_named_unchanged(&self) -> Result<()> {
+        let named = self.inputs().named.clone();
+        for (pattern, snapshots) in named {
+            let is_current = snapshots.last().is_some_and(|snapshot| snapshot.stamp() == snapshot.stamp_now());
+            ensure!(is_current, "the data in {} has changed since it was saved", printable(&pattern.text));
+        }
+        Ok(())
     }
 
     /// What a pass over the script's result with `seed` depends on.
@@ -84,8 +104,11 @@ impl Session {
             digest.value(value)?;
             facts.push((format!("the parameter `{name}`"), digest.0));
         }
-        for pattern in &inputs.named {
-            facts.push((format!("the data in {}", printable(&pattern.text)), stamp(pattern)?));
+        for (pattern, snapshots) in &inputs.named {
+            for snapshot in snapshots {
+                let stamp = require_stamp(pattern, snapshot.stamp())?;
+                facts.push((format!("the data in {}", printable(&pattern.text)), stamp));
+            }
         }
         facts.push(("the seed".into(), seed));
         Ok(facts)
@@ -93,37 +116,68 @@ impl Session {
 }
 
 impl Machine {
-    /// Call it before reading the files of a pattern.
-    pub fn note_file(&self, pattern: Pattern) {
-        match self.place.epoch {
-            _ if self.is_checking() => {}
-            None => _ = self.session.inputs().named.insert(pattern),
-            Some(_) => self.session.note_read(|| pattern),
+    /// Call it before reading the `files` of a pattern.
+    pub fn note_files(&self, pattern: Pattern, files: &[FilePath]) {
+        if self.is_checking() {
+            return;
+        }
+        if self.place.epoch.is_some() {
+            return self.session.note_read(|| pattern, files);
+        }
+        let snapshot = Snapshot::of(files.into());
+        let mut inputs = self.session.inputs();
+        let snapshots = inputs.named.entry(pattern).or_default();
+        if !snapshots.last().is_some_and(|last| last.is_like(&snapshot)) {
+            snapshots.push(Arc::new(snapshot));
         }
     }
 
-    /// All that the elements of `dataset` might depend on.
-    pub fn provenance(&self, dataset: &Dataset) -> Arc<dyn Provenance> {
+    /// All that the elements of `dataset` might depend on. A `stated_key` stands for whatever its host's functions do.
+    pub fn provenance(&self, dataset: &Dataset, stated_key: Value) -> Result<Arc<dyn Provenance>> {
+        let functions = if let Value::None = stated_key { foreign::functions_in(dataset) } else { vec![] };
+        if !self.is_abstract() {
+            functions.iter().try_for_each(|function| fingerprint(&**function).map(drop))?;
+        }
         self.session.track_reads(usize::MAX, &[]);
-        Arc::new(Lineage {
-            session: self.session.clone(),
-            dataset: dataset.clone(),
-            named: self.session.inputs().named.clone(),
-        })
+        let named = self.session.inputs().named.clone();
+        Ok(Arc::new(Lineage { session: self.session.clone(), dataset: dataset.clone(), stated_key, functions, named }))
     }
+}
+
+fn fingerprint(function: &dyn Foreign) -> Result<Vec<u8>> {
+    function.fingerprint().map_err(|reason| {
+        fault!(
+            "cannot tell when a cache of what `{}` gives is stale: {reason}", function.name();
+            "pass `cache` a `key=` that you change whenever the function's results do, such as `key=\"v1\"`"
+        )
+        .blaming(Culprit::Script)
+    })
 }
 
 struct Lineage {
     session: Arc<Session>,
     dataset: Dataset,
-    named: BTreeSet<Pattern>,
+    stated_key: Value,
+    functions: Vec<Arc<dyn Foreign>>,
+    named: Named,
 }
 
 impl Provenance for Lineage {
     fn key(&self) -> Result<u64> {
-        let mut digest = Digest::default();
+        self.session.mapped.check()?;
+        let mut digest = Digest(MEANING_OF_BUILTINS);
         digest.value(&self.dataset.clone().into())?;
-        self.named.iter().try_for_each(|pattern| stamp(pattern).map(|stamp| _ = digest.number(stamp)))?;
+        digest.value(&self.stated_key)?;
+        for function in &self.functions {
+            digest.bytes(&fingerprint(&**function)?);
+        }
+        // Specs were inferred from the files as they were, and a pass reads them as they are.
+        for (pattern, snapshots) in &self.named {
+            for snapshot in snapshots {
+                digest.number(require_stamp(pattern, snapshot.stamp())?);
+                digest.number(snapshot.stamp_now().unwrap_or_default());
+            }
+        }
         Ok(digest.0)
     }
 

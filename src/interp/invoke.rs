@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::machine::{Exit, Flow, Frame};
 use super::value::Closure;
-use super::{Built, Call, Entry, Machine, Value};
-use crate::engine::{Dataset, Stage};
+use super::{Call, Entry, Machine, Value};
+use crate::engine::Stage;
 use crate::error::{Error, Result, Site, bail, fault};
 use crate::limits::MAX_DEPTH;
 use crate::syntax::ast::{self, Name, Pattern};
@@ -145,12 +145,10 @@ impl Machine {
         if closure.function.body.yields {
             let names = arguments.iter().flat_map(|argument| &argument.name).map(|name| Value::string(&*name.text));
             let values = arguments.iter().map(|argument| argument.value.clone()).chain(names);
-            let (site, recipe) = (self.site, self.recipe([Value::Closure(closure.clone())].into_iter().chain(values)));
-            let name = "from_generator";
-            let dataset = Dataset::new(Some(site), Stage { name, recipe, ..self.generator(closure, arguments, None)? });
-            self.note(|findings| {
-                findings.stages.push(Built { name, site, arguments: vec![], dataset: dataset.clone() })
-            });
+            let named = values.map(|value| ("args", value)).collect();
+            let site = self.site;
+            let stage = Stage { name: "from_generator", ..self.generator(closure, arguments, None)? };
+            let dataset = self.made(stage, site, [Value::Closure(closure.clone()), Value::None], named);
             return Ok(dataset.into());
         }
         let caller = std::mem::take(&mut self.frame);

@@ -14,6 +14,8 @@ pub enum Lint {
     LeakySplit,
     RandomPartition,
     UnseededShard,
+    ShardedTwice,
+    UnevenShards,
     CacheAfterRandom,
     RepeatBeforeShuffle,
     ShuffleAfterBatch,
@@ -23,10 +25,12 @@ pub enum Lint {
 }
 
 impl Lint {
-    pub const ALL: [(Lint, &str); 9] = [
+    pub const ALL: [(Lint, &str); 11] = [
         (Lint::LeakySplit, "leaky_split"),
         (Lint::RandomPartition, "random_partition"),
         (Lint::UnseededShard, "unseeded_shard"),
+        (Lint::ShardedTwice, "sharded_twice"),
+        (Lint::UnevenShards, "uneven_shards"),
         (Lint::CacheAfterRandom, "cache_after_random"),
         (Lint::RepeatBeforeShuffle, "repeat_before_shuffle"),
         (Lint::ShuffleAfterBatch, "shuffle_after_batch"),
@@ -38,6 +42,11 @@ impl Lint {
     pub fn name(self) -> &'static str {
         Lint::ALL[self as usize].1
     }
+
+    /// Whether held-out data would be trained on, which is an error and no mere warning.
+    pub fn is_leak(self) -> bool {
+        matches!(self, Lint::LeakySplit | Lint::RandomPartition)
+    }
 }
 
 /// What a check saw that lints and tools are about.
@@ -45,38 +54,12 @@ impl Lint {
 pub struct Findings {
     pub lints: Vec<(Lint, Error)>,
     /// In the order that they were built.
-    pub stages: Vec<Built>,
+    pub stages: Vec<Dataset>,
+    /// The datasets that the script reads itself.
+    pub consumed: Vec<Dataset>,
     pub sets_seed: bool,
     /// The latest value at each place, if the check is observed.
     pub values: FxHashMap<Site, Value>,
-}
-
-/// A call of a builtin that made a dataset.
-pub struct Built {
-    pub name: &'static str,
-    pub site: Site,
-    pub arguments: Vec<(&'static str, Value)>,
-    pub dataset: Dataset,
-}
-
-impl Built {
-    /// `none` if the builtin has no such parameter.
-    pub fn argument(&self, name: &str) -> &Value {
-        self.arguments.iter().find(|(own, _)| *own == name).map_or(&Value::None, |(_, value)| value)
-    }
-
-    pub fn is(&self, name: &str, flag: bool) -> bool {
-        self.argument(name).is(&Value::Bool(flag))
-    }
-
-    /// An integer argument, if it is known.
-    pub fn count(&self, name: &str) -> Option<u64> {
-        match self.argument(name) {
-            Value::Int(count) => (*count).try_into().ok(),
-            Value::Tensor(term) => term.operand().int(name).ok()??.try_into().ok(),
-            _ => None,
-        }
-    }
 }
 
 impl Machine {
@@ -138,8 +121,8 @@ impl Session {
         (check(), swap(None).unwrap_or_default())
     }
 
-    /// The warnings that no comment allows, once each and in the order of the text. Each has its lint's name.
-    pub fn unsilenced(&self, mut lints: Vec<(Lint, Error)>) -> Vec<Error> {
+    /// The lints that no comment allows, once each and in the order of the text, and then the comments that name none.
+    pub fn unsilenced(&self, mut lints: Vec<(Lint, Error)>) -> Vec<(Option<Lint>, Error)> {
         let place = |error: &Error| error.site.map(|site| (site.source, site.start));
         lints.sort_by_key(|(lint, error)| (place(error), lint.name()));
         lints.dedup_by_key(|(lint, error)| (place(error), *lint));
@@ -166,9 +149,9 @@ impl Session {
         let raised = lints.into_iter().filter(|(lint, error)| !is_allowed(*lint, error));
         raised
             .map(|(lint, error)| {
-                error.with_note(format!("if you mean it, put `# allow({})` on that line", lint.name()))
+                (Some(lint), error.with_note(format!("if you mean it, put `# allow({})` on that line", lint.name())))
             })
-            .chain(unknown)
+            .chain(unknown.map(|error| (None, error)))
             .collect()
     }
 }

@@ -54,7 +54,10 @@ impl Machine {
                 let tensor = term.require_known()?.ordered();
                 Ok(Walk::Rows { tensor, untyped: term.is_untyped(), next: 0 })
             }
-            Value::Dataset(_) if self.is_abstract() => Err(Error::not_known_yet("it loops over a dataset")),
+            Value::Dataset(dataset) if self.is_abstract() => {
+                self.note(|findings| findings.consumed.push(dataset.clone()));
+                Err(Error::not_known_yet("it loops over a dataset"))
+            }
             Value::Dataset(dataset) => {
                 let started = self.loop_epochs.entry(site).or_default();
                 let epoch = std::mem::replace(started, *started + 1);

@@ -313,6 +313,7 @@ impl Machine {
 
     /// Starts a pass at epoch 0; none while checking or tracing.
     pub fn open(&mut self, dataset: &Dataset) -> Result<Option<Reader>> {
+        self.note(|findings| findings.consumed.push(dataset.clone()));
         self.may_act("it runs a dataset").then(|| self.open_at(dataset, 0)).transpose()
     }
 }

@@ -2,7 +2,7 @@
 
 use super::branch::Condition;
 use super::invoke::Argument;
-use super::{Machine, Term, Value};
+use super::{Machine, Term, Text, Value};
 use crate::error::{Error, Result, fault};
 use crate::syntax::ast::{BinaryOp, UnaryOp};
 use crate::tensor::ops::binary::Binary;
@@ -67,7 +67,11 @@ impl Machine {
         if let Some(value) = shortcut(op, &left.value, &right.value) {
             return Ok(value);
         }
-        let mut term = |side: &Argument| self.untyped_term(&side.value).map_err(|error| error.at(side.site));
+        let mut term = |side: &Argument| match &side.value {
+            // A string that is only compared becomes part of no path.
+            Value::Str(text) if op != BinaryOp::Add => Ok(Dense::string(text).into()),
+            value => self.untyped_term(value).map_err(|error| error.at(side.site)),
+        };
         let terms = [term(left)?, term(right)?];
         self.operate(op, terms).map(Value::from).map_err(|error| {
             error.with_related(left.site, left.value.describe()).with_related(right.site, right.value.describe())
@@ -143,7 +147,8 @@ fn shortcut(op: BinaryOp, left: &Value, right: &Value) -> Option<Value> {
             Some(Value::Bool(left.is(right) == (op == BinaryOp::Equal)))
         }
         (BinaryOp::Add, Value::Str(a), Value::Str(b)) if a.len() + b.len() < 1 << 20 => {
-            Some(Value::string([&a[..], b].concat()))
+            let author = if a.is_empty() { b.author } else { a.author };
+            Some(Value::Str(Text { bytes: [&a[..], b].concat().into(), author }))
         }
         _ => {
             let (a, b) = (int64(left)?, int64(right)?);

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::diagnostic::Source;
 use super::machine::{Exit, Flow};
-use super::{Lint, Machine, Mode, Param, Session, Value};
+use super::{Author, Lint, Machine, Mode, Param, Session, Value};
 use crate::error::{Error, Result, Site, ensure, fault};
 use crate::limits::MAX_DEPTH;
 use crate::syntax::ast::{Binder, Block, Expr, ExprKind, ListItem, Name, Statement, StatementKind, UnaryOp};
@@ -172,11 +172,13 @@ impl Interpreter {
         self.declared_params.push(name.clone());
         let session = self.machine.session.clone();
         let value = match (session.options.params.iter().rfind(|(given, _)| **given == **name), default) {
-            (Some((_, Param::Given(value))), _) => value.clone(),
+            (Some((_, Param::Given(value))), _) => value.written_by(Author::Parameter)?,
             (Some((_, Param::Typed(text))), Some(Expr { kind: ExprKind::Str(_) | ExprKind::Format(_), .. })) => {
-                Value::string(text)
+                Value::string(text).written_by(Author::Parameter)?
             }
-            (Some((_, Param::Typed(text))), _) => literal(text).unwrap_or_else(|| Value::string(text)),
+            (Some((_, Param::Typed(text))), _) => {
+                literal(text).unwrap_or_else(|| Value::string(text)).written_by(Author::Parameter)?
+            }
             (None, Some(default)) => self.machine.evaluate(default)?,
             (None, None) if self.machine.is_checking() => Value::Unknown,
             (None, None) => {
@@ -232,7 +234,7 @@ pub(super) fn literal(text: &str) -> Option<Value> {
             ExprKind::Bool(flag) => Some(Value::Bool(*flag)),
             ExprKind::Int(number) => Some(Value::Int(*number)),
             ExprKind::Float(number) => Some(Value::Float(*number)),
-            ExprKind::Str(bytes) if in_list => Some(Value::Str(bytes.clone())),
+            ExprKind::Str(bytes) if in_list => Some(Value::string(bytes)),
             ExprKind::Name(word) if matches!(&*word.name.text, "inf" | "nan") => {
                 word.name.text.parse().ok().map(Value::Float)
             }

@@ -10,11 +10,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use super::bases::Bases;
 use super::diagnostic::{Severity, Source, render};
 use super::inputs::Inputs;
-use super::script::literal;
 use super::{Findings, Table, Value};
 use crate::engine::{Context, Profile, Watcher};
 use crate::error::{Error, Result};
-use crate::tensor::DType;
+use crate::formats::mapped::Watch;
 
 /// Where `print` writes. It is given whole lines.
 pub type Printer = Box<dyn Fn(&str) -> io::Result<()> + Send + Sync>;
@@ -71,6 +70,8 @@ impl Default for Options {
 pub struct Session {
     pub options: Options,
     pub builtins: &'static Table,
+    /// The files that its tensors lie in. Check it after reading them, and before anything made from them goes out.
+    pub mapped: Watch,
     sources: RwLock<Vec<Arc<Source>>>,
     seed: AtomicU64,
     /// The headlines of the warnings given so far.
@@ -90,6 +91,7 @@ impl Session {
         Arc::new(Session {
             options,
             builtins,
+            mapped: Watch::default(),
             sources: RwLock::default(),
             seed: seed.into(),
             warned: Mutex::default(),
@@ -166,26 +168,7 @@ impl Session {
         if self.is_silent.load(Ordering::Relaxed) {
             return Ok(());
         }
+        self.mapped.check()?;
         (self.options.printer)(text).map_err(Error::of_output)
-    }
-}
-
-impl Param {
-    pub(super) fn add_strings(&self, strings: &mut HashSet<Vec<u8>>) {
-        fn add(value: &Value, strings: &mut HashSet<Vec<u8>>) {
-            match value {
-                Value::Str(bytes) => _ = strings.insert(bytes.to_vec()),
-                Value::Tensor(term) if let (DType::String, Some(tensor)) = (term.dtype(), term.known()) => {
-                    strings.extend(tensor.flat_values().strings().iter().map(Vec::from));
-                }
-                _ => value.items().iter().flat_map(|items| items.iter()).for_each(|item| add(item, strings)),
-            }
-        }
-        match self {
-            Param::Typed(text) => {
-                [Value::string(text)].iter().chain(&literal(text)).for_each(|value| add(value, strings))
-            }
-            Param::Given(value) => add(value, strings),
-        }
     }
 }

@@ -141,8 +141,18 @@ impl Machine {
             Value::Bool(flag) => Ok(Dense::bool(*flag).into()),
             Value::Int(number) => Ok(Term::from(Dense::scalar(*number)).with_untyped(true)),
             Value::Float(number) => Ok(Term::from(Dense::scalar(*number)).with_untyped(true)),
-            Value::Str(bytes) => Ok(Dense::string(bytes).into()),
-            Value::List(items) => flat_list(items).map_or_else(|| self.nested_list(items), Ok),
+            Value::Str(text) => {
+                self.session.remember_authors(value);
+                Ok(Dense::string(text).into())
+            }
+            Value::List(items) => match flat_list(items) {
+                Some(strings) if strings.dtype() == DType::String => {
+                    self.session.remember_authors(value);
+                    Ok(strings)
+                }
+                Some(numbers) => Ok(numbers),
+                None => self.nested_list(items),
+            },
             _ => Err(value.mismatch("a tensor")),
         }
     }
@@ -252,7 +262,7 @@ fn flat_list(items: &[Value]) -> Option<Term> {
         Value::Float(number) => Some(*number),
         _ => None,
     });
-    let strings = items.iter().map(|item| if let Value::Str(bytes) = item { Some(bytes) } else { None });
+    let strings = items.iter().map(|item| if let Value::Str(text) = item { Some(&**text) } else { None });
     let dense = (ints.collect::<Option<Vec<_>>>().filter(|ints| !ints.is_empty()).map(Dense::vector))
         .or_else(|| floats.collect::<Option<Vec<_>>>().map(Dense::vector))
         .or_else(|| strings.collect::<Option<StringsBuilder>>().map(StringsBuilder::into_vector))?;

@@ -8,7 +8,7 @@ use super::machine::{Exit, Place, Trace};
 use super::promotion::Promotions;
 use super::{Machine, Mode, Session, Term, Value};
 use crate::engine::graph::Graph;
-use crate::engine::{Callback, Chunk, Dataset, Element, ElementSpec, Endless, Function, Item, ItemSpec, Scope};
+use crate::engine::{Callback, Chunk, Dataset, Element, ElementSpec, Function, Item, ItemSpec, Scope};
 use crate::error::{Error, Result, Site, bail};
 use crate::tensor::{Kind, Tree};
 
@@ -94,6 +94,7 @@ impl Machine {
             site,
             steps,
             depth: self.depth,
+            place: Place { epoch: self.place.epoch, ..fresh.place },
             files_may_differ: self.files_may_differ,
             is_observed: self.is_observed,
             ..fresh
@@ -156,13 +157,15 @@ impl Machine {
 impl Function for StageFunction {
     fn graph(&self, chunk: &Chunk) -> Option<Arc<Graph>> {
         const MOST_GRAPHS: usize = 16;
-        let Some(graphs) = &self.later_graphs else { return self.traced.graph.as_ref().ok().cloned() };
+        let Some(graphs) = &self.later_graphs else { return self.traced() };
         let mut graphs = graphs.lock().unwrap_or_else(PoisonError::into_inner);
         let input = chunk.spec().map_tensors("", |spec| Ok(spec.with_shape(spec.shape.without_sizes()))).ok()?;
         if graphs.len() < MOST_GRAPHS && !graphs.iter().any(|(known, _)| *known == input) {
             // If tracing fails, so will the call for an element, which gives the better error.
             let Callee { function, site, .. } = &self.callee;
-            let traced = self.callee.machine(Mode::Run).in_trace(*site, |tracer| tracer.trace_call(function, &input));
+            let mut machine = self.callee.machine(Mode::Run);
+            machine.place.epoch = Some(0);
+            let traced = machine.in_trace(*site, |tracer| tracer.trace_call(function, &input));
             graphs.push((input.clone(), traced.and_then(|traced| traced.graph).ok()));
         }
         graphs.iter().find(|(known, _)| *known == input)?.1.clone()
@@ -172,8 +175,12 @@ impl Function for StageFunction {
         self.traced.sliced.clone()
     }
 
-    fn gives_endless(&self) -> bool {
-        matches!(&self.traced.result, Value::Dataset(given) if matches!(given.endless, Some(Endless::Surely)))
+    fn traced(&self) -> Option<Arc<Graph>> {
+        self.traced.graph.as_ref().ok().cloned()
+    }
+
+    fn given_dataset(&self) -> Option<Dataset> {
+        if let Value::Dataset(given) = &self.traced.result { Some(given.clone()) } else { None }
     }
 
     fn call(&self, element: Element, scope: Scope) -> Result<Element> {

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{Effects, Entry, Foreign, Term};
+use super::{Author, Effects, Entry, Foreign, Term, Text};
 use crate::engine::{Dataset, ItemSpec};
 use crate::error::{Error, Result, ensure, fault};
 use crate::limits::MAX_DEPTH;
@@ -19,7 +19,7 @@ pub enum Value {
     /// A number as written: it takes the dtype of the tensor that it meets.
     Int(i64),
     Float(f64),
-    Str(Arc<[u8]>),
+    Str(Text),
     Tensor(Term),
     List(Items),
     Tuple(Items),
@@ -92,7 +92,7 @@ impl Record {
 
 impl Value {
     pub fn string(bytes: impl AsRef<[u8]>) -> Value {
-        Value::Str(bytes.as_ref().into())
+        Value::Str(Text { bytes: bytes.as_ref().into(), author: Author::Unknown })
     }
 
     /// A count, as an int64 scalar.
@@ -160,7 +160,7 @@ impl Value {
             (Value::Bool(a), Value::Bool(b)) => a == b,
             (Value::Int(a), Value::Int(b)) => a == b,
             (Value::Float(a), Value::Float(b)) => a.to_bits() == b.to_bits(),
-            (Value::Str(a), Value::Str(b)) => a == b,
+            (Value::Str(a), Value::Str(b)) => a.bytes == b.bytes,
             (Value::Tensor(a), Value::Tensor(b)) => a.is(b),
             (Value::Dataset(a), Value::Dataset(b)) => a.is(b),
             (Value::Closure(a), Value::Closure(b)) => Arc::ptr_eq(a, b),

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::foreign::require_repeatable;
 use super::generator::{Generator, Producer, Progress};
 use super::invoke::Argument;
 use super::machine::{Exit, Flow, Place};
@@ -37,7 +38,7 @@ impl Machine {
         let effects = arguments.iter().map(|argument| argument.value.effects()).fold(closure.effects, Effects::union);
         let key = if effects.draws { self.stage_key() } else { 0 };
         let closure = closure.clone();
-        let stage = self.yielding(spec, key, move |mut machine| match machine.enter(&closure, arguments.clone()) {
+        let stage = self.yielding(spec, key, move |mut machine, _| match machine.enter(&closure, arguments.clone()) {
             Err(Exit::Error(error)) => Err(error),
             _ => Ok(Generator::new(machine, closure.function.body.clone())),
         });
@@ -52,7 +53,10 @@ impl Machine {
         spec: Option<ElementSpec>,
     ) -> Stage {
         let site = self.site;
-        self.yielding(spec.unwrap_or(ElementSpec::UNKNOWN), 0, move |mut machine| {
+        self.yielding(spec.unwrap_or(ElementSpec::UNKNOWN), 0, move |mut machine, context| {
+            if context.is_shared && !context.is_nested() {
+                require_repeatable(&*function, &arguments, &mut machine)?;
+            }
             Ok(ForeignGenerator { values: function.generate(arguments.clone(), &mut machine)?, machine, site })
         })
     }
@@ -62,13 +66,14 @@ impl Machine {
         &self,
         spec: ElementSpec,
         key: u64,
-        start: impl Fn(Machine) -> Result<P> + Send + Sync + 'static,
+        start: impl Fn(Machine, &Context) -> Result<P> + Send + Sync + 'static,
     ) -> Stage {
         let (session, depth, element) = (self.session.clone(), self.depth, spec.clone());
         let stage = Stage::new(spec, Size::Unknown, &[], move |context: &Context| {
-            let scope = Scope { seed: context.seed, stage: mix(key, context.salt), epoch: context.epoch, position: 0 };
+            let scope =
+                Scope { seed: context.seed, stage: mix(key, context.salt), epoch: context.epoch, ..Scope::default() };
             let place = Place { scope, epoch: Some(context.epoch), ..Place::default() };
-            let generator = start(Machine { place, depth, ..Machine::new(session.clone(), Mode::Run) })?;
+            let generator = start(Machine { place, depth, ..Machine::new(session.clone(), Mode::Run) }, context)?;
             Ok(Yields {
                 generator,
                 spec: element.clone(),

@@ -83,11 +83,15 @@ impl Buffer {
         }
     }
 
-    /// The bytes to write to, copied first unless no other buffer can see them.
+    /// Whether anything else can see the bytes.
+    pub fn is_shared(&mut self) -> bool {
+        let Storage::Shared { owner, .. } = &mut self.0 else { return false };
+        Arc::get_mut(owner).and_then(Owner::bytes_mut).is_none()
+    }
+
+    /// The bytes to write to, copied first if they are shared.
     pub fn make_mut(&mut self) -> &mut [u8] {
-        if let Storage::Shared { owner, .. } = &mut self.0
-            && Arc::get_mut(owner).and_then(Owner::bytes_mut).is_none()
-        {
+        if self.is_shared() {
             *self = Buffer::copy_of(self.bytes());
         }
         match &mut self.0 {

@@ -1,8 +1,11 @@
+import json
 import pickle
+from pathlib import Path
 
 import pytest
 import torch
 from torch.utils.data import DataLoader
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 import tfpipe.torch
 
@@ -57,9 +60,102 @@ def test_it_pickles_and_resumes():
 
 
 def test_workers_resume_once_from_the_state_of_a_loop_without_them():
-    data = tfpipe.torch.Dataset(tfpipe.eval(CODE))
-    whole, batches = listed(data), iter(data)
-    next(batches)
+    data = tfpipe.torch.Dataset(ds := tfpipe.eval(CODE))
+    listed(data)
+    next(iter(data))
     data.load_state_dict(data.state_dict())
     loader = DataLoader(pickle.loads(pickle.dumps(data)), batch_size=None, num_workers=2)
-    assert (listed(loader), listed(loader)) == (whole[1:], whole)
+    assert (listed(loader), listed(loader)) == (listed(ds.iter(epoch=1))[1:], listed(ds.iter(epoch=2)))
+
+
+WORKERS = [
+    {},
+    {"num_workers": 2},
+    {"num_workers": 2, "persistent_workers": True},
+    {"num_workers": 2, "multiprocessing_context": "spawn"},
+]
+
+
+@pytest.mark.parametrize("workers", WORKERS)
+def test_each_pass_is_the_next_epoch_and_has_the_stated_length(workers):
+    ds = tfpipe.eval("from_range(14) |> shuffle")
+    loader = DataLoader(tfpipe.torch.Dataset(ds), batch_size=4, drop_last=True, **workers)
+    for epoch in range(2):
+        torch.manual_seed(0)  # So the workers of both passes have the same seeds.
+        order = listed(ds.iter(epoch=epoch))
+        assert listed(loader) == [order[0:4], order[4:8], order[8:12]]
+    assert len(loader) == 3
+
+
+def test_a_rank_that_peeks_stays_in_step():
+    ds = tfpipe.eval("from_range(40) |> shuffle")
+    loaders = [DataLoader(tfpipe.torch.Dataset(ds, seed=0, rank=rank, world_size=2), batch_size=4) for rank in range(2)]
+    next(iter(loaders[0]))
+    epochs = [[sum(listed(loader), []) for loader in loaders] for _ in range(2)]
+    assert epochs == [[listed(ds.iter(seed=0, epoch=epoch))[rank::2] for rank in range(2)] for epoch in range(2)]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_ranks_ask_for_the_epoch_when_in_doubt(workers):
+    data = tfpipe.torch.Dataset(tfpipe.eval("from_range(40) |> shuffle"), seed=0, rank=0, world_size=2)
+    loader = DataLoader(data, batch_size=4, num_workers=workers)
+    list(zip(range(3), loader, strict=False))
+    with pytest.raises(tfpipe.Error, match="set_epoch"):
+        list(loader)
+    data.set_epoch(1)
+    assert len(list(loader)) == 5
+
+
+@pytest.mark.parametrize(("rows", "drop_last", "repeats"), [(35, False, 0), (33, False, 1), (39, True, 1)])
+def test_an_element_is_repeated_only_to_make_the_steps_equal(rows, drop_last, repeats):
+    ds = tfpipe.eval(f"from_range({rows})")
+    ranks = [tfpipe.torch.Dataset(ds, rank=rank, world_size=2, mark_repeats=True) for rank in range(2)]
+    loaders = [DataLoader(data, batch_size=4, drop_last=drop_last, num_workers=2) for data in ranks]
+    batches = [list(loader) for loader in loaders]
+    assert [len(steps) for steps in batches] == [len(loader) for loader in loaders] == [5, 5]
+    numbers, marks = (torch.cat([batch[part] for steps in batches for batch in steps]) for part in range(2))
+    assert (sorted(numbers[~marks].tolist()), int(marks.sum())) == (list(range(rows)), repeats)
+
+
+@pytest.mark.parametrize("workers", WORKERS[:3])
+@pytest.mark.parametrize("names_epochs", [False, True])
+@pytest.mark.parametrize("taken", [2, None])
+def test_a_stateful_loader_goes_on_as_it_would_have(workers, names_epochs, taken):
+    def make():
+        data = tfpipe.torch.Dataset(tfpipe.eval("from_range(14) |> shuffle"))
+        return data, StatefulDataLoader(data, batch_size=3, **workers)
+
+    def passes(data, loader, epochs):
+        return [(names_epochs and data.set_epoch(epoch)) or listed(loader) for epoch in epochs]
+
+    data, loader = make()
+    passes(data, loader, [0])
+    if taken:
+        names_epochs and data.set_epoch(1)
+        batches = iter(loader)
+        list(zip(range(taken), batches, strict=False))
+    state = pickle.dumps(loader.state_dict())
+    expected = [listed(batches), *passes(data, loader, [2])] if taken else passes(data, loader, [1, 2])
+    data, loader = make()
+    loader.load_state_dict(pickle.loads(state))
+    assert passes(data, loader, [1, 2]) == expected
+
+
+@pytest.mark.parametrize(
+    "line", (Path(__file__).parents[3] / "tests/stored/v1/loader_states.jsonl").read_text().splitlines()
+)
+def test_loader_states_of_version_1_still_load(line):
+    stored = json.loads(line)
+    loader = StatefulDataLoader(tfpipe.torch.Dataset(tfpipe.eval(stored["code"]), seed=5), **stored["loader"])
+    loader.load_state_dict(stored["state"])
+    assert listed(loader) == stored["rest"]
+
+
+def test_workers_share_the_cores(monkeypatch):
+    class Threads(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            yield tfpipe._threads.default_threads()
+
+    monkeypatch.setattr("tfpipe._native.cores", lambda: 16)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    assert list(DataLoader(Threads(), batch_size=None, num_workers=2)) == [4, 4]

@@ -193,13 +193,9 @@ impl Document {
     /// The element's spec after each stage.
     pub fn inlay_hints(&self, params: &Json) -> Option<Json> {
         let shown = self.lines.offset(&params["range"]["start"])?..=self.lines.offset(&params["range"]["end"])?;
-        let stages = self
-            .checked()
-            .findings
-            .stages
-            .iter()
-            .filter(|stage| stage.site.source == 0 && shown.contains(&(stage.site.end as usize)));
-        let latest: FxHashMap<_, _> = stages.map(|stage| (stage.site.end as usize, stage.dataset.spec())).collect();
+        let stages = self.checked().findings.stages.iter().filter_map(|stage| Some((stage.site()?, stage.spec())));
+        let stages = stages.filter(|(site, _)| site.source == 0 && shown.contains(&(site.end as usize)));
+        let latest: FxHashMap<_, _> = stages.map(|(site, spec)| (site.end as usize, spec)).collect();
         let mut hints: Vec<_> = latest.into_iter().collect();
         hints.sort_by_key(|(end, _)| *end);
         let hint = |(end, spec): (usize, &crate::engine::ElementSpec)| json!({"position": self.lines.position(end), "label": shortened(spec.to_string(), HINT_CHARS), "kind": 1, "paddingLeft": true});

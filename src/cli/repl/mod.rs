@@ -13,6 +13,7 @@ use rustyline::error::ReadlineError;
 use self::editor::Editor;
 use self::transcript::Transcript;
 use super::{App, Format, Printer};
+use crate::check::leaks;
 use crate::error::{Error, ErrorKind, Result, ensure, fault};
 use crate::interp::diagnostic::Source;
 use crate::interp::{Interpreter, Mode, Value};
@@ -131,7 +132,13 @@ impl Repl<'_> {
             Some(name) => format!("let {name} = {name} {}", entry.text.trim_start()),
             None => self.completed(&entry.text)?,
         };
-        let result = self.interpreter.run(self.app.session.add_source(Source { text: text.clone(), ..entry }))?;
+        let source = self.app.session.add_source(Source { text: text.clone(), ..entry });
+        let leaks = leaks(self.interpreter.checker(), source);
+        if !leaks.is_empty() {
+            return Err(leaks);
+        }
+        let result = self.interpreter.run(source)?;
+        self.app.session.mapped.check()?;
         let result = result.filter(|result| !matches!(result, Value::None) || self.app.format != Format::Text);
         let mut printer = Printer::new(self.app, self.interpreter.machine());
         let shown = match &result {

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::engine::{Chunk, Cursor, Dataset, ElementSpec, Feed, Feeder, Mark, Pieces, Pipelined, Reader, Stage, Step};
+use crate::engine::{
+    Batched, Chunk, Cursor, Dataset, ElementSpec, Feed, Feeder, Mark, Pieces, Pipelined, Reader, Stage, Step, UNBOUNDED,
+};
 use crate::error::Result;
 use crate::limits::check_gathered_bytes;
 use crate::tensor::{Column, Dim, Tree};
@@ -38,7 +40,7 @@ pub fn batch(input: &Dataset, sizes: &[usize], drop_remainder: bool, collate: im
     let spec = collate.spec(&input.spec, only.filter(|_| drop_remainder))?;
     let count = input.size.map(|elements| Some(batch_count(elements, only?, drop_remainder)));
     let (collate, sizes): (Arc<dyn Collate>, VecDeque<_>) = (Arc::new(collate), sizes.iter().copied().collect());
-    Ok(Stage::over(input, spec, count, move |input, context| {
+    let stage = Stage::over(input, spec, count, move |input, context| {
         let feeder = Batcher {
             input,
             sizes: sizes.clone(),
@@ -46,10 +48,11 @@ pub fn batch(input: &Dataset, sizes: &[usize], drop_remainder: bool, collate: im
             collate: collate.clone(),
             held: vec![],
             held_rows: 0,
-            start: Mark::default(),
+            start: None,
         };
         Pipelined::new(feeder, context).starting_at(16 / sizes[0])
-    }))
+    });
+    Ok(Stage { batched: Batched::of_batching(drop_remainder), ..stage })
 }
 
 fn batch_count(elements: u64, size: usize, drop_remainder: bool) -> u64 {
@@ -59,7 +62,8 @@ fn batch_count(elements: u64, size: usize, drop_remainder: bool) -> u64 {
 /// The elements of `parts` as batches of `size`, which divides their number.
 pub fn collate(collate: &dyn Collate, parts: &[Chunk], size: usize, first: u64) -> Pieces {
     let batches = |chunk: &Chunk, first: u64| {
-        let columns = collate.batches(&chunk.columns("batch")?, size, first)?;
+        let columns =
+            collate.batches(&chunk.columns("batch")?, size, first).map_err(|error| error.for_batch(Some(size)))?;
         Ok(Chunk::of_columns(&columns, chunk.len() / size))
     };
     // Joining chunks is the slowest way to copy rows, so it is kept to the batch that lies across them.
@@ -75,7 +79,7 @@ pub fn collate(collate: &dyn Collate, parts: &[Chunk], size: usize, first: u64) 
     }
     let all = match Chunk::concat(parts) {
         Ok(all) => all,
-        Err(error) => return vec![Err(error)],
+        Err(error) => return vec![Err(error.for_batch(Some(parts.iter().map(Chunk::len).sum())))],
     };
     match batches(&all, first) {
         Err(_) if all.len() > size => {
@@ -95,11 +99,16 @@ struct Batcher {
     /// Less than a batch, between calls.
     held: Vec<Chunk>,
     held_rows: usize,
-    /// The place of the first element held.
-    start: Mark,
+    /// The place of the first element held. None if one has failed since, which a resume from there would meet again.
+    start: Option<Mark>,
 }
 
 impl Batcher {
+    /// The size of every batch to come, if they have one and none is begun.
+    fn steady_size(&self) -> Option<usize> {
+        (self.held_rows == 0 && self.sizes.len() == 1).then_some(self.sizes[0])
+    }
+
     /// A job for all the whole batches of `size` that are held.
     fn cut(&mut self, size: usize) -> Feed {
         let (batches, spare) = (self.held_rows / size, self.held_rows % size);
@@ -110,7 +119,7 @@ impl Batcher {
             parts.push(last);
             self.held.extend(rest);
         }
-        (self.held_rows, self.start) = (spare, self.input.mark_before(spare));
+        (self.held_rows, self.start) = (spare, Some(self.input.mark_before(spare)));
         self.sizes.rotate_left(1);
         let way = self.collate.clone();
         Feed::job(batches, move || collate(&*way, &parts, size, first))
@@ -123,7 +132,7 @@ impl Batcher {
             match self.input.next_up_to(batches.saturating_mul(size) - self.held_rows, wanted)? {
                 Step::Rows(chunk) => {
                     if self.held.is_empty() {
-                        self.start = self.input.mark_before(chunk.len());
+                        self.start = Some(self.input.mark_before(chunk.len()));
                     }
                     self.held_rows += chunk.len();
                     check_gathered_bytes("a batch", self.held_rows.min(size) as f64 * chunk.row_bytes() as f64)?;
@@ -140,18 +149,31 @@ impl Batcher {
 
 impl Feeder for Batcher {
     fn feed(&mut self, batches: usize, demand: u64) -> Result<Feed> {
-        // As in TensorFlow, an element that fails takes its unfinished batch with it.
-        self.hold(batches, demand).inspect_err(|_| (self.held, self.held_rows) = (vec![], 0))
+        // An element that fails goes ahead of the unfinished batch, which the next elements fill.
+        self.hold(batches, demand).inspect_err(|_| self.start = None)
+    }
+
+    fn count_left(&mut self, most: u64) -> Result<Option<u64>> {
+        let Some(size) = self.steady_size() else { return Ok(None) };
+        let elements = self.input.count_left(most.saturating_mul(size as u64))?;
+        Ok(Some(batch_count(elements, size, self.drop_remainder)))
+    }
+
+    fn batch_sizes_left(&mut self) -> Result<Option<Vec<usize>>> {
+        let Some(size) = self.steady_size() else { return Ok(None) };
+        let elements = self.input.count_left(UNBOUNDED)?;
+        let batches = 0..batch_count(elements, size, self.drop_remainder) as usize;
+        Ok(Some(batches.map(|batch| size.min(elements as usize - batch * size)).collect()))
     }
 
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
-        let (size, 0, 1) = (self.sizes[0], self.held_rows, self.sizes.len()) else { return Ok(None) };
+        let Some(size) = self.steady_size() else { return Ok(None) };
         let elements = self.input.skip(count.saturating_mul(size as u64))?;
         Ok(Some(batch_count(elements, size, self.drop_remainder)))
     }
 
     fn cursor(&mut self) -> Option<Cursor> {
-        let start = if self.held.is_empty() { self.input.mark() } else { self.start.clone() };
+        let start = if self.held.is_empty() { self.input.mark() } else { self.start.clone()? };
         (self.sizes.len() == 1).then(|| Cursor::new([], [start]))
     }
 

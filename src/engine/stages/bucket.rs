@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::groups::{Group, Groups};
 use super::keyed::{check_integer, integers, keyed, split_keys};
 use super::{Collate, collate};
-use crate::engine::{Callback, Chunk, Cursor, Dataset, Feed, Feeder, Pipelined, Reader, Size, Stage, Step, misfit};
+use crate::engine::{
+    Batched, Callback, Chunk, Cursor, Dataset, Feed, Feeder, Pipelined, Reader, Size, Stage, Step, misfit,
+};
 use crate::error::{Result, ensure, fault};
 
 pub struct Bucket {
@@ -26,9 +28,10 @@ pub fn bucket(input: &Dataset, length: &Callback, buckets: Vec<Bucket>, drop_rem
     let spec = specs.try_fold(first, |joined, spec| joined.join(&spec?))?;
     let size = if input.size == Size::Endless { Size::Endless } else { Size::Unknown };
     let buckets: Arc<[Bucket]> = buckets.into();
-    Ok(Stage::over(&keyed(input, length), spec, size, move |input, context| {
+    let stage = Stage::over(&keyed(input, length), spec, size, move |input, context| {
         Pipelined::new(Bucketer { input, buckets: buckets.clone(), groups: Groups::default(), drop_remainder }, context)
-    }))
+    });
+    Ok(Stage { batched: Batched::of_batching(drop_remainder), ..stage })
 }
 
 struct Bucketer {

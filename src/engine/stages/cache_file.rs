@@ -9,7 +9,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
 use crate::engine::{Chunk, Context, Dataset, Feed, Feeder, Pipelined, Reader, Stage, Step, Stream};
-use crate::error::{Error, Result, ensure, fault};
+use crate::error::{Culprit, Error, Result, Warn, ensure, fault};
 use crate::formats::atomic::AtomicFile;
 use crate::formats::columns::{self, Writer};
 use crate::formats::paths::FilePath;
@@ -30,18 +30,19 @@ pub trait Provenance: Send + Sync {
     fn files_read(&self) -> Vec<(Pattern, u64)>;
 }
 
-pub fn cache_in_file(input: &Dataset, path: FilePath, provenance: Arc<dyn Provenance>) -> Result<Stage> {
+pub fn cache_in_file(input: &Dataset, path: FilePath, provenance: Arc<dyn Provenance>, warn: Warn) -> Result<Stage> {
     let (spec, source) = (input.spec.map_tensors("cache", |spec| Ok(spec.clone()))?, input.clone());
     Ok(Stage::new(spec, input.size, &[input], move |context: &Context| {
-        let key = mix(provenance.key()?, if source.is_random { context.seed } else { 0 });
-        if let Some(frames) = Frames::open(&path, key)? {
+        let made_from = provenance.key()?;
+        let key = mix(made_from, if source.is_random { context.seed } else { 0 });
+        if let Some(frames) = Frames::open(&path, key).map_err(|error| error.blaming(Culprit::Machine))? {
             return Ok(Pipelined::new(frames, context).boxed());
         }
         let mut draft = Draft { file: AtomicFile::create(&path.actual)?, path: path.clone(), written: 0 };
         draft.put(MAGIC)?;
         draft.frame(&heading(key))?;
         let input = source.open(&Context { salt: 0, ..context.at_epoch(0) })?;
-        Ok(Fill { input, draft: Some(draft), provenance: provenance.clone() }.boxed())
+        Ok(Fill { input, draft: Some(draft), provenance: provenance.clone(), made_from, warn: warn.clone() }.boxed())
     }))
 }
 
@@ -58,7 +59,10 @@ struct Draft {
 impl Draft {
     fn put(&mut self, bytes: &[u8]) -> Result<()> {
         self.written += bytes.len() as u64;
-        let failed = |cause| fault!("cannot write the cache {}: {}", self.path, describe(&cause); "free some space, or cache elsewhere");
+        let failed = |cause| {
+            fault!("cannot write the cache {}: {}", self.path, describe(&cause); "free some space, or cache elsewhere")
+                .blaming(Culprit::Machine)
+        };
         self.file.write_all(bytes).map_err(failed)
     }
 
@@ -87,13 +91,29 @@ struct Fill {
     /// None once anything has failed, since a later pass must fail there too.
     draft: Option<Draft>,
     provenance: Arc<dyn Provenance>,
+    /// Its key when the pass began.
+    made_from: u64,
+    warn: Warn,
+}
+
+impl Fill {
+    fn finish(&self, draft: Draft) -> Result<()> {
+        if self.provenance.key()? == self.made_from {
+            return draft.finish(&self.provenance.files_read());
+        }
+        (self.warn)(fault!(
+            "the cache {} was not kept: a file, or a value that a Python function uses, changed during the pass", draft.path;
+            "if the function only keeps notes in that value, pass `cache` a `key=`"
+        ));
+        Ok(())
+    }
 }
 
 impl Stream for Fill {
     fn next(&mut self, demand: u64) -> Result<Step> {
         let (draft, step) = (self.draft.take(), self.input.next(demand)?);
         match (draft, &step) {
-            (Some(draft), Step::End) => draft.finish(&self.provenance.files_read())?,
+            (Some(draft), Step::End) => self.finish(draft)?,
             (Some(mut draft), Step::Rows(chunk)) => self.draft = Some(draft.add(chunk).map(|()| draft)?),
             (draft, _) => self.draft = draft,
         }
@@ -170,9 +190,30 @@ impl Feeder for Frames {
             error
                 .within(format!("the cache {path} is damaged at offset {offset}"))
                 .with_help("delete it, and it will be made again")
+                .blaming(Culprit::Machine)
         };
         Ok(Feed::job(rows, move || {
             vec![frame.and_then(verified).and_then(|bytes| Chunk::read(&mut columns::Reader(&bytes))).map_err(damaged)]
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cache_of_version_1_reads_under_its_own_key() {
+        let actual = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/v1/elements.cache");
+        let bytes = std::fs::read(actual).unwrap();
+        let key = bytes[MAGIC.len() + FRAME_HEADER_BYTES as usize + size_of_val(&VERSION)..].first_chunk().unwrap();
+        let path = FilePath { shown: "elements.cache".into(), actual: actual.into() };
+        let mut frames = Frames::open(&path, u64::from_le_bytes(*key)).unwrap().unwrap();
+        let mut texts = Vec::new();
+        while let Feed::Job { work, .. } = frames.feed(1, 1).unwrap() {
+            let columns = work().remove(0).unwrap().columns("cache").unwrap();
+            texts.extend(columns.field("text").unwrap().leaves()[0].iter().map(|text| text.flat_values().bytes()[0]));
+        }
+        assert_eq!(texts, b"01");
     }
 }

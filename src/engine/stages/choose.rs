@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use super::keyed::integers;
 use super::merge::{Merged, Merger, Taken, Tap, Turns};
 use super::{Seed, conformed};
-use crate::engine::{Context, Dataset, Reader, Size, Stage, Stream};
-use crate::error::{Result, bail, ensure};
+use crate::engine::{Context, Dataset, Reader, Size, Stage, Step, Stream};
+use crate::error::{Culprit, Result, bail, ensure, fault};
 use crate::tensor::{Philox, Shape};
 use crate::wording::plural;
 
@@ -44,6 +44,29 @@ pub fn sample_from(
         ))
     })?;
     Ok(seed.used_by(if stop_on_empty { stage.may_end() } else { stage }))
+}
+
+/// The input with position `number` in a mixture, which fails if it has no elements: its share would vanish unseen.
+pub fn not_empty(input: &Dataset, number: usize) -> Stage {
+    Stage::over(input, input.spec.clone(), input.size, move |input, _| NotEmpty { input, number })
+}
+
+struct NotEmpty {
+    input: Reader,
+    number: usize,
+}
+
+impl Stream for NotEmpty {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        match self.input.next(demand)? {
+            Step::End if self.input.position() == 0 => Err(fault!(
+                "dataset {} of the mixture has a weight but no elements", self.number;
+                "check its files and filters, or give it the weight 0"
+            )
+            .blaming(Culprit::Script)),
+            step => Ok(step),
+        }
+    }
 }
 
 fn merged(

@@ -1,12 +1,16 @@
 //! One rank's turns at a pipeline's output. Unlike `shard` it passes over the others' elements without making them.
 
 use super::Remainder;
-use crate::engine::{Chunk, Context, Cursor, Dataset, Reader, Stage, Step, Stream};
+use crate::engine::{Chunk, Context, Cursor, Dataset, Lane, Reader, Stage, Step, Stream};
 use crate::error::Result;
+use crate::tensor::{Column, DType, Dense, TensorSpec, Tree};
 
+/// Each element comes in a pair, with whether it is a repeat that only fills the last round.
 pub fn deal(input: &Dataset, ranks: u64, rank: u64, remainder: Remainder) -> Stage {
-    let (source, size) = (input.clone(), input.size.map(|elements| Some(remainder.count(elements, ranks, rank))));
-    Stage::over(input, input.spec.clone(), size, move |input, context| Deal {
+    let source = input.clone();
+    let size = input.size.map(|elements| Some(remainder.count(elements, ranks, rank)));
+    let spec = Tree::Tuple(vec![input.spec.clone(), TensorSpec::scalar(DType::Bool).into()]);
+    Stage::over(input, spec, size, move |input, context| Deal {
         input,
         source: source.clone(),
         context: context.clone(),
@@ -14,6 +18,11 @@ pub fn deal(input: &Dataset, ranks: u64, rank: u64, remainder: Remainder) -> Sta
         rank,
         remainder,
     })
+}
+
+fn marked(elements: &Chunk, is_repeat: bool) -> Chunk {
+    let marks = Column::Stacked(Dense::bools(&[elements.len()], std::iter::repeat_n(is_repeat, elements.len())));
+    elements.with_lanes(Tree::Tuple(vec![elements.lanes(), Tree::Leaf(Lane::Tensors(marks))]))
 }
 
 /// Between calls the input stands at the start of a round or at its end, so a cursor suits every rank.
@@ -29,7 +38,7 @@ struct Deal {
 impl Deal {
     /// The element that fills our place in a last round of only `dealt` elements.
     fn padding(&self, dealt: u64) -> Result<Option<Chunk>> {
-        let mut again = self.source.open(&self.context)?;
+        let mut again = self.source.open(&self.context.apart())?;
         again.skip((self.rank - dealt) % self.input.position())?;
         again.next_chunk(1)
     }
@@ -40,12 +49,13 @@ impl Stream for Deal {
         let mut dealt = self.input.skip(self.rank)?;
         let own = self.input.next_chunk(1)?;
         dealt += u64::from(own.is_some()) + self.input.skip(self.ranks - 1 - self.rank)?;
+        let is_repeat = own.is_none();
         let own = match self.remainder {
             Remainder::Drop if dealt < self.ranks => None,
             Remainder::Pad if own.is_none() && dealt > 0 => self.padding(dealt)?,
             _ => own,
         };
-        Ok(own.map_or(Step::End, Step::Rows))
+        Ok(own.map_or(Step::End, |own| Step::Rows(marked(&own, is_repeat))))
     }
 
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {

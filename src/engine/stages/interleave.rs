@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::merge::{Merged, Merger, Taken, Tap, Turns};
 use super::{map, unbatch};
 use crate::engine::{
-    Callback, Chunk, Context, Cursor, Dataset, ElementSpec, Endless, Item, ItemSpec, Reader, Scope, Size, Stage, Step,
-    misfit,
+    Batched, Callback, Chunk, Context, Cursor, Dataset, ElementSpec, Endless, Item, ItemSpec, Reader, Scope, Size,
+    Stage, Step, misfit,
 };
 use crate::error::{Error, Result, fault};
 use crate::tensor::Tree;
@@ -42,8 +42,11 @@ pub fn interleave(input: &Dataset, function: Callback, cycle_length: usize, bloc
             given: 0,
         })
     }));
-    let endless = function.function.gives_endless().then(|| Endless::UnlessEmpty(input.clone()));
-    Ok(Stage { endless: stage.endless.or(endless), ..stage })
+    let inner = function.function.given_dataset();
+    let is_inner_endless = inner.as_ref().is_some_and(|inner| matches!(inner.endless, Some(Endless::Surely)));
+    let endless = is_inner_endless.then(|| Endless::UnlessEmpty(input.clone()));
+    let batched = inner.map_or(Batched::No, |inner| Batched::after(&[&inner]));
+    Ok(Stage { endless: stage.endless.or(endless), batched, ..stage })
 }
 
 fn no_dataset(function: &Callback, found: &ElementSpec) -> Error {

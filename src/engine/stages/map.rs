@@ -1,13 +1,17 @@
 //! `map`, and the feeder of every stage that runs a function over its input's chunks.
 
-use crate::engine::{Callback, Chunk, Context, Dataset, Feed, Feeder, Pieces, Pipelined, Reader, Scope, Stage, ready};
+use crate::engine::{
+    Batched, Callback, Chunk, Context, Dataset, Feed, Feeder, Pieces, Pipelined, Reader, Scope, Stage, ready,
+};
 use crate::error::Result;
 
 pub fn map(input: &Dataset, function: Callback) -> Stage {
     let (source, callback) = (input.clone(), function.clone());
-    function.called_by(Stage::over(input, function.spec.clone(), input.size, move |reader, context| {
+    let stage = Stage::over(input, function.spec.clone(), input.size, move |reader, context| {
         Calls::open(reader, &source, &callback, context, Yield::OneEach, Callback::apply)
-    }))
+    });
+    let batched = if input.batched == Batched::Divisible { Batched::Mapped } else { input.batched };
+    function.called_by(Stage { batched, ..stage })
 }
 
 /// How many elements come out for each that goes in.
@@ -52,6 +56,10 @@ impl Feeder for Calls {
 
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
         if self.yields == Yield::OneEach { self.input.skip(count).map(Some) } else { Ok(None) }
+    }
+
+    fn count_left(&mut self, most: u64) -> Result<Option<u64>> {
+        if self.yields == Yield::OneEach { self.input.count_left(most).map(Some) } else { Ok(None) }
     }
 
     fn input(&mut self) -> Option<&mut Reader> {

@@ -1,6 +1,8 @@
 //! `pack`: sequences laid end to end in rows of one length.
 
-use crate::engine::{Chunk, Cursor, Dataset, ElementSpec, ItemSpec, Reader, Size, Stage, Step, Stream, misfit};
+use crate::engine::{
+    Batched, Chunk, Cursor, Dataset, ElementSpec, ItemSpec, Reader, Size, Stage, Step, Stream, misfit,
+};
 use crate::error::{Result, bail, ensure};
 use crate::tensor::ops::cast::Cast;
 use crate::tensor::{Column, DType, Dense, DenseBuilder, Kind, MultiOp, Ragged, Shape, TensorSpec, Tree};
@@ -24,12 +26,13 @@ pub fn pack(input: &Dataset, length: usize, pad_value: Option<Dense>) -> Result<
     };
     TensorSpec::dense(DType::Int64, [Some(length)]).check_limits()?;
     let spec = record(tokens, row(DType::Int64), row(DType::Int64));
-    Ok(Stage::over(input, spec, Size::Unknown, move |input, _| Pack {
+    let stage = Stage::over(input, spec, Size::Unknown, move |input, _| Pack {
         input,
         length,
         pad_value: pad_value.clone(),
         held: None,
-    }))
+    });
+    Ok(Stage { batched: Batched::No, ..stage })
 }
 
 struct Pack {

@@ -8,13 +8,18 @@ use crate::error::Result;
 use crate::tensor::mix;
 
 /// `share` is a part of the range from 0 to 1.
-pub fn part(input: &Dataset, key: Option<&Callback>, seed: u64, share: Range<f64>) -> Stage {
+pub fn part(input: &Dataset, key: Option<&Callback>, mut seed: u64, share: Range<f64>) -> Stage {
+    // Elements that one hash has chosen all lie in one stretch of it, so dividing them again takes another.
+    while input.partition_seeds.contains(&seed) {
+        seed = mix(seed, 1);
+    }
     let (source, is_keyed) = (key.map_or_else(|| input.clone(), |key| keyed(input, key)), key.is_some());
     let salt = share.start.to_bits();
     let stage = Stage::over(&source, input.spec.clone(), Size::Unknown, move |input, context| {
         Pipelined::new(Part { input, is_keyed, seed, share: share.clone() }, context).starting_at(16)
     });
-    Stage { salt: mix(stage.salt, salt), ..stage }
+    let partition_seeds = [&input.partition_seeds[..], &[seed]].concat();
+    Stage { salt: mix(stage.salt, salt), partition_seeds, ..stage }
 }
 
 struct Part {

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use crate::engine::{
-    Callback, Chunk, Cursor, Dataset, Element, ElementSpec, Item, Reader, Scope, Stage, Step, Stream, misfit, ready,
+    Batched, Callback, Chunk, Cursor, Dataset, Element, ElementSpec, Item, Reader, Scope, Stage, Step, Stream, misfit,
+    ready,
 };
 use crate::error::{Error, Result, fault};
 use crate::tensor::Tree;
@@ -18,13 +19,15 @@ pub fn scan(input: &Dataset, initial: Element, function: Callback) -> Result<Sta
     let (source, callback) = (input.clone(), function.clone());
     let function =
         Callback { obstacle: Some(Error::not_known_yet("each call needs the last one's state")), ..function };
-    Ok(function.called_by(Stage::over(input, spec, input.size, move |input, context| Scan {
+    let stage = function.called_by(Stage::over(input, spec, input.size, move |input, context| Scan {
         input,
         function: callback.clone(),
         scope: callback.scope(&source, context),
         state: initial.clone(),
         ready: VecDeque::new(),
-    })))
+    }));
+    let batched = if input.batched == Batched::No { Batched::No } else { Batched::Indivisible };
+    Ok(Stage { batched, ..stage })
 }
 
 fn no_pair(found: &ElementSpec) -> Error {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::engine::{Chunk, Dataset, Item, ItemSpec, Reader, Size, Stage, Step, Stream, ready};
+use crate::engine::{Batched, Chunk, Dataset, Item, ItemSpec, Reader, Size, Stage, Step, Stream, ready};
 use crate::error::{Error, Result, ensure};
 
 const SAME_SIZES: &str = "every tensor of an element needs the same first size";
@@ -25,7 +25,8 @@ pub fn unbatch(input: &Dataset, stage: &'static str) -> Result<Stage> {
         }
         _ => Size::Unknown,
     };
-    Ok(Stage::over(input, spec, size, move |input, _| Unbatch { input, stage, ready: VecDeque::new() }))
+    let stage = Stage::over(input, spec, size, move |input, _| Unbatch { input, stage, ready: VecDeque::new() });
+    Ok(Stage { batched: Batched::No, ..stage })
 }
 
 struct Unbatch {

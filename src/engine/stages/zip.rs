@@ -40,7 +40,7 @@ impl Stream for Zip {
             if head.is_none() {
                 *head = Some(match input.next(self.left.map_or(demand, |left| left.clamp(1, demand))) {
                     Ok(Step::Rows(chunk)) => Ok(chunk),
-                    Err(error) if error.is_fault() => Err(error),
+                    Err(error) if error.is_bad_element() => Err(error),
                     other => return other,
                 });
             }

@@ -82,10 +82,17 @@ fn shuffle(items: Items, size: usize, seed: i64, epoch: u64) -> Items {
 }
 
 fn batch(items: Items, size: usize, drop_remainder: bool) -> Items<Vec<i64>> {
-    let mut items = items.fuse();
-    Box::new(from_fn(move || match items.by_ref().take(size).collect::<Option<Vec<_>>>() {
-        Some(batch) if batch.is_empty() || (drop_remainder && batch.len() < size) => None,
-        batch => Some(batch),
+    let (mut items, mut held) = (items.fuse(), Vec::new());
+    Box::new(from_fn(move || {
+        while held.len() < size {
+            match items.next() {
+                Some(Some(number)) => held.push(number),
+                Some(None) => return Some(None),
+                None if held.is_empty() || drop_remainder => return None,
+                None => break,
+            }
+        }
+        Some(Some(std::mem::take(&mut held)))
     }))
 }
 

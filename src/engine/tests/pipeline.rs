@@ -276,7 +276,9 @@ impl Pipeline {
             Pipeline::Repeat(input, count) => stages::repeat(&input.build(), *count),
             Pipeline::Take(input, count) => stages::take(&input.build(), *count),
             Pipeline::Skip(input, count) => stages::skip(&input.build(), *count),
-            Pipeline::IgnoreErrors(input) => stages::ignore_errors(&input.build(), false, Arc::new(drop)),
+            Pipeline::IgnoreErrors(input) => {
+                stages::ignore_errors(&input.build(), false, Site::default(), Arc::new(drop))
+            }
             Pipeline::Shard(input, shards, index, remainder) => {
                 stages::shard(&input.build(), *shards, *index, *remainder)
             }

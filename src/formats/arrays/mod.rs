@@ -8,13 +8,12 @@ mod safetensors;
 mod scipy;
 mod stacking;
 
-use std::fs::File;
 use std::io::{self, Write};
 
-use memmap2::Mmap;
 pub use stacking::{npy_encoder, npz_encoder};
 
 use super::input::Input;
+use super::mapped::{self, LEAST_MAPPED_BYTES, Watch};
 use super::paths::FilePath;
 use crate::error::{Error, Result, bail};
 use crate::limits::check_tensor_bytes;
@@ -92,12 +91,12 @@ impl Format {
     }
 }
 
-/// Maps the file where its layout allows, so that only the parts in use are ever read.
-pub fn load(path: &FilePath) -> Result<Tree<Tensor>> {
+/// Maps a large file where its layout allows, so that only the parts in use are ever read.
+pub fn load(path: &FilePath, watch: &Watch) -> Result<Tree<Tensor>> {
     match Format::of_file(path)? {
-        Format::Npy => npy::parse(&contents(path)?).map(|dense| Tree::Leaf(dense.into())),
-        Format::Npz => npz::parse(&contents(path)?),
-        Format::Safetensors => safetensors::parse(&contents(path)?),
+        Format::Npy => npy::parse(&contents(path, watch)?).map(|dense| Tree::Leaf(dense.into())),
+        Format::Npz => npz::parse(&contents(path, watch)?),
+        Format::Safetensors => safetensors::parse(&contents(path, watch)?),
         Format::Mtx => return mtx::load(Input::open(path)?).map(Tree::Leaf),
     }
     .map_err(refusal(path))
@@ -110,8 +109,8 @@ pub fn spec(path: &FilePath) -> Result<Tree<TensorSpec>> {
     }
     match Format::of_file(path)? {
         Format::Npy => return npy::spec(Input::open(path)?).map(Tree::Leaf),
-        Format::Npz => npz::spec(&contents(path)?),
-        Format::Safetensors => safetensors::spec(&contents(path)?),
+        Format::Npz => npz::spec(&contents(path, &Watch::default())?),
+        Format::Safetensors => safetensors::spec(&contents(path, &Watch::default())?),
         Format::Mtx => return mtx::spec(Input::open(path)?).map(Tree::Leaf),
     }
     .map_err(refusal(path))
@@ -122,13 +121,13 @@ fn refusal(path: &FilePath) -> impl Fn(Error) -> Error {
 }
 
 /// All the uncompressed bytes.
-fn contents(path: &FilePath) -> Result<Buffer> {
+fn contents(path: &FilePath, watch: &Watch) -> Result<Buffer> {
     let mut input = Input::open(path)?;
-    if path.is_regular() && !input.is_compressed() {
-        // SAFETY: the map is only read. As with NumPy's `mmap_mode`, nobody may change the file while it is in use;
-        // docs/files.md says so. tfp itself replaces files, and never changes them.
-        let map = File::open(&path.actual).and_then(|file| unsafe { Mmap::map(&file) });
-        return map.map(Buffer::from_owner).map_err(|cause| path.unreadable(cause));
+    let size = if path.is_regular() { path.actual.metadata().map_or(0, |found| found.len()) } else { 0 };
+    if size >= LEAST_MAPPED_BYTES && !input.is_compressed() {
+        let (bytes, original) = mapped::map(path)?;
+        watch.add(original);
+        return Ok(bytes);
     }
     let mut bytes = Vec::new();
     while input.read_into(&mut bytes, STEP_BYTES)? > 0 {

@@ -12,7 +12,7 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::guard::guarded;
-use crate::error::{Error, Result, bail, ensure, fault};
+use crate::error::{Culprit, Error, Result, bail, ensure, fault};
 use crate::formats::input::Input;
 use crate::formats::paths::FilePath;
 use crate::limits::check_record_bytes;
@@ -50,7 +50,7 @@ impl ParquetFile {
             .iter()
             .try_fold(0i64, |sum, group| sum.checked_add(group.num_rows()).filter(|&next| next >= sum));
         if rows != Some(metadata.file_metadata().num_rows()) {
-            return Err(damaged(format!("the footer of {path}"), "its counts of rows disagree".into()));
+            return Err(damaged(format!("the footer of {path}"), fault!("its counts of rows disagree")));
         }
         Ok(ParquetFile { path, metadata, file: Arc::new(file), size })
     }
@@ -83,7 +83,10 @@ impl ParquetFile {
 /// The footer comes last, so what can't seek is copied to a nameless file. Its magic has been read.
 fn spool(mut input: Input) -> Result<File> {
     let path = input.path().clone();
-    let failure = |cause| fault!("cannot make a temporary copy of {path}: {}", describe(&cause); "set TMPDIR to a folder with room");
+    let failure = |cause| {
+        fault!("cannot make a temporary copy of {path}: {}", describe(&cause); "set TMPDIR to a folder with room")
+            .blaming(Culprit::Machine)
+    };
     let (mut copy, mut bytes) = (tempfile::tempfile().map_err(failure)?, MAGIC.to_vec());
     while !bytes.is_empty() {
         copy.write_all(&bytes).map_err(failure)?;
@@ -93,8 +96,11 @@ fn spool(mut input: Input) -> Result<File> {
     Ok(copy)
 }
 
-pub fn damaged(what: String, problem: String) -> Error {
-    fault!("{what} is damaged: {problem}"; "copy or download the file again")
+pub fn damaged(what: String, problem: Error) -> Error {
+    match problem.culprit {
+        Culprit::Machine => problem.within(format_args!("cannot read {what}")),
+        _ => problem.within(format_args!("{what} is damaged")).with_help("copy or download the file again"),
+    }
 }
 
 /// The values that are not null, in their physical type.

@@ -92,7 +92,7 @@ impl Batch {
         let columns = schema.targets.try_map(|target| -> Result<_> {
             let (leaf, (levels, stored)) = parts.next().expect("a part for each leaf");
             let (column, rounded) = assemble(&leaves[leaf], target, rows, &levels, stored).map_err(|problem| {
-                damaged(format!("the column `{}` of {path}", name(leaf)), problem.into())
+                damaged(format!("the column `{}` of {path}", name(leaf)), Error::new(problem))
                     .with_note(format!("records {first} to {} are lost with it", first + rows as u64 - 1))
             })?;
             misfits.extend(rounded.into_iter().map(|(row, value)| (row, (leaf, value))));

@@ -89,5 +89,5 @@ fn damage_anywhere_is_at_worst_an_error_that_names_the_file() {
 
 #[test]
 fn a_panic_in_the_decoder_is_an_error() {
-    assert_eq!(guard::guarded::<()>(|| panic!("out of bounds")).unwrap_err(), "its bytes cannot be decoded");
+    assert_eq!(guard::guarded::<()>(|| panic!("out of bounds")).unwrap_err().message, "its bytes cannot be decoded");
 }

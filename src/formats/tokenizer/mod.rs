@@ -24,8 +24,9 @@ impl Tokenizer {
         match without_panic(parse).unwrap_or_else(|| Err("its parts don't fit together".into())) {
             Ok(tokenizer) => Ok(Tokenizer(tokenizer)),
             Err(cause) => bail!(
-                "{file} is not a tokenizer: {}", printable(cause.to_string().as_bytes());
-                "pass the `tokenizer.json` of a Hugging Face model, not its `vocab.json` or `tokenizer_config.json`"
+                "cannot use {file} as a tokenizer: {}", printable(cause.to_string().as_bytes());
+                "pass the `tokenizer.json` of a Hugging Face model, not its `vocab.json` or `tokenizer_config.json`; \
+                 if this is one, call Python's tokenizer as a function"
             ),
         }
     }

@@ -1,0 +1,95 @@
+"""Accelerate, transformers and Lightning on two processes: every element once an epoch, and an exact resume."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def job(tmp_path):
+    def run(name, **options):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            address = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1])}
+        common = os.environ | address | {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo"}
+        command = ["timeout", "300", sys.executable, Path(__file__).with_name("jobs.py"), name, json.dumps(options)]
+        with (tmp_path / "log").open("w") as log:
+            settings = [common | {"RANK": rank, "LOCAL_RANK": rank, "OMP_NUM_THREADS": "1"} for rank in "01"]
+            ranks = [subprocess.Popen(command, env=env, cwd=tmp_path, stdout=log, stderr=log) for env in settings]
+            if [rank.wait() for rank in ranks] != [0, 0]:
+                raise RuntimeError((tmp_path / "log").read_text())
+        return [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in "01"]
+
+    return run
+
+
+def assert_once_each(ranks, phase, rows):
+    assert len(ranks[0][phase]) == len(ranks[1][phase])
+    assert sorted(number for seen in ranks for batch in seen[phase] for number in batch) == list(range(rows))
+
+
+def assert_trained(ranks, rows):
+    assert_once_each(ranks, "train 0", rows)
+    assert_once_each(ranks, "train 1", rows)
+    assert ranks[0]["train 0"] != ranks[0]["train 1"]
+
+
+def steps(seen):
+    return [batch for phase in sorted(seen) if phase.startswith("train") for batch in seen[phase]]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"by_script": False}, {"by_script": True, "workers": 2}, {"by_script": False, "workers": 2, "dispatch": False}],
+)
+def test_accelerate(job, options):
+    rows = 24 if "dispatch" in options else 26
+    whole = job("accelerate", rows=rows, **options)
+    assert_trained(whole, rows)
+    assert whole[0]["steps"] == len(whole[0]["train 0"])
+    assert whole[0]["gathered"] == list(range(rows + 1))
+    resumed = job("accelerate", rows=rows, first_epoch=1, skipped=2, **options)
+    assert [seen["train 1"] for seen in resumed] == [seen["train 1"][2:] for seen in whole]
+
+
+@pytest.mark.parametrize(
+    ("stages", "message"),
+    [("|> shard(2, 0)", "dealt to 2 ranks again"), ("|> batch(3) |> repeat(2)", "differ in size")],
+)
+def test_accelerate_is_refused_what_it_would_lose(job, stages, message):
+    with pytest.raises(RuntimeError, match=message):
+        job("accelerate", rows=10, by_script=True, stages=stages)
+
+
+@pytest.mark.parametrize("by_script", [False, True])
+def test_transformers(job, by_script):
+    whole = job("transformers", rows=26, by_script=by_script)
+    assert_trained(whole, 26)
+    assert whole[0]["gathered"] == list(range(27))
+    for step in (4, 6):
+        resumed = job("transformers", rows=26, by_script=by_script, resume=f"out/checkpoint-{step}")
+        assert [steps(seen) for seen in resumed] == [steps(seen)[step:] for seen in whole]
+
+
+@pytest.mark.parametrize(
+    ("options", "step"),
+    [
+        ({"by_script": False}, 4),
+        ({"by_script": True, "workers": 2}, 4),
+        ({"by_script": False, "is_stateful": True}, 4),
+        ({"by_script": True, "is_stateful": True, "workers": 2}, 4),
+        ({"by_script": False, "workers": 2, "save_every": 1}, 5),
+        ({"by_script": True, "is_stateful": True, "save_every": 1}, 6),
+        ({"by_script": True, "save_every": 4}, 4),
+    ],
+)
+def test_lightning(job, options, step):
+    whole = job("lightning", rows=26, **options)
+    assert_trained(whole, 26)
+    assert_once_each(whole, "val 0", 27)
+    resumed = job("lightning", rows=26, resume=f"out/step={step}.ckpt", **options)
+    assert [steps(seen) for seen in resumed] == [steps(seen)[step:] for seen in whole]

@@ -1,0 +1,151 @@
+//! A set of shards changes as one: a reader gets all the old ones, all the new ones, or a refusal.
+//!
+//! A writer puts the new shards beside the old under hidden names, leaves a marker, renames them, removes the shards of
+//! any other count, and takes the marker away. It locks the folder meanwhile, so a reader can wait for it. A marker in
+//! a folder that nobody has locked means that the writer was killed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::atomic::{AtomicFile, unwritable};
+use super::paths::FilePath;
+use super::stamp::Version;
+use crate::error::{Culprit, Result, fault};
+use crate::interrupt;
+use crate::wording::quoted;
+
+const STAGED: &str = ".new";
+const MARKER: &str = ".incomplete";
+/// How long to wait for a folder's lock, which another program may hold for reasons of its own.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// For `out/train-00001-of-00004.csv`: `out/train.csv` and `00004`.
+fn set_of(shard: &Path) -> Option<(PathBuf, &str)> {
+    const DIGITS: usize = 5;
+    let (before, after) = shard.file_name()?.to_str()?.rsplit_once("-of-")?;
+    let (stem, index) = before.rsplit_once('-')?;
+    let (count, extensions) = after.split_at_checked(DIGITS)?;
+    let is_number = |text: &str| text.len() == DIGITS && text.bytes().all(|byte| byte.is_ascii_digit());
+    let is_shard = is_number(index) && is_number(count) && (extensions.is_empty() || extensions.starts_with('.'));
+    is_shard.then(|| (shard.with_file_name(format!("{stem}{extensions}")), count))
+}
+
+/// `.NAME` and a suffix, beside `path`.
+fn hidden(path: &Path, suffix: &str) -> PathBuf {
+    path.with_file_name(format!(".{}{suffix}", path.file_name().unwrap_or_default().display()))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// A lock on a folder, where the file system has such.
+struct Lock(File);
+
+impl Lock {
+    fn take(folder: &Path, attempt: fn(&File) -> Result<(), TryLockError>) -> Result<Option<Lock>> {
+        let Ok(file) = File::open(folder) else { return Ok(None) };
+        let start = Instant::now();
+        loop {
+            match attempt(&file) {
+                Ok(()) => return Ok(Some(Lock(file))),
+                Err(TryLockError::WouldBlock) if start.elapsed() < PATIENCE => interrupt::check()?,
+                Err(_) => return Ok(None),
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+}
+
+/// Closing wouldn't do, since a forked child may share the descriptor.
+impl Drop for Lock {
+    fn drop(&mut self) {
+        _ = self.0.unlock();
+    }
+}
+
+/// Replaces the set that `whole` names with `shards`.
+pub fn publish(whole: &Path, shards: Vec<AtomicFile>) -> Result<()> {
+    let failed = |cause| unwritable(whole, cause);
+    let (folder, marker) = (folder_of(whole), hidden(whole, MARKER));
+    let count = format!("{:05}", shards.len());
+    fs::create_dir_all(folder).map_err(failed)?;
+    let _lock = Lock::take(folder, File::try_lock)?;
+    let mut staged = Vec::new();
+    let stage = |shard: AtomicFile| shard.commit_aside(|path| hidden(path, STAGED)).map(|paths| staged.extend(paths));
+    if let Err(error) = shards.into_iter().try_for_each(stage).and_then(|()| fs::write(&marker, "").map_err(failed)) {
+        staged.iter().for_each(|(aside, _)| _ = fs::remove_file(aside));
+        return Err(error);
+    }
+    staged.iter().try_for_each(|(aside, target)| fs::rename(aside, target)).map_err(failed)?;
+    for entry in fs::read_dir(folder).map_err(failed)? {
+        let name = entry.map_err(failed)?.file_name();
+        let Some(name) = name.to_str() else { continue };
+        let unhidden = name.strip_prefix('.').and_then(|name| name.strip_suffix(STAGED)).unwrap_or(name);
+        if set_of(&whole.with_file_name(unhidden)).is_some_and(|(set, own)| set == whole && own != count) {
+            fs::remove_file(whole.with_file_name(name)).map_err(failed)?;
+        }
+    }
+    fs::remove_file(marker).map_err(failed)
+}
+
+/// The sets that `files` belong to, each with one of its shards for each count.
+fn sets(files: &[FilePath]) -> BTreeMap<PathBuf, BTreeMap<&str, &FilePath>> {
+    let mut sets = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for file in files {
+        if let Some((whole, count)) = set_of(&file.actual) {
+            sets.entry(whole).or_default().entry(count).or_insert(file);
+        }
+    }
+    sets
+}
+
+/// Runs `look` while no writer is putting the shards among `files` in place.
+fn at_rest<T>(files: &[FilePath], look: impl FnOnce() -> Result<T>) -> Result<T> {
+    let sets = sets(files);
+    let folders: BTreeSet<_> = sets.keys().map(|whole| folder_of(whole)).collect();
+    let _locks = folders.iter().map(|folder| Lock::take(folder, File::try_lock_shared)).collect::<Result<Vec<_>>>()?;
+    let Some(marker) = sets.keys().map(|whole| hidden(whole, MARKER)).find(|marker| marker.exists()) else {
+        return look();
+    };
+    Err(fault!(
+        "a write was stopped while it replaced these shards, so some are old and some new";
+        "write them again; or rename each `.NAME{STAGED}` there to `NAME`, and delete {}",
+        quoted(marker.as_os_str().as_encoded_bytes())
+    )
+    .blaming(Culprit::Machine))
+}
+
+/// What `find` finds, unless that holds two writings of one set.
+pub fn list(find: impl Fn() -> Result<Vec<FilePath>>) -> Result<Vec<FilePath>> {
+    let files = find()?;
+    if !files.iter().any(|file| set_of(&file.actual).is_some()) {
+        return Ok(files);
+    }
+    let files = at_rest(&files, find)?;
+    let sets = sets(&files);
+    let unsharded = files.iter().find_map(|file| Some([file, *sets.get(&file.actual)?.values().next()?]));
+    let two_counts = || sets.values().find_map(|set| Some([*set.values().next()?, *set.values().nth(1)?]));
+    let Some([one, other]) = unsharded.or_else(two_counts) else { return Ok(files) };
+    Err(fault!(
+        "{one} and {other} are from two writings of the same shards, so elements would come twice";
+        "delete the older, or narrow the pattern to one of them"
+    )
+    .blaming(Culprit::Machine))
+}
+
+/// The versions that the shards among `files` have at one moment, so that a pass can hold each to its own.
+pub fn versions(files: &[FilePath]) -> Result<Vec<Option<Version>>> {
+    at_rest(files, || Ok(files.iter().map(|file| set_of(&file.actual).and_then(|_| Version::of(file))).collect()))
+}
+
+/// Call it after opening a file that had `version` when the pass began.
+pub fn require_version(file: &FilePath, version: Option<Version>) -> Result<()> {
+    if version.is_none() || version == Version::of(file) {
+        return Ok(());
+    }
+    Err(fault!("the shard {file} has changed since this pass began"; "start again once its writer has finished")
+        .blaming(Culprit::Machine))
+}
