@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import math
 import os
 import pickle
@@ -74,6 +75,14 @@ def by_class(factor):
     return lambda x: x * Settings.FACTOR
 
 
+def by_callback(factor):
+    class Encoder(json.JSONEncoder):
+        def default(self, number):
+            return int(number) * factor
+
+    return lambda x: int(json.dumps(x, cls=Encoder))
+
+
 def by_libraries(factor):
     table, digits = {"w": np.full(2, factor)}, re.compile(r"\d+")
     weight = functools.lru_cache(lambda name: np.mean(table[name]))
@@ -91,6 +100,7 @@ def by_libraries(factor):
         by_global,
         by_module,
         by_class,
+        by_callback,
         by_libraries,
     ],
 )

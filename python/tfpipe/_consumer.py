@@ -33,6 +33,8 @@ class Consumer(NamedTuple):
     # The epoch that Lightning is in, and the steps of it that a resumed run has taken already.
     epoch: int | None = None
     steps_taken: int = 0
+    # Whether Lightning trains from a loader whose state it saves, which is a batch ahead if there is no `len`.
+    saves_ahead: bool = False
     # The seed that a trainer has set.
     seed: int | None = None
 
@@ -61,7 +63,7 @@ def find(dataset: object) -> Consumer:
         consumer = consumer._replace(has_loader=True, restores_end=bool(loading.get("_iterator_finished")))
         if loader.dataset is dataset:
             consumer = consumer._replace(batch_size=loader.batch_size or 1, drops_last=loader.drop_last)
-    return _with_lightning(_with_accelerate(consumer))
+    return _with_lightning(_with_accelerate(consumer), loader)
 
 
 def _with_accelerate(consumer: Consumer) -> Consumer:
@@ -86,7 +88,7 @@ def _torch_seed() -> int | None:
     return None if torch.utils.data.get_worker_info() else int(torch.initial_seed())
 
 
-def _with_lightning(consumer: Consumer) -> Consumer:
+def _with_lightning(consumer: Consumer, loader: object) -> Consumer:
     if _innermost(LIGHTNING, "iterables", "limits") is None:  # Its `CombinedLoader`; else a hook has its own loop.
         return consumer
     loop = _innermost(tuple(f"{package}.loops" for package in LIGHTNING), "trainer", "restarting")
@@ -101,6 +103,7 @@ def _with_lightning(consumer: Consumer) -> Consumer:
     if loop is fit and epochs["current"]["started"] > epoch:  # It was saved inside an epoch.
         epoch, steps = (epoch + 1, 0) if batches["is_last_batch"] else (epoch, batches["current"]["processed"])
     seed = os.environ.get("PL_GLOBAL_SEED")
+    consumer = consumer._replace(saves_ahead=loop is fit and hasattr(loader, "state_dict"))
     return consumer._replace(epoch=epoch, steps_taken=steps, seed=None if seed is None else int(seed))
 
 

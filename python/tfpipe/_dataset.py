@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from . import _native
@@ -116,6 +117,10 @@ class Dataset:
         """
         one_of("to", to, ("numpy", "torch", "jax"))
         plan = self._plan(seed, epoch or 0, rank, world_size, remainder, threads)
+        if "accelerate" in sys.modules:  # The caller may be a hand-written dataset in one of its loaders.
+            from . import _consumer
+
+            self._check_dealt_by_accelerate(seed, _consumer.find(self).deals_to or 1, world_size)
         counter = self._counters.setdefault((rank, world_size), self._new_counter(plan))
         if epoch is not None:
             return Iterator(self, plan, to, counter, is_counted=False)
@@ -145,6 +150,14 @@ class Dataset:
                 f"error: {ranks} ranks with no seed would each shuffle differently, and lose and repeat elements"
                 "\n  help: give every rank the same `seed=`, or call `set_seed` in the script"
             )
+
+    def _check_dealt_by_accelerate(self, seed: int | None, ranks: int, world_size: int) -> None:
+        if ranks > 1 and world_size > 1:
+            raise _native.Error(
+                "error: accelerate deals these batches to the ranks, and `world_size=` deals them again, so "
+                "elements would be lost\n  help: leave out `rank=` and `world_size=`"
+            )
+        self._check_dealing(seed, ranks)
 
     def _seed_for(self, chosen: int | None) -> int:
         chosen = self._resumed_seed if chosen is None else whole_number("seed", chosen)

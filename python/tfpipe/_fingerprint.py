@@ -41,7 +41,7 @@ IMPURE_NAMES = _words(
 # Members that say nothing of what a class does, or differ from run to run.
 INERT_MEMBERS = _words(
     "__annotations__ __dataclass_fields__ __dataclass_params__ __dict__ __doc__ __firstlineno__ __module__ "
-    "__orig_bases__ __slotnames__ __weakref__ __file__ __loader__ __spec__ __builtins__ __cached__ __path__"
+    "_abc_impl __orig_bases__ __slotnames__ __weakref__ __file__ __loader__ __spec__ __builtins__ __cached__ __path__"
 )
 # A flag of compiled classes, which none that is written in Python has.
 IMMUTABLE_TYPE = 1 << 8
@@ -92,7 +92,7 @@ class _Walk:
                 for item in value:
                     self.add(item)
         elif kind in (set, frozenset):
-            self.add(sorted(value, key=repr))
+            self.add((kind.__name__, sorted(value, key=repr)))
         elif self.is_new(value):
             self.add_object(value)
 
@@ -177,7 +177,7 @@ class _Walk:
         elif _is_pure(kind.__module__) or kind.__flags__ & IMMUTABLE_TYPE:
             self.add_known(kind)
         else:
-            self.add((kind.__qualname__, kind.__bases__))
+            self.add((kind.__qualname__, kind.__bases__, type(kind)))
             self.namespaces.append(kind)
 
     def add_instance(self, value: object) -> None:
@@ -218,12 +218,20 @@ class _Walk:
     def reachable(self, space: ModuleType | type) -> set[str]:
         members: Mapping[str, object] = vars(space)
         if isinstance(space, type):
-            return {name for name in members if name in self.names or name.startswith("__")} - INERT_MEMBERS
+            # A library's base class may call any method, and data has many ways to be read.
+            is_open = "__dict__" in self.names or any(map(_calls_back, space.__mro__))
+            unnamed = {name for name in members if name not in self.names and not name.startswith("__")}
+            uncalled = {name for name in unnamed if not is_open and hasattr(members[name], "__get__")}
+            return members.keys() - uncalled - INERT_MEMBERS
         if _is_pure(space.__name__):
             return self.names & set(dir(space))
         if "__getattr__" in members:
             raise Opaque(f"it uses the module `{space.__name__}`, which makes up its members as it runs")
-        return self.names & members.keys() - INERT_MEMBERS
+        return (members.keys() if "__dict__" in self.names else self.names & members.keys()) - INERT_MEMBERS
+
+
+def _calls_back(base: type) -> bool:
+    return _is_pure(base.__module__) and base.__module__ not in ("abc", "builtins", "typing")
 
 
 def _is_filled(cell: Any) -> bool:

@@ -77,12 +77,7 @@ class Dataset(IterableDataset):  # type: ignore[misc]
         """That of the whole rank, at epoch 0."""
         rank, ranks = consumer.group or (0, 1)
         if consumer.deals_to is not None:
-            if consumer.deals_to > 1 and (self._world_size or 1) > 1:
-                raise Error(
-                    "error: accelerate deals these batches to the ranks, and `world_size=` deals them again, so "
-                    "elements would be lost\n  help: leave out `rank=` and `world_size=`"
-                )
-            self._dataset._check_dealing(self._seed, consumer.deals_to)
+            self._dataset._check_dealt_by_accelerate(self._seed, consumer.deals_to, self._world_size or 1)
             rank, ranks = 0, 1
         ranks = ranks if self._world_size is None else self._world_size
         rank = self._rank if self._rank is not None else rank if ranks > 1 else 0
@@ -118,6 +113,11 @@ class Dataset(IterableDataset):  # type: ignore[misc]
 
     def __iter__(self) -> abc.Iterator[Any]:
         consumer, worker = self._find_consumer(), get_worker_info()
+        if consumer.saves_ahead and self._dataset._pipeline.size is None:
+            raise Error(
+                "error: Lightning reads a batch ahead of a dataset with no len(), so a resume from a "
+                "`StatefulDataLoader` would lose it\n  help: use a plain `DataLoader`, which resumes exactly"
+            )
         if consumer.epoch is not None and self._worker_passes:  # A persistent worker sees its first pass's stack.
             consumer = consumer._replace(
                 epoch=consumer.epoch + self._worker_passes - consumer.restores_end, steps_taken=0
@@ -135,13 +135,14 @@ class Dataset(IterableDataset):  # type: ignore[misc]
 
         state = start.state or (own_state if own_state and own_state["epoch"] == start.epoch else None)
         plan = plan._replace(epoch=start.epoch)
+        steps_taken = 0 if state else consumer.steps_taken
         if worker and not start.state:
-            plan = plan._replace(worker=worker.id, workers=worker.num_workers, run=consumer.batch_size)
+            turn = (worker.id + steps_taken) % worker.num_workers  # The loader asks its first worker first.
+            plan = plan._replace(worker=turn, workers=worker.num_workers, run=consumer.batch_size)
         self._current = iterator = Iterator(self._dataset, plan, "torch")
         if state:
             _check_resumable(consumer, State.read(state))
             iterator.load_state_dict(state)
-        steps_taken = 0 if state else consumer.steps_taken
         if steps_taken and not has_seed:
             raise Error(
                 "error: cannot resume inside an epoch: it was shuffled with no seed"

@@ -35,6 +35,8 @@ pub struct Context {
     pub part: (u64, u64),
     /// Whether other processes make the same pass, and count on its elements being the same.
     pub is_shared: bool,
+    /// Whether a later stage passes over bad elements. They take no position then, so only reading tells where one is.
+    pub(super) drops_bad: bool,
     pub(super) dropped: Arc<Dropped>,
     pub(super) pool: Option<Arc<Pool>>,
 }
@@ -55,6 +57,7 @@ impl Context {
             profile: None,
             part: WHOLE,
             is_shared: false,
+            drops_bad: false,
             dropped: Arc::default(),
             pool,
         }

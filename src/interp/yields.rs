@@ -11,7 +11,7 @@ use super::machine::{Exit, Flow, Place};
 use super::value::Closure;
 use super::{Effects, Foreign, Machine, Mode, Term, Value, Yielded};
 use crate::engine::{Chunk, Context, Element, ElementSpec, Item, ItemSpec, Scope, Size, Stage, Step, Stream};
-use crate::error::{Error, Result, Site, fault};
+use crate::error::{Culprit, Error, Result, Site, fault};
 use crate::tensor::ops::cast::Settle;
 use crate::tensor::{DType, Dims, Kind, MultiOp, Tensor, TensorSpec, Tree, mix};
 
@@ -243,6 +243,8 @@ impl<P: Producer> Stream for Yields<P> {
                 Ok(Progress::Finished) if results.is_empty() => return Ok(Step::End),
                 Ok(Progress::Finished) => break,
                 Ok(Progress::Yielded(value, site)) => self.element(&value).map_err(|error| error.at(site)),
+                // It ends the generator, so to pass over it would lose all the rest.
+                Err(error) if error.is_bad_element() => Err(error.blaming(Culprit::Script)),
                 Err(error) => Err(error),
             };
             result.iter().for_each(|element| bytes += element.byte_size());

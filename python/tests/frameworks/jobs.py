@@ -65,7 +65,7 @@ def with_transformers(rows, by_script, resume=None):
     seen["gathered"] = trainer.predict(data(rows + 1, by_script, "")).predictions.tolist()
 
 
-def with_lightning(rows, by_script, workers=0, is_stateful=False, resume=None, save_every=None):
+def with_lightning(rows, by_script, workers=0, is_stateful=False, resume=None, save_every=None, stages="|> shuffle"):
     import lightning
     from torchdata.stateful_dataloader import StatefulDataLoader
 
@@ -87,7 +87,7 @@ def with_lightning(rows, by_script, workers=0, is_stateful=False, resume=None, s
             return torch.optim.SGD(self.parameters(), lr=0)
 
     options = {"batch_size": None if by_script else 4, "num_workers": workers, "persistent_workers": workers > 0}
-    train = (StatefulDataLoader if is_stateful else DataLoader)(data(rows, by_script, seed=0), **options)
+    train = (StatefulDataLoader if is_stateful else DataLoader)(data(rows, by_script, stages, seed=0), **options)
     val = DataLoader(data(rows + 1, by_script, ""), **options)
     saving = lightning.pytorch.callbacks.ModelCheckpoint("out", "{step}", save_top_k=-1, every_n_train_steps=save_every)
     trainer = lightning.Trainer(

@@ -51,7 +51,8 @@ def test_accelerate(job, options):
     whole = job("accelerate", rows=rows, **options)
     assert_trained(whole, rows)
     assert whole[0]["steps"] == len(whole[0]["train 0"])
-    assert whole[0]["gathered"] == list(range(rows + 1))
+    # Unless it dispatches, accelerate can't tell its own padding of any iterable dataset.
+    assert whole[0]["gathered"][: rows + 1 if "dispatch" in options else None] == list(range(rows + 1))
     resumed = job("accelerate", rows=rows, first_epoch=1, skipped=2, **options)
     assert [seen["train 1"] for seen in resumed] == [seen["train 1"][2:] for seen in whole]
 
@@ -93,3 +94,8 @@ def test_lightning(job, options, step):
     assert_once_each(whole, "val 0", 27)
     resumed = job("lightning", rows=26, resume=f"out/step={step}.ckpt", **options)
     assert [steps(seen) for seen in resumed] == [steps(seen)[step:] for seen in whole]
+
+
+def test_lightning_is_refused_a_state_that_is_ahead(job):
+    with pytest.raises(RuntimeError, match="reads a batch ahead"):
+        job("lightning", rows=26, by_script=True, is_stateful=True, stages="|> filter(x => x > 0)")

@@ -145,11 +145,15 @@ pub fn leaks(ends: &[Vec<Part>]) -> Vec<Error> {
                 && !part.order.agrees_with(&other.order)
                 && are_alike(&part.order.pool, &other.order.pool)
         })?;
+        let (why, label) = match part.order.shuffle.name {
+            "filter" => ("each part draws for itself, so an element can land in both", "drawn here"),
+            _ => ("it cuts by position, and shuffling moves elements from one part to the other", "shuffled here"),
+        };
         let error = fault!(
-            "this split leaks: it cuts by position, and shuffling moves elements from one part to the other";
+            "this split leaks: {why}";
             "split with `partition({{train: 0.8, val: 0.2}})`, and shuffle afterwards"
         );
-        let error = error.with_related(part.order.shuffle.site()?, "shuffled here");
+        let error = error.with_related(part.order.shuffle.site()?, label);
         Some(error.with_related(other.cuts.last()?.site()?, "the other part").at(part.cuts.last()?.site()?))
     };
     parts.iter().enumerate().filter_map(leak_of).collect()

@@ -140,7 +140,7 @@ impl Upstream {
                 None => vec![self.any_varying(); function.spec.leaves().len()],
             };
             match stage.name {
-                "filter" | "take_while" => reads_varying = results.iter().flatten().any(|&cause| cause != site),
+                "filter" => reads_varying = results.iter().flatten().any(|&cause| cause != site),
                 "scan" => self.varying = vec![self.any_varying().or(self.reshuffle).or(draws); leaves],
                 // An element beside its key.
                 "" if self.varying.len() + results.len() == leaves => self.varying.extend(results),
@@ -153,6 +153,9 @@ impl Upstream {
         match stage.name {
             "enumerate" => self.varying.insert(0, self.reshuffle),
             "partition" => self.varying.truncate(leaves),
+            "take_while" => {
+                reads_varying = self.varying.drain(leaves.min(self.varying.len())..).any(|key| key.is_some())
+            }
             _ => {}
         }
         if self.varying.len() != leaves {
@@ -211,6 +214,10 @@ impl Upstream {
             "shard" if recipe.count("num_shards") == Some(1) => {}
             "take" | "skip" | "shard" => self.cut(stage),
             _ if cuts_by_position => self.cut(stage),
+            "filter" if self.random_function == Some(site) => {
+                let order = Order::new(stage, self.pool.clone().unwrap_or_else(|| stage.clone()), true);
+                self.parts.push(Part { order, cuts: vec![stage.clone()] });
+            }
             "repeat" if recipe.count("count") != Some(1) => {
                 self.repeat = Some(site);
                 self.orders().for_each(Order::note_repeat);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::engine::{Dataset, Reader, Size, Stage, Step, Stream};
+use crate::engine::{Context, Dataset, Reader, Size, Stage, Step, Stream};
 use crate::error::{Culprit, Error, Result, Site, Warn, fault};
 use crate::wording::plural;
 
@@ -15,15 +15,19 @@ const LONG_PASS: u64 = 10_000;
 pub fn ignore_errors(input: &Dataset, each: bool, site: Site, warn: Warn) -> Stage {
     let size = if input.size == Size::Endless { Size::Endless } else { Size::Unknown };
     let is_endless = input.endless.is_some();
-    Stage::over(input, input.spec.clone(), size, move |input, context| IgnoreErrors {
-        input,
-        each,
-        warn: warn.clone(),
-        tally: lock(&context.dropped.0).entry(site).or_insert_with(|| Tally::shared(&warn)).clone(),
-        is_endless,
-        dropped: 0,
-        first: None,
-        may_be_empty: context.is_nested(),
+    let upstream = input.clone();
+    Stage::new(input.spec.clone(), size, &[input], move |context: &Context| {
+        Ok(IgnoreErrors {
+            input: upstream.open(&Context { drops_bad: true, ..context.clone() })?,
+            each,
+            warn: warn.clone(),
+            tally: lock(&context.dropped.0).entry(site).or_insert_with(|| Tally::shared(&warn)).clone(),
+            is_endless,
+            dropped: 0,
+            first: None,
+            may_be_empty: context.is_nested(),
+        }
+        .boxed())
     })
 }
 

@@ -5,16 +5,26 @@ use crate::error::Result;
 
 pub fn skip(input: &Dataset, count: u64) -> Stage {
     let size = input.size.map(|size| Some(size.saturating_sub(count)));
-    Stage::over(input, input.spec.clone(), size, move |input, _| Skip { input, count })
+    Stage::over(input, input.spec.clone(), size, move |input, context| Skip {
+        input,
+        count,
+        must_read: context.drops_bad,
+    })
 }
 
 struct Skip {
     input: Reader,
     count: u64,
+    /// So that it passes the very elements that `take` would give.
+    must_read: bool,
 }
 
 impl Skip {
     fn past_the_start(&mut self) -> Result<&mut Reader> {
+        while self.must_read
+            && let left @ 1.. = self.count.saturating_sub(self.input.position())
+            && self.input.next_chunk(left)?.is_some()
+        {}
         self.input.skip(self.count.saturating_sub(self.input.position()))?;
         Ok(&mut self.input)
     }
