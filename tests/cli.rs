@@ -232,7 +232,46 @@ fn under_a_memory_cap_a_limit_comes_before_an_abort() {
 
 #[test]
 fn a_limit_on_memory_is_no_bad_element() {
-    let code = "from_slices([1, 9999]) |> map(n => reduce_sum(fill([n], n))) |> ignore_errors";
+    let code = "from_slices([9999]) |> map(n => reduce_sum(fill([n], n))) |> ignore_errors";
     let (status, text) = common::transcript(common::tfp(common::root(), &["-e", code, "--max-bytes", "1000"]));
     assert!(status == Some(1) && text.contains("over the limit"), "{text}");
+}
+
+#[test]
+fn a_closed_pipe_cancels_no_write() {
+    let printing = "from_range(50_000) |> map(x => { print(x); x })";
+    let [written, inside] =
+        [r#"|> write("n.txt")"#, r#"|> map(x => { if x == 49_999 { io.write_file("n.txt", "x") }; x })"#]
+            .map(|end| format!("{printing} {end}"));
+    for (arguments, succeeds) in
+        [(&["-e", printing, "-o", "n.txt"][..], true), (&["-e", &written], true), (&["-e", &inside], false)]
+    {
+        let folder = folder_with(&[]);
+        let mut child = tfp(folder.path(), arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        drop(child.stdout.take());
+        assert_eq!(child.wait().unwrap().success(), succeeds, "{arguments:?}");
+        assert!(!succeeds || fs::read_to_string(folder.path().join("n.txt")).unwrap().lines().count() == 50_000);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_ends_a_run_whose_output_is_blocked() {
+    let folder = folder_with(&[]);
+    let mut command = tfp(folder.path(), &["-e", "counter()", "--checkpoint", "state"]);
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut output = BufReader::new(child.stdout.take().unwrap());
+    output.read_line(&mut String::new()).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    Command::new("sh").args(["-c", &format!("kill {}", child.id())]).status().unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+    assert!(folder.path().join("state").exists());
+}
+
+#[test]
+fn many_groups_meet_the_limit() {
+    for grouping in ["group_by(x => x)", "group_by_window(x => x, (_, window) => window, 2)"] {
+        let script = format!("from_range(100_000) |> {grouping} |> count");
+        assert_refuses(anywhere(&["--max-bytes", "5MB", "-e", &script]), "over the limit");
+    }
 }

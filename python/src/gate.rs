@@ -65,6 +65,10 @@ fn visit<T>(thread: ThreadId, work: impl FnOnce(Python) -> T) -> Option<T> {
     result
 }
 
+pub fn is_closed() -> bool {
+    gate().is_closed
+}
+
 /// None once Python is exiting.
 pub fn enter<T>(work: impl FnOnce(Python) -> T) -> Option<T> {
     let thread = std::thread::current().id();

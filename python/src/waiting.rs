@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pyo3::exceptions::PyException;
+use pyo3::exceptions::{PyException, PySystemExit};
 use pyo3::prelude::*;
 use tfpipe::host::{Failure, HOLD_LESS, Polled, Worker};
 
@@ -19,6 +19,10 @@ pyo3::create_exception!(
 );
 
 pub fn exception(py: Python, failure: Failure) -> PyErr {
+    // A daemon thread ends on this one in silence.
+    if crate::gate::is_closed() && failure.cause.is_some() {
+        return PySystemExit::new_err(failure.rendered);
+    }
     let error = Error::new_err(failure.rendered.trim_end().to_owned());
     let raised = failure.cause.as_deref().and_then(|cause| cause.downcast_ref::<Exception>());
     error.set_cause(py, raised.and_then(|raised| raised.exception.as_ref()).map(|cause| cause.clone_ref(py)));
@@ -33,7 +37,12 @@ pub fn next<T: Send + 'static>(py: Python, worker: &Worker<Result<T, Failure>>) 
             Polled::Ready(outcome) => return outcome.map_err(|failure| exception(py, failure)),
             Polled::Pending => py.check_signals()?,
             Polled::OutOfMemory => return Err(Error::new_err(format!("error: out of memory\n  help: {HOLD_LESS}"))),
-            Polled::Gone => return Err(Error::new_err("error: the pipeline's thread could not start, or has crashed")),
+            Polled::Gone => {
+                return Err(Error::new_err(
+                    "error: the pipeline's thread could not start, or has crashed\n  \
+                 help: each open iterator has threads, which count against `ulimit -d`, `-v` and `-u`; close some",
+                ));
+            }
         }
         polled = py.detach(|| worker.poll(SIGNAL_INTERVAL));
     }

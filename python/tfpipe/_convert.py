@@ -75,6 +75,10 @@ def _plain(value: Any) -> Any:
         return value
     if hasattr(value, "columns") and hasattr(value, "items"):  # A pandas DataFrame.
         return _columns(value)
+    if (library := type(value).__module__.partition(".")[0]) in ("polars", "pyarrow"):
+        return _arrow_like(value, library)
+    if hasattr(value, "isna") and hasattr(value, "dtype"):  # A pandas Series.
+        return _pandas_column(value, "a Series")
     if hasattr(value, "__array_interface__") or hasattr(value, "__array__"):
         return value if isinstance(value, np.ndarray | np.generic) else np.asarray(value)
     return value
@@ -85,10 +89,30 @@ def _columns(frame: Any) -> dict[str, NDArray[Any]]:
     for name, column in frame.items():
         if str(name) in columns:
             raise TypeError(f"two columns are called {name!r}: rename one")
-        if column.dtype.kind != "f" and column.isna().any():
-            raise TypeError(f"the column {name!r} has missing values: choose what stands for them with `fillna`")
-        columns[str(name)] = np.asarray(column)
+        columns[str(name)] = _pandas_column(column, f"the column {name!r}")
     return columns
+
+
+def _pandas_column(column: Any, called: str) -> NDArray[Any]:
+    if column.dtype.kind != "f" and np.any(column.isna()):
+        raise TypeError(f"{called} has missing values: choose what stands for them with `fillna`")
+    return np.asarray(column)
+
+
+def _arrow_like(value: Any, library: str, called: str = "an array") -> Any:
+    """A table of polars or pyarrow as a record of columns. NumPy would make one float matrix of it."""
+    if hasattr(value, "collect"):
+        raise TypeError("a script can't take a LazyFrame: call its `collect()`")
+    if hasattr(value, "schema") and hasattr(value, "columns"):
+        names = value.columns if library == "polars" else value.schema.names
+        return {name: _arrow_like(value[name], library, f"the column {name!r}") for name in names}
+    if not hasattr(value, "null_count"):
+        return value
+    is_polars = library == "polars"
+    is_float = str(value.dtype if is_polars else value.type).lower().startswith(("float", "double", "halffloat"))
+    if (value.null_count() if is_polars else value.null_count) and not is_float:
+        raise TypeError(f"{called} has missing values: choose what stands for them with `fill_null`")
+    return np.asarray(value)
 
 
 def _array_parts(value: NDArray[Any] | np.generic) -> tuple[str, tuple[Any, ...]]:

@@ -17,7 +17,7 @@ pub const BUILTINS: &[Builtin] = &[
             let Some(reader) = call.open(&input)? else { return Value::opaque(input.spec()) };
             let empty =
                 || fault!("the dataset is empty, so it has no first element"; "check its source and its filters");
-            Value::from_element(&reader.elements(1).next().ok_or_else(empty)??)
+            Value::from_element_of(&reader.elements(1).next().ok_or_else(empty)??, input.spec())
         },
     },
     Builtin {
@@ -28,7 +28,7 @@ pub const BUILTINS: &[Builtin] = &[
             let input: Dataset = call.arg("dataset")?;
             let Some(reader) = call.open(&input)? else { return Value::opaque(input.spec()) };
             match &reader.elements(2).take(2).collect::<Result<Vec<_>>>()?[..] {
-                [only] => Value::from_element(only),
+                [only] => Value::from_element_of(only, input.spec()),
                 [] => bail!("the dataset has no element"; "check its source and its filters"),
                 _ => bail!("the dataset has more than one element"; "use `first`, or `collect` them all"),
             }
@@ -122,7 +122,7 @@ fn collect(call: &mut Call) -> Result<Value> {
         })?,
         rows => collate(&Stacking, &parts, rows, 0).remove(0)?.element(0),
     };
-    Value::from_element(&element)
+    Value::from_element_of(&element, &spec)
 }
 
 fn reduce(call: &mut Call) -> Result<Value> {
@@ -131,7 +131,8 @@ fn reduce(call: &mut Call) -> Result<Value> {
     let (mut state, general) = call.fold_state("initial_state", false, step)?;
     let Some(reader) = call.open(&input)? else { return Ok(general) };
     for (position, element) in reader.elements(UNBOUNDED).enumerate() {
-        let next = call.call(&function, [state, Value::from_element(&element?)?]);
+        let element = Value::from_element_of(&element?, input.spec())?;
+        let next = call.in_turn(position as u64, |machine| machine.call(&function, [state, element]));
         state = next.map_err(|error| error.with_note(format!("in element {position} of the input to `reduce`")))?;
     }
     Ok(state)

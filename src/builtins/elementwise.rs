@@ -1,6 +1,8 @@
 //! Functions of each value of one tensor.
 
+use super::image::keeping_scale;
 use crate::interp::Builtin;
+use crate::tensor::DType;
 use crate::tensor::ops::cast::Cast;
 use crate::tensor::ops::unary::Unary;
 
@@ -11,7 +13,8 @@ pub const BUILTINS: &[Builtin] = &[
         example: "cast([1.9, -0.5], int32)",
         run: |call| {
             let (x, dtype) = (call.untyped("x")?, call.arg("dtype")?);
-            Ok(call.apply(Cast(dtype), &[x])?.into())
+            let result = call.apply(Cast(dtype), std::slice::from_ref(&x))?;
+            Ok(if x.dtype() == DType::UInt8 { keeping_scale(result, &x) } else { result }.into())
         },
     },
     Builtin {

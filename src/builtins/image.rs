@@ -1,6 +1,6 @@
 //! Resizing, cropping, recolouring and augmenting images.
 
-use crate::error::{Result, bail, ensure};
+use crate::error::{Culprit, Result, bail, ensure, fault};
 use crate::interp::{Builtin, Call, Term, Value};
 use crate::tensor::ops::binary::Binary;
 use crate::tensor::ops::image::augment::{RandomCrop, RandomFlip, RandomResizedCrop};
@@ -8,7 +8,7 @@ use crate::tensor::ops::image::color::Recolor;
 use crate::tensor::ops::image::geometry::{Flip, Reframe, Rotate};
 use crate::tensor::ops::image::resize::{Method, Resize};
 use crate::tensor::ops::random::{Distribution, RandomFloats};
-use crate::tensor::{DType, Dense};
+use crate::tensor::{DType, Dense, Hints};
 
 const BOX: &[&str] = &["image", "offset_height", "offset_width", "target_height", "target_width"];
 
@@ -30,14 +30,17 @@ pub const BUILTINS: &[Builtin] = &[
                 keep_aspect: call.arg("preserve_aspect_ratio")?,
             };
             let inputs = [call.arg("images")?, call.sizes("size")?];
-            Ok(call.apply(resize, &inputs)?.into())
+            Ok(keeping_scale(call.apply(resize, &inputs)?, &inputs[0]).into())
         },
     },
     Builtin {
         signature: "image.convert_image_dtype(image, dtype, saturate=false)",
         doc: "Changes the dtype and the scale: integers span their range, and floats run from 0 to 1.",
         example: "image.convert_image_dtype(ones([4, 6, 3], uint8), float32)",
-        run: |call| call.arg("dtype").and_then(|dtype| call.run(Recolor::Convert(dtype), &["image"])),
+        run: |call| {
+            require_unit_scale(call)?;
+            call.arg("dtype").and_then(|dtype| call.run(Recolor::Convert(dtype), &["image"]))
+        },
     },
     Builtin {
         signature: "image.central_crop(image, central_fraction)",
@@ -95,7 +98,12 @@ pub const BUILTINS: &[Builtin] = &[
         signature: "image.adjust_brightness(image, delta)",
         doc: "Adds `delta`, on the scale from 0 to 1.",
         example: "image.adjust_brightness(ones([4, 6, 3], uint8), 0.1)",
-        run: |call| call.arg("delta").and_then(|delta| recolor(call, Recolor::Brightness, "image", delta)),
+        run: |call| {
+            if !call.arg("delta").is_ok_and(|delta: f64| delta.abs() > 1.0) {
+                require_unit_scale(call)?;
+            }
+            call.arg("delta").and_then(|delta| recolor(call, Recolor::Brightness, "image", delta))
+        },
     },
     Builtin {
         signature: "image.adjust_contrast(images, contrast_factor)",
@@ -137,6 +145,9 @@ pub const RANDOM: &[Builtin] = &[
         run: |call| {
             let most: f64 = call.arg("max_delta")?;
             ensure!(most >= 0.0, "`max_delta` can't be {most}"; "use 0 or more");
+            if most <= 1.0 {
+                require_unit_scale(call)?;
+            }
             between(call, -most, most).and_then(|delta| recolor(call, Recolor::Brightness, "image", delta))
         },
     },
@@ -157,10 +168,29 @@ pub const RANDOM: &[Builtin] = &[
         run: |call| {
             let crop = RandomResizedCrop { scale: range(call, "scale")?, ratio: range(call, "ratio")? };
             let inputs = [key(call)?, call.arg("image")?, call.sizes("size")?];
-            Ok(call.apply(crop, &inputs)?.into())
+            Ok(keeping_scale(call.apply(crop, &inputs)?, &inputs[1]).into())
         },
     },
 ];
+
+/// Notes that floats made from `source` are on its scale.
+pub fn keeping_scale(result: Term, source: &Term) -> Term {
+    let scale = Some(source.dtype()).filter(|dtype| dtype.is_integer()).or(source.hints().pixels_of);
+    let hints = Hints { pixels_of: scale.filter(|_| result.dtype().is_float()), ..result.hints() };
+    result.with_hints(hints)
+}
+
+/// Refuses an `image` of floats that are known not to run from 0 to 1.
+fn require_unit_scale(call: &mut Call) -> Result<()> {
+    let image: Term = call.arg("image")?;
+    let Some(dtype) = image.hints().pixels_of.filter(|_| image.dtype().is_float()) else { return Ok(()) };
+    let greatest = *dtype.integer_range().end();
+    let error = fault!(
+        "`{}` takes floats to run from 0 to 1, but these were made from {dtype} and run up to {greatest}", call.name();
+        "call `image.convert_image_dtype(x, float32)` before the resize or cast; or divide by {greatest}; or, to get {dtype} back, `cast`"
+    );
+    Err(call.blame("image", error.blaming(Culprit::Script)))
+}
 
 fn recolor(call: &mut Call, change: Recolor, image: &str, amount: Term) -> Result<Value> {
     let inputs = [call.arg(image)?, call.convert(&amount, DType::Float32)?];
@@ -168,7 +198,8 @@ fn recolor(call: &mut Call, change: Recolor, image: &str, amount: Term) -> Resul
 }
 
 fn key(call: &mut Call) -> Result<Term> {
-    call.arg("seed").map(|seed| call.draw_key(seed))
+    let (name, seed) = (call.name(), call.arg("seed")?);
+    Ok(call.paired_key(name, seed))
 }
 
 /// A random float32 scalar.

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, bail, ensure};
 use crate::interp::{Builtin, Call, Term, Value};
-use crate::tensor::ops::binary::Binary;
+use crate::tensor::ops::binary::{Binary, Wrapping};
 use crate::tensor::ops::choose::{Choose, Nonzero};
 use crate::tensor::ops::matmul::MatMul;
 use crate::tensor::ops::reduce::{Reduce, Reduction};
@@ -34,6 +34,24 @@ pub const BUILTINS: &[Builtin] = &[
         doc: "`x / y`, but 0 where `y` is 0.",
         example: "divide_no_nan([3.0, 1.0], [2.0, 0.0])",
         run: |call| binary(call, Binary::DivideNoNan),
+    },
+    Builtin {
+        signature: "wrapping_add(x, y)",
+        doc: "`x + y` on integers, keeping the low bits of a result that doesn't fit: for hashes.",
+        example: "wrapping_add(constant(200, uint8), 100)",
+        run: |call| call.run_combined(Wrapping(Binary::Add), ["x", "y"], false),
+    },
+    Builtin {
+        signature: "wrapping_subtract(x, y)",
+        doc: "`x - y` on integers, keeping the low bits of a result that doesn't fit: for hashes.",
+        example: "wrapping_subtract(constant(50, uint8), 100)",
+        run: |call| call.run_combined(Wrapping(Binary::Subtract), ["x", "y"], false),
+    },
+    Builtin {
+        signature: "wrapping_multiply(x, y)",
+        doc: "`x * y` on integers, keeping the low bits of a result that doesn't fit: for hashes.",
+        example: "wrapping_multiply(constant(3, uint8), 100)",
+        run: |call| call.run_combined(Wrapping(Binary::Multiply), ["x", "y"], false),
     },
     Builtin {
         signature: "clip_by_value(t, clip_value_min, clip_value_max)",
@@ -87,8 +105,7 @@ pub const BUILTINS: &[Builtin] = &[
 ];
 
 fn binary(call: &mut Call, op: Binary) -> Result<Value> {
-    let inputs = call.unified(["x", "y"])?;
-    Ok(call.apply(op, &inputs)?.into())
+    call.run_combined(op, ["x", "y"], op == Binary::DivideNoNan)
 }
 
 fn clip_by_value(call: &mut Call) -> Result<Value> {

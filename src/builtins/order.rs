@@ -63,8 +63,8 @@ pub const BUILTINS: &[Builtin] = &[
         example: r#"searchsorted([18, 35, 65], [12, 40], side="right")"#,
         run: |call| {
             let right = call.choice("side", &[("left", false), ("right", true)])?;
-            let (dtype, inputs) = (call.arg("out_type")?, call.unified(["sorted_sequence", "values"])?);
-            Ok(call.apply(SearchSorted { right, dtype }, &inputs)?.into())
+            let dtype = call.arg("out_type")?;
+            call.run_combined(SearchSorted { right, dtype }, ["sorted_sequence", "values"], false)
         },
     },
 ];

@@ -55,10 +55,7 @@ pub const BUILTINS: &[Builtin] = &[
         signature: "isin(x, values)",
         doc: "Whether each value of `x` is among `values`.",
         example: "isin([1, 2, 3], [2, 9])",
-        run: |call| {
-            let inputs = call.unified(["x", "values"])?;
-            Ok(call.apply(IsIn::default(), &inputs)?.into())
-        },
+        run: |call| call.run_combined(IsIn::default(), ["x", "values"], false),
     },
     Builtin {
         signature: "strings.to_time(input, format)",

@@ -44,7 +44,7 @@ fn preview(call: &mut Call) -> Result<Value> {
 fn image_leaf(spec: &ElementSpec) -> Result<usize> {
     let find = |fits: fn(&[Option<usize>]) -> bool| {
         spec.leaves().iter().position(|leaf| match leaf {
-            ItemSpec::Tensor(TensorSpec { kind: Kind::Dense, dtype, shape }) => {
+            ItemSpec::Tensor(TensorSpec { kind: Kind::Dense, dtype, shape, .. }) => {
                 dtype.is_number() && shape.dims().is_ok_and(fits)
             }
             _ => false,

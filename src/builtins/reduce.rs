@@ -16,7 +16,7 @@ pub const BUILTINS: &[Builtin] = &[
     },
     Builtin {
         signature: "reduce_mean(input_tensor, axis=none, keepdims=false)",
-        doc: "The mean over `axis`, by default all axes; of integers, rounded towards 0.",
+        doc: "The mean over `axis`, by default all axes; of integers it is a float, as with `/`.",
         example: "reduce_mean([[1.0, 2.0], [3.0, 4.0]], axis=0)",
         run: |call| reduce(call, Reduction::Mean),
     },
@@ -52,13 +52,13 @@ pub const BUILTINS: &[Builtin] = &[
     },
     Builtin {
         signature: "reduce_variance(input_tensor, axis=none, keepdims=false)",
-        doc: "The population variance of floats over `axis`, by default all axes.",
+        doc: "The population variance over `axis`, by default all axes.",
         example: "reduce_variance([1.0, 2.0, 4.0])",
         run: |call| reduce(call, Reduction::Variance),
     },
     Builtin {
         signature: "reduce_std(input_tensor, axis=none, keepdims=false)",
-        doc: "The population standard deviation of floats over `axis`, by default all axes.",
+        doc: "The population standard deviation over `axis`, by default all axes.",
         example: "reduce_std([1.0, 2.0, 4.0])",
         run: |call| reduce(call, Reduction::Std),
     },
@@ -115,7 +115,7 @@ fn count_nonzero(call: &mut Call) -> Result<Value> {
     let flags = call.apply(Compare::NotEqual, &[input, zero.into()])?;
     let ones = call.convert(&flags, DType::Int64)?;
     let counts = call.apply(sum, &[ones])?;
-    Ok(call.convert(&counts, dtype)?.into())
+    Ok(call.convert(&counts.with_untyped(true), dtype)?.into())
 }
 
 fn bincount(call: &mut Call) -> Result<Value> {

@@ -1,12 +1,14 @@
 //! Reading and changing shapes.
 
+use std::sync::Arc;
+
 use crate::engine::ItemSpec;
-use crate::error::{Result, ensure};
+use crate::error::{Culprit, Result, ensure, fault};
 use crate::interp::{Builtin, Call, FromValue, Term, Value};
 use crate::tensor::ops::axes::{BroadcastTo, EnsureShape, ExpandDims, Squeeze, Transpose};
 use crate::tensor::ops::cast::Settle;
 use crate::tensor::ops::shape::{Measure, Reshape};
-use crate::tensor::{DType, Shape};
+use crate::tensor::{DType, Shape, key};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -29,12 +31,19 @@ pub const BUILTINS: &[Builtin] = &[
     },
     Builtin {
         signature: "len(x)",
-        doc: "The size of a tensor's first axis, or the number of items in a list, tuple or record.",
+        doc: "The size of a tensor's first axis, or the number of items in a list, a tuple or a record that is no table.",
         example: "len(zeros([2, 3]))",
         run: |call| match call.value("x") {
             dataset @ Value::Dataset(_) => {
                 let help = "use `cardinality` if its size is known, or `count` to run through it";
                 Err(call.blame("x", dataset.mismatch("a tensor or a list").with_help(help)))
+            }
+            record @ Value::Record(_) if let Some(column) = first_column(&record)? => {
+                let error = fault!(
+                    "`len` of this record could mean its fields or the rows in them";
+                    "write `len(x{column})` for the rows, as of a list of JSON objects, or `len(keys(x))` for the fields"
+                );
+                Err(call.blame("x", error.blaming(Culprit::Script)))
             }
             value => match value.items() {
                 Some(items) => Ok(Value::count(items.len())),
@@ -130,4 +139,20 @@ fn ensure_shape(call: &mut Call) -> Result<Value> {
         }
     };
     Ok(call.apply(EnsureShape(shape), &[x])?.into())
+}
+
+/// If every leaf of `value` has rows: the way to the first, such as `.a.b`.
+fn first_column(value: &Value) -> Result<Option<String>> {
+    Ok(match value {
+        Value::Record(record) => {
+            let column =
+                |(name, field): (&Arc<str>, _)| Ok(first_column(field)?.map(|rest| format!(".{}{rest}", key(name))));
+            let columns = record.iter().map(column).collect::<Result<Option<Vec<_>>>>()?;
+            columns.and_then(|columns| columns.into_iter().next())
+        }
+        Value::Tensor(term) => (!term.spec().shape.dims()?.is_empty()).then(String::new),
+        Value::List(_) => Some(String::new()),
+        Value::Unknown => return Err(value.mismatch("a tensor")),
+        _ => None,
+    })
 }

@@ -3,7 +3,7 @@
 use crate::engine::{ElementSpec, ItemSpec, Size, Stage, source};
 use crate::error::{Result, ensure};
 use crate::interp::{Builtin, Call, Term, Value};
-use crate::tensor::{DType, TensorSpec, Tree};
+use crate::tensor::{DType, Dense, TensorSpec, Tree};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -20,7 +20,7 @@ pub const BUILTINS: &[Builtin] = &[
             let value = call.value("tensors");
             let parts = call.parts(&value).map_err(|error| call.blame("tensors", error))?;
             call.stage(match parts.try_map(|part| part.item()) {
-                Ok(element) => source::single(element)?,
+                Ok(element) => Stage { spec: parts.map(|part| part.spec()), ..source::single(element)? },
                 Err(_) => Stage::placeholder(parts.map(|part| part.spec()), Size::Exactly(1), &[]),
             })
         },
@@ -47,7 +47,8 @@ fn from_slices(call: &mut Call) -> Result<Value> {
     }
     ensure!(!specs.leaves().is_empty(), "there is no tensor to slice in {specs}"; "pass a tensor, or a tuple or record of them");
     if let (Ok(tensors), Some(rows)) = (tensors.try_map(|term| term.require_known().cloned()), rows) {
-        return call.stage(source::slices(&tensors, rows));
+        let spec = specs.map(|spec| ItemSpec::Tensor(spec.row()));
+        return call.stage(Stage { spec, ..source::slices(&tensors, rows) });
     }
     let size = rows.map_or(Size::Unknown, |rows| Size::Exactly(rows as u64));
     let slices = call.dataset(Stage::placeholder(specs.map(|spec| ItemSpec::Tensor(spec.row())), size, &[]));
@@ -65,5 +66,9 @@ fn from_range(call: &mut Call) -> Result<Value> {
     ensure!(step != 0, "the step of a range can't be 0"; "use a positive or a negative step");
     let (start, stop): (i64, i64) = Option::map_or(second, (0, first), |stop| (first, stop));
     let distance = if (stop > start) == (step > 0) { stop.abs_diff(start) } else { 0 };
-    call.stage(source::range(start, step, Some(distance.div_ceil(step.unsigned_abs())), dtype))
+    let count = distance.div_ceil(step.unsigned_abs());
+    if count > 0 {
+        Dense::vector(vec![start, start.wrapping_add(step.wrapping_mul(count as i64 - 1))]).settled(dtype)?;
+    }
+    call.stage(source::range(start, step, Some(count), dtype))
 }

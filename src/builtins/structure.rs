@@ -111,5 +111,5 @@ fn of_kind(call: &mut Call, kind: fn(&TensorSpec) -> Result<Kind>) -> Result<Val
     let shape = spec
         .shape
         .map(|dims| dims.iter().enumerate().map(|(axis, dim)| dim.filter(|_| !ragged_axes.contains(&axis))).collect());
-    Ok(Value::Spec(Arc::new(ItemSpec::Tensor(TensorSpec { kind, dtype: spec.dtype, shape }))))
+    Ok(Value::Spec(Arc::new(ItemSpec::Tensor(TensorSpec::new(kind, spec.dtype, shape)))))
 }

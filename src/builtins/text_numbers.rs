@@ -11,7 +11,7 @@ use crate::tensor::ops::text::lookup::{Lookup, Vocabulary};
 use crate::tensor::ops::text::parse::ToNumber;
 use crate::tensor::ops::text::printf::{AsString, Flag, Notation};
 use crate::tensor::ops::text::unicode::{Decode, Encode, Errors, Policy};
-use crate::tensor::{DType, Op};
+use crate::tensor::{DType, Hints, Op};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -105,7 +105,10 @@ fn lookup(call: &mut Call) -> Result<Value> {
     op.spec(&[keys.operand(), words.operand()])?;
     let indexed = words.known().map(|words| Vocabulary::recall(words.flat_values())).transpose();
     op.vocabulary = indexed.map_err(|error| call.blame("vocabulary", error))?;
-    Ok(call.apply(op, &[keys, words])?.into())
+    let marks_unknown_keys = op.default < 0 && op.buckets == 0;
+    let positions = call.apply(op, &[keys, words])?;
+    let hints = Hints { marks_unknown_keys, ..positions.hints() };
+    Ok(positions.with_hints(hints).into())
 }
 
 fn decode(call: &mut Call, replace_controls: bool, as_strings: Option<OutputCharset>) -> Result<Value> {

@@ -55,7 +55,7 @@ fn inferred_examples(call: &mut Call) -> Result<Stage> {
         return Ok(reader(ElementSpec::UNKNOWN, files, Some(schema)));
     }
     set_defaults(call, &mut schema)?;
-    Ok(reader(element_spec(&schema), files, Some(schema)))
+    Ok(reader(schema.spec().map(|spec| ItemSpec::Tensor(spec.clone().inferred())), files, Some(schema)))
 }
 
 fn element_spec(schema: &Schema) -> ElementSpec {

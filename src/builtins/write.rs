@@ -8,6 +8,7 @@ use crate::engine::{Chunk, Dataset, ElementSpec, Item, ItemSpec, UNBOUNDED, hold
 use crate::error::{Result, bail, fault};
 use crate::formats::arrays;
 use crate::formats::atomic::write_whole;
+use crate::formats::encoder::Formulas;
 use crate::formats::output::{Destination, Output};
 use crate::formats::write::{FORMATS, Format, Writer, by_extension};
 use crate::interp::{Builtin, Call, Machine, Value};
@@ -20,7 +21,7 @@ const BLOCK_BYTES: usize = 4 << 20;
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
-        signature: "write(dataset, path, shards=1, format=none)",
+        signature: r#"write(dataset, path, shards=1, format=none, formulas="refuse")"#,
         doc: "Writes the elements in the format of the path's extension, whole or not at all, and gives their number.",
         example: r#"from_range(10) |> write("out/numbers.txt.gz", shards=2)"#,
         run: write,
@@ -53,7 +54,9 @@ fn write(call: &mut Call) -> Result<Value> {
         true => call.choice("format", FORMATS)?,
         false => by_extension(&destination, FORMATS).map_err(|error| call.blame("path", error))?,
     };
-    Ok(write_dataset(call, &dataset, &destination, shards, format)?.map_or_else(opaque_count, Value::count))
+    let ways = [("refuse", Formulas::Refuse), ("escape", Formulas::Escape), ("keep", Formulas::Keep)];
+    let formulas = call.choice("formulas", &ways)?;
+    Ok(write_dataset(call, &dataset, &destination, shards, format, formulas)?.map_or_else(opaque_count, Value::count))
 }
 
 fn save(call: &mut Call) -> Result<Value> {
@@ -107,7 +110,7 @@ pub fn write_result(machine: &mut Machine, result: &Value, path: &[u8]) -> Resul
     };
     let format = by_extension(&destination, FORMATS)?;
     require_end(machine, &dataset, format_args!("{destination} would never be complete"))?;
-    write_dataset(machine, &dataset, &destination, 1, format).map(drop)
+    write_dataset(machine, &dataset, &destination, 1, format, Formulas::Refuse).map(drop)
 }
 
 /// Gives the number of elements; none while checking or tracing.
@@ -117,6 +120,7 @@ fn write_dataset(
     destination: &Destination,
     shards: usize,
     format: Format,
+    formulas: Formulas,
 ) -> Result<Option<u64>> {
     let declared = tensor_specs(dataset.spec(), "write")?;
     declared.as_ref().map(format).transpose().map_err(|error| destination.refusal(error))?;
@@ -133,7 +137,7 @@ fn write_dataset(
             bail!("cannot write an empty dataset whose spec is unknown"; "check its source and its filters")
         }
     };
-    let mut writer = Writer::create(destination, shards, format, &spec)?;
+    let mut writer = Writer::create(destination, shards, format, formulas, &spec)?;
     while let Some(chunk) = next {
         let (block, rest) = chunk.clone().split((BLOCK_BYTES / chunk.row_bytes().max(1)).max(1));
         let columns = if dataset.spec().is_ranked() { block.columns("write") } else { columns_like(&block, &spec) };

@@ -1,6 +1,8 @@
 //! A session and where its output goes: checking a script, running it, and reporting what went wrong.
 
+use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use super::arguments::{Command, Format, Script, Settings};
@@ -18,6 +20,8 @@ pub struct App {
     pub session: Arc<Session>,
     pub console: Arc<Console>,
     pub format: Format,
+    /// Whether the run writes files, which a reader that leaves must not cancel.
+    writes_files: Arc<AtomicBool>,
 }
 
 impl App {
@@ -26,13 +30,23 @@ impl App {
         let (console, format, defaults) = (Arc::new(console), settings.format, Options::default());
         let (shared, aside, watched) = (console.clone(), console.clone(), console.clone());
         let watcher: Watcher = Arc::new(move |dataset| watched.progress.as_ref()?.watch(dataset));
+        let writes_files = Arc::new(AtomicBool::new(false));
+        let must_go_on = writes_files.clone();
         let options = Options {
             seed: settings.seed,
             threads: settings.threads.map_or(defaults.threads, usize::from),
             params: script.params.iter().map(|(name, text)| (name.clone(), Param::Typed(text.clone()))).collect(),
-            printer: Box::new(move |text| match format {
-                Format::Text => shared.write(text.as_bytes()),
-                Format::Json | Format::Typed => shared.write_aside(text),
+            printer: Box::new(move |text| {
+                let outcome = match format {
+                    Format::Text => shared.write(text.as_bytes()),
+                    Format::Json | Format::Typed => shared.write_aside(text),
+                };
+                match outcome {
+                    Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe && must_go_on.load(Ordering::Relaxed) => {
+                        Ok(())
+                    }
+                    outcome => outcome,
+                }
             }),
             warnings: Box::new(move |session, warning| {
                 _ = aside.write_aside(&session.render(warning, Severity::Warning, aside.has_color));
@@ -41,7 +55,7 @@ impl App {
             profile: script.profile.then(Arc::default),
             ..defaults
         };
-        App { session: Session::new(options, builtins::table()), console, format }
+        App { session: Session::new(options, builtins::table()), console, format, writes_files }
     }
 
     /// Runs, checks or explains `source`, as `command` says.
@@ -61,6 +75,9 @@ impl App {
         let resume = script.checkpoint.as_deref().map(Resume::load).transpose()?;
         resume.iter().filter_map(Resume::seed).for_each(|seed| self.session.suggest_seed(seed));
         self.check(script, source, true)?;
+        let writes_files = script.output.is_some() || self.session.may_write_files();
+        self.writes_files.store(writes_files, Ordering::Relaxed);
+        resume.iter().for_each(|_| self.console.heed_interrupts());
         let start = Instant::now();
         let outcome = self.deliver(script, source, resume.as_ref()).and_then(|()| Ok(self.session.mapped.check()?));
         if let Some(profile) = &self.session.options.profile {
@@ -84,10 +101,17 @@ impl App {
             (Some(result), None) => return Ok(Printer::new(self, machine).print(result)?),
             (None, _) => return Ok(()),
         };
-        Ok(match &script.output {
+        let outcome = match &script.output {
             Some(path) => pass.write(path, |rest| builtins::write_result(machine, &rest.into(), path.as_bytes())),
             None => Printer::new(self, machine).print_elements(pass),
-        }?)
+        };
+        let has_effects = matches!(&result, Some(Value::Dataset(dataset)) if dataset.has_effects);
+        ensure!(
+            !outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::ClosedPipe) || !has_effects || !self.session.may_write_files(),
+            "standard output was closed before the end, so the stages have not written all their files";
+            "end the script with `drain`, or read all of its output"
+        );
+        Ok(outcome?)
     }
 
     /// Shows the script's lints. Gives the spec of its result, and all else that the check found.

@@ -1,11 +1,12 @@
 //! Standard output and standard error, kept in the order that they were written.
 
-use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::color;
 use super::progress::Progress;
+use super::stdout::Stdout;
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// Output that comes more slowly than this isn't held back, so a log shows progress.
@@ -29,7 +30,7 @@ enum Sink {
 
 impl Console {
     pub fn new() -> Console {
-        let output = BufWriter::with_capacity(BUFFER_BYTES, io::stdout());
+        let output = BufWriter::with_capacity(BUFFER_BYTES, Stdout::default());
         Console {
             sink: Mutex::new(Sink::Streams { output, flushed: Instant::now() }),
             is_terminal: io::stdout().is_terminal(),
@@ -41,6 +42,13 @@ impl Console {
     /// One that only keeps what is written to either stream, for [`Self::take_recording`].
     pub fn recording() -> Console {
         Console { sink: Mutex::new(Sink::Recording(vec![])), is_terminal: false, has_color: false, progress: None }
+    }
+
+    /// Call it before a signal is made to raise the interrupt flag.
+    pub fn heed_interrupts(&self) {
+        if let Sink::Streams { output, .. } = &mut *self.lock() {
+            output.get_mut().heeds_interrupt = true;
+        }
     }
 
     pub fn is_recording(&self) -> bool {

@@ -18,6 +18,7 @@ mod progress;
 mod repl;
 mod resume;
 mod scripts;
+mod stdout;
 mod text;
 
 use std::ffi::OsString;

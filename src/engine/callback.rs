@@ -51,10 +51,21 @@ pub struct Scope {
     pub seed: u64,
     /// Tells the stage from others, and its enclosing elements from others.
     pub stage: u64,
+    /// Likewise, but the same for all the stages over the same elements.
+    pub surroundings: u64,
     pub epoch: u64,
     pub position: u64,
     /// Whether the element is a batch, so that an error costs all its rows.
     pub is_batch: bool,
+}
+
+/// Which seed a draw takes.
+#[derive(Clone, Copy)]
+pub enum Seeding {
+    Script,
+    Own(u64),
+    /// Its own, and every such draw for an element is the same.
+    Paired(u64),
 }
 
 impl Scope {
@@ -62,9 +73,13 @@ impl Scope {
         Scope { position: self.position + elements as u64, ..self }
     }
 
-    /// The key of the element's draw number `count`. An operation's own `seed` replaces the script's.
-    pub fn draw(self, count: u64, seed: Option<u64>) -> [u64; 2] {
-        [mix(seed.unwrap_or(self.seed), self.salt()), count]
+    /// The key of the element's draw number `count`.
+    pub fn draw(self, count: u64, seeding: Seeding) -> [u64; 2] {
+        match seeding {
+            Seeding::Script => [mix(self.seed, self.salt()), count],
+            Seeding::Own(seed) => [mix(seed, self.salt()), count],
+            Seeding::Paired(seed) => [mix(seed, Scope { stage: self.surroundings, ..self }.salt()), 0],
+        }
     }
 
     pub fn salt(self) -> u64 {
@@ -97,7 +112,15 @@ impl Callback {
     /// The scope of the call on the first element of `input`.
     pub fn scope(&self, input: &Dataset, context: &Context) -> Scope {
         let stage = mix(mix(self.random_key.unwrap_or(0), input.salt), context.salt);
-        Scope { seed: context.seed, stage, epoch: context.epoch, position: 0, is_batch: input.batched != Batched::No }
+        let surroundings = mix(input.salt, context.salt);
+        Scope {
+            seed: context.seed,
+            stage,
+            surroundings,
+            epoch: context.epoch,
+            position: 0,
+            is_batch: input.batched != Batched::No,
+        }
     }
 
     /// Marks `stage` as one that calls this function.

@@ -102,6 +102,14 @@ impl ElementSpec {
         })
     }
 
+    /// How deep its tuples, records and datasets nest.
+    pub fn depth(&self) -> usize {
+        match self {
+            Tree::Leaf(ItemSpec::Dataset(element)) => 1 + element.depth(),
+            _ => self.children().iter().map(|child| 1 + child.depth()).max().unwrap_or(0),
+        }
+    }
+
     /// The most exact spec that covers both, with dtypes promoted and fields in the order of `self`.
     pub fn join(&self, other: &ElementSpec) -> Result<ElementSpec> {
         use ItemSpec::*;

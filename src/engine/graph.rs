@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::{Chunk, Lane, Scope};
+use super::{Chunk, Lane, Scope, Seeding};
 use crate::error::{Result, Site, bail};
 use crate::tensor::{Column, DType, Dense, MultiOp, Outputs, Run, Tensor, Tree};
 
@@ -26,7 +26,7 @@ pub enum Action {
     },
     /// Gives each element the key of its next random draw.
     Draw {
-        seed: Option<u64>,
+        seeding: Seeding,
         output: Slot,
     },
     /// Runs each side on just the elements that take it, and merges their results in the given dtypes.
@@ -173,11 +173,11 @@ impl Frame {
                 let results = op.apply_columns(&inputs, self.rows)?;
                 outputs.iter().zip(results).for_each(|(&slot, column)| self.slots[slot] = Some(column));
             }
-            Action::Draw { seed, output } => {
+            Action::Draw { seeding, output } => {
                 let (scope, rows) = (self.scope, self.rows);
                 let keys = self.draws().iter_mut().flat_map(|(row, count)| {
                     *count += 1;
-                    scope.advanced(*row).draw(*count - 1, *seed)
+                    scope.advanced(*row).draw(*count - 1, *seeding)
                 });
                 self.slots[*output] = Some(Column::Stacked(Dense::new(&[rows, 2], keys.collect())));
             }

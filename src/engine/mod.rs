@@ -17,7 +17,7 @@ pub mod source;
 pub mod stages;
 mod stream;
 
-pub use callback::{Callback, Function, Scope};
+pub use callback::{Callback, Function, Scope, Seeding};
 pub use checkpoint::{Checkpoint, Facts};
 pub use chunk::{Chunk, Lane, Pieces};
 pub use cursor::{Cursor, Mark, misfit};

@@ -1,12 +1,13 @@
 //! The stages that begin a pipeline: tensors in memory, ranges of numbers, and files.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{
     Chunk, Context, Cursor, Element, ElementSpec, Feed, Feeder, Item, Pipelined, Plan, Size, Stage, Step, Stream,
     misfit,
 };
-use crate::error::Result;
+use crate::error::{Culprit, Error, Result, fault};
 use crate::formats::paths::FilePath;
 use crate::formats::shards;
 use crate::formats::stamp::Version;
@@ -62,8 +63,7 @@ pub fn table(elements: Chunk, spec: ElementSpec) -> Stage {
 /// The slices of tensors that all have `rows` of them. Values are shared, not copied.
 pub fn slices(tensors: &Tree<Tensor>, rows: usize) -> Stage {
     let (spec, size) = (tensors.map(|tensor| super::ItemSpec::Tensor(tensor.spec().row())), Size::Exactly(rows as u64));
-    let mostly_empty = |tensor: &&Tensor| tensor.as_sparse().is_some_and(|sparse| rows / 16 > sparse.entries());
-    if !tensors.leaves().iter().any(mostly_empty) {
+    if !tensors.leaves().into_iter().any(is_mostly_empty) {
         return table(Chunk::of_columns(&tensors.map(Column::slices), rows), spec);
     }
     // A table of these would cost memory for every row, so they are cut a chunk at a time.
@@ -71,14 +71,23 @@ pub fn slices(tensors: &Tree<Tensor>, rows: usize) -> Stage {
     Stage::new(spec, size, &[], move |context: &Context| {
         let tensors = ordered.clone();
         Ok(counted(rows as u64, context, move |start, count| {
-            let range = start as usize..start as usize + count;
-            let columns = tensors.map(|tensor| match tensor {
-                Tensor::Sparse(sparse) => SparseRows::slices(sparse, range.clone()).into(),
-                _ => Column::slices(&tensor.slice(range.clone())),
-            });
-            Chunk::of_columns(&columns, count)
+            some_slices(&tensors, start as usize..start as usize + count)
         }))
     })
+}
+
+/// Whether a table of its slices would cost far more memory than it does.
+pub(super) fn is_mostly_empty(tensor: &Tensor) -> bool {
+    tensor.as_sparse().is_some_and(|sparse| sparse.shape().first().is_some_and(|rows| rows / 16 > sparse.entries()))
+}
+
+/// Sparse tensors must be ordered.
+pub(super) fn some_slices(tensors: &Tree<Tensor>, range: Range<usize>) -> Chunk {
+    let columns = tensors.map(|tensor| match tensor {
+        Tensor::Sparse(sparse) => SparseRows::slices(sparse, range.clone()).into(),
+        _ => Column::slices(&tensor.slice(range.clone())),
+    });
+    Chunk::of_columns(&columns, range.len())
 }
 
 pub fn single(element: Element) -> Result<Stage> {
@@ -86,16 +95,50 @@ pub fn single(element: Element) -> Result<Stage> {
     Ok(table(Chunk::from_elements(&[element])?, spec))
 }
 
-/// `count` numbers `step` apart, or endlessly many.
+/// `count` numbers `step` apart, which must fit `dtype`; or endlessly many, with an error where they stop fitting.
 pub fn range(start: i64, step: i64, count: Option<u64>, dtype: DType) -> Stage {
     let size = count.map_or(Size::Endless, |count| Size::Exactly(count).map(Some));
+    let range = if dtype.is_integer() && dtype != DType::UInt64 { dtype } else { DType::Int64 }.integer_range();
+    let least = if dtype.is_unsigned() { 0 } else { *range.start() };
+    let fitting = match i128::from(start) {
+        start if start < least || start > *range.end() => 0,
+        _ if step == 0 => u64::MAX,
+        start => u64::try_from((if step > 0 { *range.end() } else { least } - start) / i128::from(step) + 1)
+            .unwrap_or(u64::MAX),
+    };
     Stage::new(TensorSpec::scalar(dtype).into(), size, &[], move |context: &Context| {
-        Ok(counted(count.unwrap_or(u64::MAX), context, move |position, rows| {
+        let numbers = counted(count.unwrap_or(fitting), context, move |position, rows| {
             let first = start.wrapping_add(step.wrapping_mul(position as i64));
             let numbers = (0..rows as i64).map(|offset| first.wrapping_add(offset.wrapping_mul(step)));
             Chunk::of_column(Column::Stacked(Dense::vector(numbers.collect()).cast(dtype)))
-        }))
+        });
+        Ok(if count.is_some() { numbers } else { Counter { numbers, dtype }.boxed() })
     })
+}
+
+struct Counter {
+    numbers: Box<dyn Stream>,
+    dtype: DType,
+}
+
+impl Counter {
+    fn overflow(&self) -> Error {
+        fault!("integer overflow: the count has left the range of {}", self.dtype; "use a wider `dtype`")
+            .blaming(Culprit::Script)
+    }
+}
+
+impl Stream for Counter {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        match self.numbers.next(demand)? {
+            Step::End => Err(self.overflow()),
+            step => Ok(step),
+        }
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        self.numbers.skip(count).map(|_| Some(count))
+    }
 }
 
 /// The elements of each of `files` in turn. `open` gives the feeder of one: it reads, and its jobs parse.
@@ -121,7 +164,7 @@ type Opener<F> = Arc<dyn Fn(&FilePath) -> Result<F> + Send + Sync>;
 
 struct Files<F> {
     files: Arc<[FilePath]>,
-    /// Those of the shards, as the pass began.
+    /// Those of the files, as the pass began.
     versions: Vec<Option<Version>>,
     opened: usize,
     end: usize,
@@ -134,9 +177,9 @@ impl<F> Files<F> {
     fn current(&mut self) -> Result<Option<&mut F>> {
         if let (None, Some(file)) = (&self.current, self.files[..self.end].get(self.opened)) {
             self.opened += 1;
-            let feeder = (self.open)(file)?;
-            shards::require_version(file, self.versions[self.opened - 1])?;
-            self.current = Some(feeder);
+            let feeder = (self.open)(file);
+            self.versions[self.opened - 1].map_or(Ok(()), |version| version.require_of(file))?;
+            self.current = Some(feeder?);
         }
         Ok(self.current.as_mut())
     }

@@ -3,11 +3,24 @@
 use crate::error::{Result, ensure};
 use crate::tensor::{Column, Kind, TensorSpec, Tree};
 
+/// What becomes of text that a spreadsheet would run.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Formulas {
+    #[default]
+    Refuse,
+    /// An apostrophe is put before it, which other readers then see too.
+    Escape,
+    Keep,
+}
+
 /// Turns the elements of one file into its bytes. It is made from their spec, a `Tree<TensorSpec>`, and refuses
 /// then whatever the format can't keep.
 pub trait Encoder: Send {
     /// Appends the bytes of `rows` more elements, as far as they can be known yet.
     fn encode(&mut self, columns: &Tree<Column>, rows: usize, out: &mut Vec<u8>) -> Result<()>;
+
+    /// Matters only to a format that spreadsheets open.
+    fn treat_formulas(&mut self, _: Formulas) {}
 
     /// Appends the rest, even if there were no elements.
     fn finish(&mut self, _out: &mut Vec<u8>) -> Result<()> {

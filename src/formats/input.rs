@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::compression::{Compression, HEAD_BYTES, MAGIC_BYTES};
 use super::paths::FilePath;
 use super::pipe::Pipe;
+use super::stamp::{SteadyFile, changed};
 use crate::error::{Culprit, Error, Result, fault};
 use crate::interrupt;
 use crate::limits::{check_record_bytes, max_record_bytes};
@@ -22,8 +22,8 @@ pub struct Input {
     bytes: Box<dyn Read + Send>,
     compression: Option<Compression>,
     position: u64,
-    /// The file that `bytes` reads, if offsets in the two are the same.
-    seekable: Option<Arc<File>>,
+    /// The file that `bytes` reads, unless it is a pipe.
+    file: Option<SteadyFile>,
 }
 
 impl Input {
@@ -40,9 +40,9 @@ impl Input {
     fn open_with(path: &FilePath, read_pipe: fn(Pipe) -> Option<Box<dyn Read + Send>>) -> Result<Input> {
         let unreadable = |cause| path.unreadable(cause);
         if !path.is_pipe() {
-            let file = Arc::new(File::open(&path.actual).map_err(unreadable)?);
+            let file = SteadyFile::new(File::open(&path.actual).map_err(unreadable)?);
             let input = Input::new(path, Metered(file.clone())).map_err(unreadable)?;
-            return Ok(Input { seekable: input.compression.is_none().then_some(file), ..input });
+            return Ok(Input { file: Some(file), ..input });
         }
         let Some(bytes) = read_pipe(Pipe::at(path).map_err(unreadable)?) else {
             let error = fault!("{path} has been read already, and a pipe can be read only once"; "put `cache` after the reader, or save the data to a file");
@@ -64,7 +64,7 @@ impl Input {
             Some(compression) => compression.decoder(BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, whole))?,
             None => Box::new(whole),
         };
-        Ok(Input { path: path.clone(), bytes, compression, position: 0, seekable: None })
+        Ok(Input { path: path.clone(), bytes, compression, position: 0, file: None })
     }
 
     pub fn path(&self) -> &FilePath {
@@ -114,10 +114,11 @@ impl Input {
     /// Passes over `count` bytes, or fewer at the end, and says how many. In a plain file it reads none of them.
     pub fn skip(&mut self, count: usize) -> Result<usize> {
         let target = self.position.saturating_add(count as u64);
-        let reaches = |file: &Arc<File>| file.metadata().is_ok_and(|found| found.is_file() && found.len() >= target);
-        if let Some(mut file) = self.seekable.clone().filter(reaches) {
-            self.position = file.seek(SeekFrom::Start(target)).map_err(|cause| self.failure(cause))?;
-            self.bytes = Box::new(file);
+        let reaches =
+            |own: &SteadyFile| own.file.metadata().is_ok_and(|found| found.is_file() && found.len() >= target);
+        if let Some(mut own) = self.file.clone().filter(|own| !self.is_compressed() && reaches(own)) {
+            self.position = own.file.seek(SeekFrom::Start(target)).map_err(|cause| self.failure(cause))?;
+            self.bytes = Box::new(Metered(own));
             return Ok(count);
         }
         let (mut scratch, mut skipped) = (Vec::new(), 0);
@@ -129,6 +130,9 @@ impl Input {
     }
 
     fn failure(&self, cause: io::Error) -> Error {
+        if self.file.as_ref().is_some_and(SteadyFile::has_changed) {
+            return changed(&self.path);
+        }
         let (Some(compression), None) = (self.compression, cause.raw_os_error()) else {
             return self.path.unreadable(cause);
         };
@@ -149,7 +153,7 @@ pub fn bytes_read() -> u64 {
     BYTES_READ.load(Ordering::Relaxed)
 }
 
-struct Metered(Arc<File>);
+struct Metered(SteadyFile);
 
 impl Read for Metered {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -168,7 +172,7 @@ pub fn read_untouched(path: &FilePath) -> Result<Vec<u8>> {
         check_record_bytes(path, size)?;
         bytes.reserve_exact(size as usize);
         BYTES_READ.fetch_add(size, Ordering::Relaxed);
-        file.take(most).read_to_end(&mut bytes)
+        SteadyFile::new(file).take(most).read_to_end(&mut bytes)
     };
     let size = outcome.map_err(|cause| path.unreadable(cause))?;
     check_record_bytes(format_args!("just the start of {path}"), size as u64)?;

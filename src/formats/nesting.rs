@@ -1,12 +1,12 @@
 //! Nested lists of any depth, kept as flat values and where each list ends, and the columns that they make.
 
-use crate::tensor::{Column, DType, Dense, Dim, Dims, Kind, Ragged, Tensor, TensorSpec};
+use crate::tensor::{Column, DType, Dense, Dim, Dims, Kind, Ragged, Shape, Tensor, TensorSpec};
 
 /// The spec of lists with these lengths: ragged up to the last `?`, unless that is the first.
 pub fn list_spec(dtype: DType, dims: &[Dim]) -> TensorSpec {
     let ragged_rank = dims.iter().rposition(Option::is_none).unwrap_or(0);
     let dims = dims.iter().enumerate().map(|(axis, dim)| dim.filter(|_| axis == 0 || axis > ragged_rank));
-    TensorSpec { kind: Kind::with_ragged_rank(ragged_rank), dtype, shape: dims.collect() }
+    TensorSpec::new(Kind::with_ragged_rank(ragged_rank), dtype, dims.collect::<Shape>())
 }
 
 pub struct Nesting {

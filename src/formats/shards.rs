@@ -136,16 +136,7 @@ pub fn list(find: impl Fn() -> Result<Vec<FilePath>>) -> Result<Vec<FilePath>> {
     .blaming(Culprit::Machine))
 }
 
-/// The versions that the shards among `files` have at one moment, so that a pass can hold each to its own.
+/// The versions that `files` have at one moment, so that a pass can hold each to its own.
 pub fn versions(files: &[FilePath]) -> Result<Vec<Option<Version>>> {
-    at_rest(files, || Ok(files.iter().map(|file| set_of(&file.actual).and_then(|_| Version::of(file))).collect()))
-}
-
-/// Call it after opening a file that had `version` when the pass began.
-pub fn require_version(file: &FilePath, version: Option<Version>) -> Result<()> {
-    if version.is_none() || version == Version::of(file) {
-        return Ok(());
-    }
-    Err(fault!("the shard {file} has changed since this pass began"; "start again once its writer has finished")
-        .blaming(Culprit::Machine))
+    at_rest(files, || Ok(files.iter().map(Version::of).collect()))
 }

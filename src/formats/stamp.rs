@@ -1,13 +1,14 @@
 //! Stamps of input files, which tell whether they have changed since a checkpoint or a cache was made from them.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::columns::{Reader, Writer};
 use super::paths::{self, FilePath};
-use crate::error::Result;
+use crate::error::{Culprit, Error, Result, fault};
 use crate::tensor::mix;
 
 /// Files this small in all are told apart by content, so that a copy or a fresh checkout is no change.
@@ -29,8 +30,44 @@ impl Version {
         (found.is_file() && !file.is_standard_input()).then(|| Version::from(&found))
     }
 
+    /// Call it after opening a file that had this version when the pass began.
+    pub fn require_of(self, file: &FilePath) -> Result<()> {
+        if Version::of(file) == Some(self) { Ok(()) } else { Err(changed(file)) }
+    }
+
     fn is_recent(self) -> bool {
         self.modified.elapsed().is_ok_and(|age| age < CLOCK_TICK)
+    }
+}
+
+pub fn changed(file: &FilePath) -> Error {
+    fault!("{file} has changed since this pass began"; "start again once its writer has finished")
+        .blaming(Culprit::Machine)
+}
+
+/// An open file, whose reads fail once it has been written to or cut.
+#[derive(Clone)]
+pub struct SteadyFile {
+    pub file: Arc<File>,
+    /// None for a device.
+    version: Option<Version>,
+}
+
+impl SteadyFile {
+    pub fn new(file: File) -> SteadyFile {
+        let version = file.metadata().ok().filter(Metadata::is_file).map(|found| Version::from(&found));
+        SteadyFile { file: Arc::new(file), version }
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.version.is_some_and(|version| self.file.metadata().is_ok_and(|found| Version::from(&found) != version))
+    }
+}
+
+impl Read for SteadyFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        if self.has_changed() { Err(io::Error::other("it has changed")) } else { Ok(count) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Elements to files: the table of formats, and the dealing of elements to shards.
 
-use super::encoder::Encoder;
+use super::encoder::{Encoder, Formulas};
 use super::output::{Destination, Output};
 use super::shards;
 use crate::error::{Result, fault};
@@ -47,15 +47,20 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn create(destination: &Destination, shards: usize, format: Format, spec: &Tree<TensorSpec>) -> Result<Writer> {
+    pub fn create(
+        destination: &Destination,
+        shards: usize,
+        format: Format,
+        formulas: Formulas,
+        spec: &Tree<TensorSpec>,
+    ) -> Result<Writer> {
         if shards > 1 {
             allow_many_open_files();
         }
         let open = |index| {
-            Ok((
-                format(spec).map_err(|error| destination.refusal(error))?,
-                Output::create(&destination.shard(index, shards))?,
-            ))
+            let mut encoder = format(spec).map_err(|error| destination.refusal(error))?;
+            encoder.treat_formulas(formulas);
+            Ok((encoder, Output::create(&destination.shard(index, shards))?))
         };
         let shards = (0..shards).map(open).collect::<Result<_>>()?;
         Ok(Writer { destination: destination.clone(), shards, turn: 0, bytes: Vec::new() })

@@ -8,7 +8,7 @@ use super::program::Pipeline;
 use crate::engine::{Chunk, Item, Lane};
 use crate::error::{Result, bail, ensure};
 use crate::formats::mapped::Watch;
-use crate::interp::{Machine, Session, Value};
+use crate::interp::{Items, Machine, Session, Value};
 use crate::limits::MAX_RANK;
 use crate::tensor::ops::ragged::build::Partition;
 use crate::tensor::ops::sparse::build::Build;
@@ -124,6 +124,25 @@ impl Datum {
         })
     }
 
+    /// Replaces each string for which `other` has one.
+    pub(super) fn replace_strings(&mut self, other: &impl Fn(&[u8]) -> Option<Vec<u8>>) {
+        let strings = match self {
+            Datum::Bytes(bytes) => std::slice::from_mut(bytes),
+            Datum::Strings { values, .. } => values,
+            Datum::Record(fields) => return fields.iter_mut().for_each(|(_, field)| field.replace_strings(other)),
+            Datum::List(items) | Datum::Tuple(items) => {
+                return items.iter_mut().for_each(|item| item.replace_strings(other));
+            }
+            Datum::Ragged(parts) => return parts[0].replace_strings(other),
+            _ => return,
+        };
+        for string in strings {
+            if let Some(replacement) = other(string) {
+                *string = replacement;
+            }
+        }
+    }
+
     /// Has `watch` follow the files that its arrays lie in.
     pub(super) fn add_files_to(&mut self, watch: &Watch) {
         _ = self.visit_arrays(&mut |array| {
@@ -153,7 +172,7 @@ impl Datum {
             Datum::Float(number) => Value::Float(number),
             Datum::Bytes(bytes) => Value::string(bytes),
             Datum::Text(text) => Value::string(text),
-            Datum::List(items) => Value::list(values(items)?)?,
+            Datum::List(items) => Value::List(Items::new(values(items)?)?.of_host()),
             Datum::Tuple(items) => Value::tuple(values(items)?)?,
             Datum::Record(fields) => {
                 let (names, items): (Vec<_>, _) = fields.into_iter().unzip();

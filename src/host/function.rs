@@ -39,6 +39,7 @@ fn exported(arguments: Vec<Argument>, machine: &mut Machine) -> Result<Arguments
     let export = |Argument { name, value, site }| {
         machine.session.remember_authors(&value);
         let mut datum = Datum::of_value(&value, "", machine).map_err(|error| error.at(site))?;
+        datum.replace_strings(&|text| machine.session.path_for_host(text));
         datum.unshare()?;
         machine.session.mapped.check()?;
         Ok((name.map(|name| name.text.to_string()), datum))

@@ -11,7 +11,7 @@ use crate::interrupt;
 /// How many results may wait to be taken.
 const READ_AHEAD: usize = 3;
 /// A host's functions run on this stack too, and expect a main thread's.
-const STACK_BYTES: usize = 16 << 20;
+const STACK_BYTES: usize = 8 << 20;
 
 /// Dropping it interrupts the work, and doesn't wait.
 pub struct Worker<T> {

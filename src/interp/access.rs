@@ -13,6 +13,7 @@ use crate::tensor::ops::index::{Index, Subscript};
 use crate::tensor::ops::mask::BooleanMask;
 use crate::tensor::ops::part::Part;
 use crate::tensor::ops::shape::Measure;
+use crate::tensor::ops::text::lookup::Found;
 use crate::tensor::{DType, Dense, Kind, Shape, TensorSpec};
 use crate::wording::{plural, suggest};
 
@@ -90,9 +91,9 @@ impl Machine {
         let mut keys = Vec::with_capacity(subscripts.len());
         for subscript in subscripts {
             keys.push(match subscript {
-                ast::Subscript::One(expr) => Key::One(self.evaluate(expr)?),
+                ast::Subscript::One(expr) => Key::One(self.key(expr)?),
                 ast::Subscript::Slice(parts) => {
-                    let mut part = |at: usize| parts[at].as_ref().map_or(Ok(Value::None), |expr| self.evaluate(expr));
+                    let mut part = |at: usize| parts[at].as_ref().map_or(Ok(Value::None), |expr| self.key(expr));
                     Key::Slice([part(0)?, part(1)?, part(2)?])
                 }
                 ast::Subscript::Ellipsis => Key::Ellipsis,
@@ -101,6 +102,17 @@ impl Machine {
         }
         self.site = site;
         at(site, self.subscript(value, &keys))
+    }
+
+    /// The value of an index. What `lookup` gives for an unknown key must not count from the end.
+    fn key(&mut self, expr: &ast::Expr) -> Flow {
+        let value = self.evaluate(expr)?;
+        let is_marked = |value: &Value| matches!(value, Value::Tensor(term) if term.hints().marks_unknown_keys && term.dtype().is_signed());
+        if !is_marked(&value) && !value.items().is_some_and(|items| items.iter().any(is_marked)) {
+            return Ok(value);
+        }
+        self.site = expr.site;
+        at(expr.site, self.untyped_term(&value).and_then(|term| self.apply(Found, &[term])).map(Value::from))
     }
 
     fn subscript(&mut self, value: &Value, keys: &[Key]) -> Result<Value> {

@@ -42,7 +42,7 @@ pub(super) struct Bases {
     given: OnceLock<[HashSet<Vec<u8>>; 2]>,
     /// Of the strings that begin as a parameter does, those that have lost their author.
     authors: RwLock<HashMap<Arc<[u8]>, Author>>,
-    /// The folders of listed files, for those that would be looked for elsewhere.
+    /// The folders of listed files, for those that a script or a host would look for elsewhere.
     listed: RwLock<HashMap<Arc<str>, PathBuf>>,
 }
 
@@ -72,11 +72,20 @@ impl Session {
         let sources = self.sources();
         let ambiguous = files.iter().filter_map(|file| {
             let base = file.base()?;
-            let is_ambiguous =
-                sources.iter().any(|source| source.folder != base) || self.begins_as_parameter(file.shown.as_bytes());
+            let is_ambiguous = !base.as_os_str().is_empty()
+                || sources.iter().any(|source| source.folder != base)
+                || self.begins_as_parameter(file.shown.as_bytes());
             is_ambiguous.then(|| (file.shown.clone(), base.into()))
         });
         self.bases.listed.write().unwrap_or_else(PoisonError::into_inner).extend(ambiguous);
+    }
+
+    /// The whole path of a listed file whose name wouldn't open it from the working directory.
+    pub fn path_for_host(&self, name: &[u8]) -> Option<Vec<u8>> {
+        let (listed, name) =
+            (self.bases.listed.read().unwrap_or_else(PoisonError::into_inner), str::from_utf8(name).ok()?);
+        let path = std::path::absolute(listed.get(name)?.join(name)).ok()?;
+        (std::path::absolute(name).ok()? != path).then(|| path.into_os_string().into_encoded_bytes())
     }
 
     /// Call it when the strings in `value` go where their authors can't follow: into a tensor, or to the host.

@@ -10,6 +10,7 @@ use crate::error::{Error, ErrorKind, Result, Site, Warn, ensure, fault};
 use crate::formats::paths::{self, FilePath};
 use crate::formats::shards;
 use crate::formats::stamp::Pattern;
+use crate::limits::MAX_DEPTH;
 use crate::tensor::Op;
 use crate::wording::{excerpt, names};
 
@@ -94,6 +95,13 @@ impl Call<'_> {
         Ok(std::array::from_fn(|position| terms[position].clone()))
     }
 
+    /// `op` of two tensor arguments, as [`Machine::combine`] computes it.
+    pub fn run_combined(&mut self, op: impl Op, names: [&str; 2], divides: bool) -> Result<Value> {
+        let terms = [self.untyped(names[0])?, self.untyped(names[1])?];
+        let result = self.machine.combine(terms, divides, |machine, terms| machine.apply(op, terms))?;
+        Ok(self.machine.settle(&result)?.into())
+    }
+
     /// The tensors of a list or tuple, promoted to one dtype. There is at least one.
     pub fn unified_list(&mut self, name: &str) -> Result<Vec<Term>> {
         let items: Vec<Value> = self.arg(name)?;
@@ -163,6 +171,7 @@ impl Call<'_> {
 
     /// [`Self::dataset`] as this builtin's result.
     pub fn stage(&self, stage: Stage) -> Result<Value> {
+        ensure!(stage.spec.depth() < MAX_DEPTH, "datasets and their elements nest more than {MAX_DEPTH} deep"; "flatten them with `flat_map`");
         Ok(self.dataset(stage).into())
     }
 

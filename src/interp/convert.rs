@@ -66,6 +66,27 @@ impl Value {
         })
     }
 
+    /// An element with the hints of its dataset's `spec`.
+    pub fn from_element_of(element: &Element, spec: &ElementSpec) -> Result<Value> {
+        let is_hinted = |leaf: &&ItemSpec| matches!(leaf, ItemSpec::Tensor(spec) if !spec.hints.is_empty());
+        match (element, spec) {
+            (Tree::Leaf(Item::Tensor(tensor)), Tree::Leaf(ItemSpec::Tensor(spec))) => {
+                Ok(Term::from(tensor.clone()).with_hints(spec.hints).into())
+            }
+            _ if element.children().len() == spec.children().len() && spec.leaves().iter().any(is_hinted) => {
+                let children = element.children().iter().zip(spec.children());
+                let items = children.map(|(child, spec)| Value::from_element_of(child, spec)).collect::<Result<_>>()?;
+                match element {
+                    Tree::Record(names, _) => {
+                        Ok(Value::Record(Record { names: names.clone(), values: Items::new(items)? }))
+                    }
+                    _ => Items::new(items).map(Value::Tuple),
+                }
+            }
+            _ => Value::from_element(element),
+        }
+    }
+
     /// A value of which only the spec is known.
     pub fn opaque(spec: &ElementSpec) -> Result<Value> {
         Value::symbolic(spec, &mut Term::opaque)

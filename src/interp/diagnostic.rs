@@ -92,7 +92,7 @@ impl<'a> Mark<'a> {
         let line_start = all[..start].rfind('\n').map_or(bom, |newline| newline + 1);
         let text = all[line_start..].lines().next().unwrap_or("").trim_end();
         let within = |offset: usize| text.floor_char_boundary(offset.max(start) - line_start);
-        let line = 1 + all[..start].matches('\n').count();
+        let line = 1 + memchr::memchr_iter(b'\n', &all.as_bytes()[..start]).count();
         Some(Mark { source_id: site.source, name, line, text, range: within(start)..within(site.end as usize), label })
     }
 

@@ -22,6 +22,10 @@ pub(super) fn at<T>(site: Site, result: Result<T, impl Into<Exit>>) -> Flow<T> {
     })
 }
 
+pub(super) fn check_list_length(length: usize) -> Result<()> {
+    crate::limits::check_held_bytes("a list", (length * 4 * size_of::<Value>()) as f64)
+}
+
 impl Machine {
     pub(super) fn evaluate(&mut self, expr: &Expr) -> Flow {
         self.steps += 1;
@@ -162,7 +166,7 @@ impl Machine {
         if values.iter().any(|&(_, is_spread)| is_spread) {
             return Ok(self.splice(&values)?.into());
         }
-        crate::limits::check_tensor_bytes("a list", (values.len() * 4 * size_of::<Value>()) as f64)?;
+        check_list_length(values.len())?;
         Ok(Value::list(values.into_iter().map(|(value, _)| value))?)
     }
 

@@ -109,6 +109,8 @@ impl Generator {
             StatementKind::Expr(Expr { kind: ExprKind::Block(block), .. }) => Some(block),
             _ => machine.execute(statement, false).map(|_| None)?,
         };
+        let starts_turn = inner.is_some() && level.is_at_loop();
+        machine.place.turn += u64::from(starts_turn);
         match inner.cloned() {
             Some(block) => self.levels.push(Level { block, current: 0, walk: None }),
             None => self.advance(),

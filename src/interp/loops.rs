@@ -4,11 +4,11 @@ use super::branch::Condition;
 use super::expression::at;
 use super::machine::{Exit, Flow};
 use super::{Items, Machine, Term, Value};
-use crate::engine::{Elements, Size, UNBOUNDED};
+use crate::engine::{ElementSpec, Elements, Size, UNBOUNDED};
 use crate::error::{Error, Result, Site, ensure};
 use crate::interrupt;
 use crate::syntax::ast::{Block, Expr, Pattern};
-use crate::tensor::{SparseRows, Tensor};
+use crate::tensor::{Hints, SparseRows, Tensor};
 
 /// A trace unrolls loops of up to this many turns.
 const MOST_UNROLLED: usize = 1024;
@@ -16,8 +16,8 @@ const MOST_UNROLLED: usize = 1024;
 /// What a `for` is walking.
 pub(super) enum Walk {
     Items(Items, usize),
-    Rows { tensor: Tensor, untyped: bool, next: usize },
-    Elements(Box<Elements>),
+    Rows { tensor: Tensor, untyped: bool, hints: Hints, next: usize },
+    Elements(Box<Elements>, ElementSpec),
 }
 
 impl Walk {
@@ -29,16 +29,18 @@ impl Walk {
                 Ok(items.get(*next - 1).cloned())
             }
             Walk::Rows { tensor, next, .. } if *next == tensor.rows() => Ok(None),
-            Walk::Rows { tensor, untyped, next } => {
+            Walk::Rows { tensor, untyped, hints, next } => {
                 let row: Tensor = match tensor {
                     Tensor::Dense(dense) => dense.row(*next).into(),
                     Tensor::Ragged(ragged) => ragged.row(*next),
                     Tensor::Sparse(sparse) => SparseRows::slices(sparse, *next..*next + 1).row(0).into(),
                 };
                 *next += 1;
-                Ok(Some(Term::from(row).with_untyped(*untyped).into()))
+                Ok(Some(Term::from(row).with_untyped(*untyped).with_hints(*hints).into()))
             }
-            Walk::Elements(elements) => elements.next().map(|element| Value::from_element(&element?)).transpose(),
+            Walk::Elements(elements, spec) => {
+                elements.next().map(|element| Value::from_element_of(&element?, spec)).transpose()
+            }
         }
     }
 }
@@ -52,7 +54,7 @@ impl Machine {
                 let spec = term.spec();
                 ensure!(spec.shape.rank() != Some(0), "cannot loop over the scalar {spec}"; "to count, write `for i in range(n)`");
                 let tensor = term.require_known()?.ordered();
-                Ok(Walk::Rows { tensor, untyped: term.is_untyped(), next: 0 })
+                Ok(Walk::Rows { tensor, untyped: term.is_untyped(), hints: spec.row().hints, next: 0 })
             }
             Value::Dataset(dataset) if self.is_abstract() => {
                 self.note(|findings| findings.consumed.push(dataset.clone()));
@@ -61,7 +63,7 @@ impl Machine {
             Value::Dataset(dataset) => {
                 let started = self.loop_epochs.entry(site).or_default();
                 let epoch = std::mem::replace(started, *started + 1);
-                Ok(Walk::Elements(Box::new(self.open_at(dataset, epoch)?.elements(UNBOUNDED))))
+                Ok(Walk::Elements(Box::new(self.open_at(dataset, epoch)?.elements(UNBOUNDED)), dataset.spec().clone()))
             }
             Value::Int(count) => {
                 Err(iterable.mismatch("something to loop over").with_help(format!("write `range({count})`")))
@@ -86,10 +88,14 @@ impl Machine {
         let is_short = |walk: &Walk| !matches!(walk, Walk::Rows { tensor, .. } if tensor.rows() > MOST_UNROLLED);
         match self.walk(&source, iterable.site) {
             Ok(mut walk) if !self.is_abstract() || (self.trace.is_some() && is_short(&walk)) => {
+                // A loop over a list is short for writing its body out, so seeded calls pair across its turns.
+                let step = u64::from(!matches!(walk, Walk::Items(..)));
+                let mut number = 0;
                 while self.can_take_a_turn() {
+                    number += step;
                     let Some(item) = at(iterable.site, walk.next())? else { return Ok(()) };
                     self.bind(pattern, item)?;
-                    if !self.turn(body)? {
+                    if !self.in_turn(number, |machine| machine.turn(body))? {
                         return Ok(());
                     }
                 }
@@ -111,7 +117,7 @@ impl Machine {
                 Condition::Known(true) if may_unroll && self.can_take_a_turn() => {}
                 _ => break,
             }
-            if !self.turn(body)? {
+            if !self.in_turn(turns as u64, |machine| machine.turn(body))? {
                 return Ok(());
             }
         }

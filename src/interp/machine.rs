@@ -11,10 +11,10 @@ use super::term::Node;
 use super::value::Closure;
 use super::{Session, Term, Value};
 use crate::engine::graph::{Action, Input};
-use crate::engine::{Context, Dataset, Reader, Scope};
+use crate::engine::{Context, Dataset, Reader, Scope, Seeding};
 use crate::error::{Error, ErrorKind, Result, Site};
 use crate::syntax::ast::Slot;
-use crate::tensor::{DType, Dense, MultiOp, Op, Outputs, Tensor, TensorSpec, Tree, mix};
+use crate::tensor::{DType, Dense, Hints, MultiOp, Op, Operand, Outputs, Shape, Tensor, TensorSpec, Tree, mix};
 
 /// A check computes tensors up to this size, and goes on with only the specs of larger ones.
 const CHECKED_VALUES: usize = 1 << 14;
@@ -80,6 +80,8 @@ pub(super) struct Place {
     /// Inside a stage's function or a generator: the epoch of every dataset that runs there.
     pub epoch: Option<u64>,
     pub draws: u64,
+    /// Tells apart the turns of the loops that are under way.
+    pub turn: u64,
     pub random_stages: u64,
 }
 
@@ -227,12 +229,16 @@ impl Machine {
                 return Ok(None);
             }
         }
-        Ok(Some(op.apply(&tensors)?.into_iter().map(Term::from).collect()))
+        let results = op.apply(&tensors)?.into_iter().map(Term::from);
+        if inputs.iter().all(|input| input.hints().is_empty()) {
+            return Ok(Some(results.collect()));
+        }
+        Ok(Some(results.zip(hinted_specs(op, inputs)?).map(|(result, spec)| result.with_hints(spec.hints)).collect()))
     }
 
     /// Checks the specs of `op` and, while tracing, adds it to the graph. It is never run now.
     pub fn record(&mut self, op: Arc<dyn MultiOp>, inputs: &[Term]) -> Result<Outputs<Term>> {
-        let specs = op.specs(&inputs.iter().map(Term::operand).collect::<Vec<_>>())?;
+        let specs = hinted_specs(&*op, inputs)?;
         let Some(inputs) = inputs.iter().map(|input| self.graph_input(input)).collect::<Option<Vec<_>>>() else {
             return Ok(specs.into_iter().map(Term::opaque).collect());
         };
@@ -273,15 +279,33 @@ impl Machine {
 
     /// The key of the next random draw: a uint64[2]. An operation's own `seed` replaces the script's.
     pub fn draw_key(&mut self, seed: Option<i64>) -> Term {
-        let seed = seed.map(|seed| seed as u64);
+        self.key_of(seed.map_or(Seeding::Script, |seed| Seeding::Own(seed as u64)))
+    }
+
+    /// Likewise, but all the calls of `name` with one `seed` draw alike for an element, in one turn of a loop.
+    pub fn paired_key(&mut self, name: &str, seed: Option<i64>) -> Term {
+        let salt = mix(farmhash2::fingerprint64(name.as_bytes()), self.place.turn);
+        self.key_of(seed.map_or(Seeding::Script, |seed| Seeding::Paired(mix(seed as u64, salt))))
+    }
+
+    /// Runs turn `number` of a loop.
+    pub fn in_turn<T>(&mut self, number: u64, run: impl FnOnce(&mut Machine) -> T) -> T {
+        let outer = self.place.turn;
+        self.place.turn = mix(outer, number);
+        let outcome = run(self);
+        self.place.turn = outer;
+        outcome
+    }
+
+    fn key_of(&mut self, seeding: Seeding) -> Term {
         if self.is_abstract() {
             let (output, key) = self.new_slot(TensorSpec::dense(DType::UInt64, [Some(2)]));
-            self.push(Action::Draw { seed, output });
+            self.push(Action::Draw { seeding, output });
             return key;
         }
-        self.note_draw(seed.is_none());
+        self.note_draw(matches!(seeding, Seeding::Script));
         self.place.draws += 1;
-        Dense::vector(self.place.scope.draw(self.place.draws - 1, seed).to_vec()).into()
+        Dense::vector(self.place.scope.draw(self.place.draws - 1, seeding).to_vec()).into()
     }
 
     fn note_draw(&self, uses_seed: bool) {
@@ -316,4 +340,20 @@ impl Machine {
         self.note(|findings| findings.consumed.push(dataset.clone()));
         self.may_act("it runs a dataset").then(|| self.open_at(dataset, 0)).transpose()
     }
+}
+
+/// The specs of the results. A size is inferred if the rule can't find it from stated sizes alone.
+fn hinted_specs(op: &dyn MultiOp, inputs: &[Term]) -> Result<Outputs<TensorSpec>> {
+    let operands: Vec<_> = inputs.iter().map(Term::operand).collect();
+    let mut specs = op.specs(&operands)?;
+    if operands.iter().any(|operand| operand.hints.inferred_axes != 0) {
+        let stated: Vec<_> =
+            operands.into_iter().map(|operand| Operand { spec: operand.stated(), ..operand }).collect();
+        let stated = op.specs(&stated).unwrap_or_default();
+        for (output, spec) in specs.iter_mut().enumerate() {
+            let shape = stated.get(output).map_or(Shape::ANY_RANK, |stated| stated.shape.clone());
+            spec.hints.inferred_axes = Hints::axes_beyond(&spec.shape, &shape);
+        }
+    }
+    Ok(specs)
 }

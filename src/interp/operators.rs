@@ -11,7 +11,7 @@ use crate::tensor::ops::matmul::MatMul;
 use crate::tensor::ops::sparse::arithmetic::Scale;
 use crate::tensor::ops::sparse::matmul::SparseMatMul;
 use crate::tensor::ops::unary::Unary;
-use crate::tensor::{DType, Dense, Kind, Tensor};
+use crate::tensor::{DType, Dense, Kind};
 
 enum Operation {
     Arithmetic(Binary),
@@ -44,7 +44,7 @@ impl From<BinaryOp> for Operation {
 }
 
 fn overflow() -> Error {
-    fault!("the result doesn't fit int64"; "write one of the numbers as a float, such as `2.0`")
+    fault!("integer overflow: the result doesn't fit int64"; "cast first, as in `cast(x, float64)`")
 }
 
 impl Machine {
@@ -78,32 +78,37 @@ impl Machine {
         })
     }
 
-    fn operate(&mut self, op: BinaryOp, mut terms: [Term; 2]) -> Result<Term> {
-        self.unify_untyped(&mut terms)?;
-        if terms.iter().any(|term| term.spec().kind == Kind::Sparse) {
-            return self.operate_on_sparse(op, &terms);
-        }
-        let untyped = terms[0].is_untyped();
-        let result = match Operation::from(op) {
-            Operation::Comparison(compare) => self.apply(compare, &terms)?,
-            Operation::MatMul => self.apply(MatMul { transpose_a: false, transpose_b: false }, &terms)?,
-            Operation::Arithmetic(binary) => {
-                let result = self.apply(binary, &terms)?;
-                let can_overflow = matches!(
-                    op,
-                    BinaryOp::Add | BinaryOp::Subtract | BinaryOp::Multiply | BinaryOp::Power | BinaryOp::FloorDivide
-                );
-                if untyped
-                    && can_overflow
-                    && result.dtype() == DType::Int64
-                    && let Some(wrapped) = result.known()
-                {
-                    self.refuse_overflow(binary, &terms, wrapped)?;
-                }
-                result
+    fn operate(&mut self, op: BinaryOp, terms: [Term; 2]) -> Result<Term> {
+        self.combine(terms, op == BinaryOp::Divide, |machine, terms| {
+            if terms.iter().any(|term| term.spec().kind == Kind::Sparse) {
+                return machine.operate_on_sparse(op, terms);
             }
-        };
-        Ok(result.with_untyped(untyped))
+            match Operation::from(op) {
+                Operation::Comparison(compare) => machine.apply(compare, terms),
+                Operation::MatMul => machine.apply(MatMul::default(), terms),
+                Operation::Arithmetic(binary) => machine.apply(binary, terms),
+            }
+        })
+    }
+
+    /// What `compute` gives for two terms in one dtype. If that would round an integer, only the result is rounded.
+    /// If it `divides`, a number as written need only fit the quotient's dtype.
+    pub fn combine(
+        &mut self,
+        terms: [Term; 2],
+        divides: bool,
+        compute: impl FnOnce(&mut Machine, &[Term; 2]) -> Result<Term>,
+    ) -> Result<Term> {
+        let (dtype, untyped) = Term::common_dtype(&terms)?;
+        let dtype = if divides && !untyped { dtype.quotient() } else { dtype };
+        let rounds = terms.iter().any(|term| !term.is_untyped() && dtype.rounds(term.dtype()));
+        let [left, right] = terms.map(|term| self.convert(&term, if rounds { DType::Float64 } else { dtype }));
+        let result = compute(self, &[left?, right?])?;
+        if rounds && result.dtype().is_float() {
+            self.convert(&result, dtype)
+        } else {
+            Ok(result.with_untyped(untyped))
+        }
     }
 
     /// Only what leaves an absent entry zero is allowed.
@@ -121,19 +126,6 @@ impl Machine {
                 "a sparse tensor can only be multiplied or divided by a dense one";
                 "use `sparse.add`, change the stored values with `sparse.map_values`, or convert it with `sparse.to_dense`"
             )),
-        }
-    }
-
-    /// Integers that wrapped are off by a multiple of 2^64 from the same sum in floats.
-    fn refuse_overflow(&mut self, binary: Binary, terms: &[Term; 2], wrapped: &Tensor) -> Result<()> {
-        let floats = [self.convert(&terms[0], DType::Float64)?, self.convert(&terms[1], DType::Float64)?];
-        let rough = self.apply(binary, &floats)?;
-        let mut pairs =
-            rough.require_known()?.flat_values().values::<f64>().iter().zip(wrapped.flat_values().values::<i64>());
-        if pairs.all(|(&rough, &exact)| (rough - exact as f64).abs() < 2f64.powi(62)) {
-            Ok(())
-        } else {
-            Err(overflow())
         }
     }
 }

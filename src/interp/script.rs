@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use rustc_hash::FxHashMap;
 
@@ -111,7 +112,10 @@ impl Interpreter {
         if session.options.implies_params && !is_imported {
             syntax::imply_params(&mut script, |name| session.options.params.iter().any(|(given, _)| given == name));
         }
-        syntax::resolve(&mut script, &mut self.globals, session.builtins)?;
+        let used = syntax::resolve(&mut script, &mut self.globals, session.builtins)?;
+        let writes =
+            used.iter().filter_map(|name| session.builtins.forms(name)).any(|forms| forms[0].effects.writes_files);
+        session.may_write_files.fetch_or(writes, Ordering::Relaxed);
         self.machine.note(|findings| {
             let has_result = script
                 .statements

@@ -82,6 +82,8 @@ pub struct Session {
     is_silent: AtomicBool,
     /// Whether the top level has drawn on the seed, so that its values would differ under another.
     pub(super) has_drawn: AtomicBool,
+    /// Whether a script that has been loaded names a builtin that writes files.
+    pub(super) may_write_files: AtomicBool,
     pub(super) bases: Bases,
 }
 
@@ -99,6 +101,7 @@ impl Session {
             findings: Mutex::default(),
             is_silent: false.into(),
             has_drawn: false.into(),
+            may_write_files: false.into(),
             bases: Bases::default(),
         })
     }
@@ -136,6 +139,10 @@ impl Session {
 
     pub fn seed(&self) -> u64 {
         self.seed.load(Ordering::Relaxed)
+    }
+
+    pub fn may_write_files(&self) -> bool {
+        self.may_write_files.load(Ordering::Relaxed)
     }
 
     pub fn has_drawn(&self) -> bool {

@@ -1,11 +1,11 @@
 //! Executes statements and binds patterns.
 
-use super::expression::at;
+use super::expression::{at, check_list_length};
 use super::invoke::Argument;
 use super::machine::{Exit, Flow};
 use super::{Lint, Machine, Value};
 use crate::error::{Result, fault};
-use crate::syntax::ast::{Block, Expr, ExprKind, Pattern, Place, Slot, Statement, StatementKind};
+use crate::syntax::ast::{Block, Expr, ExprKind, ListItem, Pattern, Place, Slot, Statement, StatementKind};
 use crate::wording::plural;
 
 impl Machine {
@@ -33,6 +33,9 @@ impl Machine {
                 let Place::Local(slot) = target.places[0] else {
                     unreachable!("the resolver lets only locals be assigned")
                 };
+                if op.is_none() && self.append_in_place(slot, value)? {
+                    return Ok(Value::None);
+                }
                 let mut new = self.evaluate(value)?;
                 if let Some(op) = op {
                     let old = Argument::new(self.frame.slots[slot].clone(), target.name.site);
@@ -59,6 +62,30 @@ impl Machine {
             StatementKind::Param { .. } | StatementKind::Import { .. } => unreachable!("the interpreter runs these"),
         }
         Ok(Value::None)
+    }
+
+    /// Runs `xs = [..xs, a, b]` without copying the list in `slot`. False if `value` is anything else.
+    fn append_in_place(&mut self, slot: Slot, value: &Expr) -> Flow<bool> {
+        let (ExprKind::List(parts), Value::List(old), false) =
+            (&value.kind, &self.frame.slots[slot], self.is_abstract())
+        else {
+            return Ok(false);
+        };
+        let [ListItem::Spread(Expr { kind: ExprKind::Name(name), .. }), rest @ ..] = &parts[..] else {
+            return Ok(false);
+        };
+        let singles = rest.iter().map(|part| if let ListItem::One(expr) = part { Some(expr) } else { None });
+        let singles = singles.collect::<Option<Vec<_>>>();
+        let Some(singles) = singles.filter(|_| matches!(name.places[..], [Place::Local(own)] if own == slot)) else {
+            return Ok(false);
+        };
+        let mut items = old.clone();
+        let added = singles.into_iter().map(|expr| self.evaluate(expr)).collect::<Flow<Vec<_>>>()?;
+        at(value.site, check_list_length(items.len() + added.len()))?;
+        self.frame.slots[slot] = Value::None;
+        let outcome = items.append(added);
+        self.frame.slots[slot] = Value::List(items);
+        at(value.site, outcome.map(|()| true))
     }
 
     fn evaluate_and_drop(&mut self, expr: &Expr) -> Flow<()> {

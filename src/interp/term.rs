@@ -10,13 +10,14 @@ use crate::tensor::ops::cast::{Cast, Settle};
 use crate::tensor::ops::join::Stack;
 use crate::tensor::ops::ragged::join::RaggedStack;
 use crate::tensor::ops::shape::Measure;
-use crate::tensor::{DType, Dense, Dims, Kind, Operand, StringsBuilder, Tensor, TensorSpec};
+use crate::tensor::{DType, Dense, Dims, Hints, Kind, Operand, StringsBuilder, Tensor, TensorSpec};
 
 #[derive(Clone)]
 pub struct Term {
     form: Arc<Form>,
     /// Numbers as written, held as int64 or float64 until they meet a dtype.
     untyped: bool,
+    hints: Hints,
 }
 
 enum Form {
@@ -33,7 +34,7 @@ pub(super) struct Node {
 
 impl<T: Into<Tensor>> From<T> for Term {
     fn from(tensor: T) -> Term {
-        Term { form: Arc::new(Form::Known(tensor.into())), untyped: false }
+        Term { form: Arc::new(Form::Known(tensor.into())), untyped: false, hints: Hints::default() }
     }
 }
 
@@ -44,7 +45,7 @@ impl Term {
     }
 
     pub(super) fn symbolic(spec: TensorSpec, node: Option<Node>) -> Term {
-        Term { form: Arc::new(Form::Symbolic { spec, node, items: None }), untyped: false }
+        Term { hints: spec.hints, form: Arc::new(Form::Symbolic { spec, node, items: None }), untyped: false }
     }
 
     pub fn known(&self) -> Option<&Tensor> {
@@ -79,6 +80,14 @@ impl Term {
         Term { untyped: untyped && matches!(self.dtype(), DType::Int64 | DType::Float64), ..self }
     }
 
+    pub fn hints(&self) -> Hints {
+        self.hints
+    }
+
+    pub fn with_hints(self, hints: Hints) -> Term {
+        Term { hints, ..self }
+    }
+
     pub fn dtype(&self) -> DType {
         match &*self.form {
             Form::Known(tensor) => tensor.dtype(),
@@ -100,10 +109,12 @@ impl Term {
     }
 
     pub fn operand(&self) -> Operand<'_> {
-        match &*self.form {
+        let mut operand = match &*self.form {
             Form::Known(tensor) => Operand::of(tensor),
             Form::Symbolic { spec, items, .. } => Operand { spec: spec.clone(), value: None, items: items.as_deref() },
-        }
+        };
+        operand.spec.hints = self.hints;
+        operand
     }
 
     /// Records which values of a symbolic integer tensor are known, in row-major order.
@@ -151,6 +162,11 @@ impl Machine {
                     Ok(strings)
                 }
                 Some(numbers) => Ok(numbers),
+                None if items.is_from_host() => {
+                    let term = self.nested_list(items)?;
+                    let hints = term.spec().row().inferred().batched(None).hints;
+                    Ok(term.with_hints(hints))
+                }
                 None => self.nested_list(items),
             },
             _ => Err(value.mismatch("a tensor")),
@@ -199,7 +215,8 @@ impl Machine {
 
     /// The shape, size, rank or length of a term: a known value whenever its spec has it.
     pub fn measure(&mut self, measure: Measure, term: &Term) -> Result<Term> {
-        let spec = term.spec();
+        // What is made to measure must not take a size that the data happened to have for one that the script states.
+        let spec = if term.known().is_some() { term.spec() } else { term.spec().stated() };
         if let Some(known) = measure.known(&spec) {
             return Ok(known.into());
         }

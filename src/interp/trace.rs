@@ -10,7 +10,7 @@ use super::{Machine, Mode, Session, Term, Value};
 use crate::engine::graph::Graph;
 use crate::engine::{Callback, Chunk, Dataset, Element, ElementSpec, Function, Item, ItemSpec, Scope};
 use crate::error::{Error, Result, Site, bail};
-use crate::tensor::{Kind, Tree};
+use crate::tensor::{Kind, TensorSpec, Tree};
 
 /// A function, and all that is needed to call it on any thread.
 #[derive(Clone)]
@@ -37,6 +37,7 @@ struct Traced {
 struct StageFunction {
     callee: Callee,
     traced: Traced,
+    input: ElementSpec,
     /// If the input's spec was too vague: the graph from another trace for each kind of element that has arrived.
     later_graphs: Option<Mutex<Vec<LaterGraph>>>,
 }
@@ -66,7 +67,7 @@ impl Machine {
         let obstacle = traced.graph.as_ref().err().filter(|_| later_graphs.is_none()).cloned();
         Ok(Callback {
             obstacle,
-            function: Arc::new(StageFunction { callee, traced, later_graphs }),
+            function: Arc::new(StageFunction { callee, traced, input: input.clone(), later_graphs }),
             stage,
             spec,
             has_effects: effects.acts,
@@ -161,6 +162,11 @@ impl Function for StageFunction {
         let mut graphs = graphs.lock().unwrap_or_else(PoisonError::into_inner);
         let input = chunk.spec().map_tensors("", |spec| Ok(spec.with_shape(spec.shape.without_sizes()))).ok()?;
         if graphs.len() < MOST_GRAPHS && !graphs.iter().any(|(known, _)| *known == input) {
+            let hinted = |item: &ItemSpec, spec: &TensorSpec| match item {
+                ItemSpec::Tensor(own) => Ok(ItemSpec::Tensor(own.clone().with_hints(spec.hints))),
+                other => Ok(other.clone()),
+            };
+            let input = self.input.conform(&input, &hinted).unwrap_or_else(|_| input.clone());
             // If tracing fails, so will the call for an element, which gives the better error.
             let Callee { function, site, .. } = &self.callee;
             let mut machine = self.callee.machine(Mode::Run);
@@ -187,7 +193,7 @@ impl Function for StageFunction {
         let mut machine = self.callee.machine(Mode::Run);
         machine.place = Place { scope, epoch: Some(scope.inner_epoch()), ..Place::default() };
         machine.promotions = Some(self.traced.promotions.clone()).filter(|promotions| !promotions.is_empty());
-        let result = machine.call_on_element(&self.callee.function, Value::from_element(&element)?);
+        let result = machine.call_on_element(&self.callee.function, Value::from_element_of(&element, &self.input)?);
         let result = result
             .and_then(|result| machine.promoted(&result, &self.traced.result))
             .and_then(|result| machine.element(&result));

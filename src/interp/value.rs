@@ -37,7 +37,16 @@ pub enum Value {
 
 /// Some values, with what would otherwise take a walk over them to learn.
 #[derive(Clone)]
-pub struct Items(Arc<(Vec<Value>, usize, Effects)>);
+pub struct Items(Arc<Sequence>);
+
+#[derive(Clone)]
+struct Sequence {
+    values: Vec<Value>,
+    depth: usize,
+    effects: Effects,
+    /// Whether a host passed it, so that its lengths are the data's and not the script's.
+    is_from_host: bool,
+}
 
 #[derive(Clone)]
 pub struct Record {
@@ -52,16 +61,39 @@ pub struct Closure {
 }
 
 impl Items {
-    /// Refuses to nest too deep, so that any walk over a value may recurse.
     pub fn new(values: Vec<Value>) -> Result<Items> {
+        let mut items =
+            Items(Arc::new(Sequence { values: vec![], depth: 1, effects: Effects::NONE, is_from_host: false }));
+        items.append(values)?;
+        Ok(items)
+    }
+
+    pub fn of_host(mut self) -> Items {
+        Arc::make_mut(&mut self.0).is_from_host = true;
+        self
+    }
+
+    /// Copies the items only if they are shared. Refuses to nest too deep, so that any walk over a value may recurse.
+    pub fn append(&mut self, values: Vec<Value>) -> Result<()> {
         let depth = 1 + values.iter().map(Value::depth).max().unwrap_or(0);
         ensure!(depth <= MAX_DEPTH, "values nest more than {MAX_DEPTH} deep"; "keep them in one flat list or tensor");
-        let effects = values.iter().map(Value::effects).fold(Effects::NONE, Effects::union);
-        Ok(Items(Arc::new((values, depth, effects))))
+        let own = Arc::make_mut(&mut self.0);
+        own.depth = own.depth.max(depth);
+        own.effects = values.iter().map(Value::effects).fold(own.effects, Effects::union);
+        if own.values.is_empty() {
+            own.values = values
+        } else {
+            own.values.extend(values)
+        }
+        Ok(())
     }
 
     pub fn effects(&self) -> Effects {
-        self.0.2
+        self.0.effects
+    }
+
+    pub fn is_from_host(&self) -> bool {
+        self.0.is_from_host
     }
 }
 
@@ -69,7 +101,7 @@ impl Deref for Items {
     type Target = [Value];
 
     fn deref(&self) -> &[Value] {
-        &self.0.0
+        &self.0.values
     }
 }
 
@@ -128,6 +160,7 @@ impl Value {
         Ok(match self {
             Value::Record(record) => Value::Record(Record { names: record.names.clone(), values }),
             Value::Tuple(_) => Value::Tuple(values),
+            Value::List(own) if own.is_from_host() => Value::List(values.of_host()),
             _ => Value::List(values),
         })
     }
@@ -174,8 +207,8 @@ impl Value {
 
     fn depth(&self) -> usize {
         match self {
-            Value::Closure(closure) => closure.captures.0.1,
-            _ => self.items().map_or(0, |items| items.0.1),
+            Value::Closure(closure) => closure.captures.0.depth,
+            _ => self.items().map_or(0, |items| items.0.depth),
         }
     }
 

@@ -70,8 +70,13 @@ impl Machine {
     ) -> Stage {
         let (session, depth, element) = (self.session.clone(), self.depth, spec.clone());
         let stage = Stage::new(spec, Size::Unknown, &[], move |context: &Context| {
-            let scope =
-                Scope { seed: context.seed, stage: mix(key, context.salt), epoch: context.epoch, ..Scope::default() };
+            let scope = Scope {
+                seed: context.seed,
+                stage: mix(key, context.salt),
+                surroundings: context.salt,
+                epoch: context.epoch,
+                ..Scope::default()
+            };
             let place = Place { scope, epoch: Some(context.epoch), ..Place::default() };
             let generator = start(Machine { place, depth, ..Machine::new(session.clone(), Mode::Run) }, context)?;
             Ok(Yields {

@@ -91,6 +91,20 @@ impl DType {
         if self.is_signed() { -values / 2..=values / 2 - 1 } else { 0..=values - 1 }
     }
 
+    /// That of a quotient or a mean.
+    pub fn quotient(self) -> DType {
+        match self.is_integer() {
+            true if self.width() <= 2 => Float32,
+            true => Float64,
+            false => self,
+        }
+    }
+
+    /// Whether this is a float dtype that would round some values of an `integer` dtype, and float64 fewer.
+    pub fn rounds(self, integer: DType) -> bool {
+        self.is_float() && self != Float64 && integer.is_integer() && integer.width() >= self.width()
+    }
+
     /// The dtype that values of `self` and `other` are computed in together.
     pub fn promote(self, other: DType) -> Result<DType> {
         let wider = if self.width() >= other.width() { self } else { other };

@@ -57,7 +57,8 @@ fn apply(op: &dyn Op, inputs: &[Tensor]) -> Result<Tensor> {
         inputs.iter().try_for_each(check_room_for_splits)?;
     }
     if let Some(ragged) = ragged {
-        return fitted_to(&ragged.run_ragged(&Job { inputs, out: &out, lead: 0, led: &[] })?, &out);
+        let job = Job { inputs, out: &out, lead: 0, led: &[] };
+        return fitted_to(&without_overflow(op, &job, |job| ragged.run_ragged(job))?, &out);
     }
     if inputs.iter().any(|input| input.as_dense().is_none()) {
         let only_first: Few<bool> = (0..inputs.len()).map(|input| input == 0).collect();
@@ -82,10 +83,17 @@ fn run(op: &dyn Op, job: &Job) -> Result<Tensor> {
         }
         _ => {}
     }
-    Ok(match op.run(job)? {
+    Ok(match without_overflow(op, job, |job| op.run(job))? {
         result if result.dtype() == out.dtype => result,
         result => result.with_flat_values(result.flat_values().cast(out.dtype)),
     })
+}
+
+fn without_overflow(op: &dyn Op, job: &Job, kernel: impl Fn(&Job) -> Result<Tensor>) -> Result<Tensor> {
+    match op.arithmetic() {
+        Some(arithmetic) if job.out.dtype.is_integer() => arithmetic.checked(job, kernel),
+        _ => kernel(job),
+    }
 }
 
 fn each_value(op: &dyn Op, inputs: &[Tensor]) -> Result<Tensor> {
@@ -150,10 +158,12 @@ fn whole_chunk(op: &dyn Op, inputs: &[Column], rows: usize) -> Result<Option<Col
     if row.kind == Kind::Dense && row.shape.size().is_some_and(|size| size.saturating_mul(rows) > MOST_CHUNK_VALUES) {
         return Ok(None);
     }
+    // Only the kernel for dense inputs is checked for overflow after it has run.
+    let fits = || op.arithmetic().is_none_or(|arithmetic| arithmetic.fits_all_rows(inputs, row.dtype));
     if let Some(ragged) = ragged_form(op, &operands) {
-        return ragged_chunk(ragged, inputs, &row);
+        return if fits() { ragged_chunk(ragged, inputs, &row) } else { Ok(None) };
     }
-    if let Some(column) = op.run_columns(inputs, &row)? {
+    if let Some(column) = op.run_columns(inputs, &row)?.filter(|_| fits()) {
         return Ok(Some(column));
     }
     let (batching, row_rank) = (op.batching(&varies), row.shape.dims()?.len());

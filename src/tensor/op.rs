@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use smallvec::SmallVec;
 
-use super::{Column, DType, Dense, Dim, Dims, Kind, Ragged, Sparse, Tensor, TensorSpec, resolve_axis};
+use super::{Arithmetic, Column, DType, Dense, Dim, Dims, Kind, Ragged, Sparse, Tensor, TensorSpec, resolve_axis};
 use crate::error::{Error, Result, bail, ensure};
 
 /// An operation with one result. Its static arguments are the fields of the implementing type.
@@ -27,6 +27,11 @@ pub trait Op: Send + Sync + 'static {
     /// the spec rule has passed what all rows share. On an error the rows are run one by one instead.
     fn run_columns(&self, _inputs: &[Column], _row: &TensorSpec) -> Result<Option<Column>> {
         Ok(None)
+    }
+
+    /// How it computes on numbers, if integers could overflow. Its kernels must then take float64 for them too.
+    fn arithmetic(&self) -> Option<Arithmetic> {
+        None
     }
 
     /// The rule and the kernel that take over from all of the above when an input is ragged.

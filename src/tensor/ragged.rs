@@ -78,7 +78,7 @@ impl Ragged {
     pub fn spec(&self) -> TensorSpec {
         let inner = self.values.spec();
         let shape = inner.row().shape.prepended(None).prepended(Some(self.rows()));
-        TensorSpec { kind: Kind::Ragged(inner.kind.ragged_rank() + 1), dtype: inner.dtype, shape }
+        TensorSpec::new(Kind::Ragged(inner.kind.ragged_rank() + 1), inner.dtype, shape)
     }
 
     pub fn byte_size(&self) -> usize {

@@ -58,7 +58,7 @@ impl Sparse {
     }
 
     pub fn spec(&self) -> TensorSpec {
-        TensorSpec { kind: Kind::Sparse, dtype: self.values.dtype(), shape: Shape::of(&self.shape) }
+        TensorSpec::new(Kind::Sparse, self.values.dtype(), Shape::of(&self.shape))
     }
 
     pub fn with_values(&self, values: Dense) -> Sparse {

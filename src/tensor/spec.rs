@@ -4,7 +4,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::DType;
+use super::{DType, Hints};
 use crate::error::{Error, Result, ensure};
 use crate::limits::{MAX_RANK, check_tensor_bytes};
 use crate::wording::commas;
@@ -137,11 +137,16 @@ pub struct TensorSpec {
     pub kind: Kind,
     pub dtype: DType,
     pub shape: Shape,
+    pub hints: Hints,
 }
 
 impl TensorSpec {
+    pub fn new(kind: Kind, dtype: DType, shape: impl Into<Shape>) -> TensorSpec {
+        TensorSpec { kind, dtype, shape: shape.into(), hints: Hints::default() }
+    }
+
     pub fn dense(dtype: DType, shape: impl Into<Shape>) -> TensorSpec {
-        TensorSpec { kind: Kind::Dense, dtype, shape: shape.into() }
+        TensorSpec::new(Kind::Dense, dtype, shape)
     }
 
     pub fn scalar(dtype: DType) -> TensorSpec {
@@ -149,28 +154,48 @@ impl TensorSpec {
     }
 
     pub fn with_dtype(&self, dtype: DType) -> TensorSpec {
-        TensorSpec { dtype, ..self.clone() }
+        TensorSpec { dtype, hints: Hints { pixels_of: None, ..self.hints }, ..self.clone() }
     }
 
     pub fn with_shape(&self, shape: impl Into<Shape>) -> TensorSpec {
-        TensorSpec { shape: shape.into(), ..*self }
+        TensorSpec { shape: shape.into(), hints: self.hints.with_inferred_axes(0), ..*self }
+    }
+
+    pub fn with_hints(self, hints: Hints) -> TensorSpec {
+        TensorSpec { hints, ..self }
+    }
+
+    /// With all its sizes marked as ones that the data happened to have.
+    pub fn inferred(self) -> TensorSpec {
+        let axes = Hints::axes_beyond(&self.shape, &Shape::ANY_RANK);
+        TensorSpec { hints: self.hints.with_inferred_axes(axes), ..self }
+    }
+
+    /// As much of it as follows from the script.
+    pub fn stated(&self) -> TensorSpec {
+        self.with_shape(self.hints.stated(&self.shape))
     }
 
     /// The spec of one slice along the first axis.
     pub fn row(&self) -> TensorSpec {
         let kind = if let Kind::Ragged(rank) = self.kind { Kind::with_ragged_rank(rank - 1) } else { self.kind };
-        TensorSpec { kind, dtype: self.dtype, shape: self.shape.map(|dims| dims.iter().skip(1).copied().collect()) }
+        let shape = self.shape.map(|dims| dims.iter().skip(1).copied().collect());
+        TensorSpec {
+            kind,
+            dtype: self.dtype,
+            shape,
+            hints: self.hints.with_inferred_axes(self.hints.inferred_axes >> 1),
+        }
     }
 
     /// The spec of `rows` such tensors as one batch. A ragged tensor gains a ragged axis.
     pub fn batched(&self, rows: Dim) -> TensorSpec {
-        match self.kind {
-            Kind::Ragged(rank) => {
-                let shape = self.row().shape.prepended(None).prepended(rows);
-                TensorSpec { kind: Kind::Ragged(rank + 1), dtype: self.dtype, shape }
-            }
-            _ => self.with_shape(self.shape.prepended(rows)),
-        }
+        let (kind, row) = match self.kind {
+            Kind::Ragged(rank) => (Kind::Ragged(rank + 1), &self.row().shape.prepended(None)),
+            kind => (kind, &self.shape),
+        };
+        let hints = self.hints.with_inferred_axes(self.hints.inferred_axes << 1);
+        TensorSpec { kind, dtype: self.dtype, shape: row.prepended(rows), hints }
     }
 
     /// The most exact spec that covers both, with their dtypes promoted.
@@ -180,6 +205,7 @@ impl TensorSpec {
             kind: self.kind,
             dtype: self.dtype.promote(other.dtype)?,
             shape: self.shape.join(&other.shape),
+            hints: self.hints.union(other.hints),
         })
     }
 
@@ -201,7 +227,7 @@ impl TensorSpec {
 
 impl fmt::Display for TensorSpec {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let TensorSpec { kind, dtype, shape } = self;
+        let TensorSpec { kind, dtype, shape, .. } = self;
         match kind {
             Kind::Dense => write!(f, "{dtype}{shape}"),
             Kind::Sparse => write!(f, "sparse({dtype}{shape})"),

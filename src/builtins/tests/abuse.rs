@@ -15,7 +15,7 @@ const ARGUMENTS: &str = r#"[
   true, false, none, "", "a", "a b", "\xff", "(", "%d", "a.csv", int64, uint8, float32, float16, bool, string,
   [], [0], [1], [-1], [2, 3], [1, 0], [0, 2, 3], [2 ** 62, 2 ** 62], [2 ** 40, 0], [-9223372036854775808, 1], [0.5, 0.5],
   [[0, 1], [1, 2]], [[0], [2]], [[1, 2], [3]], [true, false], ["a", "b c"], [[1, 2], [3, 4]], [range(2), range(3)],
-  constant(1), constant(2.0), constant("x"), range(3), cast(range(3), uint64) - 1, cast([-128, 127], int8), zeros([0]),
+  constant(1), constant(2.0), constant("x"), range(3), cast(range(3) - 1, uint64), cast([-128, 127], int8), zeros([0]),
   zeros([0], int64), zeros([0, 3]), zeros([2, 0], int64), zeros([2 ** 40, 0]), zeros([0], string), ones([2, 3]),
   ones([3, 2], float64), ones([2, 2], float16), ones([2, 3], bool), ones([2, 1, 2], int32), fill([2, 2], "é"),
   ones([4, 5, 3], uint8), ones([2, 4, 4, 1]), zeros([0, 4, 3]), constant([nan, 1.0]),

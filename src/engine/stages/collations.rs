@@ -40,11 +40,11 @@ impl Collate for Padded {
     }
 }
 
-/// Makes the `?` axes of each dense leaf ragged; all of them if its rank is unknown. It holds the elements' spec.
+/// Makes the `?` and inferred axes of each dense leaf ragged; all of them if its rank is unknown. It holds the elements' spec.
 pub struct Raggedly(pub ElementSpec);
 
 fn ragged_rank(spec: &TensorSpec) -> Option<usize> {
-    spec.shape.dims().ok().map(|dims| dims.iter().rposition(Option::is_none).map_or(0, |axis| axis + 1))
+    spec.stated().shape.dims().ok().map(|dims| dims.iter().rposition(Option::is_none).map_or(0, |axis| axis + 1))
 }
 
 impl Collate for Raggedly {
@@ -54,7 +54,8 @@ impl Collate for Raggedly {
                 let shape = spec
                     .shape
                     .map(|dims| dims.iter().enumerate().map(|(axis, dim)| dim.filter(|_| axis >= rank)).collect());
-                Ok(TensorSpec { kind: Kind::Ragged(rank), dtype: spec.dtype, shape: shape.prepended(size) })
+                Ok(TensorSpec::new(Kind::Ragged(rank), spec.dtype, shape.prepended(size))
+                    .with_hints(spec.stated().hints))
             }
             _ => Ok(spec.batched(size)),
         })?;
@@ -78,7 +79,7 @@ impl Collate for Sparsely {
         element.map_tensors("sparse_batch", |spec| {
             ensure!(spec.kind == Kind::Dense, "`sparse_batch` needs dense elements, found {spec}"; "use `batch`");
             ensure!(shape.without_sizes().agrees_with(&spec.shape), "{spec} doesn't fit the row shape {shape}"; "give one size for each axis");
-            Ok(TensorSpec { kind: Kind::Sparse, dtype: spec.dtype, shape: shape.prepended(size) })
+            Ok(TensorSpec::new(Kind::Sparse, spec.dtype, shape.prepended(size)))
         })
     }
 

@@ -9,6 +9,10 @@ use crate::error::Result;
 use crate::limits::check_gathered_bytes;
 use crate::tensor::Tree;
 
+/// About what a group takes beside its elements, and each chunk that it has some of.
+const GROUP_BYTES: usize = 400;
+const PART_BYTES: usize = 200;
+
 /// If `adjacent`, a group ends where the key changes. Otherwise the whole input is read first.
 pub fn group_by(input: &Dataset, key: &Callback, adjacent: bool) -> Result<Stage> {
     let spec = Tree::Tuple(vec![
@@ -57,16 +61,19 @@ impl GroupBy {
                     self.bytes = 0;
                     self.latest.clear();
                 }
+                self.bytes += GROUP_BYTES + 2 * content.len();
                 self.latest.insert(content.into(), self.groups.len());
                 self.groups.push_back(Group { key: keys.element(row), parts: vec![], picks: vec![] });
                 self.groups.len() - 1
             });
             touched.extend(self.groups[position].picks.is_empty().then_some(position));
             self.groups[position].picks.push(row);
-            self.bytes += elements.row_bytes();
+            self.bytes += elements.row_bytes() + keys.row_bytes() + size_of::<usize>();
         }
+        self.bytes += if self.adjacent { 0 } else { touched.len() * PART_BYTES };
         for position in touched {
             let Group { parts, picks, .. } = &mut self.groups[position];
+            parts.reserve_exact(usize::from(parts.is_empty()));
             parts.push(elements.pick(std::mem::take(picks)));
         }
         check_gathered_bytes("what `group_by` holds", self.bytes as f64)

@@ -1,9 +1,12 @@
 //! `unbatch`.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
-use crate::engine::{Batched, Chunk, Dataset, Item, ItemSpec, Reader, Size, Stage, Step, Stream, ready};
-use crate::error::{Error, Result, ensure};
+use crate::engine::source::{is_mostly_empty, some_slices};
+use crate::engine::{Batched, Chunk, Context, Dataset, Item, ItemSpec, Reader, Size, Stage, Step, Stream, ready};
+use crate::error::{Error, Result, bail, ensure};
+use crate::tensor::{Column, Tensor, Tree};
 
 const SAME_SIZES: &str = "every tensor of an element needs the same first size";
 
@@ -32,7 +35,29 @@ pub fn unbatch(input: &Dataset, stage: &'static str) -> Result<Stage> {
 struct Unbatch {
     input: Reader,
     stage: &'static str,
-    ready: VecDeque<Result<Chunk>>,
+    ready: VecDeque<Result<Slices>>,
+}
+
+enum Slices {
+    Made(Chunk),
+    /// The rows that are left of a batch that is cut a chunk at a time.
+    Uncut(Tree<Tensor>, Range<usize>),
+}
+
+/// A sparse batch may have more rows than memory holds.
+fn has_many_empty_rows(batches: &Chunk) -> bool {
+    let is_such = |row: Tensor| is_mostly_empty(&row) && row.rows() > Context::CHUNK_ROWS;
+    let may_be_sparse = |column: &&Column| !matches!(column, Column::Stacked(_) | Column::Jagged(_));
+    let columns = batches.columns("unbatch");
+    columns.is_ok_and(|columns| columns.leaves().into_iter().filter(may_be_sparse).flat_map(Column::iter).any(is_such))
+}
+
+fn uncut(batch: &Chunk) -> Result<Slices> {
+    let element = batch.element(0);
+    let Some(rows) = element.batch_rows() else {
+        bail!("cannot slice {} in step", element.map(Item::spec); "{SAME_SIZES}")
+    };
+    Ok(Slices::Uncut(batch.columns("unbatch")?.map(|column| column.row(0).ordered()), 0..rows))
 }
 
 fn slices(batches: &Chunk) -> Result<Chunk> {
@@ -52,16 +77,28 @@ impl Stream for Unbatch {
             let first = self.input.position();
             // The size of a batch isn't known, so a small demand asks for one, and then for twice as many.
             let batches = ready!(self.input.next((demand >> 10).max(first).clamp(1, demand))?);
+            let is_vast = has_many_empty_rows(&batches);
             let one = |row: usize| {
                 let note = format!("in element {} of the input to `{}`", first + row as u64, self.stage);
-                slices(&batches.slice(row..row + 1)).map_err(|error| error.with_note(note))
+                let batch = batches.slice(row..row + 1);
+                if is_vast { uncut(&batch) } else { slices(&batch).map(Slices::Made) }
+                    .map_err(|error| error.with_note(note))
             };
-            match slices(&batches) {
-                Ok(chunk) => return Ok(Step::Rows(chunk)),
-                Err(_) => self.ready.extend((0..batches.len()).map(one)),
+            match (!is_vast).then(|| slices(&batches)) {
+                Some(Ok(chunk)) => return Ok(Step::Rows(chunk)),
+                _ => self.ready.extend((0..batches.len()).map(one)),
             }
         }
-        self.ready.pop_front().map_or(Ok(Step::Again), |piece| piece.map(Step::Rows))
+        Ok(match self.ready.pop_front().transpose()? {
+            Some(Slices::Made(chunk)) => Step::Rows(chunk),
+            Some(Slices::Uncut(tensors, rows)) if !rows.is_empty() => {
+                let end = rows.end.min(rows.start + Context::CHUNK_ROWS);
+                let chunk = some_slices(&tensors, rows.start..end);
+                self.ready.push_front(Ok(Slices::Uncut(tensors, end..rows.end)));
+                Step::Rows(chunk)
+            }
+            _ => Step::Again,
+        })
     }
 
     fn input(&mut self) -> Option<&mut Reader> {

@@ -130,7 +130,7 @@ impl Form {
             Form::Ragged => (Kind::Ragged(1), DType::Int64, [Some(2), None].into()),
             Form::Sparse => (Kind::Sparse, DType::Int64, Shape::of(&[5])),
         };
-        TensorSpec { kind, dtype, shape }
+        TensorSpec::new(kind, dtype, shape)
     }
 }
 

@@ -86,7 +86,7 @@ impl Header {
 
     fn spec(&self) -> TensorSpec {
         let kind = if self.is_sparse { Kind::Sparse } else { Kind::Dense };
-        TensorSpec { kind, dtype: self.dtype, shape: Shape::of(&self.shape) }
+        TensorSpec::new(kind, self.dtype, Shape::of(&self.shape))
     }
 
     /// Where the lines of a dense matrix go: column by column, and only below the diagonal if it is mirrored.

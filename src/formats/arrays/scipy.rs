@@ -14,7 +14,7 @@ pub fn is_layout(names: &[impl AsRef<str>]) -> bool {
 }
 
 pub fn spec(archive: &mut Archive) -> Result<TensorSpec> {
-    Ok(TensorSpec { kind: Kind::Sparse, dtype: archive.spec("data")?.dtype, shape: Shape::of(&shape(archive)?) })
+    Ok(TensorSpec::new(Kind::Sparse, archive.spec("data")?.dtype, Shape::of(&shape(archive)?)))
 }
 
 pub fn assemble(archive: &mut Archive) -> Result<Tensor> {

@@ -1,12 +1,14 @@
 //! Records of scalars as rows under a header.
 
+use std::fmt::Display;
 use std::io::Write;
+use std::sync::Arc;
 
 use super::delimiter::CANDIDATES;
 use super::quotes::QUOTE;
 use crate::error::{Result, bail, ensure};
-use crate::formats::encoder::Encoder;
-use crate::tensor::{Column, DType, Dense, Kind, Names, Tensor, TensorSpec, Tree};
+use crate::formats::encoder::{Encoder, Formulas};
+use crate::tensor::{Column, DType, Dense, Kind, Names, StringsBuilder, Tensor, TensorSpec, Tree};
 use crate::wording::{excerpt, names};
 
 const FOR_THE_REST: &str = "write `.parquet` or `.jsonl`, which keep it";
@@ -23,6 +25,7 @@ struct Table {
     spec: Tree<TensorSpec>,
     names: Names,
     delimiter: u8,
+    formulas: Formulas,
     has_begun: bool,
 }
 
@@ -43,13 +46,36 @@ impl Table {
                 "a cell holds one value, but the field {} is {child}", names([name]); "{FOR_THE_REST}"
             );
         }
-        Ok(Box::new(Table { spec: spec.clone(), names: fields.clone(), delimiter, has_begun: false }))
+        Ok(Box::new(Table {
+            spec: spec.clone(),
+            names: fields.clone(),
+            delimiter,
+            formulas: Formulas::default(),
+            has_begun: false,
+        }))
     }
 
-    fn begin(&mut self, out: &mut Vec<u8>) {
+    fn begin(&mut self, out: &mut Vec<u8>) -> Result<()> {
         if !std::mem::replace(&mut self.has_begun, true) {
-            self.write_row(out, |column, out| write_string(self.names[column].as_bytes(), out));
+            let header = self.names.iter().map(|name| name.as_bytes()).collect::<StringsBuilder>().into_vector();
+            let header = self.without_formulas(header, "the header")?;
+            self.write_row(out, |column, out| write_value(&header, column, out));
         }
+        Ok(())
+    }
+
+    fn without_formulas(&self, cells: Dense, place: impl Display) -> Result<Dense> {
+        if cells.dtype() != DType::String || self.formulas == Formulas::Keep {
+            return Ok(cells);
+        }
+        let Some(formula) = cells.strings().iter().find(|text| is_formula(text)) else { return Ok(cells) };
+        ensure!(
+            self.formulas == Formulas::Escape,
+            "{place} holds {}, which a spreadsheet would run as a formula", excerpt(formula, 40);
+            "pass `write` either `formulas=\"escape\"`, which puts `'` before such text, or `formulas=\"keep\"`"
+        );
+        let escaped = |text: &[u8]| [if is_formula(text) { &b"'"[..] } else { b"" }, text].concat();
+        Ok(cells.strings().iter().map(escaped).collect::<StringsBuilder>().into_vector())
     }
 
     fn write_row(&self, out: &mut Vec<u8>, write_cell: impl Fn(usize, &mut Vec<u8>)) {
@@ -71,16 +97,32 @@ impl Encoder for Table {
     fn encode(&mut self, columns: &Tree<Column>, rows: usize, out: &mut Vec<u8>) -> Result<()> {
         let mut leaves = Vec::new();
         ensure!(self.spec.align(columns, &mut leaves), "an element is not like {}", self.spec; "give all the same fields");
-        let vectors =
-            self.names.iter().zip(leaves).map(|(name, column)| cells(name, column)).collect::<Result<Vec<_>>>()?;
-        self.begin(out);
+        let vector = |(name, column): (&Arc<str>, _)| {
+            self.without_formulas(cells(name, column)?, format_args!("the field {}", names([name])))
+        };
+        let vectors = self.names.iter().zip(leaves).map(vector).collect::<Result<Vec<_>>>()?;
+        self.begin(out)?;
         (0..rows).for_each(|row| self.write_row(out, |column, out| write_value(&vectors[column], row, out)));
         Ok(())
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        self.begin(out);
-        Ok(())
+        self.begin(out)
+    }
+
+    fn treat_formulas(&mut self, formulas: Formulas) {
+        self.formulas = formulas;
+    }
+}
+
+/// A lone sign and a signed number are harmless.
+fn is_formula(text: &[u8]) -> bool {
+    match text.trim_ascii() {
+        [b'=' | b'@', _, ..] => true,
+        [b'+' | b'-', rest @ ..] if !rest.is_empty() => {
+            !matches!(rest[0], b'0'..=b'9' | b'.') || fast_float2::parse::<f64, _>(rest).is_err()
+        }
+        _ => false,
     }
 }
 

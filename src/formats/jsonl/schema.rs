@@ -27,7 +27,8 @@ pub struct Leaf {
 
 impl Leaf {
     pub fn spec(&self) -> TensorSpec {
-        list_spec(self.dtype, &self.dims)
+        let spec = list_spec(self.dtype, &self.dims);
+        if self.inferred.is_some() { spec.inferred() } else { spec }
     }
 
     fn stated(spec: &TensorSpec) -> Result<Leaf> {

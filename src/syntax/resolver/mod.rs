@@ -49,7 +49,8 @@ struct Resolver<'a> {
 }
 
 /// Fills in the fields marked *resolved*, and adds the script's top-level names to `globals` if all is well.
-pub fn resolve(script: &mut Block, globals: &mut Globals, prelude: &dyn Prelude) -> Result<(), Vec<Error>> {
+/// Gives the builtins that it might use.
+pub fn resolve(script: &mut Block, globals: &mut Globals, prelude: &dyn Prelude) -> Result<Vec<Arc<str>>, Vec<Error>> {
     let mut resolver = Resolver {
         prelude,
         namespaces: None,
@@ -64,7 +65,7 @@ pub fn resolve(script: &mut Block, globals: &mut Globals, prelude: &dyn Prelude)
     };
     resolver.statements(script, false);
 
-    let Resolver { scope, declarations, unknown, mut errors, .. } = resolver;
+    let Resolver { scope, declarations, unknown, mut errors, flow, .. } = resolver;
     errors.extend(unknown.into_iter().map(|(name, error)| match declarations.get(&name.text) {
         Some(&declaration) => out_of_scope(&name, declaration),
         None => error,
@@ -73,7 +74,7 @@ pub fn resolve(script: &mut Block, globals: &mut Globals, prelude: &dyn Prelude)
         return Err(in_text_order(errors));
     }
     *globals = scope.into_globals();
-    Ok(())
+    Ok(flow.builtins.into_iter().collect())
 }
 
 fn out_of_scope(name: &Name, declaration: Site) -> Error {

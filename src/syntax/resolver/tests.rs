@@ -16,7 +16,7 @@ impl Prelude for Builtins {
 
 fn resolved_in(globals: &mut Globals, script: &str) -> Result<Block, Vec<Error>> {
     let mut tree = parse(script, 0).unwrap();
-    resolve(&mut tree, globals, &Builtins).map(|()| tree)
+    resolve(&mut tree, globals, &Builtins).map(|_| tree)
 }
 
 fn resolved(script: &str) -> Result<Block, Vec<Error>> {

@@ -1,4 +1,4 @@
-//! Arithmetic on single values, as tensors do it: integers wrap, division floors, and NaN spreads.
+//! Arithmetic on single values, as kernels do it: integers wrap, division floors, and NaN spreads.
 
 use crate::tensor::number::Native;
 

@@ -5,7 +5,7 @@ use super::broadcast::{self, broadcast_spec, common_dtype, zip};
 use crate::error::{Result, bail, ensure};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::number::{with_float, with_number, with_width};
-use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec};
+use crate::tensor::{Arithmetic, Batching, DType, Dense, Hints, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec};
 
 /// Both inputs have one dtype.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,8 +56,7 @@ impl Binary {
             (And | Or, _) if dtype.is_float() => {
                 bail!("cannot apply `{name}` to {dtype}"; "it takes bools or integers: compare first, as in `(x > 0) {name} (y > 0)`")
             }
-            (Divide | DivideNoNan, _) if dtype.is_integer() && dtype.width() <= 2 => DType::Float32,
-            (Divide | DivideNoNan, _) if dtype.is_integer() => DType::Float64,
+            (Divide | DivideNoNan, _) => dtype.quotient(),
             _ => dtype,
         })
     }
@@ -99,7 +98,9 @@ impl Binary {
 
 impl Op for Binary {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
-        broadcast_spec(inputs, self.result_dtype(common_dtype(&inputs[0], &inputs[1])?)?)
+        let spec = broadcast_spec(inputs, self.result_dtype(common_dtype(&inputs[0], &inputs[1])?)?)?;
+        let keeps_scale = matches!(self, Add | Subtract | Maximum | Minimum);
+        Ok(if keeps_scale { spec } else { spec.with_hints(Hints::default()) })
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
@@ -116,6 +117,28 @@ impl Op for Binary {
             _ => with_number!(dtype, T => self.on_numbers::<T>(a, b, shape)?),
         };
         Ok(result.into())
+    }
+
+    fn batching(&self, _: &[bool]) -> Batching {
+        Batching::Elementwise
+    }
+
+    fn arithmetic(&self) -> Option<Arithmetic> {
+        Some(Arithmetic::Pairs(*self))
+    }
+}
+
+/// Arithmetic on integers that keeps the low bits of a result which doesn't fit.
+pub struct Wrapping(pub Binary);
+
+impl Op for Wrapping {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        inputs[0].require("x", "integers", DType::is_integer)?;
+        self.0.spec(inputs)
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        self.0.run(job)
     }
 
     fn batching(&self, _: &[bool]) -> Batching {

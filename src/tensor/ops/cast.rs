@@ -32,6 +32,28 @@ impl Dense {
         }
     }
 
+    /// Numbers that are held as int64 or float64, in a dtype that they must fit.
+    pub fn settled(&self, to: DType) -> Result<Dense> {
+        const FIX: &str = "use a dtype that holds it, or convert it on purpose with `cast`";
+        let settled = self.cast(to);
+        if to.is_float() {
+            let (before, after) = (self.cast(DType::Float64), settled.cast(DType::Float64));
+            for (number, result) in before.values::<f64>().iter().zip(after.values::<f64>()) {
+                ensure!(result.is_finite() || !number.is_finite(), "the number {number:?} doesn't fit {to}"; "{FIX}");
+            }
+        } else if self.dtype().is_float() {
+            for (number, result) in self.values::<f64>().iter().zip(settled.cast(DType::Float64).values::<f64>()) {
+                ensure!(number == result, "the number {number:?} doesn't fit {to}"; "{FIX}");
+            }
+        } else if self.dtype() != to {
+            let range = if to == DType::Bool { 0..=1 } else { to.integer_range() };
+            for &number in self.ints().iter() {
+                ensure!(range.contains(&number.into()), "the number {number} doesn't fit {to}"; "{FIX}");
+            }
+        }
+        Ok(settled)
+    }
+
     /// The tensor in the dtype that kernels compute it in: half floats as float32.
     pub fn widened(&self) -> Dense {
         if self.dtype().is_half() { self.cast(DType::Float32) } else { self.clone() }
@@ -48,7 +70,8 @@ impl Op for Cast {
             (from, DType::String) => bail!("cannot cast {from} to string"; "format it with `strings.as_string`"),
             _ => {}
         }
-        Ok(inputs[0].with_dtype(self.0))
+        let spec = inputs[0].with_dtype(self.0);
+        Ok(if self.0.is_float() { spec.with_hints(inputs[0].hints) } else { spec })
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
@@ -69,25 +92,7 @@ impl Op for Settle {
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        const FIX: &str = "use a dtype that holds it, or convert it on purpose with `cast`";
-        let (input, to) = (job.dense(0), self.0);
-        let settled = input.cast(to);
-        if to.is_float() {
-            let (before, after) = (input.cast(DType::Float64), settled.cast(DType::Float64));
-            for (number, result) in before.values::<f64>().iter().zip(after.values::<f64>()) {
-                ensure!(result.is_finite() || !number.is_finite(), "the number {number:?} doesn't fit {to}"; "{FIX}");
-            }
-        } else if input.dtype().is_float() {
-            for (number, result) in input.values::<f64>().iter().zip(settled.cast(DType::Float64).values::<f64>()) {
-                ensure!(number == result, "the number {number:?} doesn't fit {to}"; "{FIX}");
-            }
-        } else {
-            let range = if to == DType::Bool { 0..=1 } else { to.integer_range() };
-            for &number in input.ints().iter() {
-                ensure!(range.contains(&number.into()), "the number {number} doesn't fit {to}"; "{FIX}");
-            }
-        }
-        Ok(settled.into())
+        Ok(job.dense(0).settled(self.0)?.into())
     }
 
     fn batching(&self, _: &[bool]) -> Batching {

@@ -8,7 +8,7 @@ use super::broadcast::{self, broadcast_dims, common_dtype};
 use crate::error::{Result, bail, ensure};
 use crate::interrupt;
 use crate::tensor::number::{with_float, with_integer};
-use crate::tensor::{Batching, DType, Dense, Dim, Dims, Job, Op, Operand, Tensor, TensorSpec};
+use crate::tensor::{Arithmetic, Batching, DType, Dense, Dim, Dims, Job, Op, Operand, Tensor, TensorSpec};
 
 /// About how many multiplications are done between two looks for Ctrl-C.
 const WORK_AT_ONCE: usize = 1 << 32;
@@ -72,6 +72,10 @@ impl Op for MatMul {
 
     fn batching(&self, _: &[bool]) -> Batching {
         Batching::Leading
+    }
+
+    fn arithmetic(&self) -> Option<Arithmetic> {
+        Some(Arithmetic::SumsOfProducts)
     }
 }
 

@@ -5,17 +5,16 @@ use smallvec::SmallVec;
 use super::arithmetic::Number;
 use super::segments::{Fold, Segments};
 use crate::error::{Result, ensure};
-use crate::tensor::number::{with_float, with_integer, with_number};
+use crate::tensor::number::{with_float, with_number};
 use crate::tensor::{
-    Batching, Column, DType, Dense, Dims, Job, Kind, MultiOp, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec,
-    resolve_axis,
+    Arithmetic, Batching, Column, DType, Dense, Dims, Job, Kind, MultiOp, Op, Operand, RaggedOp, Shape, Tensor,
+    TensorSpec, resolve_axis,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reduction {
     Sum,
     Product,
-    /// Of integers: exact, then rounded towards zero.
     Mean,
     Max,
     Min,
@@ -28,19 +27,33 @@ pub enum Reduction {
 use Reduction::*;
 
 impl Reduction {
-    pub fn check(self, input: &Operand) -> Result<()> {
+    /// The dtype of the results, if it can take `input`.
+    pub fn dtype_for(self, input: &Operand) -> Result<DType> {
         match self {
-            Any | All => input.require("input_tensor", "bools", |dtype| dtype == DType::Bool),
-            Variance | Std => input.require("input_tensor", "floats", DType::is_float),
-            _ => input.require("input_tensor", "numbers", DType::is_number),
+            Any | All => input.require("input_tensor", "bools", |dtype| dtype == DType::Bool)?,
+            _ => input.require("input_tensor", "numbers", DType::is_number)?,
+        }
+        Ok(self.dtype_of_results(input.dtype))
+    }
+
+    fn dtype_of_results(self, dtype: DType) -> DType {
+        if matches!(self, Mean | Variance | Std) { dtype.quotient() } else { dtype }
+    }
+
+    pub fn arithmetic(self) -> Option<Arithmetic> {
+        match self {
+            Sum => Some(Arithmetic::Sums(0)),
+            Product => Some(Arithmetic::Products),
+            _ => None,
         }
     }
 
-    /// A vector with one result for each line, in the dtype of `values`.
+    /// A vector with one result for each line.
     pub fn of_segments(self, values: &Dense, segments: Segments) -> Dense {
         fn fold<T: Number>(values: &Dense, segments: Segments, identity: T, combine: impl Fn(T, T) -> T) -> Dense {
             Dense::vector(segments.fold(values.values::<T>(), identity, combine))
         }
+        let values = values.cast(self.dtype_of_results(values.dtype()));
         let wide = &values.widened();
         let dtype = wide.dtype();
         let results = match self {
@@ -48,11 +61,6 @@ impl Reduction {
             Product | All => with_number!(dtype, T => fold(wide, segments, T::ONE, T::times)),
             Max | Any => with_number!(dtype, T => fold(wide, segments, T::LEAST, Number::maximum)),
             Min => with_number!(dtype, T => fold(wide, segments, T::GREATEST, Number::minimum)),
-            Mean if dtype.is_integer() => with_integer!(dtype, T => {
-                let mut means = segments.fold(wide.values::<T>(), 0i128, |a, b| a + b);
-                segments.with_lengths(&mut means, |sum, count| *sum /= count.max(1) as i128);
-                Dense::vector(means.into_iter().map(|mean| mean as T).collect())
-            }),
             Mean | Variance | Std => with_float!(dtype, T => {
                 let mut moments = segments.fold(wide.values::<T>(), T::ZERO, T::plus);
                 let average = |sum: &mut T, count| *sum /= count as T;
@@ -100,7 +108,7 @@ impl Op for Reduce {
             (Kind::Sparse, Max) => error.with_help("use `sparse.reduce_max`"),
             _ => error,
         })?;
-        self.reduction.check(input)?;
+        let input = TensorSpec { dtype: self.reduction.dtype_for(input)?, ..input.spec.clone() };
         let Ok(dims) = input.shape.dims() else {
             return Ok(input.with_shape(if self.axes.is_none() && !self.keepdims {
                 Shape::scalar()
@@ -148,6 +156,10 @@ impl Op for Reduce {
     fn on_ragged(&self) -> Option<&dyn RaggedOp> {
         Some(self)
     }
+
+    fn arithmetic(&self) -> Option<Arithmetic> {
+        self.reduction.arithmetic()
+    }
 }
 
 /// Running totals along an axis.
@@ -159,7 +171,8 @@ pub struct Cumsum {
 
 impl Cumsum {
     fn of_segments(&self, input: &Dense, segments: Segments) -> Dense {
-        let wide = input.widened();
+        // One after another, float32 would stop counting at 2^24.
+        let wide = if input.dtype().is_float() { input.cast(DType::Float64) } else { input.clone() };
         let sums = with_number!(wide.dtype(), T => Dense::new(input.shape(), self.scan::<T>(wide.values(), segments)));
         sums.cast(input.dtype())
     }
@@ -197,5 +210,9 @@ impl Op for Cumsum {
     fn run_columns(&self, inputs: &[Column], _: &TensorSpec) -> Result<Option<Column>> {
         let jagged = Segments::of_jagged(&inputs[0], self.axis);
         Ok(jagged.map(|(rows, values, segments)| Column::Jagged(rows.with_values(self.of_segments(values, segments)))))
+    }
+
+    fn arithmetic(&self) -> Option<Arithmetic> {
+        Some(Arithmetic::Sums(0))
     }
 }

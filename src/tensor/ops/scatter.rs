@@ -4,7 +4,7 @@ use super::gather::{batch_shape, picks_for, take_along};
 use super::index::position;
 use crate::error::{Error, Result, bail, ensure};
 use crate::tensor::number::{Native, with_float, with_integer};
-use crate::tensor::{Batching, DType, Dense, Dim, Job, Op, Operand, Shape, Tensor, TensorSpec};
+use crate::tensor::{Arithmetic, Batching, DType, Dense, Dim, Job, Op, Operand, Shape, Tensor, TensorSpec};
 use crate::wording::plural;
 
 /// Inputs: params and indices.
@@ -74,6 +74,10 @@ impl Op for ScatterNd {
 
     fn batching(&self, _: &[bool]) -> Batching {
         Batching::Spread
+    }
+
+    fn arithmetic(&self) -> Option<Arithmetic> {
+        Some(Arithmetic::Sums(1))
     }
 }
 

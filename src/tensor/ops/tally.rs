@@ -10,7 +10,7 @@ use super::order::{NAN_KEY, check_position_dtype, order_keys};
 use crate::error::{Result, bail, ensure};
 use crate::tensor::number::with_number;
 use crate::tensor::{
-    Batching, Column, DType, Dense, Dims, Job, MultiOp, Op, Operand, Outputs, Shape, Tensor, TensorSpec,
+    Arithmetic, Batching, Column, DType, Dense, Dims, Job, MultiOp, Op, Operand, Outputs, Shape, Tensor, TensorSpec,
 };
 
 /// A vector's distinct values in order of appearance, where among them each value is, and their counts.
@@ -68,7 +68,9 @@ fn sum_by_id(data: &Dense, ids: &[i64], out: &TensorSpec) -> Result<Dense> {
         Dense::new(shape, sums)
     }
     out.check_limits()?;
-    let (data, shape) = (data.widened(), out.shape.known().expect("the caller knows the shape"));
+    // One after another, float32 would stop counting at 2^24.
+    let data = if data.dtype().is_float() { data.cast(DType::Float64) } else { data.clone() };
+    let shape = out.shape.known().expect("the caller knows the shape");
     Ok(with_number!(data.dtype(), T => sums::<T>(data.values(), ids, &shape)).cast(out.dtype))
 }
 
@@ -102,6 +104,10 @@ impl Op for SegmentSum {
             bail!("segment id {id} is out of range: `num_segments` is {count}"; "raise `num_segments`; a negative id drops its row");
         }
         Ok(sum_by_id(job.dense(0), &ids, &job.out.row().batched(Some(count)))?.into())
+    }
+
+    fn arithmetic(&self) -> Option<Arithmetic> {
+        Some(Arithmetic::Sums(0))
     }
 }
 
@@ -157,7 +163,7 @@ impl Bincount {
             return sum_by_id(weights, &ids, out);
         }
         let counts = sum_by_id(&Dense::vector(vec![1i64; ids.len()]), &ids, &out.with_dtype(DType::Int64))?;
-        Ok(if self.binary { counts.cast(DType::Bool) } else { counts }.cast(out.dtype))
+        if self.binary { Ok(counts.cast(DType::Bool).cast(out.dtype)) } else { counts.settled(out.dtype) }
     }
 }
 
@@ -216,5 +222,9 @@ impl Op for Bincount {
         let values = rows.values().flat_values();
         let lengths = rows.lengths().map(|length| length * values.row_size());
         Ok(Some(Column::Stacked(self.count(&values.ints(), lengths, None, &row.batched(Some(rows.rows())))?)))
+    }
+
+    fn arithmetic(&self) -> Option<Arithmetic> {
+        Some(Arithmetic::Sums(3))
     }
 }

@@ -5,7 +5,7 @@ use super::elementary::Elementary;
 use super::simd::map;
 use crate::error::{Result, bail, ensure};
 use crate::tensor::number::{with_float, with_number, with_width};
-use crate::tensor::{Batching, Buffer, DType, Dense, Job, Kind, Op, Operand, Tensor, TensorSpec};
+use crate::tensor::{Arithmetic, Batching, Buffer, DType, Dense, Job, Kind, Op, Operand, Tensor, TensorSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unary {
@@ -85,9 +85,13 @@ impl Unary {
         !matches!(self, Invert | Rsqrt | Exp | Log | Cos | Sigmoid | IsFinite)
     }
 
-    /// Integers are computed on as float32.
+    /// Integers are computed on as float32, unless rounding them first would change the result altogether.
     fn on_floats(self, input: &Dense) -> Dense {
-        let x = &if input.dtype().is_float() { input.clone() } else { input.cast(DType::Float32) };
+        let x = &match self {
+            _ if input.dtype().is_float() => input.clone(),
+            Sin | Cos => input.cast(input.dtype().quotient()),
+            _ => input.cast(DType::Float32),
+        };
         let flags = |flags: Vec<u8>| Dense::from_buffer(DType::Bool, x.shape(), flags.into());
         with_float!(x.dtype(), T => Dense::new(x.shape(), match self {
             IsNan => return flags(map(x, |x: T| x.is_nan().into())),
@@ -118,7 +122,11 @@ impl Op for Unary {
             "`{}` would change the zeros that {} leaves out", self.name(), inputs[0].spec;
             "apply it to the stored values with `sparse.map_values`, or to all after `sparse.to_dense`"
         );
-        Ok(inputs[0].with_dtype(dtype))
+        Ok(if matches!(self, Floor | Ceil | Round | Abs) {
+            inputs[0].spec.clone()
+        } else {
+            inputs[0].with_dtype(dtype)
+        })
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
@@ -139,5 +147,9 @@ impl Op for Unary {
 
     fn batching(&self, _: &[bool]) -> Batching {
         Batching::EachValue
+    }
+
+    fn arithmetic(&self) -> Option<Arithmetic> {
+        Some(Arithmetic::Each(*self))
     }
 }

@@ -1,7 +1,7 @@
 //! A spec as a list of axes, each uniform or ragged, which is how the spec rules here think of it.
 
 use crate::error::{Result, ensure};
-use crate::tensor::{DType, Dim, Kind, Operand, TensorSpec};
+use crate::tensor::{DType, Dim, Kind, Operand, Shape, TensorSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Axis {
@@ -54,5 +54,5 @@ pub fn at_least(least: usize, name: &str, input: &Operand) -> Result<Vec<Axis>> 
 pub fn spec_of(dtype: DType, axes: &[Axis]) -> TensorSpec {
     let rank = axes.iter().rposition(|&axis| axis == Axis::Ragged).unwrap_or(0);
     let size = |(position, axis): (usize, &Axis)| axis.size().filter(|_| position == 0 || position > rank);
-    TensorSpec { kind: Kind::with_ragged_rank(rank), dtype, shape: axes.iter().enumerate().map(size).collect() }
+    TensorSpec::new(Kind::with_ragged_rank(rank), dtype, axes.iter().enumerate().map(size).collect::<Shape>())
 }

@@ -19,7 +19,7 @@ impl Op for RaggedStack {
             ensure!(alike, "cannot stack {first} with {} as rows", input.spec; "give all one rank, of at least 1");
         }
         let shape = Shape::from(vec![None; rank]).prepended(Some(inputs.len()));
-        Ok(TensorSpec { kind: Kind::Ragged(rank), dtype: first.dtype, shape })
+        Ok(TensorSpec::new(Kind::Ragged(rank), first.dtype, shape))
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {

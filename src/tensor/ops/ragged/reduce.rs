@@ -10,13 +10,7 @@ use crate::tensor::{DType, Dense, Dims, Job, MultiOp, Operand, Ragged, RaggedOp,
 impl RaggedOp for Reduce {
     fn ragged_spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         let (input, axes) = (&inputs[0], axes_of(&inputs[0])?);
-        // As in TensorFlow, and unlike those of dense integers, these are true quotients.
-        let divides = matches!(self.reduction, Reduction::Mean | Reduction::Variance | Reduction::Std);
-        let dtype = match input.dtype {
-            dtype if divides && dtype.is_integer() && dtype.width() <= 2 => DType::Float32,
-            dtype if divides && dtype.is_integer() => DType::Float64,
-            dtype => self.reduction.check(input).map(|()| dtype)?,
-        };
+        let dtype = self.reduction.dtype_for(input)?;
         let reduced = self.reduced(axes.len())?;
         let kept = axes.iter().enumerate().filter_map(|(position, &axis)| match reduced[position] {
             true => self.keepdims.then_some(Axis::Uniform(Some(1))),

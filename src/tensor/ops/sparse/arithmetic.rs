@@ -41,8 +41,8 @@ impl Op for Merge {
             threshold.require("threshold", "a number", DType::is_number)?;
             threshold.require_scalar("threshold")?;
         }
-        let shape = a.shape.dims()?.iter().zip(b.shape.dims()?).map(|(a, b)| a.or(*b)).collect();
-        Ok(TensorSpec { kind: other.kind, dtype: result_dtype(self.0, inputs)?, shape })
+        let shape: Shape = a.shape.dims()?.iter().zip(b.shape.dims()?).map(|(a, b)| a.or(*b)).collect();
+        Ok(TensorSpec::new(other.kind, result_dtype(self.0, inputs)?, shape))
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {

@@ -5,7 +5,7 @@ use super::reduce::coalesced;
 use super::sparse_spec;
 use crate::error::{Result, bail, ensure};
 use crate::tensor::ops::reduce::Reduction;
-use crate::tensor::{DType, Dense, Dims, Job, Op, Operand, Shape, Tensor, TensorSpec};
+use crate::tensor::{Arithmetic, DType, Dense, Dims, Job, Op, Operand, Shape, Tensor, TensorSpec};
 
 /// Inputs: values of any kind, a number of bins, and optionally weights that lie as the values do.
 pub struct Bincount {
@@ -62,6 +62,10 @@ impl Op for Bincount {
         };
         let reduction = if self.binary { Reduction::Max } else { Reduction::Sum };
         Ok(coalesced(&Dense::new(&[counted.len(), shape.len()], indices), &weights, &shape, reduction).into())
+    }
+
+    fn arithmetic(&self) -> Option<Arithmetic> {
+        Some(Arithmetic::Sums(2))
     }
 }
 

@@ -6,7 +6,9 @@ use crate::error::{Error, Result, ensure, fault};
 use crate::tensor::ops::reduce::Reduction;
 use crate::tensor::ops::simd::widest;
 use crate::tensor::sparse::{positions, row_major_order};
-use crate::tensor::{Column, DType, Dense, Job, Op, Operand, Shape, Sparse, SparseRows, Tensor, TensorSpec};
+use crate::tensor::{
+    Arithmetic, Column, DType, Dense, Job, Op, Operand, Shape, Sparse, SparseRows, Tensor, TensorSpec,
+};
 use crate::wording::plural;
 
 /// Inputs: indices, values and the dense shape.
@@ -82,6 +84,10 @@ impl Op for Build {
         let fits = flat.rank() == 2 && indices.splits() == values.splits() && indices.ranges().all(is_sound);
         let (splits, values) = (values.splits_tensor().clone(), values.values().flat_values().clone());
         Ok(fits.then(|| SparseRows::new(splits, flat, values, &shape).into()))
+    }
+
+    fn arithmetic(&self) -> Option<Arithmetic> {
+        self.sum_duplicates.then_some(Arithmetic::Sums(1))
     }
 }
 

@@ -7,7 +7,7 @@ use crate::tensor::number::with_number;
 use crate::tensor::ops::arithmetic::Number;
 use crate::tensor::ops::matmul::MatMul;
 use crate::tensor::ops::simd::{prefetch, widest};
-use crate::tensor::{DType, Dense, Job, Kind, Op, Operand, Tensor, TensorSpec};
+use crate::tensor::{Arithmetic, DType, Dense, Job, Kind, Op, Operand, Tensor, TensorSpec};
 
 /// How many terms ahead the table's rows are asked for. They lie anywhere, so each is likely a cache miss.
 const TERMS_AHEAD: usize = 16;
@@ -129,5 +129,9 @@ impl Op for SparseMatMul {
         let splits = sparse.row_splits(0..sparse.shape()[0]);
         let terms = Terms { splits: &splits, ids: sparse.indices().values(), stride: 2, weights: sparse.values() };
         Ok(flipped(&terms.sums(&flipped(dense, flip_dense)), flip_result).into())
+    }
+
+    fn arithmetic(&self) -> Option<Arithmetic> {
+        Some(Arithmetic::SumsOfProducts)
     }
 }

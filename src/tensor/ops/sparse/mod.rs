@@ -42,7 +42,7 @@ impl Operand<'_> {
 }
 
 fn sparse_spec(dtype: DType, shape: impl Into<Shape>) -> TensorSpec {
-    TensorSpec { kind: Kind::Sparse, dtype, shape: shape.into() }
+    TensorSpec::new(Kind::Sparse, dtype, shape)
 }
 
 /// The rows of a column as one tensor with a new first axis, if they are sparse and stored together.

@@ -8,7 +8,9 @@ use crate::tensor::ops::axes::resolve_axes;
 use crate::tensor::ops::reduce::Reduction;
 use crate::tensor::ops::segments::Segments;
 use crate::tensor::sparse::{positions, row_major_order};
-use crate::tensor::{Column, DType, Dense, Dims, Job, Op, Operand, Ragged, Shape, Sparse, Tensor, TensorSpec};
+use crate::tensor::{
+    Arithmetic, Column, DType, Dense, Dims, Job, Op, Operand, Ragged, Shape, Sparse, Tensor, TensorSpec,
+};
 
 /// Where each run of indices that agree on their first `axes` begins, and where the last ends.
 pub(super) fn runs(indices: &Dense, axes: usize) -> Vec<usize> {
@@ -88,6 +90,10 @@ impl Op for Reduce {
     fn run_columns(&self, inputs: &[Column], row: &TensorSpec) -> Result<Option<Column>> {
         row.batched(Some(inputs[0].rows())).check_limits()?;
         stacked(&inputs[0]).map(|all| Ok(Column::slices(&self.reduce(&all, 1)?))).transpose()
+    }
+
+    fn arithmetic(&self) -> Option<Arithmetic> {
+        self.reduction.arithmetic()
     }
 }
 

@@ -68,7 +68,7 @@ impl Op for ReduceJoin {
         dims.remove(axis);
         let kind =
             Kind::with_ragged_rank(if axis <= ragged_rank { ragged_rank.saturating_sub(1) } else { ragged_rank });
-        Ok(TensorSpec { kind, dtype: DType::String, shape: Shape::from(dims) })
+        Ok(TensorSpec::new(kind, DType::String, Shape::from(dims)))
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {

@@ -3,14 +3,15 @@
 use super::require_strings;
 use crate::error::{Result, ensure};
 use crate::tensor::ops::ragged::rows::check_room_for_splits;
-use crate::tensor::{Column, DType, Dense, Kind, MultiOp, Operand, Ragged, Strings, Tensor, TensorSpec};
+use crate::tensor::{Column, DType, Dense, Kind, MultiOp, Operand, Ragged, Shape, Strings, Tensor, TensorSpec};
 
 /// The spec of a list of `dtype` in place of each string: a vector from a scalar, and otherwise ragged.
 pub fn spec_of_lists(input: &Operand, dtype: DType) -> Result<TensorSpec> {
     require_strings(input, "input")?;
     let dims = input.shape.dims()?;
-    let shape = dims.first().copied().into_iter().chain(dims.iter().skip(1).map(|_| None)).chain([None]).collect();
-    Ok(TensorSpec { kind: Kind::with_ragged_rank(dims.len()), dtype, shape })
+    let shape: Shape =
+        dims.first().copied().into_iter().chain(dims.iter().skip(1).map(|_| None)).chain([None]).collect();
+    Ok(TensorSpec::new(Kind::with_ragged_rank(dims.len()), dtype, shape))
 }
 
 /// Puts a list in place of each string. `make` gives a row for each of the strings.

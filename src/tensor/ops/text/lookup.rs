@@ -8,12 +8,35 @@ use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::basic::hash_bucket;
-use crate::error::{Error, Result, ensure, fault};
+use crate::error::{Error, Result, bail, ensure, fault};
 use crate::tensor::number::with_integer;
 use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
 
 /// How many vocabularies a thread keeps indexed.
 const MOST_KEPT: usize = 64;
+
+/// Passes on positions that `lookup` gave, unless one says that a key is unknown.
+pub struct Found;
+
+impl Op for Found {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        Ok(inputs[0].spec.clone())
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        if let Some(position) = job.dense(0).ints().iter().find(|&&position| position < 0) {
+            bail!(
+                "this index is {position}, which `lookup` gave for an unknown key";
+                "give such keys a row of their own, with `default=` or `num_oov_buckets=`"
+            );
+        }
+        Ok(job.inputs[0].clone())
+    }
+
+    fn batching(&self, _: &[bool]) -> Batching {
+        Batching::EachValue
+    }
+}
 
 /// A vector of distinct strings or integers, and its index.
 pub struct Vocabulary {

@@ -104,7 +104,7 @@ impl Op for Encode {
         require_axis(input, "input")?;
         let outer = input.shape.dims()?.split_last().map_or(&[][..], |(_, outer)| outer);
         let kind = Kind::with_ragged_rank(input.kind.ragged_rank().min(outer.len().saturating_sub(1)));
-        Ok(TensorSpec { kind, dtype: DType::String, shape: outer.into() })
+        Ok(TensorSpec::new(kind, DType::String, outer))
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
