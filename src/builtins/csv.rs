@@ -1,29 +1,25 @@
 //! CSV files, and rows of CSV in strings.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::files::{files, numbered_chunk};
-use crate::engine::{ElementSpec, Feed, Feeder, ItemSpec, Size, Stage, source};
-use crate::error::{Error, ErrorKind, Result, bail, ensure, fault};
-use crate::formats::csv::{Decode, Options, Parsed, Reader, Schema, checked_delimiter};
-use crate::formats::input::Input;
-use crate::formats::paths::FilePath;
-use crate::formats::text::Lines;
+use super::reading::{Scalar, encoding, name_list, table};
+use crate::engine::{ElementSpec, Stage};
+use crate::error::{Result, ensure, fault};
+use crate::formats::csv::{Csv, Decode, Delimiter, Marks, Options, one_character};
 use crate::interp::{Builtin, Call, FromValue, Machine, Record, Term, Value};
 use crate::tensor::{Dense, Tensor};
-use crate::wording::{names, plural};
+use crate::wording::plural;
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
-        signature: "read_csv(path, columns=none, dtypes={}, defaults={}, delimiter=none, header=none, names=none)",
+        signature: "read_csv(path, columns=none, dtypes={}, defaults={}, delimiter=none, header=none, names=none, \
+                    encoding=none, decimal=none, quoting=none, backslashes=none)",
         doc: "A dataset with a record for each row of CSV or TSV files; the delimiter, header and dtypes are detected.",
         example: r#"read_csv("data/harvest.csv", columns=["crop", "kilos"])"#,
-        run: |call| match read_csv(call) {
-            Err(error) if error.kind == ErrorKind::NotKnownYet => {
-                call.stage(Stage::placeholder(ElementSpec::UNKNOWN, Size::Unknown, &[]))
-            }
-            stage => call.stage(stage?),
+        run: |call| {
+            let stage = read_csv(call);
+            call.source(stage, ElementSpec::UNKNOWN)
         },
     },
     Builtin {
@@ -36,44 +32,22 @@ pub const BUILTINS: &[Builtin] = &[
 ];
 
 fn read_csv(call: &mut Call) -> Result<Stage> {
+    let delimiter = call.arg::<Option<Arc<[u8]>>>("delimiter")?.map(|text| Delimiter::new(&text)).transpose();
+    let decimal = call.has("decimal").then(|| call.choice("decimal", &[(".", Marks::Point), (",", Marks::Comma)]));
     let options = Options {
-        columns: call.arg::<Option<NameList>>("columns")?.map(|list| list.0),
+        columns: None,
         dtypes: by_name(call, "dtypes")?,
         defaults: by_name(call, "defaults")?.into_iter().map(|(name, Scalar(default))| (name, default)).collect(),
-        delimiter: call.has("delimiter").then(|| delimiter(call, "delimiter")).transpose()?,
+        delimiter: delimiter.map_err(|error| call.blame("delimiter", error))?,
         header: call.arg("header")?,
-        names: call.arg::<Option<NameList>>("names")?.map(|list| list.0),
+        names: name_list(call, "names")?,
+        encoding: encoding(call)?,
+        decimal: decimal.transpose()?,
+        quoting: call.arg("quoting")?,
+        backslashes: call.arg("backslashes")?,
     };
-    let (files, warn) = (files(call, "path")?, call.warner());
-    if call.is_checking() && files.iter().any(FilePath::is_pipe) {
-        return Err(Error::not_known_yet("a check reads no pipe"));
-    }
-    let schema = Arc::new(call.consult_files(|| Schema::infer(&files, options))?);
-    Ok(source::files(schema.spec().map(|spec| ItemSpec::Tensor(spec.clone())), files, move |file| {
-        let reader = Reader::new(Lines::new(Input::open(file)?, warn.clone())?, file, schema.clone())?;
-        Ok(RowFeeder { reader, file: file.shown.clone() })
-    }))
-}
-
-struct RowFeeder {
-    reader: Reader,
-    file: Arc<str>,
-}
-
-impl Feeder for RowFeeder {
-    fn feed(&mut self, rows: usize, _: u64) -> Result<Feed> {
-        let Some(block) = self.reader.next_block(rows)? else { return Ok(Feed::End) };
-        let file = self.file.clone();
-        Ok(Feed::job(block.most_rows(), move || {
-            let Parsed { columns, lines, pieces } = block.parse();
-            let chunk = numbered_chunk(&columns, &file, "line", lines);
-            pieces.into_iter().map(|piece| piece.map(|run| chunk.slice(run))).collect()
-        }))
-    }
-}
-
-fn delimiter(call: &mut Call, argument: &str) -> Result<u8> {
-    checked_delimiter(&call.arg::<Arc<[u8]>>(argument)?).map_err(|error| call.blame(argument, error))
+    let wanted = name_list(call, "columns")?;
+    table(call, wanted, |files, columns| Csv::infer(files, Options { columns, ..options }))
 }
 
 /// A record argument whose fields are all read as `T`.
@@ -84,34 +58,6 @@ fn by_name<T: FromValue>(call: &mut Call, argument: &str) -> Result<HashMap<Arc<
     fields.collect::<Result<_>>().map_err(|error| call.blame(argument, error))
 }
 
-/// At least one name, and none twice.
-struct NameList(Vec<Arc<str>>);
-
-impl FromValue for NameList {
-    fn from_value(value: &Value, machine: &mut Machine) -> Result<NameList> {
-        let given = Vec::<Arc<[u8]>>::from_value(value, machine)?;
-        let list: Vec<Arc<str>> = given.iter().map(|name| String::from_utf8_lossy(name).into()).collect();
-        ensure!(!list.is_empty(), "the list of names is empty"; "name at least one column");
-        let mut seen = HashSet::new();
-        if let Some(repeated) = list.iter().find(|&name| !seen.insert(name)) {
-            bail!("the name {} is given twice", names([repeated]); "give each once");
-        }
-        Ok(NameList(list))
-    }
-}
-
-/// A number as written keeps all its digits.
-struct Scalar(Dense);
-
-impl FromValue for Scalar {
-    fn from_value(value: &Value, machine: &mut Machine) -> Result<Scalar> {
-        match machine.untyped_term(value)?.require_known()? {
-            Tensor::Dense(dense) if dense.rank() == 0 => Ok(Scalar(dense.clone())),
-            _ => Err(value.mismatch("one number, bool or string")),
-        }
-    }
-}
-
 fn decode_csv(call: &mut Call) -> Result<Value> {
     let items: Vec<Value> = call.arg("record_defaults")?;
     let defaults = record_defaults(&items, call).map_err(|error| call.blame("record_defaults", error))?;
@@ -119,7 +65,8 @@ fn decode_csv(call: &mut Call) -> Result<Value> {
     let op = Decode {
         selected: selected.transpose().map_err(|error| call.blame("select_cols", error))?,
         defaults,
-        delimiter: delimiter(call, "field_delim")?,
+        delimiter: one_character(&call.arg::<Arc<[u8]>>("field_delim")?)
+            .map_err(|error| call.blame("field_delim", error))?,
         uses_quotes: call.arg("use_quote_delim")?,
         missing: call.arg::<Arc<[u8]>>("na_value")?.to_vec(),
     };

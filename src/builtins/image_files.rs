@@ -1,27 +1,35 @@
 //! Decoding and encoding images.
 
 use crate::error::{Result, ensure};
-use crate::formats::image::{self, jpeg, png};
+use crate::formats::image::{self, Options, Palette, jpeg, png};
 use crate::interp::{Builtin, Call, Value};
 use crate::tensor::ops::image::color::converted;
 use crate::tensor::{DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
-        signature: "io.decode_image(contents, channels=none, dtype=uint8, expand_animations=true)",
-        doc: "The pixels of a PNG or JPEG as `[height, width, channels]`; a float dtype runs from 0 to 1.",
+        signature: "io.decode_image(contents, channels=none, dtype=uint8, expand_animations=true, palette=none, \
+                    apply_exif_orientation=false)",
+        doc: "The pixels of a PNG, JPEG, BMP, GIF, WebP or TIFF as `[height, width, channels]`; a float dtype runs from 0 to 1.",
         example: r#"io.decode_image(io.read_file("data/shapes/ring/0.png"), channels=3)"#,
-        run: |call| call.arg("dtype").and_then(|dtype| decode(call, dtype, jpeg::Method::default())),
+        run: |call| {
+            let takes_first_frame = !call.arg::<bool>("expand_animations")?;
+            let options = Options { palette: palette(call)?, takes_first_frame, ..Options::default() };
+            call.arg("dtype").and_then(|dtype| decode(call, dtype, options))
+        },
     },
     Builtin {
-        signature: "io.decode_png(contents, channels=0, dtype=uint8)",
+        signature: "io.decode_png(contents, channels=0, dtype=uint8, palette=none, apply_exif_orientation=false)",
         doc: "The same as `io.decode_image`.",
         example: r#"io.decode_png(io.read_file("data/shapes/ring/0.png"))"#,
-        run: |call| call.arg("dtype").and_then(|dtype| decode(call, dtype, jpeg::Method::default())),
+        run: |call| {
+            let options = Options { palette: palette(call)?, takes_first_frame: true, ..Options::default() };
+            call.arg("dtype").and_then(|dtype| decode(call, dtype, options))
+        },
     },
     Builtin {
         signature: "io.decode_jpeg(contents, channels=0, ratio=1, fancy_upscaling=true, try_recover_truncated=false, \
-                    acceptable_fraction=1, dct_method=\"\")",
+                    acceptable_fraction=1, dct_method=\"\", apply_exif_orientation=false)",
         doc: "The same as `io.decode_image`, in uint8; `ratio` shrinks a JPEG as it is decoded, which is quicker.",
         example: "io.decode_jpeg(io.encode_jpeg(zeros([8, 8, 3], uint8)))",
         run: |call| {
@@ -30,8 +38,12 @@ pub const BUILTINS: &[Builtin] = &[
             ensure!(!call.arg::<bool>("try_recover_truncated")?, "a cut JPEG is never recovered"; "drop it with `ignore_errors`");
             let is_accurate =
                 call.choice("dct_method", &[("", false), ("INTEGER_FAST", false), ("INTEGER_ACCURATE", true)])?;
-            let method = jpeg::Method { is_accurate, smooths_color: call.arg("fancy_upscaling")?, ratio: ratio as u32 };
-            decode(call, DType::UInt8, method)
+            let jpeg = jpeg::Method { is_accurate, smooths_color: call.arg("fancy_upscaling")?, ratio: ratio as u32 };
+            decode(
+                call,
+                DType::UInt8,
+                Options { jpeg, palette: Palette::Colors, takes_first_frame: true, ..Options::default() },
+            )
         },
     },
     Builtin {
@@ -60,29 +72,40 @@ pub const BUILTINS: &[Builtin] = &[
     },
 ];
 
-fn decode(call: &mut Call, dtype: DType, method: jpeg::Method) -> Result<Value> {
-    let channels = call.arg::<Option<usize>>("channels")?.filter(|&channels| channels > 0);
+fn palette(call: &mut Call) -> Result<Palette> {
+    match call.has("palette") {
+        true => call.choice("palette", &[("colors", Palette::Colors), ("indices", Palette::Indices)]),
+        false => Ok(Palette::Unstated),
+    }
+}
+
+fn decode(call: &mut Call, dtype: DType, options: Options) -> Result<Value> {
+    let mut channels = call.arg::<Option<usize>>("channels")?.filter(|&channels| channels > 0);
     ensure!(channels <= Some(4), "an image has at most 4 channels"; "use 1 for grey, 3 for RGB, or 0 for the file's own");
     ensure!(dtype.is_number(), "an image can't be {dtype}"; "use uint8, uint16 or float32");
-    call.run(Decode { channels, dtype, method }, &["contents"])
+    if options.palette == Palette::Indices {
+        ensure!(*channels.get_or_insert(1) == 1, "a palette's indices are one channel"; "leave out `channels`");
+    }
+    let options = Options { channels, orients: call.arg("apply_exif_orientation")?, ..options };
+    call.run(Decode { options, dtype }, &["contents"])
 }
 
 struct Decode {
-    channels: Option<usize>,
+    options: Options,
     dtype: DType,
-    method: jpeg::Method,
 }
 
 impl Op for Decode {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         inputs[0].require("contents", "a string", |dtype| dtype == DType::String)?;
         inputs[0].require_scalar("contents")?;
-        Ok(TensorSpec::dense(self.dtype, [None, None, self.channels]))
+        Ok(TensorSpec::dense(self.dtype, [None, None, self.options.channels]))
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let pixels = image::decode(job.dense(0).bytes(), self.channels, self.method)?;
+        let pixels = image::decode(job.dense(0).bytes(), self.options)?;
         Ok(match (pixels.dtype(), self.dtype) {
+            _ if self.options.palette == Palette::Indices => pixels.settled(self.dtype)?,
             // So that white stays white.
             (DType::UInt8, DType::UInt16) => {
                 Dense::new(pixels.shape(), pixels.bytes().iter().map(|&value| u16::from(value) * 257).collect())

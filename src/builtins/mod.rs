@@ -19,6 +19,7 @@ mod prepare;
 mod preview;
 mod ragged;
 mod random;
+mod reading;
 mod reduce;
 mod script;
 mod select;

@@ -1,11 +1,14 @@
 //! Strings that hold something else: examples, tensors and base64.
 
+use std::sync::Arc;
+
 use crate::engine::{ElementSpec, ItemSpec};
 use crate::error::{Result, ensure, fault};
+use crate::formats::arrays::DecodeNpy;
 use crate::formats::tfrecord::{ParseExamples, ParseTensor, Schema, SerializeTensor};
 use crate::interp::{Builtin, Call, Record, Term, Value};
 use crate::tensor::ops::base64::Base64;
-use crate::tensor::{DType, Dense, TensorSpec, Tree};
+use crate::tensor::{DType, Dense, Kind, Shape, TensorSpec, Tree};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -44,6 +47,12 @@ pub const BUILTINS: &[Builtin] = &[
         },
     },
     Builtin {
+        signature: "io.decode_npy(contents, spec=none)",
+        doc: "The array in the bytes of a `.npy` file. With a `spec`, which it must fit, it is checked and quick.",
+        example: r#"io.decode_npy(io.read_file("data/points.npy"))"#,
+        run: decode_npy,
+    },
+    Builtin {
         signature: "io.encode_base64(input, pad=false)",
         doc: "Each string in web-safe base64, which has `-` and `_` for `+` and `/`.",
         example: r#"io.encode_base64(["tfp", "?>"])"#,
@@ -59,6 +68,18 @@ pub const BUILTINS: &[Builtin] = &[
         run: |call| call.run(Base64::Decode, &["input"]),
     },
 ];
+
+fn decode_npy(call: &mut Call) -> Result<Value> {
+    let spec = match call.value("spec") {
+        Value::None => DecodeNpy::spec_of(&call.arg::<Arc<[u8]>>("contents")?)?,
+        Value::DType(dtype) => TensorSpec::dense(dtype, Shape::ANY_RANK),
+        other => match tensor_specs(call, "spec")? {
+            Tree::Leaf(spec) if spec.kind == Kind::Dense => spec,
+            _ => return Err(call.blame("spec", other.mismatch("the spec of a dense tensor"))),
+        },
+    };
+    call.run(DecodeNpy(spec), &["contents"])
+}
 
 fn parse(call: &mut Call, schema: Schema) -> Result<Value> {
     let (spec, serialized) = (schema.spec().clone(), call.arg("serialized")?);

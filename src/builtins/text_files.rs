@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
-use super::files::{files, numbered_chunk};
+use super::reading::{encoding, files};
 use super::stages::seed;
 use crate::engine::stages::{self, Shuffling};
-use crate::engine::{Chunk, Feed, Feeder, Lane, Origin, Stage, source};
+use crate::engine::{Chunk, Lane, Origin, Stage, read_files, source};
 use crate::error::{Culprit, Result, Site, fault};
-use crate::formats::input::{Input, read_untouched};
+use crate::formats::input::read_untouched;
+use crate::formats::lines::TextLines;
 use crate::formats::paths::{self, FilePath};
 use crate::formats::stamp::Pattern;
-use crate::formats::text::{Block, Lines};
 use crate::interp::{Author, Builtin, Call, Session, Term, Value};
 use crate::tensor::{Column, DType, Dense, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec, Tree};
 use crate::wording::quoted;
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
-        signature: "read_lines(filenames, compression_type=none, buffer_size=none, num_parallel_reads=none)",
-        doc: "A dataset of the lines of text files, as UTF-8 without their endings; encoding and compression are detected.",
+        signature: "read_lines(filenames, compression_type=none, buffer_size=none, num_parallel_reads=none, encoding=none)",
+        doc: "A dataset of the lines of text files, as UTF-8 without their endings; compression is detected.",
         example: r#"read_lines("data/notes/*/*.txt")"#,
         run: |call| strings_dataset(call, read_lines),
     },
@@ -43,29 +43,7 @@ fn strings_dataset(call: &mut Call, build: fn(&mut Call) -> Result<Stage>) -> Re
 }
 
 fn read_lines(call: &mut Call) -> Result<Stage> {
-    let (files, warn) = (files(call, "filenames")?, call.warner());
-    Ok(source::files(TensorSpec::scalar(DType::String).into(), files, move |file| {
-        Ok(LineFeeder { lines: Lines::new(Input::open(file)?, warn.clone())?, file: file.shown.clone() })
-    }))
-}
-
-struct LineFeeder {
-    lines: Lines,
-    file: Arc<str>,
-}
-
-impl Feeder for LineFeeder {
-    fn feed(&mut self, rows: usize, _: u64) -> Result<Feed> {
-        let Some(block) = self.lines.next_block(rows)? else { return Ok(Feed::End) };
-        let file = self.file.clone();
-        Ok(Feed::job(block.line_count, move || vec![Ok(split_lines(&block, file))]))
-    }
-}
-
-fn split_lines(block: &Block, file: Arc<str>) -> Chunk {
-    let mut lines = StringsBuilder::with_capacity(block.line_count, block.text.bytes().len());
-    block.lines().for_each(|line| lines.push(line));
-    numbered_chunk(&Tree::Leaf(Column::Stacked(lines.into_vector())), &file, "line", block.line_numbers().collect())
+    Ok(read_files(Arc::new(TextLines(encoding(call)?)), files(call, "filenames")?))
 }
 
 fn list_files(call: &mut Call) -> Result<Stage> {
@@ -103,7 +81,7 @@ fn find(path: &Pattern) -> Result<FilePath> {
     match paths::expand(&path.text, &path.base)?.pop() {
         Some(file) if *file.shown.as_bytes() == *path.text => Ok(file),
         _ => Err(fault!(
-            "`io.read_file` reads one file, and {} is a glob", quoted(&path.text);
+            "`io.read_file` reads one file, and {} is a glob or a folder", quoted(&path.text);
             "write `list_files(pattern) |> map(io.read_file)`"
         )
         .blaming(Culprit::Script)),

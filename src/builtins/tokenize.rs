@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
-use super::files::files;
+use super::reading::files;
 use crate::error::{Culprit, ErrorKind, Result, bail};
 use crate::formats::paths::FilePath;
 use crate::formats::tokenizer::Tokenizer;

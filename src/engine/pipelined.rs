@@ -54,17 +54,6 @@ pub trait Feeder: Send {
     fn restore(&mut self, cursor: &Cursor) -> Result<()> {
         self.input().ok_or_else(misfit)?.restore_cursor(cursor)
     }
-
-    /// For the feeder of one file: where the next job would begin, as numbers that [`Self::seek`] understands in every later release.
-    /// None if it can't say, in which case a resumed run reads its way there.
-    fn bookmark(&self) -> Option<Vec<u64>> {
-        None
-    }
-
-    /// Moves a fresh feeder to a bookmark of its kind.
-    fn seek(&mut self, _bookmark: &[u64]) -> Result<()> {
-        Ok(())
-    }
 }
 
 pub enum Feed {

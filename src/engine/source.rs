@@ -1,16 +1,10 @@
-//! The stages that begin a pipeline: tensors in memory, ranges of numbers, and files.
+//! The stages that begin a pipeline: tensors in memory and ranges of numbers.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{
-    Chunk, Context, Cursor, Element, ElementSpec, Feed, Feeder, Item, Pipelined, Plan, Size, Stage, Step, Stream,
-    misfit,
-};
+use super::{Chunk, Context, Element, ElementSpec, Item, Plan, Size, Stage, Step, Stream};
 use crate::error::{Culprit, Error, Result, fault};
-use crate::formats::paths::FilePath;
-use crate::formats::shards;
-use crate::formats::stamp::Version;
 use crate::tensor::{Column, DType, Dense, SparseRows, Tensor, TensorSpec, Tree};
 
 /// Gives `make(range)` for consecutive ranges of positions.
@@ -138,76 +132,5 @@ impl Stream for Counter {
 
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
         self.numbers.skip(count).map(|_| Some(count))
-    }
-}
-
-/// The elements of each of `files` in turn. `open` gives the feeder of one: it reads, and its jobs parse.
-/// After an error a feeder is asked again, so it must end if it can't go on.
-pub fn files<F: Feeder + 'static>(
-    spec: ElementSpec,
-    files: Vec<FilePath>,
-    open: impl Fn(&FilePath) -> Result<F> + Send + Sync + 'static,
-) -> Stage {
-    let (open, files): (Opener<F>, Arc<[FilePath]>) = (Arc::new(open), files.into());
-    let file_count = files.len() as u64;
-    let stage = Stage::new(spec, Size::Unknown, &[], move |context: &Context| {
-        let share = context.share_of(file_count);
-        let (opened, end) = (share.start as usize, share.end as usize);
-        let versions = shards::versions(&files)?;
-        let feeder = Files { files: files.clone(), versions, opened, end, open: open.clone(), current: None };
-        Ok(Pipelined::new(feeder, context).starting_at(16).boxed())
-    });
-    Stage { file_count: Some(file_count), ..stage }
-}
-
-type Opener<F> = Arc<dyn Fn(&FilePath) -> Result<F> + Send + Sync>;
-
-struct Files<F> {
-    files: Arc<[FilePath]>,
-    /// Those of the files, as the pass began.
-    versions: Vec<Option<Version>>,
-    opened: usize,
-    end: usize,
-    open: Opener<F>,
-    current: Option<F>,
-}
-
-impl<F> Files<F> {
-    /// The file being read, opened if need be; none after the last.
-    fn current(&mut self) -> Result<Option<&mut F>> {
-        if let (None, Some(file)) = (&self.current, self.files[..self.end].get(self.opened)) {
-            self.opened += 1;
-            let feeder = (self.open)(file);
-            self.versions[self.opened - 1].map_or(Ok(()), |version| version.require_of(file))?;
-            self.current = Some(feeder?);
-        }
-        Ok(self.current.as_mut())
-    }
-}
-
-impl<F: Feeder> Feeder for Files<F> {
-    fn feed(&mut self, rows: usize, demand: u64) -> Result<Feed> {
-        let Some(feeder) = self.current()? else { return Ok(Feed::End) };
-        match feeder.feed(rows, demand)? {
-            Feed::End => {
-                self.current = None;
-                Ok(Feed::Again)
-            }
-            feed => Ok(feed),
-        }
-    }
-
-    fn cursor(&mut self) -> Option<Cursor> {
-        let numbers = match &self.current {
-            Some(feeder) => [vec![self.opened as u64 - 1], feeder.bookmark()?].concat(),
-            None => vec![self.opened as u64],
-        };
-        Some(Cursor { numbers, ..Cursor::default() })
-    }
-
-    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
-        let (&finished, bookmark) = cursor.numbers.split_first().ok_or_else(misfit)?;
-        self.opened = finished as usize;
-        if bookmark.is_empty() { Ok(()) } else { self.current()?.ok_or_else(misfit)?.seek(bookmark) }
     }
 }

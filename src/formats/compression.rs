@@ -1,40 +1,57 @@
-//! Recognises compressed bytes, and undoes the compression.
+//! Recognises compressed bytes by their magic numbers, and undoes the compression.
 
 use std::io::{self, BufRead, Read};
 
-use flate2::bufread::{GzDecoder, MultiGzDecoder, ZlibDecoder};
+use flate2::bufread::{GzDecoder, ZlibDecoder};
+
+use super::signature;
 
 /// How many bytes [`Compression::may_begin`] needs.
 pub const MAGIC_BYTES: usize = 2;
-/// How many bytes [`Compression::detect`] wants.
-pub const HEAD_BYTES: usize = 4096;
-/// Plain bytes all but never inflate for this long without an error.
-const CONVINCING_BYTES: usize = 64;
+/// The largest window that `zstd --long` writes, as a power of two.
+const ZSTD_WINDOW_LOG: u32 = 31;
+
+type Packed = Box<dyn BufRead + Send>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Compression {
     Gzip,
     Zlib,
     Zstd,
+    Bzip2,
+    Xz,
+    /// Never detected here, since other formats are zip archives too.
+    Zip,
 }
 
 impl Compression {
     /// If not, the bytes are plain, and a slow pipe need not be waited on for more.
     pub fn may_begin(magic: &[u8]) -> bool {
-        matches!(magic, [0x1f, 0x8b, ..] | [0x28, 0xb5, ..] | [0x50..=0x5f, 0x2a, ..]) || has_zlib_header(magic)
+        matches!(
+            magic,
+            [0x1f, 0x8b, ..]
+                | [0x28, 0xb5, ..]
+                | [0x50..=0x5f, 0x2a, ..]
+                | [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..]
+                | [b'B', b'Z', ..]
+                | [0xfd, b'7', ..]
+        )
     }
 
-    /// What the first bytes of a file are compressed with. A damaged file is told from a plain one that begins alike.
+    /// What a file that begins with `head` is compressed with.
     pub fn detect(head: &[u8]) -> Option<Compression> {
         match head {
+            // It begins with a length, which may spell any magic number.
+            _ if signature::is_tfrecord(head) => None,
+            [0x1f, 0x8b, 8, ..] => Some(Compression::Gzip),
+            [0x78, 0x01 | 0x9c | 0xda, ..] => Some(Compression::Zlib),
+            // This one spells `x^`.
+            [0x78, 0x5e, ..] if !signature::is_text(head) => Some(Compression::Zlib),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Compression::Zstd),
-            // A header in which every field has a known value.
-            [0x1f, 0x8b, 8, ..32, _, _, _, _, 0 | 2 | 4, ..=13 | 19 | 255, ..] => Some(Compression::Gzip),
-            [0x1f, 0x8b, 8, ..] => match io::copy(&mut GzDecoder::new(head), &mut io::sink()) {
-                Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => None,
-                _ => Some(Compression::Gzip),
-            },
-            _ => (has_zlib_header(head) && inflates(head)).then_some(Compression::Zlib),
+            [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, ..] => Some(Compression::Bzip2),
+            [b'B', b'Z', b'h', b'1'..=b'9', 0x17, 0x72, 0x45, ..] => Some(Compression::Bzip2),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Compression::Xz),
+            _ => None,
         }
     }
 
@@ -43,47 +60,66 @@ impl Compression {
             Compression::Gzip => "gzip",
             Compression::Zlib => "zlib",
             Compression::Zstd => "zstd",
+            Compression::Bzip2 => "bzip2",
+            Compression::Xz => "xz",
+            Compression::Zip => "zip",
         }
     }
 
     /// Reads every member of a concatenation, and fails on a cut or on anything else after the last.
-    pub fn decoder(self, bytes: impl BufRead + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
+    pub fn decoder(self, packed: Packed) -> io::Result<Box<dyn Read + Send>> {
         Ok(match self {
-            Compression::Gzip => Box::new(MultiGzDecoder::new(bytes)),
-            Compression::Zlib => Box::new(MultiZlibDecoder(Some(ZlibDecoder::new(bytes)))),
-            Compression::Zstd => Box::new(zstd::Decoder::with_buffer(bytes)?),
+            Compression::Gzip => Box::new(Members::new(packed, GzDecoder::new, GzDecoder::into_inner)),
+            Compression::Zlib => Box::new(Members::new(packed, ZlibDecoder::new, ZlibDecoder::into_inner)),
+            Compression::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(packed)?;
+                decoder.window_log_max(ZSTD_WINDOW_LOG)?;
+                Box::new(decoder)
+            }
+            Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
+            Compression::Xz => Box::new(lzma_rust2::XzReader::new(packed, true)),
+            Compression::Zip => Box::new(flate2::bufread::DeflateDecoder::new(packed)),
         })
     }
 }
 
-fn has_zlib_header(head: &[u8]) -> bool {
-    let &[method, flags, ..] = head else { return false };
-    method & 0x8f == 8 && flags & 0x20 == 0 && u16::from_be_bytes([method, flags]).is_multiple_of(31)
+/// One stream after another. Zeros may follow each, as tape and block devices leave them.
+struct Members<D> {
+    current: Option<D>,
+    begin: fn(Packed) -> D,
+    end: fn(D) -> Packed,
 }
 
-/// zlib's header is too short to trust, so the bytes after it decide.
-fn inflates(head: &[u8]) -> bool {
-    let mut decoder = ZlibDecoder::new(head);
-    let Err(error) = io::copy(&mut decoder, &mut io::sink()) else { return true };
-    let is_text = head.utf8_chunks().next().is_some_and(|text| {
-        head.len() - text.valid().len() < 4 && text.valid().chars().all(|c| c.is_whitespace() || !c.is_control())
-    });
-    let ran_out = error.kind() == io::ErrorKind::UnexpectedEof;
-    let got_far = decoder.total_out() > 0 && decoder.total_in() as usize >= head.len().min(CONVINCING_BYTES);
-    !is_text && head.len() >= 8 && (ran_out || got_far)
+impl<D> Members<D> {
+    fn new(packed: Packed, begin: fn(Packed) -> D, end: fn(D) -> Packed) -> Members<D> {
+        Members { current: Some(begin(packed)), begin, end }
+    }
 }
 
-struct MultiZlibDecoder<R>(Option<ZlibDecoder<R>>);
-
-impl<R: BufRead> Read for MultiZlibDecoder<R> {
+impl<D: Read> Read for Members<D> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(member) = &mut self.0 {
+        while let Some(member) = &mut self.current {
             let count = member.read(buffer)?;
-            if count > 0 || buffer.is_empty() || member.get_mut().fill_buf()?.is_empty() {
+            if count > 0 || buffer.is_empty() {
                 return Ok(count);
             }
-            self.0 = self.0.take().map(|ended| ZlibDecoder::new(ended.into_inner()));
+            if let Some(mut rest) = self.current.take().map(self.end)
+                && has_more_than_zeros(&mut rest)?
+            {
+                self.current = Some((self.begin)(rest));
+            }
         }
         Ok(0)
+    }
+}
+
+/// Consumes the zeros.
+fn has_more_than_zeros(bytes: &mut Packed) -> io::Result<bool> {
+    loop {
+        let held = bytes.fill_buf()?;
+        match held.iter().take_while(|&&byte| byte == 0).count() {
+            0 => return Ok(!held.is_empty()),
+            zeros => bytes.consume(zeros),
+        }
     }
 }

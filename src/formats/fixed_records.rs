@@ -1,11 +1,15 @@
 //! Files of equally long records, between a header and a footer.
 
 use super::input::Input;
+use super::paths::FilePath;
+use super::source::{FileReader, Request, Rows, Source, Task};
 use crate::error::{Error, Result, ensure, fault};
 use crate::limits::check_record_bytes;
-use crate::tensor::Dense;
+use crate::tensor::{Column, DType, Dense, TensorSpec, Tree};
 use crate::wording::plural;
 
+/// About how much of a file is read at a time.
+const BLOCK_BYTES: usize = 1 << 20;
 const CHECK_SIZES: &str = "check `record_bytes`, `header_bytes` and `footer_bytes`, and that the file is whole";
 
 /// Sizes in bytes.
@@ -14,6 +18,8 @@ pub struct Framing {
     record: usize,
     header: usize,
     footer: usize,
+    /// Whether no compression is looked for, since records may begin as a compressed stream does.
+    pub is_plain: bool,
 }
 
 impl Framing {
@@ -21,15 +27,22 @@ impl Framing {
     pub fn new(record: usize, header: usize, footer: usize) -> Result<Framing> {
         check_record_bytes("one record", record as u64)?;
         check_record_bytes("the footer", footer as u64)?;
-        Ok(Framing { record, header, footer })
-    }
-
-    pub fn record_bytes(self) -> usize {
-        self.record
+        Ok(Framing { record, header, footer, is_plain: false })
     }
 }
 
-pub struct FixedRecords {
+impl Source for Framing {
+    fn spec(&self) -> Option<Tree<TensorSpec>> {
+        Some(Tree::Leaf(TensorSpec::scalar(DType::String)))
+    }
+
+    fn open(&self, file: &FilePath) -> Result<Box<dyn FileReader>> {
+        let input = if self.is_plain { Input::open_plain(file) } else { Input::open(file) };
+        Ok(Box::new(FixedRecords::new(input?, *self)?))
+    }
+}
+
+struct FixedRecords {
     input: Input,
     framing: Framing,
     /// Bytes read ahead, which are the footer if no more follow.
@@ -40,7 +53,7 @@ pub struct FixedRecords {
 }
 
 impl FixedRecords {
-    pub fn new(mut input: Input, framing: Framing) -> Result<FixedRecords> {
+    fn new(mut input: Input, framing: Framing) -> Result<FixedRecords> {
         let mut held = Vec::new();
         let (size, needed) = (
             input.skip(framing.header)? + input.read_into(&mut held, framing.footer)?,
@@ -55,9 +68,9 @@ impl FixedRecords {
     }
 
     /// A string vector of at least one and at most `most` records, or none at the end.
-    pub fn next_block(&mut self, most: usize) -> Result<Option<Dense>> {
-        if let Some(ending) = &self.ending {
-            return ending.clone().map(|()| None);
+    fn next_block(&mut self, most: usize) -> Result<Option<Dense>> {
+        if let Some(ending) = &mut self.ending {
+            return std::mem::replace(ending, Ok(())).map(|()| None);
         }
         let Framing { record, footer, .. } = self.framing;
         let (mut bytes, wanted) = (std::mem::take(&mut self.held), most.max(1).saturating_mul(record));
@@ -83,6 +96,18 @@ impl FixedRecords {
     fn cut(&self, spare: usize) -> Error {
         let (path, index, record) = (self.input.path(), self.delivered, self.framing.record);
         fault!("{path} ends inside record {index}, after {spare} of its {record} bytes"; "{CHECK_SIZES}")
+    }
+}
+
+impl FileReader for FixedRecords {
+    fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
+        let first = self.delivered as u64;
+        let Some(records) = self.next_block(request.rows.min(BLOCK_BYTES / self.framing.record))? else {
+            return Ok(None);
+        };
+        let numbers: Vec<_> = (first..self.delivered as u64).collect();
+        let columns = Tree::Leaf(Column::Stacked(records));
+        Ok(Some(Task::new(numbers.len(), || vec![Ok(Rows { columns, numbers, unit: "record" })])))
     }
 }
 

@@ -1,7 +1,4 @@
-//! What the readers that infer a spec agree on.
-
-/// Inference reads this many records, across files.
-pub const SAMPLE_RECORDS: usize = 10_000;
+//! Which float a written number needs.
 
 /// Whether float32 keeps every written digit of the number `text`, whose value is `value`.
 /// Zeros that end a fraction are padding, not digits.

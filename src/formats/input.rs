@@ -4,11 +4,13 @@ use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::compression::{Compression, HEAD_BYTES, MAGIC_BYTES};
+use super::compression::{Compression, MAGIC_BYTES};
 use super::paths::FilePath;
 use super::pipe::Pipe;
+use super::signature::{self, HEAD_BYTES};
 use super::stamp::{SteadyFile, changed};
-use crate::error::{Culprit, Error, Result, fault};
+use super::unzip;
+use crate::error::{Culprit, Error, Result, bail, fault};
 use crate::interrupt;
 use crate::limits::{check_record_bytes, max_record_bytes};
 use crate::wording::describe;
@@ -29,42 +31,80 @@ pub struct Input {
 impl Input {
     /// A pipe can be opened once only.
     pub fn open(path: &FilePath) -> Result<Input> {
-        Input::open_with(path, Pipe::consume)
+        Input::open_with(path, Pipe::consume)?.decompressed()
     }
 
     /// Opens `path` to infer from it. What this reads from a pipe stays in memory, and [`Input::open`] gives it again.
     pub fn sample(path: &FilePath) -> Result<Input> {
-        Input::open_with(path, Pipe::sample)
+        Input::open_with(path, Pipe::sample)?.decompressed()
+    }
+
+    /// Like [`Input::open`], for bytes that are plain whatever they look like.
+    pub fn open_plain(path: &FilePath) -> Result<Input> {
+        Input::open_with(path, Pipe::consume)
     }
 
     fn open_with(path: &FilePath, read_pipe: fn(Pipe) -> Option<Box<dyn Read + Send>>) -> Result<Input> {
         let unreadable = |cause| path.unreadable(cause);
         if !path.is_pipe() {
             let file = SteadyFile::new(File::open(&path.actual).map_err(unreadable)?);
-            let input = Input::new(path, Metered(file.clone())).map_err(unreadable)?;
-            return Ok(Input { file: Some(file), ..input });
+            return Ok(Input { file: Some(file.clone()), ..Input::plain(path, Metered(file)) });
         }
         let Some(bytes) = read_pipe(Pipe::at(path).map_err(unreadable)?) else {
             let error = fault!("{path} has been read already, and a pipe can be read only once"; "put `cache` after the reader, or save the data to a file");
             return Err(error.blaming(Culprit::Script));
         };
-        Input::new(path, bytes).map_err(unreadable)
+        Ok(Input::plain(path, bytes))
     }
 
-    /// Reads `raw` as the content of `path`.
-    pub fn new(path: &FilePath, mut raw: impl Read + Send + 'static) -> io::Result<Input> {
-        let mut head = Vec::new();
-        raw.by_ref().take(MAGIC_BYTES as u64).read_to_end(&mut head)?;
+    /// Reads `bytes`, as they are, as the content of `path`.
+    pub fn plain(path: &FilePath, bytes: impl Read + Send + 'static) -> Input {
+        Input { path: path.clone(), bytes: Box::new(bytes), compression: None, position: 0, file: None }
+    }
+
+    /// Undoes any compression of a fresh input, and refuses one that only stands in for its data.
+    pub fn decompressed(mut self) -> Result<Input> {
+        let mut head = self.peek(if self.file.is_some() { HEAD_BYTES } else { MAGIC_BYTES })?;
         if Compression::may_begin(&head) {
-            raw.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut head)?;
+            head = self.peek(HEAD_BYTES)?;
         }
-        let compression = Compression::detect(&head);
-        let whole = Cursor::new(head).chain(raw);
-        let bytes = match compression {
-            Some(compression) => compression.decoder(BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, whole))?,
-            None => Box::new(whole),
-        };
-        Ok(Input { path: path.clone(), bytes, compression, position: 0, file: None })
+        if let Some(error) = signature::placeholder(&head, &self.path) {
+            return Err(error);
+        }
+        self.compression = Compression::detect(&head);
+        if let Some(compression) = self.compression {
+            let packed = Box::new(BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, self.bytes));
+            self.bytes = compression.decoder(packed).map_err(|cause| self.path.unreadable(cause))?;
+        }
+        Ok(self)
+    }
+
+    /// The only file of a zip archive, if this fresh input is one. Refuses the binary formats that it knows.
+    pub fn into_text(mut self) -> Result<Input> {
+        // Damage to a compressed stream is reported after the lines before it, so that is not looked into.
+        if self.is_compressed() {
+            return Ok(self);
+        }
+        let head = self.peek(1)?;
+        match (head.starts_with(unzip::MAGIC), self.file.clone()) {
+            (false, _) => signature::binary(&head, &self.path).map_or(Ok(self), Err),
+            (true, None) => {
+                bail!("{} is a zip archive, which can't be read from a pipe", self.path; "pass it through `funzip`")
+            }
+            (true, Some(file)) => {
+                Ok(Input { bytes: unzip::only_file(&self.path, file)?, compression: Some(Compression::Zip), ..self })
+            }
+        }
+    }
+
+    /// The first bytes of a fresh input, which stay unread: all that come with the first `least`, up to a head's worth.
+    fn peek(&mut self, least: usize) -> Result<Vec<u8>> {
+        let mut head = Vec::new();
+        while head.len() < least && self.read_some(&mut head, HEAD_BYTES)? > 0 {}
+        let rest = std::mem::replace(&mut self.bytes, Box::new(io::empty()));
+        self.bytes = Box::new(Cursor::new(head.clone()).chain(rest));
+        self.position = 0;
+        Ok(head)
     }
 
     pub fn path(&self) -> &FilePath {
@@ -153,11 +193,15 @@ pub fn bytes_read() -> u64 {
     BYTES_READ.load(Ordering::Relaxed)
 }
 
+pub(super) fn count_bytes_read(count: u64) {
+    BYTES_READ.fetch_add(count, Ordering::Relaxed);
+}
+
 struct Metered(SteadyFile);
 
 impl Read for Metered {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&count| _ = BYTES_READ.fetch_add(count as u64, Ordering::Relaxed))
+        self.0.read(buffer).inspect(|&count| count_bytes_read(count as u64))
     }
 }
 
@@ -171,7 +215,7 @@ pub fn read_untouched(path: &FilePath) -> Result<Vec<u8>> {
         let size = file.metadata().map_or(0, |found| found.len());
         check_record_bytes(path, size)?;
         bytes.reserve_exact(size as usize);
-        BYTES_READ.fetch_add(size, Ordering::Relaxed);
+        count_bytes_read(size);
         SteadyFile::new(file).take(most).read_to_end(&mut bytes)
     };
     let size = outcome.map_err(|cause| path.unreadable(cause))?;
@@ -186,7 +230,8 @@ pub(super) mod tests {
     use super::*;
 
     pub fn input_of(bytes: &[u8]) -> Input {
-        Input::new(&FilePath { shown: "data".into(), actual: "data".into() }, Cursor::new(bytes.to_vec())).unwrap()
+        let path = FilePath { shown: "data".into(), actual: "data".into() };
+        Input::plain(&path, Cursor::new(bytes.to_vec())).decompressed().unwrap()
     }
 
     /// `plain` as gzip, zlib and zstd.
@@ -234,12 +279,22 @@ pub(super) mod tests {
 
     #[test]
     fn a_file_that_only_begins_like_gzip_or_zlib_is_plain() {
-        let record_of = |length: u64| [&length.to_le_bytes()[..], &[0xcc, 0x51, 0xc2, 0x1a], &[b'g'; 500]].concat();
+        let record_of = |length: u64| {
+            let length = length.to_le_bytes();
+            [&length[..], &signature::masked_checksum(&length), &[b'g'; 500]].concat()
+        };
         let records = [0x8b1f, 0x08_8b1f, 0x0178, 0x9c78].map(record_of);
         for plain in records.iter().map(Vec::as_slice).chain([&b"x^n + y^n = z^n\nx^3\n"[..], b"x^", b"HK", b"x", b""])
         {
             assert_eq!(read(plain).0, plain);
         }
+    }
+
+    #[test]
+    fn zeros_may_follow_gzip_members() {
+        let padded = [&compressed(b"one\n")[0][..], &[0; 100_000]].concat();
+        let (out, outcome) = read(&padded.repeat(2));
+        assert_eq!((outcome.unwrap(), &out[..]), (8, &b"one\none\n"[..]));
     }
 
     #[test]

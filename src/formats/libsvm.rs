@@ -2,14 +2,18 @@
 
 use memchr::memchr;
 
-use super::text::Lines;
+use super::encoding::Encoding;
+use super::input::Input;
+use super::paths::FilePath;
+use super::source::{FileReader, Request, Rows, Source, Task};
+use super::text::{Block, Lines};
 use crate::error::{Result, bail, ensure, fault};
 use crate::tensor::{Column, DType, Dense, Dim, Kind, SparseRows, TensorSpec, Tree};
 use crate::wording::excerpt;
 
 /// One line. It is reused, so that a line costs no allocation.
 #[derive(Default)]
-pub struct Row {
+struct Row {
     label: f32,
     qid: Option<i64>,
     /// Sorted, with the indices as written.
@@ -18,10 +22,15 @@ pub struct Row {
 
 impl Row {
     /// False if the line is blank or only a comment.
-    pub fn parse(&mut self, line: &[u8]) -> Result<bool> {
+    fn parse(&mut self, line: &[u8]) -> Result<bool> {
         let line = &line[..memchr(b'#', line).unwrap_or(line.len())];
         let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         let Some(label) = words.next() else { return Ok(false) };
+        ensure!(
+            !label.contains(&b',') && !label.contains(&b':'),
+            "the row begins {}, so it has several labels or none", excerpt(label, 40);
+            "`read_libsvm` takes one label a row; take a multi-label file apart with `read_lines` and `strings.split`"
+        );
         self.label = float(label).ok_or_else(|| fault!("the label {} is not a float32", excerpt(label, 40)))?;
         self.qid = None;
         self.features.clear();
@@ -115,13 +124,13 @@ impl Survey {
 
 #[derive(Clone, Copy)]
 pub struct Layout {
-    first_index: i64,
-    width: usize,
+    pub first_index: i64,
+    pub width: usize,
     has_qid: bool,
 }
 
 impl Layout {
-    pub fn spec(self) -> Tree<TensorSpec> {
+    fn spec(self) -> Tree<TensorSpec> {
         spec(Some(self.width), self.has_qid)
     }
 
@@ -155,7 +164,7 @@ fn element<T>(features: T, label: T, qid: Option<T>) -> Tree<T> {
 }
 
 /// Rows on their way to being columns.
-pub struct Rows {
+struct Gathered {
     layout: Layout,
     splits: Vec<i64>,
     indices: Vec<i64>,
@@ -164,13 +173,13 @@ pub struct Rows {
     qids: Vec<i64>,
 }
 
-impl Rows {
-    pub fn new(layout: Layout) -> Rows {
-        Rows { layout, splits: vec![0], indices: vec![], values: vec![], labels: vec![], qids: vec![] }
+impl Gathered {
+    fn new(layout: Layout) -> Gathered {
+        Gathered { layout, splits: vec![0], indices: vec![], values: vec![], labels: vec![], qids: vec![] }
     }
 
     /// A row that doesn't fit the layout is refused, and changes nothing.
-    pub fn push(&mut self, row: &Row) -> Result<()> {
+    fn push(&mut self, row: &Row) -> Result<()> {
         self.layout.check(row)?;
         self.indices.extend(row.features.iter().map(|&(index, _)| index - self.layout.first_index));
         self.values.extend(row.features.iter().map(|&(_, value)| value));
@@ -180,12 +189,58 @@ impl Rows {
         Ok(())
     }
 
-    /// The rows pushed since the last call.
-    pub fn take(&mut self) -> Tree<Column> {
-        let Rows { layout, splits, indices, values, labels, qids } = std::mem::replace(self, Rows::new(self.layout));
+    fn into_columns(self) -> Tree<Column> {
+        let Gathered { layout, splits, indices, values, labels, qids } = self;
         let indices = Dense::new(&[values.len(), 1], indices);
         let features = SparseRows::new(Dense::vector(splits), indices, Dense::vector(values), &[layout.width]);
         let qids = layout.has_qid.then(|| Column::Stacked(Dense::vector(qids)));
         element(features.into(), Column::Stacked(Dense::vector(labels)), qids)
     }
+}
+
+pub struct Libsvm {
+    pub layout: Layout,
+    pub encoding: Encoding,
+}
+
+impl Source for Libsvm {
+    fn spec(&self) -> Option<Tree<TensorSpec>> {
+        Some(self.layout.spec())
+    }
+
+    fn open(&self, file: &FilePath) -> Result<Box<dyn FileReader>> {
+        let lines = Lines::new(Input::open(file)?, self.encoding)?;
+        Ok(Box::new(LibsvmReader { lines, file: file.clone(), layout: self.layout }))
+    }
+}
+
+struct LibsvmReader {
+    lines: Lines,
+    file: FilePath,
+    layout: Layout,
+}
+
+impl FileReader for LibsvmReader {
+    fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
+        let Some(block) = self.lines.next_block(request.rows)? else { return Ok(None) };
+        let (file, layout) = (self.file.clone(), self.layout);
+        Ok(Some(Task::new(block.line_count, move || parse(&block, &file, layout))))
+    }
+}
+
+fn parse(block: &Block, file: &FilePath, layout: Layout) -> Vec<Result<Rows>> {
+    let mut row = Row::default();
+    let mut gathered = Gathered::new(layout);
+    let (mut numbers, mut damage) = (Vec::new(), Vec::new());
+    for (line, number) in block.lines().zip(block.line_numbers()) {
+        match row.parse(line).and_then(|is_row| is_row.then(|| gathered.push(&row)).transpose()) {
+            Ok(pushed) => numbers.extend(pushed.map(|()| number)),
+            Err(error) => {
+                let help =
+                    error.help.clone().unwrap_or_else(|| "mend the line, or drop it with `ignore_errors`".into());
+                damage.push((number, error.within(format_args!("line {number} of {file}")).with_help(help)));
+            }
+        }
+    }
+    Rows { columns: gathered.into_columns(), numbers, unit: "line" }.around(damage)
 }

@@ -25,6 +25,12 @@ impl Nesting {
         splits.push(splits[splits.len() - 1] + length as i64);
     }
 
+    /// Whether every list at `axis` is `size` long.
+    #[cfg(feature = "parquet")]
+    pub fn has_size(&self, axis: usize, size: usize) -> bool {
+        self.splits[axis].windows(2).all(|list| list[1] - list[0] == size as i64)
+    }
+
     /// Forgets all but the first `rows`, and says how many values they hold.
     pub fn truncate(&mut self, rows: usize) -> usize {
         self.splits.iter_mut().fold(rows, |lists, splits| {

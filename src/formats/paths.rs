@@ -1,11 +1,15 @@
 //! From a path argument to the files that it means.
 
+mod braces;
+mod folder;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, fs, io};
 
 use glob::{MatchOptions, Pattern};
 
+pub use self::folder::is_bookkeeping;
 use crate::error::{Culprit, Error, Result, bail, ensure, fault};
 use crate::interrupt;
 use crate::wording::{describe, nearest, printable, quoted};
@@ -28,6 +32,15 @@ impl FilePath {
     /// The folder that its spelling starts from, if that is relative.
     pub fn base(&self) -> Option<&Path> {
         self.actual.to_str()?.strip_suffix(&*self.shown).filter(|_| !self.shown.starts_with('/')).map(Path::new)
+    }
+
+    pub fn name(&self) -> &str {
+        self.shown.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The last one, in lower case and with no dot.
+    pub fn extension(&self) -> Option<String> {
+        Path::new(self.name()).extension().map(|extension| extension.to_string_lossy().to_lowercase())
     }
 
     /// Whether it can be read twice, unlike a pipe.
@@ -60,9 +73,16 @@ impl fmt::Display for FilePath {
     }
 }
 
-/// The file of that very name, else the files that match it as a glob, sorted. There is at least one.
+/// The file of that very name, else the files in that folder or that match it as a glob, sorted. Braces stand for each
+/// of their choices in turn. There is at least one.
 pub fn expand(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
     matching(pattern, base).map_err(|error| error.blaming(Culprit::Machine))
+}
+
+/// The folders that `pattern` begins with and that hold no wildcard or braces, each with its slash.
+pub fn fixed_folders(pattern: &str) -> &str {
+    let fixed = &pattern[..pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len())];
+    &fixed[..fixed.rfind('/').map_or(0, |slash| slash + 1)]
 }
 
 fn matching(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
@@ -75,11 +95,12 @@ fn matching(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
     match fs::metadata(&literal.actual) {
         _ if literal.is_standard_input() => return Ok(vec![literal]),
         Ok(found) if !found.is_dir() => return Ok(vec![literal]),
-        _ if is_glob => {}
-        Ok(_) => {
-            let inside = format!("{}/*", pattern.trim_end_matches('/'));
-            bail!("{literal} is a folder, not a file"; "write {} for the files in it", quoted(inside.as_bytes()))
+        Ok(_) => return folder::data_files(&literal),
+        _ if let Some(choices) = braces::expand(pattern)? => {
+            let found = choices.iter().map(|choice| matching(choice.as_bytes(), base));
+            return Ok(found.collect::<Result<Vec<_>>>()?.concat());
         }
+        _ if is_glob => {}
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
             bail!("there is no file {literal}"; "{}", where_else(&literal, base))
         }
@@ -132,7 +153,7 @@ fn walk(shown: &str, folder: &Path, parts: &[&str], files: &mut Vec<FilePath>) -
 
 /// The fix for a missing file: a neighbour with a similar name, else where it was looked for.
 fn where_else(missing: &FilePath, base: &Path) -> String {
-    let name = missing.shown.rsplit('/').next().unwrap_or_default();
+    let name = missing.name();
     let folder = &missing.shown[..missing.shown.len() - name.len()];
     let entries = fs::read_dir(base.join(folder).join(".")).into_iter().flatten().flatten();
     let neighbours: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
@@ -176,6 +197,18 @@ mod tests {
     }
 
     #[test]
+    fn braces_keep_their_order_and_their_zeros() {
+        assert_eq!(matches("{2,10}.txt").unwrap(), ["2.txt", "10.txt"]);
+        assert_eq!(braces::expand("{a,b}{09..10}").unwrap().unwrap(), ["a09", "a10", "b09", "b10"]);
+        assert_eq!(braces::expand("{x}{9..10}").unwrap().unwrap(), ["{x}9", "{x}10"]);
+    }
+
+    #[test]
+    fn a_folder_is_the_files_under_it() {
+        assert_eq!(matches("a").unwrap(), ["a/deep/y.txt", "a/x.txt"]);
+    }
+
+    #[test]
     fn a_file_named_like_a_glob_is_itself() {
         assert_eq!(matches("[2].txt").unwrap(), ["[2].txt"]);
         assert_eq!(matches("[23].txt").unwrap(), ["2.txt"]);
@@ -184,7 +217,7 @@ mod tests {
     #[test]
     fn no_file_is_an_error_with_a_fix() {
         assert_eq!(matches("a/x.text").unwrap_err().help.as_deref(), Some("did you mean \"a/x.txt\"?"));
-        for pattern in ["*.csv", "a", "", "a/[", "nowhere/*"] {
+        for pattern in ["*.csv", "", "a/[", "nowhere/*", "{1..2}.txt", "{0..99999999}"] {
             assert!(matches(pattern).unwrap_err().help.is_some(), "{pattern}");
         }
     }

@@ -62,12 +62,25 @@ impl SteadyFile {
     pub fn has_changed(&self) -> bool {
         self.version.is_some_and(|version| self.file.metadata().is_ok_and(|found| Version::from(&found) != version))
     }
+
+    /// Safe beside other such reads of the same file, unlike a seek and a read.
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        #[cfg(unix)]
+        let count = std::os::unix::fs::FileExt::read_at(&*self.file, buffer, offset)?;
+        #[cfg(windows)]
+        let count = std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, offset)?;
+        self.unless_changed(count)
+    }
+
+    fn unless_changed(&self, count: usize) -> io::Result<usize> {
+        if self.has_changed() { Err(io::Error::other("it has changed")) } else { Ok(count) }
+    }
 }
 
 impl Read for SteadyFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
-        if self.has_changed() { Err(io::Error::other("it has changed")) } else { Ok(count) }
+        self.unless_changed(count)
     }
 }
 

@@ -2,13 +2,13 @@
 //!
 //! Neither the sizes of reads nor those of blocks change what is decoded.
 
-use encoding_rs::{Encoding, WINDOWS_1252};
-use memchr::{memchr, memchr_iter, memchr2, memrchr};
+use memchr::{memchr, memchr_iter, memchr2, memchr3_iter, memrchr};
 
-use super::encoding::Decoded;
+use super::encoding::{Decoded, Encoding};
 use super::input::Input;
 use super::paths::FilePath;
-use crate::error::{Error, Result, Warn, fault};
+use super::sampling::Amount;
+use crate::error::{Error, Result, fault};
 use crate::limits::max_record_bytes;
 use crate::tensor::Buffer;
 use crate::wording::byte_size;
@@ -20,6 +20,7 @@ const MOST_READ_BYTES: usize = 1 << 20;
 const CR_LOOKAHEAD_BYTES: usize = 1 << 20;
 
 /// At least one whole line.
+#[derive(Clone)]
 pub struct Block {
     /// Valid UTF-8 in which every line ends in LF or CRLF, even the file's last, and even if the file has CRs.
     pub text: Buffer,
@@ -38,41 +39,26 @@ impl Block {
         self.first_line..self.first_line + self.line_count as u64
     }
 
-    /// Reads as Windows-1252 what is not UTF-8, and uses up `warn` to say so.
-    /// Each line is judged by itself, so one stray byte can't garble the rest of a file.
-    pub(super) fn decode_legacy(self, path: &FilePath, unit: &str, warn: &mut Option<Warn>) -> Block {
-        let mut text = Vec::with_capacity(self.text.bytes().len());
-        for (number, line) in self.line_numbers().zip(lines_of(self.text.bytes())) {
-            if str::from_utf8(line).is_ok() {
-                text.extend_from_slice(line);
-                continue;
-            }
-            text.extend_from_slice(WINDOWS_1252.decode_without_bom_handling(line).0.as_bytes());
-            if let Some(warn) = warn.take() {
-                let warning = fault!(
-                    "{path} is not UTF-8, so it is read as Windows-1252";
-                    "if it is in another encoding, save it as UTF-8"
-                );
-                warn(warning.with_note(format!("the first such {unit} is {unit} {number}")));
-            }
-        }
-        Block { text: text.into(), ..self }
+    pub(super) fn with_amount(self) -> (Block, Amount) {
+        let amount = Amount { records: self.line_count, bytes: self.text.bytes().len() };
+        (self, amount)
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Ending {
-    /// No LF has come yet. Holds where the first CR is.
+    /// Holds where the first CR or LF is, once one has come.
     Undecided(Option<usize>),
     Lf,
+    /// LF and CRLF end lines too.
     Cr,
 }
 
 pub struct Lines {
     source: Decoded,
     path: FilePath,
-    /// None once it has been used: one warning a file is enough.
-    warn: Option<Warn>,
+    /// Whether a line break between quotes says nothing of how lines end.
+    has_quoted_cells: bool,
     ending: Ending,
     /// Whole lines that are not yet handed out, and the bytes after them.
     ready: Buffer,
@@ -86,11 +72,11 @@ pub struct Lines {
 }
 
 impl Lines {
-    pub fn new(input: Input, warn: Warn) -> Result<Lines> {
+    pub fn new(input: Input, encoding: Encoding) -> Result<Lines> {
         Ok(Lines {
             path: input.path().clone(),
-            source: Decoded::new(input)?,
-            warn: Some(warn),
+            source: Decoded::new(input, encoding)?,
+            has_quoted_cells: false,
             ending: Ending::Undecided(None),
             ready: Buffer::copy_of(b""),
             partial: Vec::new(),
@@ -100,6 +86,22 @@ impl Lines {
             read_bytes: LEAST_READ_BYTES,
             longest_line: usize::try_from(max_record_bytes()).unwrap_or(usize::MAX),
         })
+    }
+
+    /// All the lines of a short input from the middle of a file, unless any is flawed.
+    pub(super) fn stretch(input: Input, encoding: Encoding) -> Option<Block> {
+        let mut lines = Lines::new(input, encoding).ok()?;
+        let (mut text, mut line_count) = (Vec::new(), 0);
+        while let Some(block) = lines.next_block(usize::MAX).ok()? {
+            text.extend_from_slice(block.text.bytes());
+            line_count += block.line_count;
+        }
+        (line_count > 0).then(|| Block { text: text.into(), first_line: 1, line_count })
+    }
+
+    /// For a table, whose cells may hold other line breaks than those that end its rows.
+    pub fn with_quoted_cells(self) -> Lines {
+        Lines { has_quoted_cells: true, ..self }
     }
 
     /// At most `most` lines, or none at the end. It waits for input only if it holds no whole line.
@@ -115,15 +117,10 @@ impl Lines {
         }
         let (length, line_count) = measure(self.ready.bytes(), most.max(1));
         let text = &self.ready.bytes()[..length];
-        let is_utf8 = Encoding::utf8_valid_up_to(text) == length;
-        let may_be_flawed = length > self.longest_line || !is_utf8 && self.source.declared().is_some();
+        let may_be_flawed = length > self.longest_line || encoding_rs::Encoding::utf8_valid_up_to(text) < length;
         let flawed = may_be_flawed.then(|| lines_of(text).position(|line| self.flaw(line).is_some()));
         match flawed.flatten() {
-            None if is_utf8 => Ok(Some(self.take(length, line_count))),
-            None => {
-                let block = self.take(length, line_count);
-                Ok(Some(block.decode_legacy(&self.path, "line", &mut self.warn)))
-            }
+            None => Ok(Some(self.take(length, line_count))),
             Some(0) => {
                 let (length, _) = measure(text, 1);
                 let error = self.flaw(&text[..length]).expect("the flaw that was just found");
@@ -149,8 +146,8 @@ impl Lines {
         outcome.map_err(|error| error.with_note(format!("in line {}", self.next_line)))?;
         self.read_bytes = (2 * (self.partial.len() - fresh)).clamp(LEAST_READ_BYTES, MOST_READ_BYTES);
 
-        if let Ending::Undecided(first_cr) = self.ending {
-            self.ending = self.decide_ending(first_cr, fresh);
+        if let Ending::Undecided(first_break) = self.ending {
+            self.ending = self.decide_ending(first_break, fresh);
             match self.ending {
                 Ending::Undecided(Some(_)) => return Ok(()),
                 Ending::Undecided(None) => {}
@@ -158,7 +155,9 @@ impl Lines {
             }
         }
         if self.ending == Ending::Cr {
-            self.partial[fresh..].iter_mut().for_each(|byte| *byte = if *byte == b'\r' { b'\n' } else { *byte });
+            // The last byte of the previous read has waited for this one.
+            fresh = fresh.saturating_sub(1);
+            end_lines_at_crs(&mut self.partial[fresh..], self.has_ended);
         }
         if self.is_skipping {
             let end = memchr(b'\n', &self.partial);
@@ -179,15 +178,24 @@ impl Lines {
         Ok(())
     }
 
-    /// What ends lines, given that the bytes of `partial` before `fresh` hold no LF.
-    fn decide_ending(&self, first_cr: Option<usize>, fresh: usize) -> Ending {
-        let text = &self.partial;
-        let first_cr = first_cr.or_else(|| memchr2(b'\r', b'\n', &text[fresh..]).map(|at| fresh + at));
-        let Some(horizon) = first_cr.map(|at| at + CR_LOOKAHEAD_BYTES) else { return Ending::Undecided(None) };
-        match memchr(b'\n', &text[fresh..horizon.min(text.len())]) {
+    /// What ends lines. `first_break` is the first CR or LF in `partial`, if there is one before `fresh`.
+    fn decide_ending(&self, first_break: Option<usize>, fresh: usize) -> Ending {
+        let first_break = first_break.or_else(|| memchr2(b'\r', b'\n', &self.partial[fresh..]).map(|at| fresh + at));
+        let Some(horizon) = first_break.map(|at| at + CR_LOOKAHEAD_BYTES) else { return Ending::Undecided(None) };
+        let text = &self.partial[..horizon.min(self.partial.len())];
+        let is_all = self.has_ended || text.len() == horizon;
+        if self.has_quoted_cells {
+            match after_first_row(text) {
+                Some(b'\n') => return Ending::Lf,
+                Some(_) => return Ending::Cr,
+                None if !is_all => return Ending::Undecided(first_break),
+                None => {}
+            }
+        }
+        match memchr(b'\n', text) {
             Some(_) => Ending::Lf,
-            None if self.has_ended || text.len() >= horizon => Ending::Cr,
-            None => Ending::Undecided(first_cr),
+            None if is_all => Ending::Cr,
+            None => Ending::Undecided(first_break),
         }
     }
 
@@ -196,11 +204,8 @@ impl Lines {
         if without_ending(line).len() > self.longest_line {
             return Some(self.too_long());
         }
-        let encoding = self.source.declared().filter(|_| str::from_utf8(line).is_err())?;
-        Some(fault!(
-            "line {} of {} is not valid {encoding}, which the file's byte order mark declares", self.next_line, self.path;
-            "mend the line, or drop it with `ignore_errors`"
-        ))
+        let place = format_args!("line {} of {}", self.next_line, self.path);
+        str::from_utf8(line).is_err().then(|| self.source.decoding.refusal(place))
     }
 
     fn too_long(&self) -> Error {
@@ -209,6 +214,26 @@ impl Lines {
             "line {} of {} is longer than the limit of {limit}", self.next_line, self.path;
             "if the file is sound, raise the limit with `--max-bytes`"
         )
+    }
+}
+
+/// The first byte that is no CR, from the first line break outside quotes onward.
+fn after_first_row(text: &[u8]) -> Option<u8> {
+    let mut is_quoted = false;
+    let mut marks = memchr3_iter(b'"', b'\r', b'\n', text);
+    let end = marks.find(|&at| {
+        is_quoted ^= text[at] == b'"';
+        !is_quoted && text[at] != b'"'
+    })?;
+    text[end..].iter().copied().find(|&byte| byte != b'\r')
+}
+
+/// Makes an LF of each CR that no LF follows.
+fn end_lines_at_crs(text: &mut [u8], has_ended: bool) {
+    for at in 0..text.len() {
+        if text[at] == b'\r' && text.get(at + 1).map_or(has_ended, |&next| next != b'\n') {
+            text[at] = b'\n';
+        }
     }
 }
 

@@ -24,6 +24,7 @@ mod promotion;
 mod recipe;
 mod script;
 mod session;
+mod sources;
 mod statement;
 mod term;
 mod trace;

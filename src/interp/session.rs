@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use super::bases::Bases;
 use super::diagnostic::{Severity, Source, render};
 use super::inputs::Inputs;
+use super::sources::Sampled;
 use super::{Findings, Table, Value};
 use crate::engine::{Context, Profile, Watcher};
 use crate::error::{Error, Result};
@@ -85,6 +86,7 @@ pub struct Session {
     /// Whether a script that has been loaded names a builtin that writes files.
     pub(super) may_write_files: AtomicBool,
     pub(super) bases: Bases,
+    pub(super) sampled: Sampled,
 }
 
 impl Session {
@@ -103,6 +105,7 @@ impl Session {
             has_drawn: false.into(),
             may_write_files: false.into(),
             bases: Bases::default(),
+            sampled: Sampled::default(),
         })
     }
 

@@ -22,8 +22,12 @@ const HEAD_BYTES: usize = 4096;
 /// The readers to try, the likeliest first.
 pub fn readers(file: &FilePath) -> Result<&'static [Reader]> {
     let mut head = Vec::new();
+    let mut input = Input::sample(file)?;
+    if file.extension().is_some_and(|extension| ["zip", "xlsx", "xls", "ods"].contains(&&*extension)) {
+        input = input.into_text()?;
+    }
     // Damage is for the reader to report.
-    _ = Input::sample(file)?.read_into(&mut head, HEAD_BYTES);
+    _ = input.read_into(&mut head, HEAD_BYTES);
     let name = file.shown.to_lowercase();
     let is_named = |extensions: &[&str]| {
         name.rsplit('/').take(1).flat_map(|name| name.split('.').skip(1)).any(|part| extensions.contains(&part))

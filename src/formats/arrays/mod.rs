@@ -10,6 +10,7 @@ mod stacking;
 
 use std::io::{self, Write};
 
+pub use npy::DecodeNpy;
 pub use stacking::{npy_encoder, npz_encoder};
 
 use super::input::Input;

@@ -2,10 +2,10 @@
 
 use std::io::Write;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use super::{Emit, refusal};
 use crate::error::{Error, Result, bail, ensure, fault};
+use crate::formats::encoding::Encoding;
 use crate::formats::input::Input;
 use crate::formats::paths::FilePath;
 use crate::formats::text::Lines;
@@ -109,8 +109,8 @@ impl Reader {
     /// Reads as far as the entries.
     fn open(input: Input) -> Result<(Reader, Header)> {
         let path = input.path().clone();
-        // Only a comment could hold anything but ASCII, so a guessed encoding is not worth a warning.
-        let mut reader = Reader { lines: Lines::new(input, Arc::new(drop))?, path };
+        // Only a comment could hold anything but ASCII, and in this encoding no byte is refused.
+        let mut reader = Reader { lines: Lines::new(input, Encoding::WINDOWS_1252)?, path };
         let block = reader.lines.next_block(1)?;
         let banner = block.iter().flat_map(|block| block.lines()).next().unwrap_or_default();
         let mut header = Header::from_banner(&String::from_utf8_lossy(banner)).map_err(refusal(&reader.path))?;

@@ -8,7 +8,7 @@ use crate::error::{Result, bail, ensure, fault};
 use crate::formats::input::Input;
 use crate::limits::check_tensor_bytes;
 use crate::tensor::number::Native;
-use crate::tensor::{Buffer, DType, Dense, Dims, StringsBuilder, TensorSpec};
+use crate::tensor::{Buffer, DType, Dense, Dims, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec};
 use crate::wording::excerpt;
 
 pub fn spec(mut input: Input) -> Result<TensorSpec> {
@@ -41,6 +41,33 @@ pub fn parse(file: &Buffer) -> Result<Dense> {
     }
     let reversed: Dims = header.shape.iter().rev().copied().collect();
     Ok(decode(&header, &reversed, data)?.transposed(&(0..reversed.len()).rev().collect::<Dims>()))
+}
+
+/// Its input is the bytes of a file whose array fits this spec.
+pub struct DecodeNpy(pub TensorSpec);
+
+impl DecodeNpy {
+    pub fn spec_of(contents: &[u8]) -> Result<TensorSpec> {
+        Header::parse(contents).map(|header| header.spec())
+    }
+}
+
+impl Op for DecodeNpy {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        inputs[0].require("contents", "a string", |dtype| dtype == DType::String)?;
+        inputs[0].require_scalar("contents")?;
+        Ok(self.0.clone())
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        let array = parse(&job.dense(0).buffer())?;
+        let (found, expected) = (array.spec(), &self.0);
+        ensure!(
+            found.dtype == expected.dtype && expected.shape.agrees_with(&found.shape),
+            "the array is {found}, not {expected}"; "give that spec, with `?` for a size that varies"
+        );
+        Ok(array.into())
+    }
 }
 
 fn decode(header: &Header, shape: &[usize], data: Buffer) -> Result<Dense> {
@@ -114,7 +141,6 @@ fn pad<T: Native>(rows: impl ExactSizeIterator<Item = impl Iterator<Item = T>> +
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tensor::Tensor;
 
     fn file(descr: &str, fortran_order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
         let header = format!("{{'descr': {descr}, 'fortran_order': {fortran_order}, 'shape': {shape}, }}\n");

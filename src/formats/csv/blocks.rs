@@ -2,6 +2,7 @@
 
 use memchr::memchr_iter;
 
+use super::dialect::{Dialect, Rewriter};
 use super::quotes::{line_end, open_row};
 use crate::error::{Error, Result};
 use crate::formats::text::{Block, Lines};
@@ -18,11 +19,21 @@ pub struct Blocks {
     /// Lines that are read but not handed out, and the error that follows them.
     held: Block,
     failure: Option<Error>,
+    rewriter: Option<Rewriter>,
 }
 
 impl Blocks {
     pub fn new(lines: Lines) -> Blocks {
-        Blocks { lines, held: Block { text: Buffer::copy_of(b""), first_line: 1, line_count: 0 }, failure: None }
+        let held = Block { text: Buffer::copy_of(b""), first_line: 1, line_count: 0 };
+        Blocks { lines: lines.with_quoted_cells(), held, failure: None, rewriter: None }
+    }
+
+    /// From here on, hands out the usual form of text in `dialect`.
+    pub fn read_as(&mut self, dialect: &Dialect) {
+        self.rewriter = dialect.rewriter();
+        if let Some(rewriter) = &mut self.rewriter {
+            self.held = rewriter.rewrite(&self.held);
+        }
     }
 
     /// The next lines, without handing them out. None at the end.
@@ -79,6 +90,7 @@ impl Blocks {
         while self.held.line_count < line_count && bytes <= most_bytes && self.failure.is_none() {
             match self.lines.next_block(step.max(line_count - self.held.line_count)) {
                 Ok(Some(block)) => {
+                    let block = self.rewriter.as_mut().map(|rewriter| rewriter.rewrite(&block)).unwrap_or(block);
                     if parts.is_empty() {
                         self.held.first_line = block.first_line;
                     }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::quotes::QUOTE;
 
-const MISSING_WORDS: [&[u8]; 5] = [b"NA", b"N/A", b"#N/A", b"NaN", b"null"];
+const MISSING_WORDS: [&[u8]; 9] = [b"NA", b"N/A", b"#N/A", b"NaN", b"null", b"None", b"<NA>", b"NaT", b"\\N"];
 
 /// A sound cell without its padding and outer quotes.
 #[inline]
@@ -17,9 +17,17 @@ pub fn unquoted(raw: &[u8]) -> &[u8] {
     }
 }
 
-/// Appends the string that a sound cell holds.
+/// A cell without the CRs of its line's ending.
+pub fn without_cr(mut raw: &[u8]) -> &[u8] {
+    while let [rest @ .., b'\r'] = raw {
+        raw = rest;
+    }
+    raw
+}
+
+/// Appends the string that a sound cell holds. Spaces around a bare one are part of it.
 pub fn append_string(raw: &[u8], out: &mut Vec<u8>) {
-    let [QUOTE, inside @ .., QUOTE] = raw.trim_ascii() else { return out.extend_from_slice(raw.trim_ascii()) };
+    let [QUOTE, inside @ .., QUOTE] = raw.trim_ascii() else { return out.extend_from_slice(without_cr(raw)) };
     let mut rest = inside;
     while let Some(at) = memchr::memchr(QUOTE, rest) {
         out.extend_from_slice(&rest[..=at]);
@@ -38,7 +46,7 @@ pub fn boolean(word: &[u8]) -> Option<bool> {
 }
 
 #[inline]
-fn unsigned(word: &[u8]) -> &[u8] {
+pub fn unsigned(word: &[u8]) -> &[u8] {
     if let [b'+' | b'-', digits @ ..] = word { digits } else { word }
 }
 

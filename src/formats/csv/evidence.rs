@@ -2,6 +2,7 @@
 
 use super::cell;
 use super::grid::{Grid, Row};
+use super::marks::Marks;
 use crate::formats::inference::fits_float32;
 use crate::tensor::DType;
 
@@ -11,30 +12,43 @@ pub struct Evidence {
     has_numbers: bool,
     has_decimals: bool,
     has_text: bool,
-    has_blanks: bool,
-    has_missing_words: bool,
+    has_gaps: bool,
     exceeds_float32: bool,
     exceeds_float64: bool,
 }
 
 impl Evidence {
-    pub fn of_column(grid: &Grid, rows: &[Row], column: usize, delimiter: u8) -> Evidence {
-        rows.iter().fold(Evidence::default(), |seen, row| seen.with(grid.word(row, column), delimiter))
+    pub fn of_column(grid: &Grid, rows: &[Row], column: usize, marks: Marks) -> Evidence {
+        Evidence::default().with_column(grid, rows, column, marks)
     }
 
-    /// Adds a word from a file with this delimiter.
-    pub fn with(mut self, word: &[u8], delimiter: u8) -> Evidence {
+    pub fn with_column(mut self, grid: &Grid, rows: &[Row], column: usize, marks: Marks) -> Evidence {
+        for row in rows {
+            if self.has_text {
+                break;
+            }
+            match cell::short_integer(grid.text, grid.span(row, column)) {
+                Some(0..10_000_000) => self.has_numbers = true,
+                _ => self = self.with(grid.word(row, column), marks),
+            }
+        }
+        self
+    }
+
+    pub fn with(mut self, word: &[u8], marks: Marks) -> Evidence {
         if self.has_text {
             return self;
         }
-        let mark = if delimiter == b';' { cell::mark_in(word).unwrap_or(b'.') } else { b'.' };
+        let ungrouped = marks.ungrouped(word);
+        let word = ungrouped.as_deref().unwrap_or(word);
+        let mark = marks.of(word);
         if let Some((_, has_mark)) = cell::short_number(word, mark) {
             return Evidence { has_numbers: true, has_decimals: self.has_decimals || has_mark, ..self };
         }
         let is_integer = cell::is_integer(word);
         match cell::decimal(word, mark) {
-            _ if word.is_empty() => self.has_blanks = true,
-            _ if !is_integer && cell::is_missing(word) => self.has_missing_words = true,
+            None if cell::is_missing(word) => self.has_gaps = true,
+            Some(value) if value.is_nan() => self.has_gaps = true,
             None if cell::boolean(word).is_some() => self.has_bools = true,
             _ if is_integer && cell::integer(word).is_none_or(|value| i64::try_from(value).is_err()) => {
                 self.has_text = true;
@@ -42,7 +56,7 @@ impl Evidence {
             Some(value) if !cell::is_code(word) => {
                 self.has_numbers = true;
                 self.has_decimals |= !is_integer;
-                self.exceeds_float32 |= !fits_float32(word, value);
+                self.exceeds_float32 = self.exceeds_float32 || !fits_float32(word, value);
                 self.exceeds_float64 |= cell::is_beyond_floats(word, value);
             }
             _ => self.has_text = true,
@@ -57,11 +71,11 @@ impl Evidence {
 
     /// Whether the cells are other than all numbers or all bools, gaps aside.
     pub fn is_string(self) -> bool {
-        self.has_text || self.has_bools == self.has_numbers || self.has_bools && self.has_missing_words
+        self.has_text || self.has_bools == self.has_numbers
     }
 
     pub fn dtype(self, has_default: bool) -> DType {
-        let needs_nan = (self.has_blanks || self.has_missing_words) && !has_default;
+        let needs_nan = self.has_gaps && !has_default;
         match self.has_decimals || needs_nan {
             _ if self.is_string() => DType::String,
             false if self.has_bools => DType::Bool,

@@ -5,14 +5,26 @@ use std::sync::Arc;
 
 use super::evidence::Evidence;
 use super::grid::{Grid, Row};
+use super::marks::Marks;
 use super::quotes::QUOTE;
 use super::{Options, cell};
-use crate::error::{Error, Result, ensure, fault};
-use crate::formats::inference::{SAMPLE_RECORDS, fits_float32};
+use crate::error::{Error, Result, fault};
+use crate::formats::inference::fits_float32;
 use crate::formats::paths::FilePath;
+use crate::formats::settings::converted_default;
 use crate::tensor::number::{Native, with_integer};
-use crate::tensor::{DType, Dense, StringsBuilder, Tensor, key};
+use crate::tensor::{DType, Dense, StringsBuilder, key};
 use crate::wording::{excerpt, names};
+
+/// How the cells of one file are written.
+#[derive(Clone, Copy)]
+pub struct Style {
+    pub marks: Marks,
+    /// The decimal mark, which `marks` may leave open.
+    pub mark: u8,
+    /// Whether spaces around text are padding.
+    pub is_padded: bool,
+}
 
 pub struct Field {
     name: Arc<str>,
@@ -29,27 +41,35 @@ impl Field {
         let (stated, default) = (options.dtypes.get(name).copied(), options.defaults.get(name));
         let dtype = stated.unwrap_or_else(|| match default {
             Some(default) if default.dtype().is_float() && !evidence.has_bools => {
-                evidence.with(b"0.5", b',').dtype(true)
+                evidence.with(b"0.5", Marks::Point).dtype(true)
             }
             Some(default) if default.dtype().is_integer() && !evidence.has_bools => {
-                evidence.with(default.ints()[0].to_string().as_bytes(), b',').dtype(true)
+                evidence.with(default.ints()[0].to_string().as_bytes(), Marks::Point).dtype(true)
             }
             Some(default) if evidence.is_empty() => default.dtype(),
             _ => evidence.dtype(default.is_some()),
         });
+        let converted = |default: &Dense| {
+            let fix = format!(
+                "give a default of that dtype, or choose another with `dtypes={{{}: {}}}`",
+                key(name),
+                default.dtype()
+            );
+            converted_default(name, default, dtype).map_err(|error| error.with_help(fix))
+        };
         Ok(Field {
             name: name.clone(),
             dtype,
             is_stated: stated.is_some(),
             takes_bools: evidence.has_bools || dtype == DType::Bool,
-            default: default.map(|default| converted_default(name, default, dtype)).transpose()?,
+            default: default.map(converted).transpose()?,
         })
     }
 
     /// The values of one column of `grid`. Those of the rows that are passed to `refuse` mean nothing.
-    pub fn parse(&self, grid: &Grid, column: usize, mark: u8, refuse: &mut dyn FnMut(&Row)) -> Dense {
+    pub fn parse(&self, grid: &Grid, column: usize, style: Style, refuse: &mut dyn FnMut(&Row)) -> Dense {
         match self.dtype {
-            DType::String => self.strings(grid, column),
+            DType::String => self.strings(grid, column, style.is_padded),
             DType::Bool => {
                 let default = self.default.as_ref().map(|default| default.bytes()[0]);
                 let read = |word: &[u8]| match cell::boolean(word) {
@@ -65,17 +85,19 @@ impl Field {
             float if float.is_float() => {
                 let default =
                     self.default.as_ref().map_or(f64::NAN, |default| default.cast(DType::Float64).values()[0]);
-                let read = |span: Range<usize>| match cell::short_number(&grid.text[span.clone()], mark) {
+                let read = |span: Range<usize>| match cell::short_number(&grid.text[span.clone()], style.mark) {
                     Some((value, _)) if !float.is_half() => Some(value),
-                    _ => self.float(word_at(grid, span), mark, default),
+                    _ => self.float(word_at(grid, span), style, default),
                 };
                 Dense::vector(each(grid, column, refuse, read)).cast(float)
             }
-            integer => with_integer!(integer, T => Dense::vector(self.integers::<T>(grid, column, refuse))),
+            integer => {
+                with_integer!(integer, T => Dense::vector(self.integers::<T>(grid, column, style.marks, refuse)))
+            }
         }
     }
 
-    fn strings(&self, grid: &Grid, column: usize) -> Dense {
+    fn strings(&self, grid: &Grid, column: usize, is_padded: bool) -> Dense {
         let bytes: usize = grid.rows.iter().map(|row| grid.span(row, column).len()).sum();
         let mut strings = StringsBuilder::with_capacity(grid.rows.len(), bytes + StringsBuilder::SHORT);
         for row in &grid.rows {
@@ -86,23 +108,31 @@ impl Field {
             }
             match &self.default {
                 Some(default) if cell::unquoted(raw).is_empty() => strings.bytes.extend_from_slice(default.bytes()),
-                _ => cell::append_string(raw, &mut strings.bytes),
+                _ => cell::append_string(if is_padded { raw.trim_ascii() } else { raw }, &mut strings.bytes),
             }
             strings.end();
         }
         strings.into_vector()
     }
 
-    fn integers<T: Native + TryFrom<i128>>(&self, grid: &Grid, column: usize, refuse: &mut dyn FnMut(&Row)) -> Vec<T> {
+    fn integers<T: Native + TryFrom<i128>>(
+        &self,
+        grid: &Grid,
+        column: usize,
+        marks: Marks,
+        refuse: &mut dyn FnMut(&Row),
+    ) -> Vec<T> {
         let default = self.default.as_ref().map(|default| default.values::<T>()[0]);
         each(grid, column, refuse, |span| match cell::short_integer(grid.text, span.clone()) {
             Some(value) => T::try_from(value.into()).ok(),
-            None => self.integer(word_at(grid, span), default),
+            None => self.integer(word_at(grid, span), marks, default),
         })
     }
 
     #[inline(never)]
-    fn integer<T: TryFrom<i128>>(&self, word: &[u8], default: Option<T>) -> Option<T> {
+    fn integer<T: TryFrom<i128>>(&self, word: &[u8], marks: Marks, default: Option<T>) -> Option<T> {
+        let ungrouped = marks.ungrouped(word);
+        let word = ungrouped.as_deref().unwrap_or(word);
         match cell::integer(word) {
             Some(value) => T::try_from(value).ok().filter(|_| self.is_stated || !cell::is_code(word)),
             None if cell::is_missing(word) => default,
@@ -114,7 +144,9 @@ impl Field {
     }
 
     #[inline(never)]
-    fn float(&self, word: &[u8], mark: u8, default: f64) -> Option<f64> {
+    fn float(&self, word: &[u8], Style { marks, mark, .. }: Style, default: f64) -> Option<f64> {
+        let ungrouped = marks.ungrouped(word);
+        let word = ungrouped.as_deref().unwrap_or(word);
         let Some(value) = cell::decimal(word, mark).filter(|value| !value.is_nan()) else {
             let is_missing = cell::is_missing(word) || cell::decimal(word, mark).is_some();
             return if is_missing { Some(default) } else { self.bool(word).map(f64::from) };
@@ -138,8 +170,8 @@ impl Field {
         cell::boolean(word).filter(|_| self.takes_bools)
     }
 
-    /// Why `word` was refused, in a file with this delimiter.
-    pub fn refusal(&self, word: &[u8], line: u64, path: &FilePath, delimiter: u8) -> Error {
+    /// Why `word` was refused.
+    pub fn refusal(&self, word: &[u8], line: u64, path: &FilePath, marks: Marks) -> Error {
         let (name, key, dtype) = (names([&self.name]), key(&self.name), self.dtype);
         let place = format!("line {line} of {path}");
         let error = if cell::is_missing(word) {
@@ -149,7 +181,7 @@ impl Field {
                 "fill gaps with `defaults={{{key}: {zero}}}`, or read them as NaN with `dtypes={{{key}: float64}}`"
             )
         } else {
-            let wider = match Evidence::default().with(word, delimiter).dtype(false) {
+            let wider = match Evidence::default().with(word, marks).dtype(false) {
                 DType::Int64 if dtype.is_integer() => DType::Int64,
                 DType::Int64 if cell::decimal(word, b'.').is_some_and(|value| cell::is_beyond_floats(word, value)) => {
                     DType::String
@@ -164,23 +196,9 @@ impl Field {
         };
         match self.is_stated {
             true => error,
-            false => error.with_note(format!("{dtype} was inferred from the first {SAMPLE_RECORDS} rows")),
+            false => error.with_note(format!("{dtype} was inferred from a sample of the rows")),
         }
     }
-}
-
-fn converted_default(name: &str, default: &Dense, dtype: DType) -> Result<Dense> {
-    let own = default.dtype();
-    let fits = match dtype {
-        _ if dtype.is_float() => own.is_number(),
-        _ if dtype.is_integer() && own.is_integer() => default.cast(dtype).ints() == default.ints(),
-        _ => own == dtype,
-    };
-    ensure!(
-        fits, "the default {} doesn't suit the {dtype} column {}", Tensor::from(default.clone()).inline(), names([name]);
-        "give a default of that dtype, or choose another with `dtypes={{{}: {own}}}`", key(name)
-    );
-    Ok(if own == dtype { default.clone() } else { default.cast(dtype) })
 }
 
 #[inline]

@@ -34,7 +34,7 @@ pub struct Row {
 pub struct BadQuote {
     pub line: u64,
     pub is_comment: bool,
-    closes_on_its_line: bool,
+    pub closes_on_its_line: bool,
 }
 
 impl<'a> Grid<'a> {
@@ -124,10 +124,27 @@ impl<'a> Grid<'a> {
         cell::unquoted(self.raw(row, column)).trim_ascii()
     }
 
+    pub fn is_comment(&self, row: &Row) -> bool {
+        self.raw(row, 0).starts_with(b"#")
+    }
+
+    pub fn is_quoted(&self, row: &Row, column: usize) -> bool {
+        self.raw(row, column).trim_ascii_start().starts_with(&[QUOTE])
+    }
+
+    /// Whether any cell of `row` has spaces around it.
+    pub fn is_padded(&self, row: &Row) -> bool {
+        (0..row.width).map(|column| cell::without_cr(self.raw(row, column))).any(|raw| raw.trim_ascii() != raw)
+    }
+
+    /// All its lines, each with its LF.
+    pub fn text_of(&self, row: &Row) -> &'a [u8] {
+        &self.text[self.starts[row.first_cell]..self.starts[row.first_cell + row.width]]
+    }
+
     /// The line that follows `row`.
     pub fn line_after(&self, row: &Row) -> u64 {
-        let text = &self.text[self.starts[row.first_cell]..self.starts[row.first_cell + row.width]];
-        row.line + memchr_iter(b'\n', text).count() as u64
+        row.line + memchr_iter(b'\n', self.text_of(row)).count() as u64
     }
 
     /// A single `""` is how writers mark a row of empty strings, so that one counts.
@@ -143,7 +160,8 @@ impl BadQuote {
         let problem = if self.closes_on_its_line { "text after a closing quote" } else { "a quote that is not closed" };
         fault!(
             "line {} of {path} has {problem}", self.line;
-            "quote the whole cell and double the quotes in it, or drop the row with `ignore_errors`"
+            "pass `quoting=false` if quotes are ordinary characters, or `backslashes=true` if `\\\"` stands for one; \
+             else mend the row, or drop it with `ignore_errors`"
         )
     }
 }

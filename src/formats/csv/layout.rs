@@ -1,20 +1,29 @@
 //! How one file is laid out: its delimiter, its titles, its header and its columns.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::blocks::Blocks;
-use super::delimiter::{self, commonest_width};
+use super::delimiter::{self, Delimiter, commonest_width};
+use super::dialect::{Backslashes, Dialect};
 use super::evidence::Evidence;
 use super::grid::{Grid, Row};
+use super::header::{Precedent, Table, Verdict};
+use super::marks::Marks;
 use super::{Options, cell};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Culprit, Error, Result, ensure, fault};
 use crate::formats::paths::FilePath;
-use crate::wording::{names, plural};
+use crate::formats::signature;
+use crate::formats::text::Block;
+use crate::wording::plural;
 
 pub struct Layout {
     pub path: FilePath,
-    pub delimiter: u8,
+    pub dialect: Dialect,
+    pub marks: Marks,
+    /// Whether spaces around text are padding.
+    pub is_padded: bool,
+    pub first_row: Precedent,
     /// One for each cell of a row.
     pub names: Vec<Arc<str>>,
     /// The columns after this many are unnamed and empty.
@@ -23,7 +32,12 @@ pub struct Layout {
 
 impl Layout {
     /// Leaves `blocks` at the first row of data. None if the file has no row at all.
-    pub fn detect(blocks: &mut Blocks, path: &FilePath, options: &Options) -> Result<Option<Layout>> {
+    pub fn detect(
+        blocks: &mut Blocks,
+        path: &FilePath,
+        options: &Options,
+        precedent: Option<&Precedent>,
+    ) -> Result<Option<Layout>> {
         let mut declared = None;
         while let Some(head) = blocks.head()? {
             let blank_lines = head.lines().take_while(|line| line.trim_ascii().is_empty()).count();
@@ -32,41 +46,88 @@ impl Layout {
                 blocks.skip(blank_lines + 1);
                 continue;
             }
-            ensure!(
-                !head.lines().next().is_some_and(|line| line.contains(&0)), "{path} holds binary data, not CSV";
-                "use the reader for its format; if it is UTF-16 text, save it as UTF-8 or with a byte order mark"
-            );
-            let is_object = |line: &[u8]| line.starts_with(b"{\"") && line.trim_ascii_end().ends_with(b"}");
-            ensure!(
-                options.delimiter.is_some() || !head.lines().nth(blank_lines).is_some_and(is_object),
-                "{path} holds JSON, not CSV"; "read it with `read_jsonl`"
-            );
-            let delimiter = options.delimiter.or(declared).map_or_else(|| delimiter::detect(&head, path), Ok)?;
-            let table = Head { grid: Grid::new(&head, delimiter), delimiter, path, options };
-            let Some((layout, data_line)) = table.layout()? else {
+            require_table(&head, path, options)?;
+            let dialect = dialect(&head, path, options, declared.clone())?;
+            let usual = dialect.usual(&head);
+            let marks = options.decimal.unwrap_or(Marks::under(dialect.delimiter.byte()));
+            let grid = Grid::new(&usual, dialect.delimiter.byte());
+            let Some((layout, data_line)) = (Head { grid, dialect, marks, path, options, precedent }).layout()? else {
                 blocks.skip(head.line_count);
                 continue;
             };
             blocks.skip(data_line.saturating_sub(head.first_line) as usize);
+            blocks.read_as(&layout.dialect);
             return Ok(Some(layout));
         }
         Ok(None)
     }
+
+    /// What separates the cells in the blocks.
+    pub fn delimiter(&self) -> u8 {
+        self.dialect.delimiter.byte()
+    }
+}
+
+fn require_table(head: &Block, path: &FilePath, options: &Options) -> Result<()> {
+    let first = head.lines().find(|line| !line.trim_ascii().is_empty()).unwrap_or_default();
+    ensure!(
+        !first.contains(&0), "{path} holds binary data, not CSV";
+        "use the reader for its format; if it is UTF-16 text, pass `encoding=\"utf-16le\"`"
+    );
+    let is_object = first.starts_with(b"{\"") && first.trim_ascii_end().ends_with(b"}");
+    let is_document = matches!(first.trim_ascii(), b"{" | b"[") || first.starts_with(b"[{\"");
+    ensure!(
+        options.delimiter.is_some() || !(is_object || is_document), "{path} holds JSON, not CSV"; "read it with `read_jsonl`"
+    );
+    if signature::is_web_page(first) { Err(signature::web_page(path)) } else { Ok(()) }
+}
+
+/// Backslashes are taken for escapes where that mends every bad quote.
+fn dialect(head: &Block, path: &FilePath, options: &Options, declared: Option<Delimiter>) -> Result<Dialect> {
+    let with = |backslashes| -> Result<Dialect> {
+        let split_by = |delimiter| Dialect { delimiter, has_quotes: options.quoting != Some(false), backslashes };
+        let stated = options.delimiter.clone().or(declared.clone());
+        stated.map_or_else(|| delimiter::detect(head, path, split_by), Ok).map(split_by)
+    };
+    let bad_quotes = |dialect: &Dialect| {
+        let usual = dialect.usual(head);
+        let grid = Grid::new(&usual, dialect.delimiter.byte());
+        // The head may end inside a cell.
+        grid.bad_quotes
+            .iter()
+            .filter(|quote| quote.line < grid.rows.last().map_or(0, |row| row.line) || quote.closes_on_its_line)
+            .count()
+    };
+    if options.backslashes == Some(true) {
+        return with(Backslashes::Everywhere);
+    }
+    let plain = with(Backslashes::Nowhere)?;
+    let may_escape = options.backslashes.is_none() && memchr::memmem::find(head.text.bytes(), b"\\\"").is_some();
+    let escaped = (may_escape && bad_quotes(&plain) > 0).then(|| with(Backslashes::InQuotes).ok()).flatten();
+    Ok(escaped.filter(|escaped| bad_quotes(escaped) == 0).unwrap_or(plain))
+}
+
+/// A file that could be read in two ways is no bad record: the script must say which is meant.
+fn ambiguous(error: Error) -> Error {
+    error.blaming(Culprit::Script)
 }
 
 /// The first lines of a file.
 struct Head<'a> {
     grid: Grid<'a>,
-    delimiter: u8,
+    dialect: Dialect,
+    marks: Marks,
     path: &'a FilePath,
     options: &'a Options,
+    precedent: Option<&'a Precedent>,
 }
 
 impl Head<'_> {
     /// The layout, and the line on which the data starts.
     fn layout(&self) -> Result<Option<(Layout, u64)>> {
         let (titles, table) = self.grid.rows.split_at(self.title_count());
-        let has_header = !table.is_empty() && self.options.header.unwrap_or_else(|| self.has_header(table));
+        self.refuse_text_with_commas(titles, table)?;
+        let has_header = !table.is_empty() && self.has_header(table)?;
         let (header, body) = table.split_at(usize::from(has_header));
         // A row lost above the table may have been its header.
         let data_line = header.last().or(titles.last()).map_or(0, |row| self.grid.line_after(row));
@@ -74,22 +135,32 @@ impl Head<'_> {
         if let Some(quote) = bad_quote.filter(|quote| quote.line < data_line || table.is_empty()) {
             return Err(quote.error(self.path));
         }
-        if table.is_empty() {
-            return Ok(None);
-        }
+        let Some(first) = table.first() else { return Ok(None) };
         ensure!(
             has_header || !self.may_be_numbers_with_commas(titles, body),
             "{} is either a title above two columns, or one column of numbers with commas in them", self.path;
             "write `header=false` for two columns, or `delimiter=\";\"` for one with decimal commas"
         );
-        let (width, used) = self.widths(header.first(), body);
-        let (names, used) = self.names(header.first(), width, used)?;
-        Ok(Some((Layout { path: self.path.clone(), delimiter: self.delimiter, names, used }, data_line)))
+        let has_row_names = header.first().is_some_and(|header| self.has_row_names(header, body));
+        let (width, used) =
+            if has_row_names { (first.width + 1, first.width + 1) } else { self.widths(header.first(), body) };
+        let (names, used) = self.names(header.first(), usize::from(has_row_names), width, used)?;
+        let padded_rows = body.iter().filter(|row| self.grid.is_padded(row)).count();
+        let layout = Layout {
+            path: self.path.clone(),
+            dialect: self.dialect.clone(),
+            marks: self.marks,
+            is_padded: self.grid.is_padded(first) && 2 * padded_rows >= body.len(),
+            first_row: Precedent::new(&self.grid, first, has_header),
+            names,
+            used,
+        };
+        Ok(Some((layout, data_line)))
     }
 
     fn title_count(&self) -> usize {
         let (grid, rows) = (&self.grid, &self.grid.rows);
-        let is_comment = |row: &Row| grid.raw(row, 0).starts_with(b"#");
+        let is_comment = |row: &Row| grid.is_comment(row);
         let is_wide = |row: &Row| grid.filled(row).any(|column| column > 0);
         let Some(first) = rows.iter().position(|row| is_wide(row) && !is_comment(row)) else { return 0 };
         let width = commonest_width(&rows[first..]);
@@ -109,37 +180,72 @@ impl Head<'_> {
 
     /// Whether `row` has a number or a bool.
     fn has_value(&self, row: &Row) -> bool {
-        (0..row.width).any(|column| !Evidence::default().with(self.grid.word(row, column), self.delimiter).is_string())
+        (0..row.width).any(|column| !Evidence::default().with(self.grid.word(row, column), self.marks).is_string())
     }
 
-    /// True unless the first row fits every column that isn't strings. Gaps alone prove nothing.
-    fn has_header(&self, table: &[Row]) -> bool {
-        let first = &table[0];
-        let body: Vec<_> = table[1..].iter().copied().filter(|row| row.width >= first.width).collect();
-        if body.is_empty() {
-            return !self.has_value(first);
+    fn has_header(&self, rows: &[Row]) -> Result<bool> {
+        let (path, first) = (self.path, &rows[0]);
+        let repeated = self.precedent.filter(|precedent| precedent.is_repeated_by(&self.grid, first));
+        if let Some(stated) = self.options.header.or(repeated.and_then(|precedent| precedent.is_header.then_some(true)))
+        {
+            return Ok(stated);
         }
-        let mut has_fitting_value = false;
-        for column in 0..first.width {
-            let (below, word) =
-                (Evidence::of_column(&self.grid, &body, column, self.delimiter), self.grid.word(first, column));
-            if below.is_string() || cell::is_missing(word) {
-                continue;
-            }
-            // A code like `007` is data, though it makes its column strings.
-            if below.with(word, self.delimiter).is_string() && !cell::is_integer(word) {
-                return true;
-            }
-            has_fitting_value = true;
+        let table = self.table(rows);
+        let verdict = match (table.by_dtypes(), self.precedent) {
+            (Some(Verdict::Names), _) if repeated.is_some() => Verdict::Doubtful("the first file has it as data"),
+            (None | Some(Verdict::Doubtful(_)), Some(precedent)) if !precedent.is_header => Verdict::Data,
+            (Some(verdict), _) => verdict,
+            (None, _) => table.by_likeness(self.options.names.as_deref()),
+        };
+        let Verdict::Doubtful(reason) = verdict else { return Ok(verdict == Verdict::Names) };
+        Err(ambiguous(fault!(
+            "the first row of {path} may be a header or data: {reason}";
+            "pass `header=true` or `header=false`"
+        )))
+    }
+
+    fn table<'a>(&'a self, rows: &'a [Row]) -> Table<'a> {
+        let body = rows[1..].iter().copied().filter(|row| row.width >= rows[0].width).collect();
+        Table { grid: &self.grid, first: &rows[0], body, marks: self.marks }
+    }
+
+    /// R's `write.table` quotes a name before each row, and gives those no name of their own.
+    fn has_row_names(&self, header: &Row, body: &[Row]) -> bool {
+        let is_named = |row: &Row| row.width == header.width + 1 && self.grid.is_quoted(row, 0);
+        let names_all = self.options.names.as_ref().is_some_and(|names| names.len() == header.width + 1);
+        let is_as_r_writes = (0..header.width).all(|column| self.grid.is_quoted(header, column))
+            && body.iter().all(is_named)
+            && body.iter().any(|row| !self.grid.word(row, header.width).is_empty());
+        is_as_r_writes || names_all && commonest_width(body) == Some(header.width + 1)
+    }
+
+    /// Whether commas were detected below a line that has none, and that may be the header of a single column.
+    fn may_be_one_column(&self, titles: &[Row]) -> bool {
+        titles.last().is_some_and(|title| title.width == 1 && !self.grid.is_comment(title))
+            && self.dialect.delimiter == Delimiter::Byte(b',')
+            && self.options.delimiter.is_none()
+    }
+
+    fn refuse_text_with_commas(&self, titles: &[Row], table: &[Row]) -> Result<()> {
+        let reads_as_prose = |row: &Row| (1..row.width).all(|column| self.grid.raw(row, column).starts_with(b" "));
+        if self.may_be_one_column(titles)
+            && table.iter().all(reads_as_prose)
+            && !table.is_empty()
+            && self.table(table).by_dtypes() != Some(Verdict::Names)
+        {
+            return Err(ambiguous(fault!(
+                "{} is either one column of text with commas in it, or a table below a title", self.path;
+                "pass `delimiter=\"\\n\"` for one column, or `delimiter=\",\"`"
+            )));
         }
-        !has_fitting_value
+        Ok(())
     }
 
     fn may_be_numbers_with_commas(&self, titles: &[Row], body: &[Row]) -> bool {
         let is_number =
             |row: &Row| (0..row.width).all(|column| cell::is_integer(self.grid.raw(row, column).trim_ascii_end()));
-        matches!(titles.last(), Some(title) if title.width == 1 && !self.grid.raw(title, 0).starts_with(b"#"))
-            && (self.delimiter, self.options.delimiter, self.options.header) == (b',', None, None)
+        self.may_be_one_column(titles)
+            && self.options.header.is_none()
             && body.iter().all(|row| row.width <= 2 && is_number(row))
     }
 
@@ -160,8 +266,8 @@ impl Head<'_> {
         (width, used(width))
     }
 
-    /// A name for each cell of a row, and how many are in use.
-    fn names(&self, header: Option<&Row>, width: usize, used: usize) -> Result<(Vec<Arc<str>>, usize)> {
+    /// A name for each cell of a row, and how many are in use. The header lacks the first `unnamed`.
+    fn names(&self, header: Option<&Row>, unnamed: usize, width: usize, used: usize) -> Result<(Vec<Arc<str>>, usize)> {
         let (path, given) = (self.path, self.options.names.as_deref());
         let used_names = given.map_or(used, <[_]>::len);
         ensure!(
@@ -173,8 +279,8 @@ impl Head<'_> {
             let mut text = Vec::new();
             match (given, header) {
                 (Some(given), _) if column < given.len() => return given[column].clone(),
-                (None, Some(header)) if column < header.width => {
-                    cell::append_string(self.grid.raw(header, column), &mut text);
+                (None, Some(header)) if (unnamed..unnamed + header.width).contains(&column) => {
+                    cell::append_string(self.grid.raw(header, column - unnamed), &mut text);
                 }
                 _ => {}
             }
@@ -183,13 +289,26 @@ impl Head<'_> {
                 name => name.into(),
             }
         };
-        let (all, mut seen): (Vec<_>, _) = ((0..width).map(name).collect(), HashSet::new());
-        if let Some(repeated) = all[..used_names].iter().find(|&name| !seen.insert(name)) {
-            bail!(
-                "{path} has two columns named {}", names([repeated]);
-                "name all the columns with `names=[...]`, or write `header=false` if the first row is data"
-            );
-        }
-        Ok((all, used_names))
+        Ok((numbered((0..width).map(name).collect()), used_names))
     }
+}
+
+/// The second `x` becomes `x_1`, and so on, passing over names that are taken.
+fn numbered(mut names: Vec<Arc<str>>) -> Vec<Arc<str>> {
+    let mut taken: HashSet<_> = names.iter().cloned().collect();
+    let mut repeats = HashMap::new();
+    for name in &mut names {
+        let Some(count) = repeats.get_mut(name) else {
+            repeats.insert(name.clone(), 0);
+            continue;
+        };
+        *name = loop {
+            *count += 1;
+            let numbered: Arc<str> = format!("{name}_{count}").into();
+            if taken.insert(numbered.clone()) {
+                break numbered;
+            }
+        };
+    }
+    names
 }

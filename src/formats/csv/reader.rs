@@ -4,25 +4,69 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use memchr::memchr_iter;
+
 use super::blocks::Blocks;
+use super::field::Style;
 use super::grid::{Grid, Row};
 use super::layout::Layout;
-use super::schema::{Marked, Schema, match_columns};
-use crate::error::{Error, Result, fault};
+use super::marks::{Marked, Marks};
+use super::schema::{Options, Schema, match_columns};
+use crate::error::{Culprit, Error, Result, fault};
+use crate::formats::input::Input;
 use crate::formats::paths::FilePath;
+use crate::formats::source::{FileReader, Request, Rows, Source, Task};
 use crate::formats::text::{Block, Lines};
-use crate::tensor::{Column, Tree};
-use crate::wording::{plural, quoted};
+use crate::tensor::{Column, TensorSpec, Tree};
+use crate::wording::plural;
 
-pub struct Reader {
+pub struct Csv(Arc<Schema>);
+
+impl Csv {
+    pub fn infer(files: &[FilePath], options: Options) -> Result<Csv> {
+        Ok(Csv(Arc::new(Schema::infer(files, options)?)))
+    }
+}
+
+impl Source for Csv {
+    fn spec(&self) -> Option<Tree<TensorSpec>> {
+        let leaves = self.0.fields.iter().map(|field| Tree::Leaf(TensorSpec::scalar(field.dtype)));
+        Some(Tree::Record(self.0.names.clone(), leaves.collect()))
+    }
+
+    fn open(&self, path: &FilePath) -> Result<Box<dyn FileReader>> {
+        let Schema { options, names, precedent, .. } = &*self.0;
+        let mut blocks = Blocks::new(Lines::new(Input::open(path)?, options.encoding)?);
+        let parser = Layout::detect(&mut blocks, path, options, precedent.as_ref())?.map(|layout| -> Result<_> {
+            let columns = match_columns(&layout, names, options, precedent.as_ref())?;
+            let spare = columns.iter().map(|column| column + 1).fold(layout.used, usize::max)..layout.names.len();
+            Ok(Arc::new(Parser { schema: self.0.clone(), layout, columns, spare }))
+        });
+        Ok(Box::new(CsvReader { blocks, parser: parser.transpose()?, marked: None }))
+    }
+}
+
+struct CsvReader {
     blocks: Blocks,
     /// None if the file has no rows.
-    plan: Option<Arc<Plan>>,
-    /// Under semicolons, the first number that has a decimal mark decides for the file.
+    parser: Option<Arc<Parser>>,
+    /// Where the decimal mark is open, the first number that has one decides for the file.
     marked: Option<Arc<Marked>>,
 }
 
-struct Plan {
+impl FileReader for CsvReader {
+    fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
+        let Some(parser) = self.parser.clone() else { return Ok(None) };
+        let Some(block) = self.blocks.next(request.rows, parser.layout.delimiter())? else { return Ok(None) };
+        if parser.layout.marks == Marks::Either && self.marked.is_none() {
+            self.marked = parser.first_marked(&block).map(Arc::new);
+        }
+        let marked = self.marked.clone();
+        Ok(Some(Task::new(block.line_count, move || parser.parse(&block, marked.as_deref()))))
+    }
+}
+
+struct Parser {
     schema: Arc<Schema>,
     layout: Layout,
     /// The column of each field.
@@ -31,59 +75,60 @@ struct Plan {
     spare: Range<usize>,
 }
 
-/// Rows that are read but not parsed.
-pub struct Unparsed {
-    block: Block,
-    plan: Arc<Plan>,
-    marked: Option<Arc<Marked>>,
-}
-
-pub struct Parsed {
-    pub columns: Tree<Column>,
-    /// The line on which each row of the columns starts.
-    pub lines: Vec<u64>,
-    /// The runs of sound rows in the columns, and an error in place of each other row.
-    pub pieces: Vec<Result<Range<usize>>>,
-}
-
-impl Reader {
-    pub fn new(lines: Lines, path: &FilePath, schema: Arc<Schema>) -> Result<Reader> {
-        let mut blocks = Blocks::new(lines);
-        let plan = Layout::detect(&mut blocks, path, &schema.options)?.map(|layout| -> Result<_> {
-            let columns = match_columns(&layout, &schema.names, &schema.options)?;
-            let spare = columns.iter().map(|column| column + 1).fold(layout.used, usize::max)..layout.names.len();
-            Ok(Arc::new(Plan { schema, layout, columns, spare }))
-        });
-        Ok(Reader { blocks, plan: plan.transpose()?, marked: None })
-    }
-
-    /// About `most` rows, or none at the end. After an error it goes on if it can.
-    pub fn next_block(&mut self, most: usize) -> Result<Option<Unparsed>> {
-        let Some(plan) = &self.plan else { return Ok(None) };
-        let Some(block) = self.blocks.next(most, plan.layout.delimiter)? else { return Ok(None) };
-        if plan.layout.delimiter == b';' && self.marked.is_none() {
-            self.marked = plan.first_marked(&block).map(Arc::new);
-        }
-        Ok(Some(Unparsed { block, plan: plan.clone(), marked: self.marked.clone() }))
-    }
-}
-
-impl Plan {
+impl Parser {
     fn first_marked(&self, block: &Block) -> Option<Marked> {
         let fields = self.schema.fields.iter().zip(&self.columns);
         let floats: Vec<_> = fields.filter(|(field, _)| field.dtype.is_float()).map(|(_, &column)| column).collect();
-        let grid = (!floats.is_empty()).then(|| Grid::new(block, self.layout.delimiter))?;
+        let grid = (!floats.is_empty()).then(|| Grid::new(block, self.layout.delimiter()))?;
         let mut rows = grid.rows.iter().filter(|row| row.width == self.layout.names.len());
         rows.find_map(|row| floats.iter().find_map(|&column| Marked::new(grid.word(row, column), row.line)))
     }
 
+    fn is_in_doubt(&self, marked: &Marked) -> bool {
+        marked.is_doubtful && !self.schema.has_decimal_points
+    }
+
+    fn parse(&self, block: &Block, marked: Option<&Marked>) -> Vec<Result<Rows>> {
+        let Layout { path, marks, is_padded, .. } = &self.layout;
+        let mut grid = Grid::new(block, self.layout.delimiter());
+        let mut damage: BTreeMap<_, _> = grid.bad_quotes.iter().map(|quote| (quote.line, quote.error(path))).collect();
+        let may_span_lines = grid.rows.len() < block.line_count;
+        let mut rows = std::mem::take(&mut grid.rows);
+        rows.retain(|row| {
+            let misfit = self.misfit(&grid, row).or_else(|| may_span_lines.then(|| self.swallowed_rows(&grid, row))?);
+            misfit.map(|error| damage.insert(row.line, error)).is_none()
+        });
+        grid.rows = rows;
+
+        let mark = match marked {
+            Some(marked) if self.is_in_doubt(marked) => b',',
+            Some(marked) => marked.mark,
+            None => marks.of(b""),
+        };
+        let style = Style { marks: *marks, mark, is_padded: *is_padded };
+        let vectors = self.schema.fields.iter().zip(&self.columns).map(|(field, &column)| {
+            let refusal = |row: &Row| {
+                let word = grid.word(row, column);
+                match (marked, Marked::new(word, row.line)) {
+                    (Some(first), Some(other)) if other.mark != first.mark => first.conflict(&other, path),
+                    (Some(_), Some(other)) if other.mark != mark => other.doubt(path),
+                    _ => field.refusal(word, row.line, path, *marks),
+                }
+            };
+            let mut refuse = |row: &Row| _ = damage.entry(row.line).or_insert_with(|| refusal(row));
+            Tree::Leaf(Column::Stacked(field.parse(&grid, column, style, &mut refuse)))
+        });
+        let columns = Tree::Record(self.schema.names.clone(), vectors.collect());
+        Rows { columns, numbers: grid.rows.iter().map(|row| row.line).collect(), unit: "line" }.around(damage)
+    }
+
     /// What is wrong with the number of cells in `row`, if anything.
     fn misfit(&self, grid: &Grid, row: &Row) -> Option<Error> {
-        let (Layout { path, names, delimiter, .. }, line) = (&self.layout, row.line);
+        let (Layout { path, names, dialect, .. }, line) = (&self.layout, row.line);
         if row.width != names.len() {
             return Some(fault!(
                 "line {line} of {path} has {}, but the table has {}", plural(row.width, "cell"), names.len();
-                "a cell that holds {} needs quotes; mend the row, or drop it with `ignore_errors`", quoted(&[*delimiter])
+                "a cell that holds {} needs quotes; mend the row, or drop it with `ignore_errors`", dialect.delimiter
             ));
         }
         let filled = self.spare.clone().find(|&column| !grid.word(row, column).is_empty())?;
@@ -92,46 +137,22 @@ impl Plan {
             "name all the columns with `names=[...]`"
         ))
     }
-}
 
-impl Unparsed {
-    pub fn most_rows(&self) -> usize {
-        self.block.line_count
+    /// Many who write TSV never quote. A quote that happens to begin a cell then seems to hold the rows after it.
+    fn swallowed_rows(&self, grid: &Grid, row: &Row) -> Option<Error> {
+        let delimiter = self.layout.delimiter();
+        if !matches!(delimiter, b'\t' | b'|') || self.schema.options.quoting.is_some() || row.width == 1 {
+            return None;
+        }
+        let last = grid.line_after(row) - 1;
+        let is_whole_row = |line: &[u8]| memchr_iter(delimiter, line).count() == row.width - 1;
+        let mut lines = grid.text_of(row).split_inclusive(|&byte| byte == b'\n');
+        (last > row.line && lines.all(is_whole_row)).then(|| {
+            fault!(
+                "lines {} to {last} of {} are either one row with a quoted cell, or a row each", row.line, self.layout.path;
+                "pass `quoting=false` if quotes are ordinary characters there, or else `quoting=true`"
+            )
+            .blaming(Culprit::Script)
+        })
     }
-
-    pub fn parse(&self) -> Parsed {
-        let Plan { schema, layout: Layout { path, delimiter, .. }, columns, .. } = &*self.plan;
-        let mut grid = Grid::new(&self.block, *delimiter);
-        let mut damage: BTreeMap<_, _> = grid.bad_quotes.iter().map(|quote| (quote.line, quote.error(path))).collect();
-        let mut rows = std::mem::take(&mut grid.rows);
-        rows.retain(|row| self.plan.misfit(&grid, row).map(|error| damage.insert(row.line, error)).is_none());
-        grid.rows = rows;
-
-        let mark = self.marked.as_ref().map_or(b'.', |marked| marked.mark);
-        let vectors = schema.fields.iter().zip(columns).map(|(field, &column)| {
-            let refusal = |row: &Row| {
-                let word = grid.word(row, column);
-                match (&self.marked, Marked::new(word, row.line)) {
-                    (Some(first), Some(other)) if other.mark != mark => first.conflict(&other, path),
-                    _ => field.refusal(word, row.line, path, *delimiter),
-                }
-            };
-            let mut refuse = |row: &Row| _ = damage.entry(row.line).or_insert_with(|| refusal(row));
-            Tree::Leaf(Column::Stacked(field.parse(&grid, column, mark, &mut refuse)))
-        });
-        let columns = Tree::Record(schema.names.clone(), vectors.collect());
-        let lines: Vec<_> = grid.rows.iter().map(|row| row.line).collect();
-        Parsed { columns, pieces: pieces(&lines, damage), lines }
-    }
-}
-
-fn pieces(lines: &[u64], damage: BTreeMap<u64, Error>) -> Vec<Result<Range<usize>>> {
-    let (mut pieces, mut start) = (Vec::new(), 0);
-    for (line, error) in damage {
-        pieces.extend([Ok(start..lines.partition_point(|&own| own < line)), Err(error)]);
-        start = lines.partition_point(|&own| own <= line);
-    }
-    pieces.push(Ok(start..lines.len()));
-    pieces.retain(|piece| !piece.as_ref().is_ok_and(Range::is_empty));
-    pieces
 }

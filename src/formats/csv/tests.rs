@@ -1,38 +1,41 @@
-use std::sync::Arc;
-
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::error::Result;
-use crate::formats::input::Input;
 use crate::formats::paths::FilePath;
-use crate::formats::text::Lines;
+use crate::formats::source::{Rows, read_all};
 use crate::tensor::{Column, DType, Dense, StringsBuilder, Tree};
 
 /// Each row as a script writes it, or its error, when blocks have about `most` lines.
 fn read_in_blocks(text: &[u8], options: Options, most: usize) -> Result<Vec<String>> {
+    read_after_sample(text, text, options, most)
+}
+
+fn read_after_sample(sample: &[u8], text: &[u8], options: Options, most: usize) -> Result<Vec<String>> {
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, text).unwrap();
     let path = FilePath { shown: "t".into(), actual: file.path().into() };
-    let schema = Arc::new(Schema::infer(std::slice::from_ref(&path), options)?);
-    let mut reader = Reader::new(Lines::new(Input::open(&path)?, Arc::new(drop))?, &path, schema)?;
+    std::fs::write(&file, sample).unwrap();
+    let source = Csv::infer(std::slice::from_ref(&path), options)?;
+    std::fs::write(&file, text).unwrap();
     let mut rows = Vec::new();
-    while let Some(block) = reader.next_block(most)? {
-        let Parsed { columns, pieces, .. } = block.parse();
-        for piece in pieces {
-            match piece {
-                Ok(run) => rows.extend(run.map(|row| columns.map(|column| column.row(row).inline()).to_string())),
-                Err(error) => rows.push(error.to_string()),
+    for piece in read_all(&source, &path, most)? {
+        match piece {
+            Ok(Rows { columns, numbers, .. }) => {
+                rows.extend((0..numbers.len()).map(|row| columns.map(|column| column.row(row).inline()).to_string()));
             }
+            Err(error) => rows.push(error.to_string()),
         }
     }
     Ok(rows)
 }
 
+fn read_with(text: &str, options: Options) -> String {
+    read_in_blocks(text.as_bytes(), options, 100).map_or_else(|error| error.to_string(), |rows| rows.join(" "))
+}
+
 fn read(text: &str) -> String {
-    read_in_blocks(text.as_bytes(), Options::default(), 100)
-        .map_or_else(|error| error.to_string(), |rows| rows.join(" "))
+    read_with(text, Options::default())
 }
 
 #[test]
@@ -45,6 +48,11 @@ fn every_dialect_gives_the_same_rows() {
         "Report\n\na|b||\n1|2.5||\n3|4||\n",
         "a,b\n1,2.5,\n3,4,\n",
         "a,b,\n1,2.5\n3,4\n",
+        "a,b\r1,2.5\r\n3,4\r",
+        "a,b\r\r\n1,2.5\r\r\n3,4\r\r\n",
+        "  a   b\n  1 2.5 \r\n  3   4\n",
+        "\"a\" \"b\"\n1 2.5\n3 4\n",
+        "a::b\n1::2.5\n3::4\n",
     ] {
         assert_eq!(read(text), "{a: 1, b: 2.5} {a: 3, b: 4.0}", "{text:?}");
     }
@@ -71,12 +79,92 @@ fn no_value_changes() {
 
 #[test]
 fn a_late_value_that_would_change_is_refused() {
-    let late = [("1", ""), ("1", "01"), ("1", "1.5"), ("1.5", "0.123456789"), ("1.5", "true"), ("1,5", "1.5")];
+    let late = [
+        ("1", ""),
+        ("1", "01"),
+        ("1", "1.5"),
+        ("1.5", "0.123456789"),
+        ("1.5", "true"),
+        ("1,5", "1.5"),
+        ("1\nx;NA", "1.500"),
+    ];
     for (usual, odd) in late {
-        let text = format!("a;b\n{}x;{odd}\n", format!("x;{usual}\n").repeat(10_000));
-        let rows = read_in_blocks(text.as_bytes(), Options::default(), 999).unwrap();
-        assert!(rows[9_999].starts_with('{') && rows[10_000].contains("line 10002"), "{}", rows[10_000]);
+        let sample = format!("a;b\nx;{usual}\n");
+        let text = format!("{sample}x;{odd}\n");
+        let rows = read_after_sample(sample.as_bytes(), text.as_bytes(), Options::default(), 9).unwrap();
+        assert!(rows[0].starts_with('{') && rows.last().unwrap().contains("line "), "{rows:?}");
     }
+}
+
+#[test]
+fn a_first_row_that_could_be_either_is_refused() {
+    for text in [
+        "ham,hello\nspam,win\nham,bye\n",
+        "a.wav|one\nb.wav|two\n",
+        "2024-01-31,rain\n2024-02-01,sun\n",
+        "it was a fine day,good\nand then it rained all night,bad\n",
+        "0,1,2\n5,6,7\n",
+        "x,2020\ny,5\n",
+    ] {
+        assert!(read(text).contains("may be a header or data"), "{text:?}");
+        let rows = read_with(text, Options { header: Some(false), ..Options::default() });
+        assert_eq!(rows.matches("column0").count(), text.lines().count());
+    }
+    assert_eq!(read("path,label\na.wav,label\n"), r#"{path: "a.wav", label: "label"}"#);
+}
+
+#[test]
+fn names_may_be_numbers_repeats_or_one_short() {
+    assert_eq!(read("0,1\n0.5,1.5\n"), r#"{"0": 0.5, "1": 1.5}"#);
+    assert_eq!(read("land,2019,2020\nNO,5,6\n"), r#"{land: "NO", "2019": 5, "2020": 6}"#);
+    assert_eq!(read("\"7\",\"9\"\n1,2\n"), r#"{"7": 1, "9": 2}"#);
+    assert_eq!(read("x,x,x_1,x\n1,2,3,4\n"), "{x: 1, x_2: 2, x_1: 3, x_3: 4}");
+    assert_eq!(read("\"x\" \"y\"\n\"r 1\" 1 \"a \\\"b\\\"\"\n"), r#"{column0: "r 1", x: 1, y: "a \"b\""}"#);
+}
+
+#[test]
+fn text_is_trimmed_only_in_a_padded_file() {
+    assert_eq!(read("t,n\r\n a ,1\r\nb ,2\r\n"), r#"{t: " a ", n: 1} {t: "b ", n: 2}"#);
+    assert_eq!(read("n, t\n1, a \n2, b\n"), r#"{n: 1, t: "a"} {n: 2, t: "b"}"#);
+    assert_eq!(read("n,t\r1,\"a\nb\"\r2,c\r"), r#"{n: 1, t: "a\nb"} {n: 2, t: "c"}"#);
+}
+
+#[test]
+fn quotes_can_be_ordinary_or_escaped() {
+    let text = "n\tt\n1\t\"a\n2\tb\"\n";
+    let quoting = |quoting| read_with(text, Options { quoting, ..Options::default() });
+    assert!(quoting(None).contains("lines 2 to 3"));
+    assert_eq!(quoting(Some(false)), r#"{n: 1, t: "\"a"} {n: 2, t: "b\""}"#);
+    assert_eq!(quoting(Some(true)), r#"{n: 1, t: "a\n2\tb"}"#);
+    assert_eq!(read("n,t\n1,\"a \\\"b\\\", c\\\\\"\n2,d\\e\n"), r#"{n: 1, t: "a \"b\", c\\"} {n: 2, t: "d\\e"}"#);
+    assert_eq!(read("n,t\n1,\"c:\\\"\n"), r#"{n: 1, t: "c:\\"}"#);
+    assert_eq!(
+        read_with("n,t\n1,a\\,b\n", Options { backslashes: Some(true), ..Options::default() }),
+        r#"{n: 1, t: "a,b"}"#
+    );
+}
+
+#[test]
+fn a_point_that_may_group_thousands_needs_a_choice() {
+    let decimal = |text, decimal| read_with(text, Options { decimal, ..Options::default() });
+    assert!(decimal("a;b\n1.500;980\n", None).contains("decimals or thousands"));
+    assert_eq!(decimal("a;b\n1.500;2.5\n", None), "{a: 1.5, b: 2.5}");
+    assert_eq!(decimal("a;b\n1.500;980\n", Some(Marks::Point)), "{a: 1.5, b: 980}");
+    assert_eq!(decimal("a;b;c\n1.500;-1.234,5;1.5\n", Some(Marks::Comma)), r#"{a: 1500, b: -1234.5, c: "1.5"}"#);
+}
+
+#[test]
+fn a_single_column_may_hold_delimiters() {
+    for text in ["t\nwell, yes\nno, never\n", "size n\nbig 1\nsmall 2\n"] {
+        assert!(read(text).contains("is either"), "{text:?}");
+        let rows = read_with(text, Options { delimiter: Some(Delimiter::NONE), ..Options::default() });
+        assert!(text.lines().skip(1).all(|line| rows.contains(line)));
+    }
+}
+
+#[test]
+fn gaps_have_many_spellings() {
+    assert_eq!(read("a,b\nTRUE,None\nNA,<NA>\nFALSE,\\N\ntrue,1\n").matches("nan").count(), 4);
 }
 
 #[test]
@@ -92,8 +180,14 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn the_size_of_blocks_changes_nothing(text in "(a,b\n)?[,,;\"\"\n\n\r #a01.]{0,150}", most in 1..4usize) {
-        let read = |most| read_in_blocks(text.as_bytes(), Options::default(), most).map_err(|error| error.to_string());
+    fn the_size_of_blocks_changes_nothing(
+        text in "(a,b\n)?[,,;\"\"\n\n\r #a01.:\\\\]{0,150}",
+        most in 1..4usize,
+        delimiter in prop::sample::select(vec!["", "", " ", "::", "\n"]),
+        (quoting, backslashes) in any::<(Option<bool>, Option<bool>)>(),
+    ) {
+        let options = || Options { delimiter: Delimiter::new(delimiter.as_bytes()).ok(), quoting, backslashes, ..Options::default() };
+        let read = |most| read_in_blocks(text.as_bytes(), options(), most).map_err(|error| error.to_string());
         prop_assert_eq!(read(most), read(1000));
     }
 
@@ -122,7 +216,7 @@ proptest! {
         let columns = Tree::record(fields.map(|(name, cells)| (name, Tree::Leaf(Column::Stacked(cells)))).into_iter().take(width));
         let mut text = Vec::new();
         encoder(&columns.map(|column| column.row_spec().unwrap())).unwrap().encode(&columns, rows.len(), &mut text).unwrap();
-        let options = Options { dtypes: [("s".into(), DType::String)].into(), ..Options::default() };
+        let options = Options { dtypes: [("s".into(), DType::String)].into(), header: Some(true), ..Options::default() };
         let written = (0..rows.len()).map(|row| columns.map(|column| column.row(row).inline()).to_string());
         prop_assert_eq!(read_in_blocks(&text, options, 2).unwrap(), written.collect::<Vec<_>>());
     }

@@ -1,27 +1,89 @@
-//! PNG and JPEG, told apart by content, as `[height, width, channels]` tensors.
+//! Image files, told apart by content, as `[height, width, channels]` tensors.
 
 pub mod jpeg;
+mod orientation;
+mod other;
 pub mod png;
 
-use crate::error::{Error, Result, bail, fault};
+use crate::error::{Culprit, Error, Result, bail, fault};
 use crate::limits::check_record_bytes;
 use crate::tensor::Dense;
 use crate::tensor::number::{Native, dispatch};
 use crate::wording::{excerpt, printable};
 
-/// Pixels of uint8, or of uint16 if the file has 16 bits. `channels` is 1 to 4, or none for the file's own.
-pub fn decode(bytes: &[u8], channels: Option<usize>, method: jpeg::Method) -> Result<Dense> {
-    let (image, own_channels) = match bytes {
-        [0x89, b'P', b'N', b'G', ..] => png::decode(bytes)?,
-        [0xff, 0xd8, 0xff, ..] => jpeg::decode(bytes, channels, method)?,
-        _ => {
-            bail!("this is neither a PNG nor a JPEG: it begins {}", excerpt(bytes, 16); "convert it, or drop such files with `ignore_errors`")
+/// What the pixels of a file with a palette are to be.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Palette {
+    /// Its colours; but their brightness is refused, since class ids are likelier to be meant.
+    #[default]
+    Unstated,
+    Colors,
+    Indices,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// 1 to 4, or none for the file's own.
+    pub channels: Option<usize>,
+    pub palette: Palette,
+    /// Whether to turn the image as its EXIF data says.
+    pub orients: bool,
+    /// Whether an animation stands for its first frame.
+    pub takes_first_frame: bool,
+    pub jpeg: jpeg::Method,
+}
+
+/// What a format's decoder gives.
+struct Picture {
+    /// uint8, or uint16 if the file has 16 bits.
+    pixels: Dense,
+    /// The number of channels that the file counts as having.
+    channels: usize,
+    /// Whether the pixels were looked up in a palette that has other colours than greys.
+    has_color_palette: bool,
+    /// As EXIF numbers it. It need only be there if it was asked for.
+    orientation: Option<u8>,
+}
+
+/// Pixels of uint8, or of uint16 if the file has 16 bits.
+pub fn decode(bytes: &[u8], options: Options) -> Result<Dense> {
+    let picture = match bytes {
+        [0x89, b'P', b'N', b'G', ..] => png::decode(bytes, options)?,
+        [0xff, 0xd8, 0xff, ..] => jpeg::decode(bytes, options)?,
+        _ if let Some(format) = other::format_of(bytes) => other::decode(bytes, format, options)?,
+        _ if bytes.starts_with(b"version https://git-lfs") => {
+            let error = fault!("this is a Git LFS pointer, not an image"; "fetch the data with `git lfs pull`");
+            return Err(error.blaming(Culprit::Machine));
         }
+        _ => bail!(
+            "this is not a PNG, JPEG, BMP, GIF, WebP or TIFF: it begins {}", excerpt(bytes, 16);
+            "convert it, or drop such files with `ignore_errors`"
+        ),
     };
-    Ok(match channels.unwrap_or(own_channels) {
-        channels if channels == image.shape()[2] => image,
-        channels => dispatch!(image.dtype(), T => with_channels::<T>(&image, channels); UInt8 => u8, UInt16 => u16),
+    let channels = options.channels.unwrap_or(picture.channels);
+    if picture.has_color_palette && channels == 1 && options.palette == Palette::Unstated {
+        return Err(fault!(
+            "this image has a palette of colours, so its one channel could be their numbers or their brightness";
+            "pass `palette=\"indices\"` for a mask's class ids, or `palette=\"colors\"` for brightness"
+        )
+        .blaming(Culprit::Script));
+    }
+    if options.palette == Palette::Indices && picture.channels > 2 {
+        bail!("this image has colours, and no palette to give the indices of"; "leave out `palette=`");
+    }
+    let pixels = match picture.pixels {
+        pixels if channels == pixels.shape()[2] => pixels,
+        pixels => dispatch!(pixels.dtype(), T => with_channels::<T>(&pixels, channels); UInt8 => u8, UInt16 => u16),
+    };
+    Ok(match picture.orientation.filter(|_| options.orients) {
+        Some(orientation) => orientation::upright(pixels, orientation),
+        None => pixels,
     })
+}
+
+/// A palette of `(red, green, blue)` triples.
+fn has_colors(palette: &[u8]) -> bool {
+    palette.as_chunks().0.iter().any(|[red, green, blue]| red != green || green != blue)
 }
 
 fn damaged(format: &str, cause: impl ToString) -> Error {
@@ -52,55 +114,4 @@ fn with_channels<T: Native + Into<u32> + TryFrom<u32>>(image: &Dense, channels: 
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::tensor::mix;
-
-    fn gradient(height: usize, width: usize) -> Dense {
-        Dense::new(
-            &[height, width, 3],
-            (0..height * width * 3).map(|at| (at / 3 % width * 4 + at % 3 * 20) as u8).collect(),
-        )
-    }
-
-    fn files() -> [Vec<u8>; 3] {
-        let settings =
-            jpeg::Settings { quality: 90, progressive: false, optimize_size: false, chroma_downsampling: true };
-        let image = gradient(19, 35);
-        [
-            jpeg::encode(&image, settings),
-            jpeg::encode(&image, jpeg::Settings { progressive: true, ..settings }),
-            png::encode(&image),
-        ]
-        .map(Result::unwrap)
-    }
-
-    #[test]
-    fn an_encoded_image_comes_back() {
-        for file in files() {
-            let image = decode(&file, None, jpeg::Method::default()).unwrap();
-            assert_eq!(image.shape(), [19, 35, 3]);
-            assert!(image.bytes().iter().zip(gradient(19, 35).bytes()).all(|(a, b)| a.abs_diff(*b) < 8));
-        }
-    }
-
-    #[test]
-    fn a_cut_in_the_pixels_is_an_error() {
-        for file in files() {
-            for end in 0..file.len() - 16 {
-                assert!(decode(&file[..end], Some(3), jpeg::Method::default()).is_err(), "{end} of {}", file.len());
-            }
-        }
-    }
-
-    #[test]
-    fn damage_gives_an_error_or_a_whole_image() {
-        for (mut file, seed) in files().iter().flat_map(|file| (0..300).map(|seed| (file.clone(), seed))) {
-            let at = mix(seed, 1) as usize % file.len();
-            file[at] = mix(seed, 2) as u8;
-            if let Ok(image) = decode(&file, Some(3), jpeg::Method::default()) {
-                assert_eq!(image.bytes().len(), image.shape()[0] * image.shape()[1] * 3);
-            }
-        }
-    }
-}
+mod tests;

@@ -2,33 +2,50 @@
 
 use std::io::Cursor;
 
-use super::{check_size, damaged};
+use image::metadata::Orientation;
+
+use super::{Options, Palette, Picture, check_size, damaged, has_colors};
 use crate::error::{Result, fault};
 use crate::limits::max_record_bytes;
 use crate::tensor::{DType, Dense};
 
-/// The pixels, and the number of channels that the file counts as having.
-pub(super) fn decode(bytes: &[u8]) -> Result<(Dense, usize)> {
+pub(super) fn decode(bytes: &[u8], options: Options) -> Result<Picture> {
     let damaged = |cause| damaged("PNG", cause);
     let mut decoder =
         png::Decoder::new_with_limits(Cursor::new(bytes), png::Limits { bytes: max_record_bytes() as usize });
-    decoder.set_transformations(png::Transformations::EXPAND);
     let header = decoder.read_header_info().map_err(damaged)?;
     let (height, width, stored) = (header.height as usize, header.width as usize, header.color_type);
     check_size(height, width, if header.bit_depth == png::BitDepth::Sixteen { 8 } else { 4 })?;
+    let is_indexed = stored == png::ColorType::Indexed;
+    if !(is_indexed && options.palette == Palette::Indices) {
+        decoder.set_transformations(png::Transformations::EXPAND);
+    }
     let mut reader = decoder.read_info().map_err(damaged)?;
     let (color, depth) = reader.output_color_type();
-    let mut pixels = vec![0; reader.output_buffer_size().unwrap_or(0)];
-    reader.next_frame(&mut pixels).map_err(damaged)?;
+    let mut values = vec![0; reader.output_buffer_size().unwrap_or(0)];
+    reader.next_frame(&mut values).map_err(damaged)?;
     let shape = [height, width, color.samples()];
-    let image = match depth {
+    let pixels = match depth {
         png::BitDepth::Sixteen => {
-            Dense::new(&shape, pixels.as_chunks().0.iter().map(|&pair| u16::from_be_bytes(pair)).collect())
+            Dense::new(&shape, values.as_chunks().0.iter().map(|&pair| u16::from_be_bytes(pair)).collect())
         }
-        _ => Dense::new(&shape, pixels),
+        png::BitDepth::Eight => Dense::new(&shape, values),
+        narrow => Dense::new(&shape, unpacked(&values, width, narrow as usize)),
     };
-    // As in TensorFlow, a transparent colour adds a channel only to a palette.
-    Ok((image, if stored == png::ColorType::Indexed { color } else { stored }.samples()))
+    let exif = reader.info().exif_metadata.as_deref();
+    Ok(Picture {
+        pixels,
+        // As in TensorFlow, a transparent colour adds a channel only to a palette.
+        channels: if is_indexed { color } else { stored }.samples(),
+        has_color_palette: is_indexed && reader.info().palette.as_deref().is_some_and(has_colors),
+        orientation: exif.and_then(Orientation::from_exif_chunk).map(Orientation::to_exif),
+    })
+}
+
+/// A byte for each of the `width` values of `bits` bits in each row. A row begins at a byte.
+fn unpacked(rows: &[u8], width: usize, bits: usize) -> Vec<u8> {
+    let value = |row: &[u8], at: usize| row[at * bits / 8] << (at * bits % 8) >> (8 - bits);
+    rows.chunks_exact((width * bits).div_ceil(8)).flat_map(|row| (0..width).map(move |at| value(row, at))).collect()
 }
 
 /// `image` is uint8 or uint16, with 1 to 4 channels.

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use half::{bf16, f16};
 
-use super::schema::{Leaf, Scalar};
+use super::schema::{Content, Leaf};
 use crate::formats::inference::fits_float32;
 use crate::formats::nesting::Nesting;
 use crate::tensor::{Column, DType, Dense, StringsBuilder};
@@ -65,13 +65,13 @@ impl Builder<'_> {
         Builder { leaf, nesting: Nesting::new(leaf.dims.len()), values }
     }
 
-    fn takes(&self, scalar: Scalar) -> bool {
-        self.leaf.inferred.is_none_or(|inferred| inferred == scalar)
+    fn takes(&self, content: Content) -> bool {
+        self.leaf.content == content || self.leaf.content == Content::Any
     }
 
     #[inline]
     pub fn push_number(&mut self, text: &[u8]) -> bool {
-        let (takes_numbers, leaf) = (self.takes(Scalar::Number), self.leaf);
+        let (takes_numbers, leaf) = (self.takes(Content::Numbers), self.leaf);
         match &mut self.values {
             _ if !takes_numbers => return false,
             Values::Bools(_) => return false,
@@ -82,9 +82,9 @@ impl Builder<'_> {
             },
             Values::Floats(floats, greatest) => {
                 let value = parse_float(text);
-                let is_kept = match (leaf.inferred, leaf.dtype) {
+                let is_kept = match (leaf.content, leaf.dtype) {
                     _ if value.is_infinite() => text.ends_with(b"Infinity"),
-                    (None, dtype) => value.abs() <= *greatest || !overflows(value, dtype),
+                    (Content::Any, dtype) => value.abs() <= *greatest || !overflows(value, dtype),
                     (_, DType::Float32) if !fits_float32(text, value) => false,
                     _ if value.abs() >= EXACT_FLOATS && is_integer(text) => parse_integer(text) == Some(value as i128),
                     _ => true,
@@ -100,15 +100,28 @@ impl Builder<'_> {
 
     #[inline]
     pub fn push_string(&mut self, text: &str) -> bool {
-        match (self.takes(Scalar::String), &mut self.values) {
+        match (self.takes(Content::Strings), &mut self.values) {
             (true, Values::Strings(strings)) => strings.push(text.as_bytes()),
             _ => return false,
         }
         true
     }
 
+    /// `text` is any JSON value.
+    pub fn push_json(&mut self, text: &[u8]) -> bool {
+        match (self.takes(Content::Json) && str::from_utf8(text).is_ok(), &mut self.values) {
+            // Only blanks between values can be CRs, and they stand for the line breaks of an indented record.
+            (true, Values::Strings(strings)) => {
+                strings.bytes.extend(text.iter().map(|&byte| if byte == b'\r' { b'\n' } else { byte }));
+                strings.end();
+            }
+            _ => return false,
+        }
+        true
+    }
+
     pub fn push_bool(&mut self, value: bool) -> bool {
-        match (self.takes(Scalar::Bool), &mut self.values) {
+        match (self.takes(Content::Bools), &mut self.values) {
             (false, _) => return false,
             (_, Values::Bools(bools)) => bools.push(value),
             (_, Values::Integers(integers, _)) => integers.push(value.into()),
@@ -120,13 +133,33 @@ impl Builder<'_> {
 
     /// Stands in for whatever belongs inside `axis` lists.
     pub fn push_missing(&mut self, axis: usize) -> bool {
-        match &mut self.values {
+        match (&mut self.values, &self.leaf.default) {
             _ if axis < self.leaf.dims.len() => return self.push_list(axis, 0),
-            Values::Floats(floats, _) => floats.push(f64::NAN),
-            Values::Strings(strings) => strings.end(),
-            Values::Bools(_) | Values::Integers(..) => return false,
+            (Values::Floats(floats, _), None) => floats.push(f64::NAN),
+            (Values::Strings(strings), None) => strings.end(),
+            (Values::Bools(_) | Values::Integers(..), None) => return false,
+            (Values::Floats(floats, _), Some(default)) => floats.push(default.cast(DType::Float64).values()[0]),
+            (Values::Strings(strings), Some(default)) => strings.push(default.bytes()),
+            (Values::Bools(bools), Some(default)) => bools.push(default.bytes()[0] != 0),
+            (Values::Integers(integers, _), Some(default)) => integers.push(default.ints()[0]),
         }
         true
+    }
+
+    fn rows(&self) -> usize {
+        match (self.nesting.splits.first(), &self.values) {
+            (Some(splits), _) => splits.len() - 1,
+            (None, Values::Bools(bools)) => bools.len(),
+            (None, Values::Integers(integers, _)) => integers.len(),
+            (None, Values::Floats(floats, _)) => floats.len(),
+            (None, Values::Strings(strings)) => strings.count(),
+        }
+    }
+
+    /// Fills the gaps of the records before `row` that lacked it. They are left till now so that absent keys cost nothing.
+    #[inline]
+    pub fn catch_up(&mut self, row: usize) {
+        (self.rows()..row).for_each(|_| _ = self.push_missing(0));
     }
 
     /// Closes a list of the last `length` items.
@@ -140,6 +173,10 @@ impl Builder<'_> {
 
     /// Gives the first `rows`, drops what a failed record left after them, and begins afresh.
     pub fn take(&mut self, rows: usize) -> Column {
+        if self.rows() == 0 && rows > 1 {
+            return Column::Constant(self.take(1).row(0), rows);
+        }
+        self.catch_up(rows);
         let Builder { leaf, mut nesting, values } = std::mem::replace(self, Builder::new(self.leaf));
         let values = match values {
             Values::Bools(bools) => Dense::bools(&[bools.len()], bools),

@@ -1,18 +1,75 @@
-//! JSON Lines: an object a line, or one array of objects.
+//! JSON records: an object a line, one array of objects, or indented objects one after another.
 
-mod array;
+mod decode;
 mod infer;
+mod items;
 mod leaf;
 mod parse;
 mod records;
 mod schema;
+mod seen;
+mod spelling;
 mod write;
 
-pub use infer::{infer, unseen_keys};
-pub use parse::parse;
-pub use records::Records;
+use std::sync::Arc;
+
+pub use decode::DecodeJson;
+use records::Records;
 pub use schema::Schema;
 pub use write::encoder;
+
+use super::encoding::Encoding;
+use super::input::Input;
+use super::paths::FilePath;
+use super::source::{FileReader, Request, Source, Task};
+use crate::error::{Error, Result};
+use crate::tensor::{Dense, TensorSpec, Tree};
+
+pub struct Json {
+    /// None if it was to be inferred, and there was no record.
+    schema: Option<Arc<Schema>>,
+    encoding: Encoding,
+}
+
+impl Json {
+    pub fn infer(files: &[FilePath], defaults: &Tree<Dense>, encoding: Encoding) -> Result<Json> {
+        Ok(Json { schema: infer::infer(files, defaults, encoding)?.map(Arc::new), encoding })
+    }
+
+    /// Refuses a key that no sampled record has. If `files` are only a part of the data, it must look misspelt too.
+    pub fn stated(files: &[FilePath], schema: Schema, encoding: Encoding, is_part: bool) -> Result<Json> {
+        spelling::check(files, &schema, encoding, is_part)?;
+        Ok(Json { schema: Some(Arc::new(schema)), encoding })
+    }
+}
+
+impl Source for Json {
+    fn spec(&self) -> Option<Tree<TensorSpec>> {
+        self.schema.as_deref().map(Schema::spec)
+    }
+
+    fn warnings(&self) -> Vec<Error> {
+        self.schema.as_deref().map_or(Vec::new(), Schema::warnings)
+    }
+
+    fn open(&self, file: &FilePath) -> Result<Box<dyn FileReader>> {
+        let records = Records::open(file, Input::open, self.encoding)?;
+        Ok(Box::new(JsonReader { records, schema: self.schema.clone().unwrap_or_default() }))
+    }
+}
+
+struct JsonReader {
+    records: Records,
+    schema: Arc<Schema>,
+}
+
+impl FileReader for JsonReader {
+    fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
+        let Some(batch) = self.records.next_batch(request.rows)? else { return Ok(None) };
+        let schema = self.schema.clone();
+        Ok(Some(Task::new(batch.block.line_count, move || parse::parse(&batch, &schema))))
+    }
+}
 
 #[cfg(test)]
 mod tests;

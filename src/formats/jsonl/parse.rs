@@ -3,41 +3,47 @@
 use jiter::{Jiter, JiterError, Peek};
 
 use super::leaf::Builder;
-use super::records::{Batch, noun};
-use super::schema::{Fields, Node, Schema};
+use super::records::{Batch, not_json, noun};
+use super::schema::{Content, Fields, Leaf, Node, Schema};
 use crate::error::{Error, Result, fault};
-use crate::formats::inference::SAMPLE_RECORDS;
+use crate::formats::source::Rows;
 use crate::limits::MAX_RANK;
-use crate::tensor::{Column, Tree};
+use crate::tensor::{Column, TensorSpec, Tree};
 use crate::wording::{excerpt, names, plural, printable};
 
-/// Runs of sound records, as their columns and numbers, with an error in place of each other record.
-pub fn parse(batch: &Batch, schema: &Schema) -> Vec<Result<(Tree<Column>, Vec<u64>)>> {
-    let builders = schema.leaves.leaves().into_iter().map(Builder::new).collect();
-    let mut parser = Parser { schema, builders, last_objects: vec![0; schema.nodes], objects: 0 };
-    let (mut pieces, mut numbers, mut tape) = (Vec::new(), Vec::with_capacity(batch.most_rows()), Vec::new());
+/// Runs of sound records, with an error in place of each other record.
+pub fn parse(batch: &Batch, schema: &Schema) -> Vec<Result<Rows>> {
+    let mut parser = Parser::new(schema, false);
+    let mut pieces = Vec::new();
+    let mut numbers = Vec::with_capacity(batch.block.line_count);
+    let mut tape = Vec::new();
+    let run = |parser: &mut Parser, numbers: Vec<u64>| {
+        let columns = parser.take();
+        (!numbers.is_empty()).then(|| Ok(Rows { columns, numbers, unit: batch.unit() }))
+    };
     for (number, text) in batch.records() {
         let mut json = Jiter::with_tape(text, tape).with_allow_inf_nan();
         match parser.record(&mut json) {
             Ok(()) => numbers.push(number),
             Err(flaw) => {
-                pieces.extend(parser.take(std::mem::take(&mut numbers)).map(Ok));
+                pieces.extend(run(&mut parser, std::mem::take(&mut numbers)));
                 let damage = batch.validate(number, text).err();
-                pieces.push(Err(damage.unwrap_or_else(|| flaw.describe(schema, batch, number, text))));
+                pieces.push(Err(damage.unwrap_or_else(|| flaw.describe(schema, &batch.place(number), text))));
             }
         }
         tape = json.into_tape();
     }
-    pieces.extend(parser.take(numbers).map(Ok));
+    pieces.extend(run(&mut parser, numbers));
     pieces
 }
 
-enum Flaw {
+pub enum Flaw {
     Syntax(JiterError),
     /// The leaf at this position can't keep what is described.
     Misfit(usize, String),
     UnknownKey(String),
     RepeatedKey(String),
+    AbsentKey(String),
     /// Where only an object with no keys was expected.
     NoObject(Peek),
 }
@@ -49,62 +55,87 @@ impl From<JiterError> for Flaw {
 }
 
 impl Flaw {
-    fn describe(self, schema: &Schema, batch: &Batch, number: u64, text: &[u8]) -> Error {
-        let error = match self {
-            Flaw::Syntax(cause) => return batch.not_json(number, text, cause),
-            Flaw::RepeatedKey(key) => fault!("an object has the key {} twice", names([key]); "remove one"),
-            Flaw::NoObject(found) => {
-                fault!("{} stands where an object belongs", noun(found); "mend the record, or the `spec=`")
+    pub fn describe(self, schema: &Schema, place: &str, text: &[u8]) -> Error {
+        let (error, is_misfit) = match self {
+            Flaw::Syntax(cause) => return not_json(place, text, cause),
+            Flaw::RepeatedKey(key) => (fault!("an object has the key {} twice", names([key]); "remove one"), false),
+            Flaw::AbsentKey(key) => {
+                let error = fault!("an object has no key {}", names([key]); "check its spelling, or give it a value in `defaults=`");
+                (error.with_note(format!("in {}", excerpt(text, 80))), false)
             }
-            Flaw::UnknownKey(key) => fault!(
-                "the key {} is in none of the first {SAMPLE_RECORDS} records", names([key]);
-                "pass a `spec=` with the keys to read"
+            Flaw::NoObject(found) => {
+                (fault!("{} stands where an object belongs", noun(found); "mend the record, or the `spec=`"), true)
+            }
+            Flaw::UnknownKey(key) => (
+                fault!("the key {} is in none of the sampled records", names([key]); "pass a `spec=` with the keys to read"),
+                true,
             ),
             Flaw::Misfit(leaf, found) => {
                 let (path, spec) = (schema.leaves.paths().swap_remove(leaf), schema.leaves.leaves()[leaf].spec());
                 let error = fault!(
                     "`{}` is {spec}, which cannot keep {found}", path.trim_start_matches('.');
-                    "pass a `spec=` that can: floats keep gaps, `string` any scalar, and `?` any length"
+                    "pass a `spec=` that can: floats keep gaps, as `defaults=` does, `string` any value, and `?` any length"
                 );
-                match schema.is_inferred {
-                    true => error.with_note(format!("the first records gave the spec {}", schema.spec())),
-                    false => error,
-                }
+                (error, true)
             }
         };
-        error.within(batch.place(number))
+        let wider = is_misfit.then(|| widened(schema, text)).flatten();
+        wider.into_iter().fold(error, |error, spec| error.with_help(format!("pass `spec={spec}`"))).within(place)
     }
 }
 
-struct Parser<'a> {
+/// The spec that would have been inferred had the sample held `record` too, if that is another.
+fn widened(schema: &Schema, record: &[u8]) -> Option<Tree<TensorSpec>> {
+    let mut seen = schema.seen.clone()?;
+    seen.observe(&mut Jiter::new(record).with_allow_inf_nan(), 0, &String::new).ok()?;
+    Some(seen.leaves().ok()?.map(Leaf::spec)).filter(|spec| *spec != schema.spec())
+}
+
+pub struct Parser<'a> {
     schema: &'a Schema,
+    /// Whether an absent key needs a default, even where NaN or an empty string could stand for it.
+    is_strict: bool,
     builders: Vec<Builder<'a>>,
+    /// The sound records so far.
+    rows: usize,
     /// For each node, the last object that had its key. Objects are counted from 1.
     last_objects: Vec<u64>,
     objects: u64,
 }
 
 impl Parser<'_> {
-    fn record(&mut self, json: &mut Jiter) -> Result<(), Flaw> {
-        match json.peek()? {
-            Peek::Object => self.value(json, Peek::Object, &self.schema.root, 0)?,
-            other => return Err(Flaw::NoObject(other)),
+    pub fn new(schema: &Schema, is_strict: bool) -> Parser<'_> {
+        let builders = schema.leaves.leaves().into_iter().map(Builder::new).collect();
+        Parser { schema, is_strict, builders, rows: 0, last_objects: vec![0; schema.nodes], objects: 0 }
+    }
+
+    /// After a flaw, [`Self::take`] must come next.
+    pub fn record(&mut self, json: &mut Jiter) -> Result<(), Flaw> {
+        let (peek, root) = (json.peek()?, &self.schema.root);
+        if peek != Peek::Object && root.fields.is_some() && !self.is_strict {
+            return Err(Flaw::NoObject(peek));
         }
-        Ok(json.finish()?)
+        self.value(json, peek, root, 0)?;
+        json.finish()?;
+        self.rows += 1;
+        Ok(())
     }
 
     /// Reads the value that begins with `peek`, inside `axis` lists.
     fn value(&mut self, json: &mut Jiter, peek: Peek, node: &Node, axis: usize) -> Result<(), Flaw> {
+        if axis == 0 && (node.fields.is_none() || peek != Peek::Object) {
+            self.builders[node.leaves.clone()].iter_mut().for_each(|builder| builder.catch_up(self.rows));
+        }
         match (peek, &node.fields) {
             (Peek::Null, _) => {
                 json.known_null()?;
                 self.missing(node, axis)
             }
-            (Peek::Array, _) => self.list(json, node, axis),
-            (Peek::Object, Some(fields)) => self.object(json, fields, axis),
             (_, None) if self.builders[node.leaves.start].leaf.dims.len() == axis => {
                 self.scalar(json, peek, node.leaves.start)
             }
+            (Peek::Array, _) => self.list(json, node, axis),
+            (Peek::Object, Some(fields)) => self.object(json, fields, axis),
             _ => Err(out_of_place(node, peek)),
         }
     }
@@ -112,13 +143,21 @@ impl Parser<'_> {
     #[inline]
     fn scalar(&mut self, json: &mut Jiter, peek: Peek, leaf: usize) -> Result<(), Flaw> {
         let (builder, start) = (&mut self.builders[leaf], json.current_index());
+        let nests = matches!(peek, Peek::Array | Peek::Object);
         let is_kept = match peek {
+            _ if nests || builder.leaf.content == Content::Json => {
+                json.known_skip(peek)?;
+                builder.push_json(json.slice_to_current(start))
+            }
             Peek::String => builder.push_string(json.known_str()?),
             Peek::True | Peek::False => builder.push_bool(json.known_bool(peek)?),
-            Peek::Object => return Err(Flaw::Misfit(leaf, noun(peek).into())),
             _ => builder.push_number(json.known_number_bytes(peek)?),
         };
-        if is_kept { Ok(()) } else { Err(Flaw::Misfit(leaf, shown(json.slice_to_current(start)))) }
+        match is_kept {
+            true => Ok(()),
+            false if nests => Err(Flaw::Misfit(leaf, noun(peek).into())),
+            false => Err(Flaw::Misfit(leaf, shown(json.slice_to_current(start)))),
+        }
     }
 
     fn list(&mut self, json: &mut Jiter, node: &Node, axis: usize) -> Result<(), Flaw> {
@@ -152,7 +191,7 @@ impl Parser<'_> {
                     self.value(json, peek, node, axis)?;
                     likely = position + 1;
                 }
-                None if self.schema.is_inferred => {
+                None if self.schema.seen.is_some() => {
                     let unknown = Flaw::UnknownKey(key.into());
                     json.next_null().map_err(|_| unknown)?;
                 }
@@ -160,12 +199,28 @@ impl Parser<'_> {
             }
             next = json.next_key()?;
         }
-        for node in &fields.nodes {
-            if self.last_objects[node.id] != object {
-                self.missing(node, axis)?;
-            }
+        // Outside lists, a builder fills the gaps that it can by itself.
+        match axis > 0 || self.is_strict {
+            true => (0..fields.nodes.len()).try_for_each(|position| self.close(fields, position, object, axis)),
+            false => fields.required.iter().try_for_each(|&position| self.close(fields, position, object, axis)),
         }
-        Ok(())
+    }
+
+    /// Stands in for the field at `position`, if `object` lacked it.
+    #[inline]
+    fn close(&mut self, fields: &Fields, position: usize, object: u64, axis: usize) -> Result<(), Flaw> {
+        let node = &fields.nodes[position];
+        if self.last_objects[node.id] == object {
+            return Ok(());
+        }
+        let builders = &mut self.builders[node.leaves.clone()];
+        if self.is_strict && builders.iter().any(|builder| builder.leaf.default.is_none()) {
+            return Err(Flaw::AbsentKey(fields.names[position].to_string()));
+        }
+        if axis == 0 {
+            builders.iter_mut().for_each(|builder| builder.catch_up(self.rows));
+        }
+        self.missing(node, axis)
     }
 
     fn missing(&mut self, node: &Node, axis: usize) -> Result<(), Flaw> {
@@ -183,11 +238,11 @@ impl Parser<'_> {
         misfit.map_or(Ok(()), |leaf| Err(Flaw::Misfit(leaf, found())))
     }
 
-    /// Empties the builders. None if there are no rows.
-    fn take(&mut self, numbers: Vec<u64>) -> Option<(Tree<Column>, Vec<u64>)> {
+    /// The columns of the sound records. It then begins afresh.
+    pub fn take(&mut self) -> Tree<Column> {
+        let rows = std::mem::take(&mut self.rows);
         let mut builders = self.builders.iter_mut();
-        let columns = self.schema.leaves.map(|_| builders.next().expect("a builder for each leaf").take(numbers.len()));
-        (!numbers.is_empty()).then_some((columns, numbers))
+        self.schema.leaves.map(|_| builders.next().expect("a builder for each leaf").take(rows))
     }
 }
 

@@ -2,58 +2,75 @@
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
-use super::array::{Items, begins_array};
-use crate::error::{Error, Result, Warn, fault};
+use super::items::{Framing, Items};
+use crate::error::{Error, Result, fault};
+use crate::formats::encoding::{Decoding, Encoding};
 use crate::formats::input::Input;
 use crate::formats::paths::FilePath;
+use crate::formats::sampling::Amount;
 use crate::formats::text::{Block, Lines};
 use crate::limits::MAX_DEPTH;
 use crate::wording::excerpt;
 
-enum Source {
+enum Texts {
     Lines(Lines),
-    /// With the warning of a legacy encoding, until it is used.
-    Array(Items, Option<Warn>),
+    Items(Items),
 }
 
 pub struct Records {
-    source: Source,
+    texts: Texts,
     path: FilePath,
 }
 
 impl Records {
     /// `open` is [`Input::open`] or [`Input::sample`].
-    pub fn open(path: &FilePath, open: fn(&FilePath) -> Result<Input>, warn: Warn) -> Result<Records> {
-        let source = match begins_array(Input::sample(path)?)? {
-            true => Source::Array(Items::new(open(path)?)?, Some(warn)),
-            false => Source::Lines(Lines::new(open(path)?, warn)?),
+    pub fn open(path: &FilePath, open: fn(&FilePath) -> Result<Input>, encoding: Encoding) -> Result<Records> {
+        let texts = match Framing::of(Input::sample(path)?, encoding)? {
+            Framing::Lines => Texts::Lines(Lines::new(open(path)?, encoding)?),
+            framing => Texts::Items(Items::new(open(path)?, encoding, framing)?),
         };
-        Ok(Records { source, path: path.clone() })
+        Ok(Records { texts, path: path.clone() })
     }
 
     /// At most `most` records, or none at the end. After an error it goes on as far as it can.
     pub fn next_batch(&mut self, most: usize) -> Result<Option<Batch>> {
-        let (block, unit) = match &mut self.source {
-            Source::Lines(lines) => (lines.next_block(most)?, "line"),
-            Source::Array(items, warn) => {
-                (items.next_block(most)?.map(|block| block.decode_legacy(&self.path, "record", warn)), "record")
-            }
+        let (block, numbering) = match &mut self.texts {
+            Texts::Lines(lines) => (lines.next_block(most)?, Numbering::Lines),
+            Texts::Items(items) => (items.next_block(most)?, Numbering::Records(items.decoding())),
         };
-        Ok(block.map(|block| Batch { block, path: self.path.clone(), unit }))
+        Ok(block.map(|block| Batch { block, path: self.path.clone(), numbering }))
+    }
+
+    /// The records in `lines` from the middle of this file. None unless a record is a line.
+    pub fn stretch(&self, lines: Input, encoding: Encoding) -> Option<Batch> {
+        let Texts::Lines(_) = self.texts else { return None };
+        Some(Batch { block: Lines::stretch(lines, encoding)?, path: self.path.clone(), numbering: Numbering::Unknown })
     }
 }
 
+#[derive(Clone, Copy)]
+enum Numbering {
+    Lines,
+    /// Their text has not been checked to be UTF-8.
+    Records(Decoding),
+    Unknown,
+}
+
 pub struct Batch {
-    block: Block,
-    pub path: FilePath,
-    /// What the records' numbers count.
-    pub unit: &'static str,
+    pub block: Block,
+    path: FilePath,
+    numbering: Numbering,
 }
 
 impl Batch {
-    /// A bound on the number of records.
-    pub fn most_rows(&self) -> usize {
-        self.block.line_count
+    /// What the records' numbers count.
+    pub fn unit(&self) -> &'static str {
+        if let Numbering::Records(_) = self.numbering { "record" } else { "line" }
+    }
+
+    pub fn with_amount(self) -> (Batch, Amount) {
+        let (block, amount) = self.block.with_amount();
+        (Batch { block, ..self }, amount)
     }
 
     /// The number and text of each record.
@@ -62,14 +79,18 @@ impl Batch {
     }
 
     pub(super) fn place(&self, number: u64) -> String {
-        format!("{} {number} of {}", self.unit, self.path)
+        match self.numbering {
+            Numbering::Unknown => format!("a line far into {}", self.path),
+            _ => format!("{} {number} of {}", self.unit(), self.path),
+        }
     }
 
     /// Fails unless `text` is one JSON object.
     pub(super) fn validate(&self, number: u64, text: &[u8]) -> Result<()> {
-        let mut json = Jiter::new(text).with_allow_inf_nan();
-        let peek = json.peek().and_then(|peek| json.known_skip(peek).and_then(|()| json.finish()).map(|()| peek));
-        match peek.map_err(|cause| self.not_json(number, text, cause))? {
+        if let (Numbering::Records(decoding), Err(_)) = (self.numbering, str::from_utf8(text)) {
+            return Err(decoding.refusal(self.place(number)));
+        }
+        match validate(text).map_err(|cause| not_json(&self.place(number), text, cause))? {
             Peek::Object => Ok(()),
             other => Err(fault!(
                 "{} is {}, not an object", self.place(number), noun(other);
@@ -77,23 +98,36 @@ impl Batch {
             )),
         }
     }
+}
 
-    pub(super) fn not_json(&self, number: u64, text: &[u8], cause: JiterError) -> Error {
-        if cause.error_type == JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) {
-            return too_deep().within(self.place(number));
+/// How the one value in `text` begins.
+pub(super) fn validate(text: &[u8]) -> Result<Peek, JiterError> {
+    let mut json = Jiter::new(text).with_allow_inf_nan();
+    let peek = json.peek()?;
+    json.known_skip(peek)?;
+    json.finish().map(|()| peek)
+}
+
+pub(super) fn not_json(place: &str, text: &[u8], cause: JiterError) -> Error {
+    use JsonErrorType::{LoneLeadingSurrogateInHexEscape, RecursionLimitExceeded, UnexpectedEndOfHexEscape};
+    let rest = text.get(cause.index..).unwrap_or_default().trim_ascii();
+    let error = match cause.error_type {
+        JiterErrorType::JsonError(RecursionLimitExceeded) => return too_deep().within(place),
+        JiterErrorType::JsonError(LoneLeadingSurrogateInHexEscape | UnexpectedEndOfHexEscape) => fault!(
+            "{place} has a lone surrogate: half of the `\\u` pair for a character such as an emoji";
+            "the text was cut there before it was saved; mend it, or drop it with `ignore_errors`"
+        ),
+        problem => {
+            let is_python = [&b"'"[..], b"True", b"False", b"None"].iter().any(|python| rest.starts_with(python));
+            let help = match is_python {
+                true => "this looks like Python's `repr`: write it with `json.dumps`",
+                false => "mend it, or drop it with `ignore_errors`",
+            };
+            let problem = problem.to_string().replace("EOF while parsing", "it ends inside");
+            fault!("{place} is not JSON: {problem}"; "{help}")
         }
-        let rest = text.get(cause.index..).unwrap_or_default().trim_ascii();
-        let problem = cause.error_type.to_string().replace("EOF while parsing", "it ends inside");
-        let help = match text.trim_ascii() {
-            b"{" => "put each object on one line, as `jq -c` does".into(),
-            _ if [&b"'"[..], b"True", b"False", b"None"].iter().any(|python| rest.starts_with(python)) => {
-                "this looks like Python's `repr`: write it with `json.dumps`".into()
-            }
-            _ => format!("mend the {}, or drop it with `ignore_errors`", self.unit),
-        };
-        let error = fault!("{} is not JSON: {problem}", self.place(number); "{help}");
-        if rest.is_empty() { error } else { error.with_note(format!("at {}", excerpt(rest, 40))) }
-    }
+    };
+    if rest.is_empty() { error } else { error.with_note(format!("at {}", excerpt(rest, 40))) }
 }
 
 pub(super) fn too_deep() -> Error {

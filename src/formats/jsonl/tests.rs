@@ -1,25 +1,23 @@
-use std::sync::Arc;
-
 use super::*;
-use crate::error::Result;
-use crate::formats::inference::SAMPLE_RECORDS;
-use crate::formats::input::Input;
-use crate::formats::paths::FilePath;
+use crate::formats::source::read_all;
 
 /// The inferred spec, and then each record as it is written back or its error. Batches have `rows` records.
 fn read_in_batches(bytes: &[u8], rows: usize) -> Result<Vec<String>> {
+    read_after_sample(bytes, bytes, rows)
+}
+
+fn read_after_sample(sample: &[u8], bytes: &[u8], rows: usize) -> Result<Vec<String>> {
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, bytes).unwrap();
     let path = FilePath { shown: "f".into(), actual: file.path().into() };
-    let Some(schema) = infer(std::slice::from_ref(&path))? else { return Ok(vec![]) };
-    let (mut records, mut encoder) = (Records::open(&path, Input::open, Arc::new(drop))?, encoder(&schema.spec())?);
-    let mut out = format!("{}\n", schema.spec()).into_bytes();
-    while let Some(batch) = records.next_batch(rows).transpose() {
-        for piece in batch.map_or_else(|error| vec![Err(error)], |batch| parse(&batch, &schema)) {
-            match piece {
-                Ok((columns, numbers)) => encoder.encode(&columns, numbers.len(), &mut out)?,
-                Err(error) => out.extend(format!("{error}\n").bytes()),
-            }
+    std::fs::write(&file, sample).unwrap();
+    let source = Json::infer(std::slice::from_ref(&path), &Tree::None, Encoding::default())?;
+    std::fs::write(&file, bytes).unwrap();
+    let Some(spec) = source.spec() else { return Ok(vec![]) };
+    let (mut encoder, mut out) = (encoder(&spec)?, format!("{spec}\n").into_bytes());
+    for piece in read_all(&source, &path, rows)? {
+        match piece {
+            Ok(run) => encoder.encode(&run.columns, run.numbers.len(), &mut out)?,
+            Err(error) => out.extend(format!("{error}\n").bytes()),
         }
     }
     Ok(String::from_utf8(out).unwrap().lines().map(String::from).collect())
@@ -78,18 +76,16 @@ fn a_late_value_that_would_change_is_an_error() {
     for (usual, late, problem) in [
         ("1", r#""v":1.5"#, "`v` is int64[], which cannot keep 1.5"),
         ("1", r#""v":null"#, "`v` is int64[], which cannot keep a missing value"),
-        ("1", r#""v":1,"w":2"#, "the key `w` is in none of the first 10000 records"),
+        ("1", r#""v":1,"w":2"#, "the key `w` is in none of the sampled records"),
         ("0.5", r#""v":16777217"#, "`v` is float32[], which cannot keep 16777217"),
         ("3.14159265", r#""v":9007199254740993"#, "`v` is float64[], which cannot keep 9007199254740993"),
         ("0.5", r#""v":9223372036854775807"#, "`v` is float32[], which cannot keep 9223372036854775807"),
         ("\"a\"", r#""v":1"#, "`v` is string[], which cannot keep 1"),
         ("[1]", r#""v":[1,2]"#, "`v` is int64[1], which cannot keep a list of 2 items"),
     ] {
-        let text = format!("{{\"v\":{usual}}}\n").repeat(SAMPLE_RECORDS) + &format!("{{{late}}}");
-        assert_eq!(
-            read_in_batches(text.as_bytes(), 4096).unwrap().pop().unwrap(),
-            format!("line 10001 of \"f\": {problem}")
-        );
+        let sample = format!("{{\"v\":{usual}}}\n");
+        let lines = read_after_sample(sample.as_bytes(), format!("{sample}{{{late}}}").as_bytes(), 9).unwrap();
+        assert_eq!(lines[2], format!("line 2 of \"f\": {problem}"));
     }
 }
 
@@ -107,8 +103,38 @@ fn an_array_cut_anywhere_is_an_error_after_its_whole_records() {
 }
 
 #[test]
-fn an_array_may_be_windows_1252() {
-    assert_eq!(read(b"[{\"a\":\"caf\xe9\"}]")[1], r#"{"a":"café"}"#);
+fn an_array_is_held_to_its_encoding() {
+    assert_eq!(read(b"[{\"a\":\"x\"},{\"a\":\"caf\xe9\"}]")[2], r#"record 1 of "f" is not valid UTF-8"#);
+}
+
+#[test]
+fn indented_documents_are_records() {
+    let text = "{\n  \"a\": [\n    1\n  ],\n  \"s\": \"}\"\n}\n{\n \"a\": []\n}{\"a\": [2]}";
+    assert_eq!(read(text)[1..], [r#"{"a":[1],"s":"}"}"#, r#"{"a":[],"s":""}"#, r#"{"a":[2],"s":""}"#]);
+    assert!(read(&text[..text.len() - 1]).pop().unwrap().contains("cut short"));
+}
+
+#[test]
+fn values_of_no_one_structure_are_json_text() {
+    let lines = read("{\"a\":\"x\"}\n{\"a\":[{\"b\": 1}]}\n{\"a\":null}");
+    assert_eq!(lines, ["{a: string[]}", r#"{"a":"\"x\""}"#, r#"{"a":"[{\"b\": 1}]"}"#, r#"{"a":""}"#]);
+    let maps: String = (0..2000).map(|n| format!("{{\"counts\":{{\"word{n}\":1}}}}\n")).collect();
+    assert_eq!(read(maps)[..2], ["{counts: string[]}", r#"{"counts":"{\"word0\":1}"}"#]);
+}
+
+#[test]
+fn gaps_are_filled_wherever_they_fall() {
+    let lines = read("{}\n{\"o\":{\"a\":[1]}}\n{\"o\":{\"a\":[2,\n{\"b\":1.5}\n{\"o\":null}\n{\"o\":{\"a\":[3]}}\n{}");
+    let record = |list: &str, b: &str| format!(r#"{{"o":{{"a":[{list}]}},"b":{b}}}"#);
+    assert_eq!(lines[1..3], [record("", "NaN"), record("1", "NaN")]);
+    assert_eq!(lines[4..], [record("", "1.5"), record("", "NaN"), record("3", "NaN"), record("", "NaN")]);
+}
+
+#[test]
+fn a_lone_surrogate_is_named() {
+    for half in [r"\ud83d", r"\ud83d!", r"\ude00"] {
+        assert!(read(format!("{{\"a\":\"\"}}\n{{\"a\":\"{half}\"}}"))[2].contains("lone surrogate"), "{half}");
+    }
 }
 
 #[test]

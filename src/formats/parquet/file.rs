@@ -1,22 +1,28 @@
-//! An open Parquet file: its footer, and its column chunks as levels and values.
+//! An open Parquet file, which any number of threads can read at once.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Read, Write};
+use std::ops::Range;
 use std::sync::Arc;
 
-use parquet::basic::Compression;
-use parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
-use parquet::data_type::{ByteArray, DataType, FixedLenByteArray, Int96};
+use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
+use bytes::Bytes;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection,
+    RowSelectionPolicy, RowSelector,
+};
+use parquet::basic::Type as Physical;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::file::metadata::ParquetMetaData;
+use parquet::file::reader::{ChunkReader, Length};
 
 use super::guard::guarded;
-use crate::error::{Culprit, Error, Result, bail, ensure, fault};
-use crate::formats::input::Input;
+use crate::error::{Culprit, Error, Result, ensure, fault};
+use crate::formats::input::{Input, count_bytes_read};
 use crate::formats::paths::FilePath;
-use crate::limits::check_record_bytes;
-use crate::wording::{describe, names};
+use crate::formats::stamp::{SteadyFile, changed};
+use crate::wording::describe;
 
 const MAGIC: &[u8; 4] = b"PAR1";
 const ENCRYPTED_MAGIC: &[u8; 4] = b"PARE";
@@ -24,9 +30,9 @@ const COPY_BYTES: usize = 1 << 20;
 
 pub struct ParquetFile {
     pub path: FilePath,
-    pub metadata: ParquetMetaData,
-    file: Arc<File>,
-    size: u64,
+    /// With the types that Parquet itself states, which are few.
+    pub footer: ArrowReaderMetadata,
+    bytes: Ranged,
 }
 
 impl ParquetFile {
@@ -36,48 +42,86 @@ impl ParquetFile {
         ensure!(magic != ENCRYPTED_MAGIC, "{path} is encrypted Parquet"; "decrypt it first");
         ensure!(magic == MAGIC, "{path} is not Parquet: it does not begin with `PAR1`"; "see what it is with `tfp inspect`");
         let unreadable = |cause| path.unreadable(cause);
-        let mut file = match path.is_regular() && !input.is_compressed() {
+        let file = match path.is_regular() && !input.is_compressed() {
             true => File::open(&path.actual).map_err(unreadable)?,
             false => spool(input)?,
         };
-        let size = file.seek(SeekFrom::End(-(MAGIC.len() as i64))).map_err(unreadable)? + MAGIC.len() as u64;
-        file.read_exact(&mut magic).map_err(unreadable)?;
+        let size = file.metadata().map_err(unreadable)?.len();
+        let bytes = Ranged { file: SteadyFile::new(file), position: 0, size };
+        bytes.at(size.saturating_sub(MAGIC.len() as u64)).read_exact(&mut magic).map_err(unreadable)?;
         ensure!(magic == MAGIC, "{path} is cut short: it ends at offset {size}, with no Parquet footer"; "copy or download the file again");
-        let metadata = guarded(|| ParquetMetaDataReader::new().parse_and_finish(&file));
-        let metadata = metadata.map_err(|problem| damaged(format!("the footer of {path}"), problem))?;
-        let rows = metadata
-            .row_groups()
-            .iter()
-            .try_fold(0i64, |sum, group| sum.checked_add(group.num_rows()).filter(|&next| next >= sum));
-        if rows != Some(metadata.file_metadata().num_rows()) {
-            return Err(damaged(format!("the footer of {path}"), fault!("its counts of rows disagree")));
-        }
-        Ok(ParquetFile { path, metadata, file: Arc::new(file), size })
+        let footer = guarded(|| footer(&bytes)).map_err(|problem| damaged(format!("the footer of {path}"), problem))?;
+        Ok(ParquetFile { path, footer, bytes })
+    }
+
+    pub fn metadata(&self) -> &ParquetMetaData {
+        self.footer.metadata()
     }
 
     pub fn rows_in(&self, group: usize) -> usize {
-        self.metadata.row_group(group).num_rows() as usize
+        self.metadata().row_group(group).num_rows() as usize
     }
 
-    pub fn chunk(&self, group: usize, column: usize) -> Result<ChunkReader> {
-        let (chunk, rows) = (self.metadata.row_group(group).column(column), self.rows_in(group));
-        let place = format!("the column {} of {}", names([chunk.column_path().string()]), self.path);
-        if let Compression::BROTLI(_) | Compression::LZO = chunk.compression() {
-            bail!("{place} is compressed with Brotli or LZO"; "save it with snappy, gzip, lz4 or zstd");
-        }
-        check_record_bytes(
-            format_args!("a row in {place}"),
-            (chunk.num_values() as u64 / rows.max(1) as u64).saturating_mul(8),
-        )?;
-        let pages = guarded(|| match chunk.byte_range() {
-            (start, length) if start.saturating_add(length) > self.size => {
-                Err(ParquetError::General("it runs past the end of the file".into()))
+    /// Reads `rows` of a row group, in batches of `batch_rows`. Each has the leaf `columns`, in the file's order.
+    pub fn batches(
+        &self,
+        group: usize,
+        rows: Range<usize>,
+        columns: &[usize],
+        batch_rows: usize,
+    ) -> Result<ParquetRecordBatchReader> {
+        guarded(|| {
+            let mut builder =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(self.bytes.clone(), self.footer.clone())
+                    .with_row_groups(vec![group])
+                    .with_projection(ProjectionMask::leaves(self.footer.parquet_schema(), columns.iter().copied()))
+                    .with_batch_size(batch_rows);
+            if rows.len() < self.rows_in(group) {
+                let selection =
+                    RowSelection::from(vec![RowSelector::skip(rows.start), RowSelector::select(rows.len())]);
+                builder =
+                    builder.with_row_selection(selection).with_row_selection_policy(RowSelectionPolicy::Selectors);
             }
-            _ => SerializedPageReader::new(self.file.clone(), chunk, rows, None),
-        });
-        let pages = pages.map_err(|problem| damaged(place.clone(), problem))?;
-        Ok(ChunkReader { reader: get_column_reader(chunk.column_descr_ptr(), Box::new(pages)), place })
+            builder.build()
+        })
     }
+
+    /// The error for a `problem` with its pages.
+    pub fn failure(&self, problem: Error) -> Error {
+        if self.bytes.file.has_changed() { changed(&self.path) } else { damaged(self.path.to_string(), problem) }
+    }
+}
+
+fn footer(bytes: &Ranged) -> Result<ArrowReaderMetadata, ParquetError> {
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    let footer = ArrowReaderMetadata::load(bytes, options.clone())?;
+    let metadata = footer.metadata();
+    let mut counts = metadata.row_groups().iter().map(|group| group.num_rows());
+    let rows = counts.try_fold(0i64, |sum, rows| sum.checked_add(rows).filter(|_| rows >= 0));
+    if rows != Some(metadata.file_metadata().num_rows()) {
+        return Err(ParquetError::General("its counts of rows disagree".into()));
+    }
+    let mut are_int96 =
+        footer.parquet_schema().columns().iter().map(|column| column.physical_type() == Physical::INT96);
+    if !are_int96.clone().any(|is_int96| is_int96) {
+        return Ok(footer);
+    }
+    let fields: Vec<_> = footer.schema().fields().iter().map(|field| in_microseconds(field, &mut are_int96)).collect();
+    ArrowReaderMetadata::try_new(metadata.clone(), options.with_schema(Arc::new(Schema::new(fields))))
+}
+
+/// Spark's old timestamps would be read as nanoseconds, which wrap after the year 2262. `are_int96` tells of each leaf.
+fn in_microseconds(field: &FieldRef, are_int96: &mut impl Iterator<Item = bool>) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::List(item) => DataType::List(in_microseconds(item, are_int96)),
+        DataType::Map(entries, is_sorted) => DataType::Map(in_microseconds(entries, are_int96), *is_sorted),
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|field| in_microseconds(field, are_int96)).collect())
+        }
+        _ if are_int96.next() == Some(true) => DataType::Timestamp(TimeUnit::Microsecond, None),
+        other => other.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
 }
 
 /// The footer comes last, so what can't seek is copied to a nameless file. Its magic has been read.
@@ -96,65 +140,54 @@ fn spool(mut input: Input) -> Result<File> {
     Ok(copy)
 }
 
-pub fn damaged(what: String, problem: Error) -> Error {
+fn damaged(what: String, problem: Error) -> Error {
     match problem.culprit {
         Culprit::Machine => problem.within(format_args!("cannot read {what}")),
         _ => problem.within(format_args!("{what} is damaged")).with_help("copy or download the file again"),
     }
 }
 
-/// The values that are not null, in their physical type.
-pub enum Stored {
-    Bool(Vec<bool>),
-    Int32(Vec<i32>),
-    Int64(Vec<i64>),
-    Int96(Vec<Int96>),
-    Float(Vec<f32>),
-    Double(Vec<f64>),
-    Bytes(Vec<ByteArray>),
+/// A file with a position of its own. The crate's reader of files shares one among its clones.
+#[derive(Clone)]
+struct Ranged {
+    file: SteadyFile,
+    position: u64,
+    size: u64,
 }
 
-/// One of each for every value, null and empty list. Either is empty if it could only be zeros.
-#[derive(Default)]
-pub struct Levels {
-    /// How many of the optional and repeated fields above it are there.
-    pub definition: Vec<i16>,
-    /// Which list, counted from 1, gains an item with it; 0 begins a row.
-    pub repetition: Vec<i16>,
+impl Ranged {
+    fn at(&self, position: u64) -> Ranged {
+        Ranged { position, ..self.clone() }
+    }
 }
 
-/// One column of one row group.
-pub struct ChunkReader {
-    reader: ColumnReader,
-    place: String,
+impl Read for Ranged {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(buffer, self.position).inspect(|&count| self.position += count as u64)
+    }
 }
 
-impl ChunkReader {
-    /// Exactly `rows` more rows. Drop the reader after an error.
-    pub fn read(&mut self, rows: usize) -> Result<(Levels, Stored)> {
-        fn read<T: DataType>(
-            reader: &mut ColumnReaderImpl<T>,
-            rows: usize,
-            levels: &mut Levels,
-        ) -> Result<Vec<T::T>, ParquetError> {
-            let mut values = Vec::with_capacity(rows);
-            match reader.read_records(rows, Some(&mut levels.definition), Some(&mut levels.repetition), &mut values)? {
-                (found, ..) if found == rows => Ok(values),
-                _ => Err(ParquetError::General("it has fewer rows than the footer says".into())),
-            }
+impl Length for Ranged {
+    fn len(&self) -> u64 {
+        self.size
+    }
+}
+
+impl ChunkReader for Ranged {
+    type T = BufReader<Ranged>;
+
+    /// It reads the header of a page, which is short.
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(BufReader::with_capacity(512, self.at(start)))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        if start.saturating_add(length as u64) > self.size {
+            return Err(ParquetError::General("a page runs past the end of the file".into()));
         }
-        let mut levels = Levels::default();
-        let stored = guarded(|| match &mut self.reader {
-            ColumnReader::BoolColumnReader(reader) => read(reader, rows, &mut levels).map(Stored::Bool),
-            ColumnReader::Int32ColumnReader(reader) => read(reader, rows, &mut levels).map(Stored::Int32),
-            ColumnReader::Int64ColumnReader(reader) => read(reader, rows, &mut levels).map(Stored::Int64),
-            ColumnReader::Int96ColumnReader(reader) => read(reader, rows, &mut levels).map(Stored::Int96),
-            ColumnReader::FloatColumnReader(reader) => read(reader, rows, &mut levels).map(Stored::Float),
-            ColumnReader::DoubleColumnReader(reader) => read(reader, rows, &mut levels).map(Stored::Double),
-            ColumnReader::ByteArrayColumnReader(reader) => read(reader, rows, &mut levels).map(Stored::Bytes),
-            ColumnReader::FixedLenByteArrayColumnReader(reader) => read(reader, rows, &mut levels)
-                .map(|values| Stored::Bytes(values.into_iter().map(FixedLenByteArray::into).collect())),
-        });
-        stored.map(|stored| (levels, stored)).map_err(|problem| damaged(self.place.clone(), problem))
+        let mut bytes = vec![0; length];
+        self.at(start).read_exact(&mut bytes)?;
+        count_bytes_read(length as u64);
+        Ok(bytes.into())
     }
 }

@@ -1,8 +1,8 @@
-//! Parquet, through the column readers and writers of the `parquet` crate.
+//! Parquet, through the Arrow reader and writer of the `parquet` crate.
 
-mod arrow_schema;
+mod assemble;
 mod file;
-mod flatbuffer;
+mod flatten;
 mod guard;
 mod layout;
 mod read;
@@ -10,8 +10,8 @@ mod schema;
 mod values;
 mod write;
 
-pub use read::Reader;
-pub use schema::Schema;
+pub use read::Parquet;
+pub use schema::Options;
 pub use write::encoder;
 
 #[cfg(test)]

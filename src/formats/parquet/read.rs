@@ -1,191 +1,221 @@
-//! A file as batches of rows. The reader decodes pages in turn, and batches become columns in parallel.
+//! A file as tasks. Where it can, a task decodes its own pages, so that row groups are read in parallel.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::file::{ChunkReader, Levels, ParquetFile, Stored, damaged};
-use super::layout::Leaf;
-use super::schema::{Schema, Target};
-use crate::error::{Error, Result, fault};
-use crate::formats::input::Input;
-use crate::formats::nesting::Nesting;
-use crate::formats::paths::FilePath;
-use crate::tensor::number::with_integer;
-use crate::tensor::{Column, DType, Dense, Tree};
+use arrow_array::RecordBatch;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
-pub struct Reader {
+use super::assemble::{Misfit, assemble};
+use super::file::ParquetFile;
+use super::flatten::flatten;
+use super::guard::guarded;
+use super::layout::Leaf;
+use super::schema::{Options, Schema, holds_no_table};
+use crate::error::{Error, Result};
+use crate::formats::input::Input;
+use crate::formats::paths::FilePath;
+use crate::formats::source::{FileReader, Request, Rows, Source, Task, foreign_bookmark};
+use crate::limits::check_record_bytes;
+use crate::tensor::{TensorSpec, Tree};
+
+/// About how much a task decodes, and a batch holds.
+const TASK_BYTES: u64 = 24 << 20;
+const BATCH_BYTES: u64 = 2 << 20;
+const MOST_BATCH_ROWS: u64 = 4096;
+const LEAST_WIDE_BATCH_ROWS: u64 = 128;
+
+pub struct Parquet(Arc<Schema>);
+
+impl Parquet {
+    pub fn infer(files: &[FilePath], options: Options) -> Result<Parquet> {
+        Ok(Parquet(Arc::new(Schema::infer(files, options)?)))
+    }
+}
+
+impl Source for Parquet {
+    fn spec(&self) -> Option<Tree<TensorSpec>> {
+        Some(self.0.spec())
+    }
+
+    fn open(&self, path: &FilePath) -> Result<Box<dyn FileReader>> {
+        let decoder = (!holds_no_table(path)).then(|| Decoder::open(path, self.0.clone()).map(Arc::new)).transpose()?;
+        Ok(Box::new(ParquetReader { decoder, next: Span::default(), batches: None }))
+    }
+}
+
+/// Consecutive rows of one row group.
+#[derive(Clone, Default)]
+struct Span {
+    group: usize,
+    /// The number in the file of the group's first row.
+    offset: u64,
+    rows: Range<usize>,
+}
+
+struct ParquetReader {
+    /// None for a file with no table.
+    decoder: Option<Arc<Decoder>>,
+    /// It begins at the next row. Its end means nothing.
+    next: Span,
+    /// Reads on from there, if that is being done a batch at a time.
+    batches: Option<ParquetRecordBatchReader>,
+}
+
+impl ParquetReader {
+    /// The rest of the row group that holds the next row. None at the end.
+    fn rest_of_group(&mut self, file: &ParquetFile) -> Option<Span> {
+        while self.next.group < file.metadata().num_row_groups() {
+            let Span { group, offset, rows: Range { start, .. } } = self.next;
+            let end = file.rows_in(group);
+            if start < end {
+                return Some(Span { group, offset, rows: start..end });
+            }
+            self.next = Span { group: group + 1, offset: offset + end as u64, rows: start - end..0 };
+            self.batches = None;
+        }
+        None
+    }
+}
+
+impl FileReader for ParquetReader {
+    fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
+        let Some(decoder) = self.decoder.clone() else { return Ok(None) };
+        let Some(rest) = self.rest_of_group(&decoder.file) else { return Ok(None) };
+        // An error loses the rest of the row group.
+        self.next.rows.start = rest.rows.end;
+        if self.batches.is_none()
+            && let Some(rows) = decoder.task_rows(&rest)?.filter(|&rows| rows as u64 <= request.demand)
+        {
+            self.next.rows.start = rest.rows.start + rows;
+            let span = Span { rows: rest.rows.start..self.next.rows.start, ..rest };
+            return Ok(Some(Task::new(rows, move || decoder.decode(span))));
+        }
+        let batches = match &mut self.batches {
+            Some(batches) => batches,
+            none => none.insert(decoder.batches(&rest)?),
+        };
+        let batch = decoder.next_batch(batches, &rest)?;
+        self.next.rows.start = rest.rows.start + batch.num_rows();
+        Ok(Some(Task::new(batch.num_rows(), move || decoder.convert(&batch, &rest))))
+    }
+
+    /// The number of the next row.
+    fn bookmark(&self) -> Option<Vec<u64>> {
+        Some(vec![self.next.offset + self.next.rows.start as u64])
+    }
+
+    fn seek(&mut self, bookmark: &[u64]) -> Result<()> {
+        let Some(Decoder { file, .. }) = self.decoder.as_deref() else { return Ok(()) };
+        match *bookmark {
+            [row] if row <= file.metadata().file_metadata().num_rows() as u64 => self.next.rows.start = row as usize,
+            _ => return Err(foreign_bookmark(&file.path)),
+        }
+        Ok(())
+    }
+}
+
+struct Decoder {
     file: ParquetFile,
     schema: Arc<Schema>,
-    leaves: Arc<[Leaf]>,
-    /// One for each leaf, in the row group before `next_group`.
-    chunks: Vec<ChunkReader>,
-    next_group: usize,
-    /// The rows of that group that are still to be read, counted from the file's first.
-    unread: Range<u64>,
+    /// One for each of the schema's.
+    leaves: Vec<Leaf>,
+    /// Their columns, sorted and each once.
+    columns: Vec<usize>,
 }
 
-impl Reader {
-    pub fn open(path: &FilePath, schema: Arc<Schema>) -> Result<Reader> {
+impl Decoder {
+    fn open(path: &FilePath, schema: Arc<Schema>) -> Result<Decoder> {
         let file = ParquetFile::open(Input::open(path)?)?;
-        Ok(Reader {
-            leaves: schema.locate(&file)?.into(),
-            file,
-            schema,
-            chunks: Vec::new(),
-            next_group: 0,
-            unread: 0..0,
-        })
+        let leaves = schema.locate(&file)?;
+        let mut columns: Vec<_> = leaves.iter().map(|leaf| leaf.column).collect();
+        columns.sort_unstable();
+        columns.dedup();
+        Ok(Decoder { file, schema, leaves, columns })
     }
 
-    /// At most `most` rows, or none at the end. An error loses the rest of a row group, and the next call goes on.
-    pub fn next_batch(&mut self, most: usize) -> Result<Option<Batch>> {
-        self.read(most.max(1)).map_err(|error| {
-            let lost = self.unread.clone();
-            self.unread.start = lost.end;
-            error.with_note(format!("records {} to {} are lost with it", lost.start, lost.end - 1))
-        })
-    }
-
-    fn read(&mut self, most: usize) -> Result<Option<Batch>> {
-        while self.unread.is_empty() {
-            let group = self.next_group;
-            if group == self.file.metadata.num_row_groups() {
-                return Ok(None);
-            }
-            self.next_group += 1;
-            self.unread.end += self.file.rows_in(group) as u64;
-            if !self.unread.is_empty() {
-                self.chunks =
-                    self.leaves.iter().map(|leaf| self.file.chunk(group, leaf.column)).collect::<Result<_>>()?;
-            }
-        }
-        let (first, rows) = (self.unread.start, (self.unread.end - self.unread.start).min(most as u64) as usize);
-        let parts = self.chunks.iter_mut().map(|chunk| chunk.read(rows)).collect::<Result<_>>()?;
-        self.unread.start += rows as u64;
-        Ok(Some(Batch {
-            path: self.file.path.clone(),
-            schema: self.schema.clone(),
-            leaves: self.leaves.clone(),
-            parts,
-            first,
-            rows,
-        }))
-    }
-}
-
-pub struct Batch {
-    pub path: FilePath,
-    schema: Arc<Schema>,
-    leaves: Arc<[Leaf]>,
-    parts: Vec<(Levels, Stored)>,
-    first: u64,
-    pub rows: usize,
-}
-
-impl Batch {
-    /// Runs of rows, as their columns and numbers, with an error in place of each row that can't be kept.
-    pub fn into_pieces(self) -> Vec<Result<(Tree<Column>, Vec<u64>)>> {
-        let Batch { path, schema, leaves, parts, first, rows } = self;
-        let name = |leaf: usize| schema.targets.paths().swap_remove(leaf).trim_start_matches('.').to_owned();
-        let (mut parts, mut misfits) = (parts.into_iter().enumerate(), BTreeMap::new());
-        let columns = schema.targets.try_map(|target| -> Result<_> {
-            let (leaf, (levels, stored)) = parts.next().expect("a part for each leaf");
-            let (column, rounded) = assemble(&leaves[leaf], target, rows, &levels, stored).map_err(|problem| {
-                damaged(format!("the column `{}` of {path}", name(leaf)), Error::new(problem))
-                    .with_note(format!("records {first} to {} are lost with it", first + rows as u64 - 1))
-            })?;
-            misfits.extend(rounded.into_iter().map(|(row, value)| (row, (leaf, value))));
-            Ok(column)
+    /// About how much memory a row of `group` takes.
+    fn row_bytes(&self, group: usize) -> u64 {
+        let chunks = self.columns.iter().map(|&column| self.file.metadata().row_group(group).column(column));
+        let bytes = chunks.map(|chunk| {
+            let text = chunk.unencoded_byte_array_data_bytes().unwrap_or(0);
+            chunk.uncompressed_size().max(chunk.num_values().saturating_mul(4).saturating_add(text)).max(0) as u64
         });
-        let columns = match columns {
-            Ok(columns) => columns,
-            Err(error) => return vec![Err(error)],
-        };
-        let run = |rows: Range<usize>| {
-            let numbers = rows.clone().map(|row| first + row as u64);
-            (!rows.is_empty()).then(|| Ok((columns.map(|column| column.slice(rows.clone())), numbers.collect())))
-        };
-        let (mut pieces, mut start) = (Vec::new(), 0);
-        for (row, (leaf, value)) in misfits {
-            pieces.extend(run(start..row));
-            pieces.push(Err(
-                would_round(&name(leaf), value).within(format_args!("record {} of {path}", first + row as u64))
-            ));
-            start = row + 1;
-        }
-        pieces.extend(run(start..rows));
+        (bytes.fold(0, u64::saturating_add) / self.file.rows_in(group) as u64).max(1)
+    }
+
+    /// How many of the `rest` one task should decode. None if it is large and can only be read from its start.
+    fn task_rows(&self, rest: &Span) -> Result<Option<usize>> {
+        let row_bytes = self.row_bytes(rest.group);
+        check_record_bytes(format_args!("a row of {}", self.file.path), row_bytes)?;
+        let tasks = (rest.rows.len() as u64).saturating_mul(row_bytes).div_ceil(TASK_BYTES) as usize;
+        let is_flat = self.leaves.iter().all(|leaf| leaf.lists.is_empty());
+        Ok((tasks == 1 || is_flat).then(|| rest.rows.len().div_ceil(tasks)))
+    }
+
+    fn batches(&self, span: &Span) -> Result<ParquetRecordBatchReader> {
+        // Each column of a batch has a fixed cost, which a wide table must spread over more rows.
+        let least = (self.columns.len() as u64 / 16).clamp(1, LEAST_WIDE_BATCH_ROWS);
+        let rows = (BATCH_BYTES / self.row_bytes(span.group)).clamp(least, MOST_BATCH_ROWS) as usize;
+        self.file
+            .batches(span.group, span.rows.clone(), &self.columns, rows)
+            .map_err(|problem| self.lost(span, problem))
+    }
+
+    /// The first rows of the `rest` that `batches` has to give.
+    fn next_batch(&self, batches: &mut ParquetRecordBatchReader, rest: &Span) -> Result<RecordBatch> {
+        let batch = guarded(|| Ok(batches.next().transpose()?)).map_err(|problem| self.lost(rest, problem))?;
+        let batch = batch.filter(|batch| (1..=rest.rows.len()).contains(&batch.num_rows()));
+        batch.ok_or_else(|| self.lost(rest, Error::new("it has another number of rows than the footer says")))
+    }
+
+    fn decode(&self, mut span: Span) -> Vec<Result<Rows>> {
+        let mut pieces = Vec::new();
+        let outcome = self.batches(&span).and_then(|mut batches| {
+            while !span.rows.is_empty() {
+                let batch = self.next_batch(&mut batches, &span)?;
+                pieces.extend(self.convert(&batch, &span));
+                span.rows.start += batch.num_rows();
+            }
+            Ok(())
+        });
+        pieces.extend(outcome.err().map(Err));
         pieces
     }
-}
 
-fn would_round(name: &str, value: i128) -> Error {
-    fault!("`{name}` is float64, which cannot keep {value}"; "fill the column's nulls, or leave it out of `columns=`")
-        .with_note("integers become float64 if the column has nulls, or floats in another file")
-}
-
-/// The integers that float64 would round, each with its row.
-type Rounded = Vec<(usize, i128)>;
-
-/// The column, and the row and value of each integer that it rounds. The error says how the data is damaged.
-fn assemble(
-    leaf: &Leaf,
-    target: &Target,
-    rows: usize,
-    levels: &Levels,
-    stored: Stored,
-) -> Result<(Column, Rounded), &'static str> {
-    const BAD_LEVELS: &str = "its levels are inconsistent";
-    let nesting = leaf
-        .nesting(levels)
-        .filter(|nesting| nesting.splits.first().is_none_or(|ends| ends.len() == rows + 1))
-        .ok_or(BAD_LEVELS)?;
-    let has_size = |(ends, size): (&Vec<i64>, &Option<usize>)| {
-        size.is_none_or(|size| ends.windows(2).all(|list| list[1] - list[0] == size as i64))
-    };
-    if !nesting.splits.iter().zip(&target.dims).all(has_size) {
-        return Err("a list lacks the fixed size that the footer gives it");
-    }
-    let mut values = leaf.meaning.decode(stored).ok_or("a value is out of the range of its type")?;
-    let slots = nesting.splits.last().map_or(rows, |ends| ends[ends.len() - 1] as usize);
-    let mut rounded =
-        if target.dtype.is_float() && values.dtype().is_integer() { inexact(&values) } else { Vec::new() };
-    values = values.cast(target.dtype);
-    if values.size() != slots {
-        let (nulls, mut positions) = (leaf.gaps(leaf.lists.len()), 0..);
-        let levels = levels.definition.iter().filter(|&&level| level >= nulls.start);
-        let picks: Vec<_> = levels.map(|&level| if level == leaf.present { positions.next() } else { None }).collect();
-        if picks.len() != slots || positions.start != values.size() {
-            return Err(BAD_LEVELS);
-        }
-        values = with_gaps(&values, &picks).ok_or("it has nulls, though the footer says not")?;
-        let mut filled = picks.iter().enumerate();
-        for (position, _) in &mut rounded {
-            *position = filled.find(|(_, pick)| **pick == Some(*position)).ok_or(BAD_LEVELS)?.0;
+    /// `batch` holds the first rows of `span`.
+    fn convert(&self, batch: &RecordBatch, span: &Span) -> Vec<Result<Rows>> {
+        let (first, rows) = (span.offset + span.rows.start as u64, batch.num_rows());
+        let flats = flatten(batch.columns());
+        let mut misfits = BTreeMap::new();
+        let mut leaves = self.leaves.iter().enumerate();
+        let columns = self.schema.targets.try_map(|target| {
+            let (position, leaf) = leaves.next().expect("a leaf for each target");
+            let flat = self.columns.binary_search(&leaf.column).ok().and_then(|at| flats.get(at));
+            let flat = flat.ok_or("a column has no values")?;
+            let (column, changed) = assemble(flat, leaf.meaning, target, rows)?;
+            misfits.extend(changed.into_iter().map(|misfit| (first + misfit.row as u64, (position, misfit))));
+            Ok::<_, &str>(column)
+        });
+        let describe = |(number, (leaf, misfit)): (u64, (usize, Misfit))| {
+            let place = format_args!("record {number} of {}", self.file.path);
+            (number, misfit.describe(&self.schema.targets, leaf).within(place))
+        };
+        match columns {
+            Ok(columns) => {
+                let numbers = (first..first + rows as u64).collect();
+                Rows { columns, numbers, unit: "record" }.around(misfits.into_iter().map(describe))
+            }
+            Err(problem) => {
+                let batch = Span { rows: span.rows.start..span.rows.start + rows, ..*span };
+                vec![Err(self.lost(&batch, Error::new(problem)))]
+            }
         }
     }
-    rounded.iter_mut().for_each(|(position, _)| *position = row_of(&nesting, *position));
-    Ok((nesting.into_column(rows, &target.dims, values), rounded))
-}
 
-/// The position and value of each integer that float64 would round.
-fn inexact(integers: &Dense) -> Vec<(usize, i128)> {
-    let is_inexact =
-        |&(_, value): &(usize, i128)| value.unsigned_abs() > 1 << f64::MANTISSA_DIGITS && value as f64 as i128 != value;
-    with_integer!(integers.dtype(), T => integers.values::<T>().iter().map(|&value| i128::from(value)).enumerate().filter(is_inexact).collect())
-}
-
-/// The picked values, with NaN or `""` for none. None if the dtype has neither.
-fn with_gaps(values: &Dense, picks: &[Option<usize>]) -> Option<Dense> {
-    let gap = match values.dtype() {
-        DType::String => Dense::string(b""),
-        dtype if dtype.is_float() => Dense::scalar(f32::NAN).cast(dtype),
-        _ => return None,
-    };
-    let picks: Vec<_> = picks.iter().map(|pick| pick.unwrap_or(values.size())).collect();
-    Some(Dense::join([values, &gap], &[values.size() + 1]).take(&picks))
-}
-
-fn row_of(nesting: &Nesting, position: usize) -> usize {
-    nesting.splits.iter().rev().fold(position, |item, ends| ends.partition_point(|&end| end <= item as i64) - 1)
+    fn lost(&self, span: &Span, problem: Error) -> Error {
+        let [first, last] = [span.rows.start, span.rows.end - 1].map(|row| span.offset + row as u64);
+        self.file.failure(problem).with_note(format!("records {first} to {last} are lost with it"))
+    }
 }

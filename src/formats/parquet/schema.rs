@@ -1,53 +1,86 @@
 //! The one spec of a set of files. It depends on where they have nulls, which footers mostly tell.
 
-use std::ops::Range;
 use std::sync::Arc;
 
+use parquet::file::metadata::ColumnChunkMetaData;
+
 use super::file::ParquetFile;
+use super::flatten::flatten;
+use super::guard::guarded;
 use super::layout::{Leaf, layout};
-use crate::error::{Error, Result, bail, fault};
+use super::values::Meaning;
+use crate::error::{Error, Result, bail, ensure, fault};
 use crate::formats::input::Input;
 use crate::formats::nesting::list_spec;
-use crate::formats::paths::FilePath;
+use crate::formats::paths::{FilePath, is_bookkeeping};
+use crate::formats::settings::{converted_default, paired};
 use crate::interrupt;
-use crate::tensor::{DType, Dim, TensorSpec, Tree};
+use crate::tensor::{DType, Dense, Dim, TensorSpec, Tree};
 
 const SCAN_ROWS: usize = 1024;
 
+/// The arguments of `read_parquet`.
+pub struct Options {
+    pub columns: Option<Vec<Arc<str>>>,
+    /// Scalars.
+    pub defaults: Tree<Dense>,
+    pub dtypes: Tree<DType>,
+}
+
 /// What a leaf is read as.
-#[derive(Clone, PartialEq)]
-pub(super) struct Target {
+#[derive(Clone)]
+pub struct Target {
     pub dtype: DType,
-    pub dims: Vec<Dim>,
+    /// Those of the lists around it.
+    pub lists: Vec<Dim>,
+    /// The shape that the innermost list is given.
+    pub tensor: Option<Vec<usize>>,
+    /// A scalar of the dtype, for nulls.
+    pub default: Option<Dense>,
+    /// Whether the script chose the dtype, and so accepts rounding.
+    pub is_stated: bool,
+    is_decimal: bool,
+    has_nulls: bool,
+    /// Whether it has had nothing but nulls, so that its type says little.
+    is_blank: bool,
 }
 
 pub struct Schema {
     wanted: Option<Vec<Arc<str>>>,
-    pub(super) targets: Tree<Target>,
+    pub targets: Tree<Target>,
+}
+
+/// Whether `file` is one that writers of tables leave beside their data: a note, or a part with no rows.
+pub fn holds_no_table(file: &FilePath) -> bool {
+    let is_part = file.name().starts_with("part-") || file.name().starts_with("00000");
+    is_bookkeeping(file.name())
+        || is_part && file.actual.metadata().is_ok_and(|found| found.is_file() && found.len() == 0)
 }
 
 impl Schema {
-    /// For the `wanted` columns, or all. It passes over damage, which reading reports in its place.
-    pub fn infer(files: &[FilePath], wanted: Option<Vec<Arc<str>>>) -> Result<Schema> {
+    /// It passes over damage, which reading reports in its place.
+    pub fn infer(files: &[FilePath], options: Options) -> Result<Schema> {
         let (mut found, mut damage) = (None::<Tree<Target>>, None);
-        for path in files {
+        for path in files.iter().filter(|file| !holds_no_table(file)) {
             let file = match Input::sample(path).and_then(ParquetFile::open) {
-                Err(error) if error.is_fault() => {
+                Err(error) if error.is_bad_element() => {
                     damage.get_or_insert(error);
                     continue;
                 }
                 file => file?,
             };
-            let own = layout(&file, wanted.as_deref())?.try_map(|leaf| Target::of(&file, leaf))?;
+            let own = layout(&file, options.columns.as_deref())?.try_map(|leaf| Target::of(&file, leaf))?;
             found = Some(match found {
                 Some(earlier) => join(&earlier, &own).ok_or_else(|| unlike(path, &earlier, &own))?,
                 None => own,
             });
         }
         match (found, damage) {
-            (Some(targets), _) => Ok(Schema { wanted, targets }),
+            (Some(targets), _) => Ok(Schema { targets: settled(&targets, &options)?, wanted: options.columns }),
             (None, Some(error)) => Err(error),
-            (None, None) => bail!("the list of paths is empty"; "give at least one path"),
+            (None, None) => {
+                bail!("{} holds no table, so the columns are unknown", files[0]; "check that its writer has finished")
+            }
         }
     }
 
@@ -55,57 +88,164 @@ impl Schema {
         self.targets.map(Target::spec)
     }
 
-    /// Where `file` keeps each of our leaves.
-    pub(super) fn locate(&self, file: &ParquetFile) -> Result<Vec<Leaf>> {
-        let (own, mut leaves) = (layout(file, self.wanted.as_deref())?, Vec::new());
-        let declared = own.map(Target::declared);
-        if join(&self.targets, &declared).as_ref() != Some(&self.targets) || !self.targets.align(&own, &mut leaves) {
-            return Err(unlike(&file.path, &self.targets, &declared));
+    /// The leaf of `file` for each of ours. A blank one may serve for several.
+    pub fn locate(&self, file: &ParquetFile) -> Result<Vec<Leaf>> {
+        fn align(targets: &Tree<Target>, own: &Tree<Leaf>, file: &ParquetFile, leaves: &mut Vec<Leaf>) -> bool {
+            let Tree::Leaf(leaf) = own else {
+                let pairs = targets.matching(own).map(|own| targets.children().iter().zip(own));
+                return pairs.is_some_and(|mut pairs| pairs.all(|(targets, own)| align(targets, own, file, leaves)));
+            };
+            let blank = is_blank(file, leaf).then(|| Leaf { meaning: Meaning::Null, ..leaf.clone() });
+            let under = targets.leaves();
+            leaves.extend(std::iter::repeat_n(blank.as_ref().unwrap_or(leaf), under.len()).cloned());
+            match (blank, targets) {
+                (Some(_), _) => under.iter().all(|target| target.lists.len() >= leaf.lists.len()),
+                (None, Tree::Leaf(target)) => target.takes(leaf),
+                (None, _) => false,
+            }
         }
-        Ok(leaves.into_iter().cloned().collect())
+        let (own, mut leaves) = (layout(file, self.wanted.as_deref())?, Vec::new());
+        match align(&self.targets, &own, file, &mut leaves) {
+            true => Ok(leaves),
+            false => Err(unlike(&file.path, &self.targets, &own.map(Target::declared))),
+        }
     }
 }
 
 impl Target {
+    pub fn dims(&self) -> Vec<Dim> {
+        match (&self.tensor, self.lists.split_last()) {
+            (Some(shape), Some((Some(_), outer))) => {
+                outer.iter().copied().chain(shape.iter().copied().map(Some)).collect()
+            }
+            _ => self.lists.clone(),
+        }
+    }
+
     fn spec(&self) -> TensorSpec {
-        list_spec(self.dtype, &self.dims)
+        list_spec(self.dtype, &self.dims())
     }
 
     /// As if there were no nulls.
     fn declared(leaf: &Leaf) -> Target {
-        Target { dtype: leaf.meaning.dtype(), dims: leaf.lists.iter().map(|list| list.size).collect() }
+        Target {
+            dtype: leaf.meaning.dtype(),
+            lists: leaf.lists.clone(),
+            tensor: leaf.tensor.clone(),
+            default: None,
+            is_stated: false,
+            is_decimal: leaf.meaning == Meaning::Decimal,
+            has_nulls: false,
+            is_blank: false,
+        }
     }
 
     fn of(file: &ParquetFile, leaf: &Leaf) -> Result<Target> {
-        let Target { mut dtype, mut dims } = Target::declared(leaf);
-        for (axis, dim) in dims.iter_mut().enumerate() {
-            if matches!(dim, Some(1..)) && has_level(file, leaf, leaf.gaps(axis))? {
-                *dim = None;
+        let mut target = Target { is_blank: is_blank(file, leaf), ..Target::declared(leaf) };
+        let is_sized = leaf.lists.iter().any(Option::is_some);
+        let has_filler = target.dtype == DType::String || target.dtype.is_float() && !target.is_decimal;
+        for (group, metadata) in file.metadata().row_groups().iter().enumerate() {
+            match nulls_in(metadata.column(leaf.column)) {
+                Nulls::None => {}
+                Nulls::Values if !is_sized => target.has_nulls = true,
+                Nulls::Lists if !is_sized => {}
+                _ if !is_sized && (has_filler && !target.is_blank || target.has_nulls) => {}
+                _ => target
+                    .scan(file, group, leaf)
+                    .or_else(|error| if error.is_bad_element() { Ok(()) } else { Err(error) })?,
             }
         }
-        if (dtype.is_integer() || dtype == DType::Bool) && has_level(file, leaf, leaf.gaps(dims.len()))? {
-            dtype = DType::Float64;
-        }
-        let target = Target { dtype, dims };
         target.spec().check_limits().map_err(|error| error.within(&file.path))?;
         Ok(target)
     }
 
-    fn join(&self, other: &Target) -> Option<Target> {
-        let dtype = match self.dtype.promote(other.dtype).ok()? {
-            dtype if dtype.is_float() && self.dtype.is_float() != other.dtype.is_float() => DType::Float64,
-            dtype => dtype,
-        };
-        let dims = self.dims.iter().zip(&other.dims).map(|(a, b)| a.filter(|_| a == b)).collect();
-        (self.dims.len() == other.dims.len()).then_some(Target { dtype, dims })
+    /// Reads a leaf to find its nulls, where the footer doesn't say.
+    fn scan(&mut self, file: &ParquetFile, group: usize, leaf: &Leaf) -> Result<()> {
+        let mut batches = file.batches(group, 0..file.rows_in(group), &[leaf.column], SCAN_ROWS)?;
+        while let Some(batch) = guarded(|| Ok(batches.next().transpose()?))? {
+            interrupt::check()?;
+            for flat in flatten(batch.columns()) {
+                self.has_nulls |= flat.nulls.is_some();
+                for (axis, dim) in self.lists.iter_mut().enumerate() {
+                    *dim = dim.filter(|&size| flat.nesting.has_size(axis, size));
+                }
+            }
+        }
+        Ok(())
     }
+
+    fn takes(&self, leaf: &Leaf) -> bool {
+        let own = leaf.meaning.dtype();
+        self.lists.len() == leaf.lists.len()
+            && (self.is_stated && leaf.meaning == Meaning::Decimal || wider(self.dtype, own) == Some(self.dtype))
+    }
+
+    fn join(&self, other: &Target) -> Option<Target> {
+        let lists = self.lists.iter().zip(&other.lists).map(|(a, b)| a.filter(|_| a == b)).collect();
+        Some(Target {
+            dtype: wider(self.dtype, other.dtype).filter(|_| self.lists.len() == other.lists.len())?,
+            lists,
+            tensor: self.tensor.clone().filter(|_| self.tensor == other.tensor),
+            is_decimal: self.is_decimal && other.is_decimal,
+            has_nulls: self.has_nulls || other.has_nulls,
+            ..self.clone()
+        })
+    }
+
+    /// What also holds the nulls of a `blank` leaf, which may stand where this has a list.
+    fn with_nulls_of(&self, blank: &Target) -> Option<Target> {
+        let mut target = self.clone();
+        let (outer, inner) = target.lists.split_at_mut_checked(blank.lists.len())?;
+        outer.iter_mut().zip(&blank.lists).for_each(|(own, other)| *own = own.filter(|_| own == other));
+        match inner.first_mut() {
+            Some(list) => *list = list.filter(|_| !blank.has_nulls),
+            None => target.has_nulls |= blank.has_nulls,
+        }
+        Some(target)
+    }
+}
+
+/// The dtype that holds both.
+fn wider(a: DType, b: DType) -> Option<DType> {
+    a.promote(b).ok().map(|dtype| if dtype.is_float() && a.is_float() != b.is_float() { DType::Float64 } else { dtype })
 }
 
 /// What holds the rows of both, with fields matched by name.
 fn join(first: &Tree<Target>, second: &Tree<Target>) -> Option<Tree<Target>> {
-    let mut others = Vec::new();
-    let mut others = first.align(second, &mut others).then(|| others.into_iter())?;
-    first.try_map(|target| others.next().and_then(|other| target.join(other)).ok_or(())).ok()
+    let with_nulls = |tree: &Tree<Target>, blank| tree.try_map(|target| target.with_nulls_of(blank).ok_or(())).ok();
+    match (first, second) {
+        (_, Tree::Leaf(blank))
+            if blank.is_blank
+                && let Some(joined) = with_nulls(first, blank) =>
+        {
+            Some(joined)
+        }
+        (Tree::Leaf(blank), _) if blank.is_blank => with_nulls(second, blank),
+        (Tree::Leaf(first), Tree::Leaf(second)) => first.join(second).map(Tree::Leaf),
+        _ => {
+            let children = first.children().iter().zip(first.matching(second)?).map(|(a, b)| join(a, b));
+            Some(first.with_children(children.collect::<Option<_>>()?))
+        }
+    }
+}
+
+/// `targets` with the dtypes that the arguments and the nulls call for.
+fn settled(targets: &Tree<Target>, options: &Options) -> Result<Tree<Target>> {
+    let stated = paired(targets, &options.dtypes, "dtypes")?;
+    let mut paths = targets.paths().into_iter();
+    paired(&stated, &options.defaults, "defaults")?.try_map(|&(&(target, stated), default)| {
+        let path = paths.next().unwrap_or_default();
+        let name = path.trim_start_matches('.');
+        ensure!(
+            stated.is_none_or(|dtype| target.is_decimal && matches!(dtype, DType::Float64 | DType::Int64 | DType::String)),
+            "`dtypes` can't change `{name}` so"; "it reads decimals as float64, int64 or string; `cast` other columns"
+        );
+        let own = stated.copied().or(default.filter(|_| target.is_blank).map(Dense::dtype)).unwrap_or(target.dtype);
+        let needs_nan = target.has_nulls && default.is_none_or(|default| default.dtype().is_float());
+        let dtype = if needs_nan && (own.is_integer() || own == DType::Bool) { DType::Float64 } else { own };
+        let default = default.map(|default| converted_default(name, default, dtype)).transpose()?;
+        Ok(Target { dtype, default, is_stated: stated == Some(&dtype), ..target.clone() })
+    })
 }
 
 fn unlike(path: &FilePath, expected: &Tree<Target>, found: &Tree<Target>) -> Error {
@@ -114,36 +254,40 @@ fn unlike(path: &FilePath, expected: &Tree<Target>, found: &Tree<Target>) -> Err
         .with_note(format!("   found {}", found.map(Target::spec)))
 }
 
-/// Whether the column has one of these definition levels. It is read only where the footer doesn't say.
-fn has_level(file: &ParquetFile, leaf: &Leaf, levels: Range<i16>) -> Result<bool> {
-    for (group, metadata) in file.metadata.row_groups().iter().enumerate().filter(|_| !levels.is_empty()) {
-        let chunk = metadata.column(leaf.column);
-        let nulls = chunk.statistics().and_then(|statistics| statistics.null_count_opt());
-        let counts = chunk
-            .definition_level_histogram()
-            .and_then(|counts| counts.values().get(levels.start as usize..levels.end as usize));
-        let is_found = match (counts, nulls) {
-            (Some(counts), _) => counts.iter().any(|&count| count > 0),
-            (_, Some(0)) => false,
-            (_, Some(_)) if leaf.lists.is_empty() => true,
-            _ => scan(file, group, leaf.column, &levels)
-                .or_else(|error| if error.is_fault() { Ok(false) } else { Err(error) })?,
-        };
-        if is_found {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+/// Whether the footer says that a leaf has no value at all.
+fn is_blank(file: &ParquetFile, leaf: &Leaf) -> bool {
+    let mut chunks = file.metadata().row_groups().iter().map(|group| group.column(leaf.column));
+    let is_all_null = |chunk: &ColumnChunkMetaData| {
+        chunk.num_values() == 0 || null_count(chunk).is_some_and(|nulls| nulls == chunk.num_values() as u64)
+    };
+    leaf.meaning == Meaning::Null || chunks.all(is_all_null)
 }
 
-fn scan(file: &ParquetFile, group: usize, column: usize, wanted: &Range<i16>) -> Result<bool> {
-    let (mut chunk, rows) = (file.chunk(group, column)?, file.rows_in(group));
-    for start in (0..rows).step_by(SCAN_ROWS) {
-        interrupt::check()?;
-        let (levels, _) = chunk.read(SCAN_ROWS.min(rows - start))?;
-        if levels.definition.iter().any(|level| wanted.contains(level)) {
-            return Ok(true);
-        }
+fn null_count(chunk: &ColumnChunkMetaData) -> Option<u64> {
+    chunk.statistics()?.null_count_opt()
+}
+
+/// What a footer says of the nulls in a column of a row group.
+enum Nulls {
+    None,
+    /// Only lists are null or empty.
+    Lists,
+    Values,
+    Unknown,
+}
+
+fn nulls_in(chunk: &ColumnChunkMetaData) -> Nulls {
+    let column = chunk.column_descr();
+    // A value whose definition level is in this range is null. Below it, a list is null or empty.
+    let null_levels = column.repeated_ancestor_def_level() as usize..column.max_def_level() as usize;
+    let counts = chunk.definition_level_histogram().and_then(|counts| counts.values().get(null_levels.clone()));
+    match (null_count(chunk), counts) {
+        _ if column.max_def_level() == 0 => Nulls::None,
+        (Some(0), _) => Nulls::None,
+        _ if null_levels.is_empty() => Nulls::Lists,
+        (_, Some(counts)) if counts.iter().all(|&count| count == 0) => Nulls::Lists,
+        (_, Some(_)) => Nulls::Values,
+        (Some(_), None) if column.max_rep_level() == 0 => Nulls::Values,
+        _ => Nulls::Unknown,
     }
-    Ok(false)
 }

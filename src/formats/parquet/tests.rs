@@ -1,10 +1,9 @@
-use std::sync::Arc;
-
 use super::*;
 use crate::error::Result;
 use crate::formats::nesting::list_spec;
 use crate::formats::paths::FilePath;
-use crate::tensor::{Column, DType, Dense, Ragged, StringsBuilder, TensorSpec, Tree};
+use crate::formats::source::{Source, read_all};
+use crate::tensor::{Column, DType, Dense, Ragged, StringsBuilder, TensorSpec, Tree, mix};
 
 fn encode(spec: &Tree<TensorSpec>, columns: &Tree<Column>, rows: usize) -> Vec<u8> {
     let (mut encoder, mut out) = (encoder(spec).unwrap(), Vec::new());
@@ -12,19 +11,15 @@ fn encode(spec: &Tree<TensorSpec>, columns: &Tree<Column>, rows: usize) -> Vec<u
     out
 }
 
-/// The spec, and the columns of each batch of two rows.
+/// The spec, and the columns of each batch.
 fn decode(bytes: &[u8]) -> Result<(Tree<TensorSpec>, Vec<Tree<Column>>)> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
     let path = FilePath { shown: "f".into(), actual: file.path().into() };
-    let schema = Arc::new(Schema::infer(std::slice::from_ref(&path), None)?);
-    let (mut reader, mut batches) = (Reader::open(&path, schema.clone())?, Vec::new());
-    while let Some(batch) = reader.next_batch(2)? {
-        for piece in batch.into_pieces() {
-            batches.push(piece?.0);
-        }
-    }
-    Ok((schema.spec(), batches))
+    let options = Options { columns: None, defaults: Tree::None, dtypes: Tree::None };
+    let source = Parquet::infer(std::slice::from_ref(&path), options)?;
+    let batches = read_all(&source, &path, 2)?.into_iter().map(|piece| Ok(piece?.columns));
+    Ok((source.spec().unwrap(), batches.collect::<Result<_>>()?))
 }
 
 /// Three rows of a scalar, a matrix, uneven pairs and uneven lists of lists.
@@ -84,6 +79,26 @@ fn damage_anywhere_is_at_worst_an_error_that_names_the_file() {
         let mut flipped = sound.clone();
         flipped[at] ^= 1 << (at % 8);
         assert!(decode(&flipped).err().is_none_or(|error| error.message.contains("\"f\"")), "{at}");
+    }
+}
+
+#[test]
+fn random_damage_gives_an_error_or_columns_of_the_spec() {
+    let sound =
+        [DType::String, DType::Bool, DType::Float64].map(table).map(|(spec, columns)| encode(&spec, &columns, 3));
+    for seed in 0..900 {
+        let mut bytes = sound[seed as usize % sound.len()].clone();
+        for turn in 0..1 + seed % 4 {
+            let at = mix(seed, 2 * turn) as usize % bytes.len();
+            bytes[at] = mix(seed, 2 * turn + 1) as u8;
+        }
+        let Ok((spec, batches)) = decode(&bytes) else { continue };
+        for (spec, column) in batches.iter().flat_map(|batch| spec.leaves().into_iter().zip(batch.leaves())) {
+            assert!(
+                column.iter().all(|row| row.dtype() == spec.dtype && spec.shape.agrees_with(&row.spec().shape)),
+                "{seed}"
+            );
+        }
     }
 }
 

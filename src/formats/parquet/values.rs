@@ -1,155 +1,183 @@
-//! From Parquet's physical and logical types to dtypes.
+//! From Arrow's types to dtypes.
 
 use std::io::Write;
 
-use half::f16;
-use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as Physical};
-use parquet::data_type::{ByteArray, Int96};
-use parquet::schema::types::ColumnDescriptor;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Decimal128Type, Decimal256Type};
+use arrow_array::{Array, ArrayRef};
+use arrow_buffer::i256;
+use arrow_schema::{DataType, TimeUnit};
+use chrono::NaiveDate;
 
-use super::file::Stored;
-use crate::tensor::{DType, Dense, StringsBuilder};
+use crate::tensor::{Buffer, DType, Dense, StringsBuilder};
 
-#[derive(Clone, Copy)]
+/// Arrow's type for each dtype of numbers that it has.
+pub const NUMBERS: [(DType, DataType); 11] = [
+    (DType::Int8, DataType::Int8),
+    (DType::Int16, DataType::Int16),
+    (DType::Int32, DataType::Int32),
+    (DType::Int64, DataType::Int64),
+    (DType::UInt8, DataType::UInt8),
+    (DType::UInt16, DataType::UInt16),
+    (DType::UInt32, DataType::UInt32),
+    (DType::UInt64, DataType::UInt64),
+    (DType::Float16, DataType::Float16),
+    (DType::Float32, DataType::Float32),
+    (DType::Float64, DataType::Float64),
+];
+
+#[derive(Clone, Copy, PartialEq)]
 pub enum Meaning {
     Plain(DType),
+    /// A column that has no type, since it has no values.
+    Null,
     /// Days since 1970.
     Date,
-    Decimal {
-        scale: i32,
-    },
-    Milliseconds,
-    Nanoseconds,
+    Decimal,
+    /// A timestamp, a duration or a time of day, which is read in microseconds.
+    Time(TimeUnit),
 }
 
 impl Meaning {
-    /// The error is the kind of value that has no dtype, in the plural.
-    pub fn of(column: &ColumnDescriptor) -> Result<Meaning, String> {
-        use ConvertedType as Converted;
-        let dtype = match (column.logical_type_ref(), column.converted_type()) {
-            (Some(LogicalType::Timestamp(stamp)), _) if stamp.unit == TimeUnit::NANOS => {
-                return Ok(Meaning::Nanoseconds);
-            }
-            (_, Converted::TIMESTAMP_MILLIS) => return Ok(Meaning::Milliseconds),
-            (_, Converted::DATE) => return Ok(Meaning::Date),
-            (_, Converted::DECIMAL) => return Ok(Meaning::Decimal { scale: column.type_scale() }),
-            (Some(LogicalType::Float16), _) => DType::Float16,
-            (_, Converted::INT_8) => DType::Int8,
-            (_, Converted::INT_16) => DType::Int16,
-            (_, Converted::INT_32) => DType::Int32,
-            (_, Converted::INT_64 | Converted::TIMESTAMP_MICROS) => DType::Int64,
-            (_, Converted::UINT_8) => DType::UInt8,
-            (_, Converted::UINT_16) => DType::UInt16,
-            (_, Converted::UINT_32) => DType::UInt32,
-            (_, Converted::UINT_64) => DType::UInt64,
-            (_, Converted::UTF8 | Converted::ENUM | Converted::JSON | Converted::BSON) => DType::String,
-            (None | Some(LogicalType::Unknown | LogicalType::Uuid), Converted::NONE) => match column.physical_type() {
-                Physical::BOOLEAN => DType::Bool,
-                Physical::INT32 => DType::Int32,
-                Physical::INT64 | Physical::INT96 => DType::Int64,
-                Physical::FLOAT => DType::Float32,
-                Physical::DOUBLE => DType::Float64,
-                Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY => DType::String,
+    /// `noted` is what Arrow's writer said of the type. The error is the kind of value that has no dtype, in the plural.
+    pub fn of(stored: &DataType, noted: &DataType) -> Result<Meaning, String> {
+        use DataType::*;
+        Ok(match (stored, noted) {
+            (Timestamp(unit, _) | Time32(unit) | Time64(unit), _) => Meaning::Time(*unit),
+            (Int32 | Int64, Timestamp(unit, _) | Time32(unit) | Time64(unit) | Duration(unit)) => Meaning::Time(*unit),
+            (Null, _) => Meaning::Null,
+            (Date32, _) => Meaning::Date,
+            (Decimal128(..) | Decimal256(..), _) => Meaning::Decimal,
+            (Boolean, _) => Meaning::Plain(DType::Bool),
+            (Utf8 | Binary | FixedSizeBinary(_), _) => Meaning::Plain(DType::String),
+            (Interval(_), _) => return Err("intervals".into()),
+            _ => match NUMBERS.iter().find(|(_, own)| own == stored) {
+                Some(&(dtype, _)) => Meaning::Plain(dtype),
+                None => return Err(format!("values of the type {stored}")),
             },
-            (Some(LogicalType::Time(_)), _) | (_, Converted::TIME_MILLIS | Converted::TIME_MICROS) => {
-                return Err("times of day".into());
-            }
-            (_, Converted::INTERVAL) => return Err("intervals".into()),
-            _ => return Err("geometries or values of a newer type".into()),
-        };
-        Ok(Meaning::Plain(dtype))
+        })
     }
 
     pub fn dtype(self) -> DType {
         match self {
             Meaning::Plain(dtype) => dtype,
-            Meaning::Date => DType::String,
-            Meaning::Decimal { .. } => DType::Float64,
-            Meaning::Milliseconds | Meaning::Nanoseconds => DType::Int64,
+            Meaning::Null | Meaning::Date => DType::String,
+            Meaning::Decimal => DType::Float64,
+            Meaning::Time(_) => DType::Int64,
         }
     }
 
-    /// A vector of [`Self::dtype`]. None if a value is out of its range, or the two types don't go together.
-    pub fn decode(self, stored: Stored) -> Option<Dense> {
-        use Meaning::*;
-        Some(match (self, stored) {
-            (Plain(DType::Bool), Stored::Bool(values)) => Dense::bools(&[values.len()], values),
-            (Plain(DType::Float32), Stored::Float(values)) => Dense::vector(values),
-            (Plain(DType::Float64), Stored::Double(values)) => Dense::vector(values),
-            (Plain(DType::Float16), Stored::Bytes(values)) => {
-                let half = |value: &ByteArray| value.data().try_into().ok().map(f16::from_le_bytes);
-                Dense::vector(values.iter().map(half).collect::<Option<_>>()?)
+    /// A vector of [`Self::dtype`], but decimals as their text. What stands for a null means nothing.
+    /// None if a value is out of the range of its type.
+    pub fn decode(self, array: &ArrayRef) -> Option<Dense> {
+        Some(match self {
+            Meaning::Null => Dense::zeros(DType::String, &[array.len()]),
+            Meaning::Plain(DType::Bool) => Dense::bools(&[array.len()], array.as_boolean().values()),
+            Meaning::Plain(DType::String) => strings(array),
+            Meaning::Plain(dtype) => numbers(array, dtype),
+            Meaning::Time(unit) => {
+                let stored = if array.data_type().primitive_width() == Some(4) { DType::Int32 } else { DType::Int64 };
+                microseconds(&numbers(array, stored).cast(DType::Int64), unit, array)?
             }
-            (Plain(DType::String), Stored::Bytes(values)) => {
-                let mut strings = StringsBuilder::with_capacity(values.len(), values.iter().map(ByteArray::len).sum());
-                values.iter().for_each(|value| strings.push(value.data()));
-                strings.into_vector()
-            }
-            (Plain(DType::Int64), Stored::Int96(stamps)) => {
-                Dense::vector(stamps.iter().map(Int96::to_micros).collect())
-            }
-            (Plain(dtype), Stored::Int32(values)) if dtype.is_integer() => Dense::vector(values).cast(dtype),
-            (Plain(dtype), Stored::Int64(values)) if dtype.is_integer() => Dense::vector(values).cast(dtype),
-            (Milliseconds, Stored::Int64(stamps)) => {
-                Dense::vector(stamps.iter().map(|stamp| stamp.checked_mul(1000)).collect::<Option<_>>()?)
-            }
-            (Nanoseconds, Stored::Int64(stamps)) => {
-                Dense::vector(stamps.iter().map(|stamp| stamp.div_euclid(1000)).collect())
-            }
-            (Date, Stored::Int32(days)) => {
-                let mut dates = StringsBuilder::with_capacity(days.len(), days.len() * "2024-02-29".len());
-                for (year, month, day) in days.into_iter().map(civil_date) {
-                    _ = write!(dates.bytes, "{}{:04}-{month:02}-{day:02}", if year < 0 { "-" } else { "" }, year.abs());
+            Meaning::Date => {
+                let mut dates = StringsBuilder::with_capacity(array.len(), array.len() * "2024-02-29".len());
+                for (position, &days) in numbers(array, DType::Int32).values::<i32>().iter().enumerate() {
+                    if array.is_valid(position) {
+                        _ = write!(dates.bytes, "{}", NaiveDate::from_epoch_days(days)?);
+                    }
                     dates.end();
                 }
                 dates.into_vector()
             }
-            (Decimal { scale }, Stored::Int32(values)) => {
-                Dense::vector(values.iter().map(|&n| decimal(n.into(), scale)).collect())
+            Meaning::Decimal => {
+                let (digits, scale): (Vec<_>, _) = match array.as_primitive_opt::<Decimal128Type>() {
+                    Some(short) => (short.values().iter().copied().map(i256::from_i128).collect(), short.scale()),
+                    None => {
+                        array.as_primitive_opt::<Decimal256Type>().map(|long| (long.values().to_vec(), long.scale()))?
+                    }
+                };
+                digits.into_iter().map(|digits| decimal_text(digits, scale)).collect::<StringsBuilder>().into_vector()
             }
-            (Decimal { scale }, Stored::Int64(values)) => {
-                Dense::vector(values.iter().map(|&n| decimal(n.into(), scale)).collect())
-            }
-            (Decimal { scale }, Stored::Bytes(values)) => {
-                Dense::vector(values.iter().map(|n| long_decimal(n.data(), scale)).collect())
-            }
-            _ => return None,
         })
     }
 }
 
-/// The float nearest to `digits` / 10^`scale`.
-fn decimal(digits: i128, scale: i32) -> f64 {
-    // Where both sides are exact, a division rounds only once.
-    if digits.unsigned_abs() < 1 << f64::MANTISSA_DIGITS && (0..=22).contains(&scale) {
-        return digits as f64 / 10f64.powi(scale);
+/// Lends tensors the memory of an array.
+struct Lent(arrow_buffer::Buffer);
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_slice()
     }
-    format!("{digits}e{}", -i64::from(scale)).parse().unwrap_or(f64::NAN)
 }
 
-/// `bytes` are a two's complement integer, big end first.
-fn long_decimal(bytes: &[u8], scale: i32) -> f64 {
-    let mut digits = bytes.first().map_or(0, |&first| i128::from(first as i8));
-    for (position, &byte) in bytes.iter().enumerate().skip(1) {
-        match digits.checked_mul(256) {
-            Some(shifted) => digits = shifted + i128::from(byte),
-            // The bytes left are far below float64's precision.
-            None => return decimal(digits, scale) * 256f64.powf((bytes.len() - position) as f64),
+fn numbers(array: &ArrayRef, dtype: DType) -> Dense {
+    let data = array.to_data();
+    let bytes = data.buffers()[0].slice_with_length(data.offset() * dtype.width(), array.len() * dtype.width());
+    Dense::from_buffer(dtype, &[array.len()], Buffer::from_owner(Lent(bytes)))
+}
+
+fn strings(array: &ArrayRef) -> Dense {
+    let (offsets, bytes) = match array.data_type() {
+        DataType::Utf8 => (array.as_string::<i32>().value_offsets(), array.as_string::<i32>().values()),
+        DataType::Binary => (array.as_binary::<i32>().value_offsets(), array.as_binary::<i32>().values()),
+        _ => {
+            return array
+                .as_fixed_size_binary()
+                .iter()
+                .map(Option::unwrap_or_default)
+                .collect::<StringsBuilder>()
+                .into_vector();
         }
-    }
-    decimal(digits, scale)
+    };
+    let offsets: Vec<usize> = offsets.iter().map(|&offset| offset as usize).collect();
+    Dense::from_offsets(&[array.len()], offsets.into(), Buffer::from_owner(Lent(bytes.clone())))
 }
 
-/// The Gregorian year, month and day. It counts in years that begin in March, so that leap days come last.
-fn civil_date(days_since_1970: i32) -> (i64, i64, i64) {
-    const DAYS_IN_400_YEARS: i64 = 146_097;
-    const DAYS_FROM_MARCH_0000: i64 = 719_468;
-    let days = i64::from(days_since_1970) + DAYS_FROM_MARCH_0000;
-    let (era, day_of_era) = (days.div_euclid(DAYS_IN_400_YEARS), days.rem_euclid(DAYS_IN_400_YEARS));
-    let year = (day_of_era - day_of_era / 1460 + day_of_era / 36_524 - day_of_era / (DAYS_IN_400_YEARS - 1)) / 365;
-    let day_of_year = day_of_era - (365 * year + year / 4 - year / 100);
-    let month = (5 * day_of_year + 2) / 153;
-    (400 * era + year + month / 10, (month + 2) % 12 + 1, day_of_year - (153 * month + 2) / 5 + 1)
+/// Nanoseconds are rounded down.
+fn microseconds(counts: &Dense, unit: TimeUnit, array: &ArrayRef) -> Option<Dense> {
+    let factor = match unit {
+        TimeUnit::Second => 1_000_000,
+        TimeUnit::Millisecond => 1000,
+        TimeUnit::Microsecond => return Some(counts.clone()),
+        TimeUnit::Nanosecond => {
+            return Some(Dense::vector(counts.values::<i64>().iter().map(|count| count.div_euclid(1000)).collect()));
+        }
+    };
+    let scaled =
+        |(position, count): (usize, &i64)| count.checked_mul(factor).or_else(|| array.is_null(position).then_some(0));
+    Some(Dense::vector(counts.values::<i64>().iter().enumerate().map(scaled).collect::<Option<_>>()?))
+}
+
+/// `digits` / 10^`scale`, with every place.
+fn decimal_text(digits: i256, scale: i8) -> String {
+    let places = usize::from(scale.unsigned_abs());
+    let text = digits.to_string();
+    let (sign, digits) = text.split_at(usize::from(text.starts_with('-')));
+    if scale <= 0 {
+        return format!("{text}{}", "0".repeat(places));
+    }
+    let padded = format!("{digits:0>width$}", width = places + 1);
+    let (whole, fraction) = padded.split_at(padded.len() - places);
+    format!("{sign}{whole}.{fraction}")
+}
+
+/// The float64 nearest to the decimal `text`, and whether it prints as the same number.
+pub fn decimal_as_float(text: &[u8]) -> (f64, bool) {
+    let value: f64 = fast_float2::parse(text).unwrap_or(f64::NAN);
+    let short = without_trailing_zeros(text);
+    (value, short.len() <= f64::DIGITS as usize || value.to_string().as_bytes() == short)
+}
+
+/// None unless the decimal `text` is a whole number in range.
+pub fn decimal_as_integer(text: &[u8]) -> Option<i64> {
+    str::from_utf8(without_trailing_zeros(text)).ok()?.parse().ok()
+}
+
+fn without_trailing_zeros(text: &[u8]) -> &[u8] {
+    let Some(point) = text.iter().position(|&byte| byte == b'.') else { return text };
+    let last = text.iter().rposition(|&byte| byte != b'0').unwrap_or(point);
+    &text[..last + usize::from(last > point)]
 }
 
 #[cfg(test)]
@@ -157,15 +185,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn dates_follow_the_leap_rules() {
-        let dates = [-719_162, -25_508, -1, 11_016, 19_782, 2_932_896].map(civil_date);
-        assert_eq!(dates, [(1, 1, 1), (1900, 3, 1), (1969, 12, 31), (2000, 2, 29), (2024, 2, 29), (9999, 12, 31)]);
-    }
-
-    #[test]
-    fn decimals_of_any_width_are_the_nearest_float() {
-        assert_eq!(long_decimal(&(-5i32).to_be_bytes(), 2), -0.05);
-        assert_eq!(long_decimal(&19_990_000_000_000_000_000i128.to_be_bytes(), 18), 19.99);
-        assert_eq!(long_decimal(&[&[1][..], &[0; 25]].concat(), 0), 2f64.powi(200));
+    fn a_decimal_is_kept_only_if_the_float_spells_it() {
+        let float = |digits: i128, scale| decimal_as_float(decimal_text(i256::from_i128(digits), scale).as_bytes());
+        assert_eq!(float(-5, 2), (-0.05, true));
+        assert_eq!(float(19_990_000_000_000_000_000, 18), (19.99, true));
+        assert_eq!(float(30_000_000_000_000_004, 17), (0.1 + 0.2, true));
+        assert!(!float(9_007_199_254_740_993, 0).1 && !float(1_234_567_890_123_456_789, 2).1);
+        assert_eq!([&b"100.00"[..], b"-7", b"1.50"].map(decimal_as_integer), [Some(100), Some(-7), None]);
     }
 }

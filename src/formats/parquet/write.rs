@@ -1,19 +1,20 @@
 //! Records as row groups. Nothing is nullable, and each axis is a list.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
-use half::f16;
-use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
-use parquet::column::writer::ColumnWriter;
-use parquet::data_type::ByteArray;
-use parquet::errors::ParquetError;
+use arrow_array::make_array;
+use arrow_array::{
+    ArrayRef, BinaryArray, BooleanArray, FixedSizeListArray, ListArray, RecordBatch, StringArray, StructArray,
+};
+use arrow_buffer::{Buffer, OffsetBuffer};
+use arrow_data::ArrayData;
+use arrow_schema::ArrowError;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
-use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::Type;
 
-use super::arrow_schema::{self, list_field, scalar_field, struct_field};
-use super::file::Levels;
-use super::flatbuffer::Value;
+use super::values::NUMBERS;
 use crate::error::{Error, Result, bail, ensure, fault};
 use crate::formats::encoder::{Encoder, require_records};
 use crate::formats::nesting::Nesting;
@@ -52,7 +53,7 @@ struct Parquet {
     rows: usize,
     bytes: usize,
     /// None until the first row group.
-    writer: Option<SerializedFileWriter<Vec<u8>>>,
+    writer: Option<ArrowWriter<Vec<u8>>>,
 }
 
 impl Encoder for Parquet {
@@ -73,14 +74,14 @@ impl Encoder for Parquet {
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
         let writer = self.write_group()?;
         writer.finish().map_err(failure)?;
-        writer.flush().map_err(|cause| failure(cause.into()))?;
+        writer.sync().map_err(failure)?;
         out.append(writer.inner_mut());
         Ok(())
     }
 }
 
 impl Parquet {
-    fn write_group(&mut self) -> Result<&mut SerializedFileWriter<Vec<u8>>> {
+    fn write_group(&mut self) -> Result<&mut ArrowWriter<Vec<u8>>> {
         let fresh = self.fields.leaves().into_iter().map(Pending::new).collect();
         let leaves: Vec<_> = std::mem::replace(&mut self.pending, fresh).into_iter().map(Pending::finish).collect();
         let mut values = leaves.iter().map(|(_, values)| values);
@@ -91,17 +92,24 @@ impl Parquet {
             ),
             binary => Ok(Field { is_text: field.is_text && binary.is_none(), ..field.clone() }),
         })?;
-        let writer = self.writer.take().map_or_else(|| begin_file(&self.fields), Ok).map_err(failure)?;
+        let mut leaves = leaves.into_iter();
+        let arrays = self.fields.try_map(|field| array(field, leaves.next().expect("a leaf for each field")));
+        let batch = RecordBatch::from(arrays.and_then(|arrays| record(&arrays)).map_err(failure)?);
+        let writer = match self.writer.take() {
+            Some(writer) => writer,
+            None => {
+                let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+                ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).map_err(failure)?
+            }
+        };
         let writer = self.writer.insert(writer);
-        if self.rows > 0 {
-            write_leaves(writer, leaves).map_err(failure)?;
-        }
+        writer.write(&batch).and_then(|()| writer.flush()).map_err(failure)?;
         (self.rows, self.bytes) = (0, 0);
         Ok(writer)
     }
 }
 
-fn failure(cause: ParquetError) -> Error {
+fn failure(cause: impl Display) -> Error {
     fault!("cannot encode Parquet: {cause}"; "write smaller elements, or another format")
 }
 
@@ -157,107 +165,49 @@ impl Pending {
     }
 }
 
-fn begin_file(fields: &Tree<Field>) -> Result<SerializedFileWriter<Vec<u8>>, ParquetError> {
-    let (columns, arrow) = declare_children(fields)?;
-    let properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .set_key_value_metadata(Some(vec![arrow_schema::entry(arrow)]));
-    let schema = Type::group_type_builder("schema").with_fields(columns).build()?;
-    SerializedFileWriter::new(Vec::new(), schema.into(), properties.build().into())
-}
-
-/// The fields of a record, as Parquet and as Arrow declare them.
-fn declare_children(record: &Tree<Field>) -> Result<(Vec<Arc<Type>>, Vec<Value<'_>>), ParquetError> {
-    let Tree::Record(names, children) = record else { unreachable!("the spec has only records") };
-    let declared = names.iter().zip(children).map(|(name, child)| match child {
-        Tree::Leaf(field) => declare_tensor(name, field, &field.dims),
-        _ => {
-            let (fields, arrow) = declare_children(child)?;
-            let group = Type::group_type_builder(name).with_repetition(Repetition::REQUIRED).with_fields(fields);
-            Ok((group.build()?.into(), struct_field(name, arrow)))
-        }
-    });
-    declared.collect()
-}
-
-fn declare_tensor<'a>(name: &'a str, field: &Field, dims: &[Dim]) -> Result<(Arc<Type>, Value<'a>), ParquetError> {
-    if let [size, inner @ ..] = dims {
-        let (item, arrow) = declare_tensor("element", field, inner)?;
-        let items =
-            Type::group_type_builder("list").with_repetition(Repetition::REPEATED).with_fields(vec![item]).build()?;
-        let list = Type::group_type_builder(name)
-            .with_repetition(Repetition::REQUIRED)
-            .with_logical_type(Some(LogicalType::List));
-        return Ok((list.with_fields(vec![items.into()]).build()?.into(), list_field(name, *size, arrow)));
-    }
-    let (dtype, of) =
-        (field.dtype, |physical| Type::primitive_type_builder(name, physical).with_repetition(Repetition::REQUIRED));
-    let scalar = match dtype {
-        DType::Bool => of(Physical::BOOLEAN),
-        DType::String => of(Physical::BYTE_ARRAY).with_logical_type(field.is_text.then_some(LogicalType::String)),
-        DType::Float16 => {
-            of(Physical::FIXED_LEN_BYTE_ARRAY).with_length(2).with_logical_type(Some(LogicalType::Float16))
-        }
-        DType::Float32 => of(Physical::FLOAT),
-        DType::Float64 => of(Physical::DOUBLE),
-        _ => of(if dtype.width() == 8 { Physical::INT64 } else { Physical::INT32 })
-            .with_logical_type(Some(LogicalType::integer(8 * dtype.width() as i8, dtype.is_signed()))),
+fn record(arrays: &Tree<ArrayRef>) -> Result<StructArray, ArrowError> {
+    let Tree::Record(names, children) = arrays else { unreachable!("the spec has only records") };
+    let child = |child: &Tree<ArrayRef>| match child {
+        Tree::Leaf(array) => Ok(array.clone()),
+        _ => Ok(Arc::new(record(child)?) as ArrayRef),
     };
-    Ok((scalar.build()?.into(), scalar_field(name, dtype, field.is_text)))
+    let arrays = children.iter().map(child).collect::<Result<Vec<_>, ArrowError>>()?;
+    let fields = names.iter().zip(&arrays).map(|(name, array)| declared(name, array));
+    StructArray::try_new(fields.collect(), arrays, None)
 }
 
-fn write_leaves(writer: &mut SerializedFileWriter<Vec<u8>>, leaves: Vec<(Nesting, Dense)>) -> Result<(), ParquetError> {
-    let mut group = writer.next_row_group()?;
-    for (nesting, values) in leaves {
-        let mut levels = Levels::default();
-        let rows = nesting.splits.first().map_or(0, |ends| ends.len() - 1);
-        (0..rows).for_each(|row| push_levels(&nesting, 0, row, 0, &mut levels));
-        let mut column = group.next_column()?.expect("a column for each leaf");
-        write_values(column.untyped(), &values, &levels)?;
-        column.close()?;
-    }
-    group.close().map(drop)
+fn declared(name: &str, array: &ArrayRef) -> arrow_schema::FieldRef {
+    Arc::new(arrow_schema::Field::new(name, array.data_type().clone(), false))
 }
 
-/// Adds the levels of the list or value at `index` of `axis`, of which the first repeats at `repetition`.
-fn push_levels(nesting: &Nesting, axis: usize, index: usize, repetition: i16, levels: &mut Levels) {
-    let items = nesting.splits.get(axis).map_or(0..0, |ends| ends[index] as usize..ends[index + 1] as usize);
-    if items.is_empty() {
-        levels.definition.push(axis as i16);
-        levels.repetition.push(repetition);
+fn array(field: &Field, (nesting, values): (Nesting, Dense)) -> Result<ArrayRef, ArrowError> {
+    let mut array = scalars(field, &values)?;
+    for (splits, size) in nesting.splits.iter().zip(&field.dims).rev() {
+        let item = declared("element", &array);
+        array = match size.and_then(|size| i32::try_from(size).ok()) {
+            Some(size @ 1..) => Arc::new(FixedSizeListArray::try_new(item, size, array, None)?),
+            _ => Arc::new(ListArray::try_new(item, offsets(splits.iter().map(|&end| end as usize))?, array, None)?),
+        };
     }
-    for item in items.clone() {
-        push_levels(nesting, axis + 1, item, if item == items.start { repetition } else { axis as i16 + 1 }, levels);
-    }
+    Ok(array)
 }
 
-fn write_values(column: &mut ColumnWriter, values: &Dense, levels: &Levels) -> Result<usize, ParquetError> {
-    let [definition, repetition] =
-        [&levels.definition, &levels.repetition].map(|levels| (!levels.is_empty()).then_some(&levels[..]));
-    match column {
-        ColumnWriter::BoolColumnWriter(column) => column.write_batch(
-            &values.bytes().iter().map(|&byte| byte != 0).collect::<Vec<_>>(),
-            definition,
-            repetition,
-        ),
-        ColumnWriter::Int32ColumnWriter(column) => {
-            column.write_batch(values.cast(DType::Int32).values(), definition, repetition)
-        }
-        ColumnWriter::Int64ColumnWriter(column) => column.write_batch(values.values(), definition, repetition),
-        ColumnWriter::FloatColumnWriter(column) => column.write_batch(values.values(), definition, repetition),
-        ColumnWriter::DoubleColumnWriter(column) => column.write_batch(values.values(), definition, repetition),
-        ColumnWriter::ByteArrayColumnWriter(column) => {
-            let strings = values.strings();
-            let all = ByteArray::from(strings.bytes);
-            let each: Vec<_> = strings.offsets.windows(2).map(|ends| all.slice(ends[0], ends[1] - ends[0])).collect();
-            column.write_batch(&each, definition, repetition)
-        }
-        ColumnWriter::FixedLenByteArrayColumnWriter(column) => {
-            let all =
-                ByteArray::from(values.values::<f16>().iter().flat_map(|half| half.to_le_bytes()).collect::<Vec<_>>());
-            let each: Vec<_> = (0..values.size()).map(|index| all.slice(2 * index, 2).into()).collect();
-            column.write_batch(&each, definition, repetition)
-        }
-        ColumnWriter::Int96ColumnWriter(_) => unreachable!("no dtype is declared as INT96"),
+fn scalars(field: &Field, values: &Dense) -> Result<ArrayRef, ArrowError> {
+    let bytes = || Buffer::from_slice_ref(values.bytes());
+    if let Some((_, data_type)) = NUMBERS.into_iter().find(|(dtype, _)| *dtype == field.dtype) {
+        return Ok(make_array(ArrayData::try_new(data_type, values.size(), None, 0, vec![bytes()], vec![])?));
     }
+    if field.dtype == DType::Bool {
+        return Ok(Arc::new(BooleanArray::new(values.bytes().iter().map(|&byte| byte != 0).collect(), None)));
+    }
+    let ends = offsets(values.strings().offsets.iter().copied())?;
+    Ok(match field.is_text {
+        true => Arc::new(StringArray::try_new(ends, bytes(), None)?),
+        false => Arc::new(BinaryArray::try_new(ends, bytes(), None)?),
+    })
+}
+
+fn offsets(ends: impl Iterator<Item = usize>) -> Result<OffsetBuffer<i32>, ArrowError> {
+    let ends = ends.map(|end| i32::try_from(end).map_err(|_| ArrowError::OffsetOverflowError(end)));
+    Ok(OffsetBuffer::new(ends.collect::<Result<Vec<_>, _>>()?.into()))
 }

@@ -54,12 +54,6 @@ impl Members {
                     (offset, self.may_end) = (self.input.position(), true);
                     continue;
                 }
-                _ if start == 0
-                    && (block.starts_with(b"\xfd7zXZ") || block.starts_with(b"BZh9"))
-                    && !begins_archive(&block) =>
-                {
-                    bail!("{} is compressed with xz or bzip2", self.input.path(); "decompress it, or use gzip or zstd")
-                }
                 _ if start == 0 && !begins_archive(&block) => {
                     bail!("{} is not a tar archive", self.input.path(); "see what it is with `tfp inspect`")
                 }

@@ -10,8 +10,9 @@ use rustc_hash::FxHashSet;
 
 use super::input::Input;
 use super::paths::FilePath;
-use crate::error::{Error, Result, fault};
-use crate::tensor::{Column, StringsBuilder, Tree};
+use super::source::{FileReader, Request, Rows, Source, Task, foreign_bookmark};
+use crate::error::{Culprit, Error, Result, fault};
+use crate::tensor::{Column, DType, StringsBuilder, TensorSpec, Tree};
 use crate::wording::{names, quoted};
 
 /// The field that holds a sample's path less its extension.
@@ -21,23 +22,40 @@ const SURVEYED_MEMBERS: usize = 1000;
 /// A block ends with the sample that takes it past this size.
 const BLOCK_BYTES: usize = 1 << 20;
 
-/// The key and the lowercase extension, which begins at the name's first dot. None for a file of no sample.
-fn split(path: &[u8]) -> Option<(&[u8], String)> {
-    let start = path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
-    let dot = start + path[start..].iter().position(|&byte| byte == b'.').filter(|&dot| dot > 0)?;
-    let extension = String::from_utf8_lossy(&path[dot + 1..]).to_lowercase();
-    (!extension.is_empty() && extension != KEY)
-        .then(|| (path[..dot].strip_prefix(b"./").unwrap_or(&path[..dot]), extension))
+/// Where the extension of a name with several dots begins.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Dots {
+    /// At the first, as in WebDataset; but a sample that would lose a field by that is refused.
+    #[default]
+    Unstated,
+    First,
+    Last,
+}
+
+impl Dots {
+    /// The key and the lowercase extension. None for a file of no sample.
+    fn split(self, path: &[u8]) -> Option<(&[u8], String)> {
+        let path = path.strip_prefix(b"./").unwrap_or(path);
+        let top = path.split(|&byte| byte == b'/').next()?;
+        let start = path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
+        if path.get(start) == Some(&b'.') || top.starts_with(b"__") && top.ends_with(b"__") {
+            return None;
+        }
+        let mut dots = memchr::memchr_iter(b'.', &path[start..]);
+        let dot = start + if self == Dots::Last { dots.next_back() } else { dots.next() }?;
+        let extension = String::from_utf8_lossy(&path[dot + 1..]).to_lowercase();
+        (!extension.is_empty() && extension != KEY).then(|| (&path[..dot], extension))
+    }
 }
 
 /// The extensions near the start of the first archive that has any, sorted.
-pub fn extensions(files: &[FilePath]) -> Result<Vec<Arc<str>>> {
+pub fn extensions(files: &[FilePath], dots: Dots) -> Result<Vec<Arc<str>>> {
     let mut found = std::collections::BTreeSet::new();
     for file in files {
         let mut members = Members::new(Input::sample(file)?);
         let survey = (0..SURVEYED_MEMBERS).try_for_each(|_| {
             let member = members.next().map_err(Some)?.ok_or(None)?;
-            found.extend(split(&member.path).map(|(_, extension)| Arc::from(extension)));
+            found.extend(dots.split(&member.path).map(|(_, extension)| Arc::from(extension)));
             members.skip(&member).map_err(Some)
         });
         match survey {
@@ -56,17 +74,32 @@ pub struct Fields {
     pub names: Arc<[Arc<str>]>,
     /// Whether the script chose them, so that others are passed over and not reported.
     pub are_chosen: bool,
+    pub dots: Dots,
 }
 
 impl Fields {
+    fn position(&self, extension: &str) -> Option<usize> {
+        self.names.iter().position(|name| name.eq_ignore_ascii_case(extension))
+    }
+
     /// A record with `leaf` of each position: the key's is 0.
-    pub fn record<T>(&self, mut leaf: impl FnMut(usize) -> T) -> Tree<T> {
+    fn record<T>(&self, mut leaf: impl FnMut(usize) -> T) -> Tree<T> {
         let all = [KEY.into()].into_iter().chain(self.names.iter().cloned());
         Tree::record(all.enumerate().map(|(position, name)| (name, Tree::Leaf(leaf(position)))))
     }
 }
 
-pub struct Samples {
+impl Source for Fields {
+    fn spec(&self) -> Option<Tree<TensorSpec>> {
+        Some(self.record(|_| TensorSpec::scalar(DType::String)))
+    }
+
+    fn open(&self, file: &FilePath) -> Result<Box<dyn FileReader>> {
+        Ok(Box::new(Samples::new(Input::open(file)?, self.clone())))
+    }
+}
+
+struct Samples {
     /// None after the end, or after damage that loses the framing.
     members: Option<Members>,
     fields: Fields,
@@ -79,14 +112,14 @@ pub struct Samples {
 }
 
 /// Samples by column with their numbers, and the error that follows them.
-pub struct Block {
-    pub columns: Tree<Column>,
-    pub numbers: Vec<u64>,
-    pub error: Option<Error>,
+struct Block {
+    columns: Tree<Column>,
+    numbers: Vec<u64>,
+    error: Option<Error>,
 }
 
 impl Samples {
-    pub fn new(input: Input, fields: Fields) -> Samples {
+    fn new(input: Input, fields: Fields) -> Samples {
         Samples {
             members: Some(Members::new(input)),
             fields,
@@ -96,19 +129,8 @@ impl Samples {
         }
     }
 
-    /// The offset and the number of the next sample, if its header has been read.
-    pub fn bookmark(&self) -> Option<[u64; 2]> {
-        self.members.as_ref().and(self.upcoming.as_ref()).map(|member| [member.offset, self.count])
-    }
-
-    /// Moves a fresh reader to a bookmark.
-    pub fn seek(&mut self, [offset, count]: [u64; 2]) -> Result<()> {
-        self.count = count;
-        self.members.iter_mut().try_for_each(|members| members.input.skip(offset as usize).map(drop))
-    }
-
     /// At most `rows` samples; none at the end.
-    pub fn next_block(&mut self, rows: usize) -> Option<Block> {
+    fn next_block(&mut self, rows: usize) -> Option<Block> {
         let mut members = self.members.take()?;
         let mut columns: Vec<_> = (0..=self.fields.names.len()).map(|_| StringsBuilder::default()).collect();
         let (mut numbers, start) = (Vec::new(), members.input.position());
@@ -138,8 +160,10 @@ impl Samples {
     /// Writes a sample to the open string of each column. After the inner error the next sample can still be read.
     fn sample(&mut self, members: &mut Members, columns: &mut [StringsBuilder]) -> Result<Option<Result<()>>> {
         let (mut key, mut seen, mut outcome) = (None::<Vec<u8>>, vec![false; self.fields.names.len()], Ok(()));
+        // Fields that a file would fill if its extension began at its last dot.
+        let mut dotted = Vec::new();
         while let Some(member) = self.upcoming.take().map_or_else(|| members.next(), |member| Ok(Some(member)))? {
-            let Some((own_key, extension)) = split(&member.path) else {
+            let Some((own_key, extension)) = self.fields.dots.split(&member.path) else {
                 members.skip(&member)?;
                 continue;
             };
@@ -147,8 +171,11 @@ impl Samples {
                 self.upcoming = Some(member);
                 break;
             }
+            if let (Dots::Unstated, Some((_, last))) = (self.fields.dots, extension.rsplit_once('.')) {
+                dotted.extend(self.fields.position(last).map(|field| (field, member.path.clone())));
+            }
             let place = format_args!("{} in {}", quoted(&member.path), members.input.path());
-            let problem = match self.fields.names.iter().position(|name| name.eq_ignore_ascii_case(&extension)) {
+            let problem = match self.fields.position(&extension) {
                 None if self.fields.are_chosen => None,
                 None => Some(fault!(
                     "{place} has an extension that the first samples lack";
@@ -174,7 +201,35 @@ impl Samples {
             outcome =
                 Err(fault!("the files of the sample {key} lie apart in {archive}"; "pack it with `tar --sort=name`"));
         }
+        if let Some((field, path)) = dotted.iter().find(|(field, _)| !seen[*field]) {
+            let error = fault!(
+                "{} in {} has several dots, so the sample {} has no {}",
+                quoted(path), members.input.path(), quoted(&key), names([&self.fields.names[*field]]);
+                "pass `dotted_names=true` if an extension begins at the last dot, or `dotted_names=false` if at the first"
+            );
+            outcome = Err(error.blaming(Culprit::Script));
+        }
         Ok(Some(outcome.map(|()| columns[0].bytes.extend(key))))
+    }
+}
+
+impl FileReader for Samples {
+    fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
+        let Some(Block { columns, numbers, error }) = self.next_block(request.rows) else { return Ok(None) };
+        let rows = Rows { columns, numbers, unit: "sample" };
+        Ok(Some(Task::new(rows.numbers.len(), || [Ok(rows)].into_iter().chain(error.map(Err)).collect())))
+    }
+
+    /// The offset and the number of the next sample, if its header has been read.
+    fn bookmark(&self) -> Option<Vec<u64>> {
+        self.members.as_ref().and(self.upcoming.as_ref()).map(|member| vec![member.offset, self.count])
+    }
+
+    fn seek(&mut self, bookmark: &[u64]) -> Result<()> {
+        let Some(Members { input, .. }) = &mut self.members else { return Ok(()) };
+        let &[offset, count] = bookmark else { return Err(foreign_bookmark(input.path())) };
+        self.count = count;
+        input.skip(offset as usize).map(drop)
     }
 }
 

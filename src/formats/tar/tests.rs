@@ -1,5 +1,6 @@
 use super::*;
 use crate::formats::input::tests::{compressed, input_of};
+use crate::tensor::mix;
 
 fn archive(files: &[(&str, &str)]) -> Vec<u8> {
     let mut builder = tar::Builder::new(Vec::new());
@@ -12,7 +13,10 @@ fn archive(files: &[(&str, &str)]) -> Vec<u8> {
 }
 
 fn open(bytes: &[u8]) -> Samples {
-    Samples::new(input_of(bytes), Fields { names: ["cls".into(), "seg.png".into()].into(), are_chosen: false })
+    Samples::new(
+        input_of(bytes),
+        Fields { names: ["cls".into(), "seg.png".into()].into(), are_chosen: false, dots: Dots::Unstated },
+    )
 }
 
 /// Each sample as its fields between bars, or each error's headline.
@@ -36,6 +40,7 @@ fn neighbours_with_one_stem_are_a_sample() {
         ("v.1/._a.cls", "?"),
         ("v.1/a.seg.PNG", "x"),
         ("README", "?"),
+        ("__meta__/about.cls", "?"),
         ("b.cls", "2"),
         (&format!("{long}.cls"), "3"),
     ]);
@@ -74,7 +79,7 @@ fn a_bookmark_leads_to_the_next_sample() {
     let bytes = archive(&[("a.cls", "1"), (&("b".repeat(120) + ".cls"), "2"), ("c.cls", "3")]);
     let (mut first, mut second) = (open(&bytes), open(&bytes));
     first.next_block(1);
-    second.seek(first.bookmark().unwrap()).unwrap();
+    second.seek(&first.bookmark().unwrap()).unwrap();
     assert_eq!(rest(second, 9), ["b".repeat(120) + "|2|", "c|3|".into()]);
 }
 
@@ -82,4 +87,33 @@ fn a_bookmark_leads_to_the_next_sample() {
 fn a_sample_whose_files_lie_apart_is_an_error() {
     let found = rest(open(&archive(&[("a.cls", "1"), ("b.cls", "2"), ("a.seg.png", "x")])), 9);
     assert_eq!(found[2], r#"the files of the sample "a" lie apart in "data""#);
+}
+
+#[test]
+fn a_dotted_name_loses_no_field_unseen() {
+    let bytes = archive(&[("a.cls", "1"), ("take 2.0.cls", "2")]);
+    let read =
+        |dots| rest(Samples::new(input_of(&bytes), Fields { names: ["cls".into()].into(), are_chosen: true, dots }), 9);
+    assert!(read(Dots::Unstated)[1].starts_with(r#""take 2.0.cls" in "data" has several dots"#));
+    assert_eq!(read(Dots::Last), ["a|1", "take 2.0|2"]);
+    assert_eq!(read(Dots::First), ["a|1", "take 2|"]);
+}
+
+#[test]
+fn damage_never_panics_or_shows_the_size_of_blocks() {
+    let sound = archive(&[("a.cls", "1"), (&("b".repeat(120) + ".seg.png"), "2"), ("c.cls", "3")]);
+    for seed in 0..1500 {
+        let mut bytes = sound.clone();
+        let at = mix(seed, 0) as usize % (7 * 512);
+        bytes[at] = b"\0 07Lx5./\xff"[mix(seed, 1) as usize % 10];
+        // With a sound checksum, the damage gets past the first guard.
+        let block = &mut bytes[at / 512 * 512..][..512];
+        if block[257..262] == *b"ustar" {
+            let mut header = tar::Header::new_old();
+            header.as_mut_bytes().copy_from_slice(block);
+            header.set_cksum();
+            block.copy_from_slice(header.as_bytes());
+        }
+        assert_eq!(rest(open(&bytes), 1), rest(open(&bytes), 9), "{seed}");
+    }
 }

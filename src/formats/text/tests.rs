@@ -1,5 +1,4 @@
 use std::io::{self, Cursor, Read};
-use std::sync::{Arc, Mutex};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -19,16 +18,13 @@ impl<R: Read> Read for Trickle<R> {
     }
 }
 
-fn open(bytes: impl Read + Send + 'static, warn: Warn) -> Result<Lines> {
-    Lines::new(Input::new(&FilePath { shown: "data".into(), actual: "data".into() }, bytes).unwrap(), warn)
+fn open(bytes: impl Read + Send + 'static, encoding: Encoding) -> Result<Lines> {
+    Lines::new(Input::plain(&FilePath { shown: "data".into(), actual: "data".into() }, bytes).decompressed()?, encoding)
 }
 
-/// The lines, with each error's headline after a `!` in its place, and then each warning's note after a `?`.
+/// The lines, with each error's headline after a `!` in its place.
 fn read_in_steps(bytes: &[u8], step: usize, most: usize, longest_line: usize) -> Vec<String> {
-    let warnings = Arc::new(Mutex::new(Vec::new()));
-    let sink = warnings.clone();
-    let warn = Arc::new(move |warning: Error| sink.lock().unwrap().push(format!("?{}", warning.notes[0])));
-    let mut lines = match open(Trickle { bytes: Cursor::new(bytes.to_vec()), step }, warn) {
+    let mut lines = match open(Trickle { bytes: Cursor::new(bytes.to_vec()), step }, Encoding::default()) {
         Ok(lines) => Lines { longest_line, ..lines },
         Err(error) => return vec![format!("!{error}")],
     };
@@ -43,7 +39,6 @@ fn read_in_steps(bytes: &[u8], step: usize, most: usize, longest_line: usize) ->
             Err(error) => all.push(format!("!{error}")),
         }
     }
-    all.append(&mut warnings.lock().unwrap());
     all
 }
 
@@ -76,8 +71,22 @@ fn a_cr_ends_lines_only_where_no_lf_does() {
 }
 
 #[test]
-fn other_lines_are_windows_1252_with_one_warning() {
-    assert_eq!(read(b"a\ncaf\xe9\n\xc3\xa9\n\x80"), ["a", "café", "é", "€", "?the first such line is line 2"]);
+fn no_other_encoding_is_guessed() {
+    assert_eq!(read(b"a\ncaf\xe9\n\xc3\xa9"), ["a", "!line 2 of \"data\" is not valid UTF-8", "é"]);
+}
+
+#[test]
+fn a_named_encoding_is_used_unless_a_mark_says_otherwise() {
+    for (bytes, name, text) in [
+        (&b"\x93\x8c\x8b\x9e"[..], "Shift_JIS", "東京"),
+        (b"\x93\x8c\x8b\x9e", "cp932", "東京"),
+        (b"caf\xe9 \x80", "latin_1", "café €"),
+        (b"a\0b\0", "utf-16-le", "ab"),
+        (b"\xef\xbb\xbf\xc3\xa9", "windows-1252", "é"),
+    ] {
+        let mut lines = open(Trickle { bytes, step: 1 }, Encoding::named(name.as_bytes()).unwrap()).unwrap();
+        assert_eq!(lines.next_block(9).unwrap().unwrap().text.bytes(), format!("{text}\n").as_bytes());
+    }
 }
 
 #[test]
@@ -107,7 +116,7 @@ fn a_cut_stream_gives_whole_lines_and_then_an_error() {
 
 #[test]
 fn an_endless_line_is_refused() {
-    let lines = open(io::repeat(b'x'), Arc::new(drop)).unwrap();
+    let lines = open(io::repeat(b'x'), Encoding::default()).unwrap();
     assert!(Lines { longest_line: 100_000, ..lines }.next_block(1).is_err());
 }
 
@@ -115,7 +124,7 @@ fn an_endless_line_is_refused() {
 fn a_whole_line_is_given_without_waiting_for_more() {
     let (reader, mut writer) = io::pipe().unwrap();
     io::Write::write_all(&mut writer, b"a\nbc\nd").unwrap();
-    let mut lines = open(reader, Arc::new(drop)).unwrap();
+    let mut lines = open(reader, Encoding::default()).unwrap();
     let mut text = Vec::<u8>::new();
     while text != b"a\nbc\n" {
         text.extend(lines.next_block(100).unwrap().unwrap().text.bytes());

@@ -3,6 +3,9 @@
 use crate::error::{Error, Result, ensure, fault};
 use crate::formats::input::Input;
 use crate::formats::paths::FilePath;
+use crate::formats::sampling::Amount;
+use crate::formats::signature::masked_checksum as checksum;
+use crate::formats::source::foreign_bookmark;
 use crate::limits::check_record_bytes;
 use crate::tensor::Buffer;
 use crate::wording::plural;
@@ -16,11 +19,6 @@ const LEAST_READ_BYTES: usize = 16 << 10;
 const MOST_READ_BYTES: usize = 512 << 10;
 
 const COPY_AGAIN: &str = "copy the file again, or keep its sound records with `ignore_errors`";
-
-/// CRC-32C, masked as TensorFlow masks it.
-fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_BYTES] {
-    crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
-}
 
 /// Appends a record whose payload is whatever `write` appends.
 pub fn put_record(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
@@ -47,6 +45,11 @@ pub struct Block {
 impl Block {
     pub fn count(&self) -> usize {
         self.sizes.len()
+    }
+
+    pub fn with_amount(self) -> (Block, Amount) {
+        let amount = Amount { records: self.count(), bytes: self.bytes.bytes().len() };
+        (self, amount)
     }
 
     /// Each payload, or an error in its place if it fails its checksum.
@@ -113,7 +116,7 @@ impl Records {
     /// Moves to a bookmark. Nothing may have been read yet.
     pub fn seek(&mut self, bookmark: &[u64]) -> Result<()> {
         let path = self.input.path().clone();
-        let misfit = || fault!("the checkpoint doesn't fit {path}"; "resume on the files that it was taken on");
+        let misfit = || foreign_bookmark(&path);
         let &[offset, number, is_lost @ (0 | 1)] = bookmark else { return Err(misfit()) };
         let count = usize::try_from(offset).map_err(|_| misfit())?;
         if number > offset || is_lost == 0 && self.input.skip(count)? < count {

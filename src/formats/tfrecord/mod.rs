@@ -6,15 +6,18 @@ mod framing;
 mod parse_op;
 mod parser;
 mod schema;
+mod source;
+mod spelling;
 mod survey;
 mod tensor_proto;
 mod wire;
 
 pub use encoder::encoder;
-pub use framing::{Block, Records};
+use framing::{Block, Records};
 pub use parse_op::ParseExamples;
-pub use parser::Failure;
+use parser::Failure;
 pub use schema::Schema;
+pub use source::TfRecords;
 pub use survey::Survey;
 pub use tensor_proto::{ParseTensor, SerializeTensor};
 

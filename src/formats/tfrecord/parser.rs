@@ -2,9 +2,10 @@
 
 use super::example::{FEATURE_LISTS, FEATURES, Feature, each_entry, each_frame};
 use super::schema::{Field, Fields, Schema};
+use super::spelling::Proofreader;
 use super::wire::Malformed;
 use crate::error::{Error, Result, fault};
-use crate::formats::inference::SAMPLE_RECORDS;
+use crate::formats::sampling::HEAD_RECORDS;
 use crate::limits::check_tensor_bytes;
 use crate::tensor::{Column, DType, Dense, Outputs, Ragged, StringsBuilder, Tensor, Tree};
 use crate::wording::{names, plural};
@@ -32,19 +33,31 @@ impl Schema {
     ) -> Result<Outputs<Tensor>, Failure> {
         let share = records.clone().map(<[u8]>::len).sum::<usize>() / self.fields().count().max(1);
         let mut builders: Vec<_> = self.fields().map(|field| Builder::new(field, records.len(), share)).collect();
-        let mut found = vec![&[][..]; builders.len()];
+        let mut found = vec![None; builders.len()];
+        let mut proofreader = (!self.is_spelling_checked).then(Proofreader::default);
         for (position, record) in records.enumerate() {
             self.find_all(record, &mut found)
-                .and_then(|()| builders.iter_mut().zip(&found).try_for_each(|(builder, found)| builder.push(found)))
+                .and_then(|()| {
+                    proofreader
+                        .iter_mut()
+                        .try_for_each(|reader| reader.check(self, record, &found))
+                        .map_err(Misfit::Spec)
+                })
+                .and_then(|()| {
+                    builders
+                        .iter_mut()
+                        .zip(&found)
+                        .try_for_each(|(builder, found)| builder.push(found.unwrap_or_default()))
+                })
                 .map_err(|misfit| Failure { position, error: self.explain(misfit) })?;
         }
         Ok(builders.into_iter().map(Builder::finish).collect())
     }
 
-    /// Finds the message of each field: the last with its key, or else an empty one.
+    /// Finds the message of each field: the last with its key.
     #[inline]
-    fn find_all<'a>(&self, record: &'a [u8], found: &mut [&'a [u8]]) -> Result<(), Misfit> {
-        found.fill(&[]);
+    fn find_all<'a>(&self, record: &'a [u8], found: &mut [Option<&'a [u8]>]) -> Result<(), Misfit> {
+        found.fill(None);
         let (features, lists) = found.split_at_mut(self.features.all.len());
         self.find(record, FEATURES, &self.features, features)?;
         if !lists.is_empty() || self.is_inferred {
@@ -53,10 +66,16 @@ impl Schema {
         Ok(())
     }
 
-    fn find<'a>(&self, record: &'a [u8], map: u64, fields: &Fields, found: &mut [&'a [u8]]) -> Result<bool, Misfit> {
+    fn find<'a>(
+        &self,
+        record: &'a [u8],
+        map: u64,
+        fields: &Fields,
+        found: &mut [Option<&'a [u8]>],
+    ) -> Result<bool, Misfit> {
         each_entry(record, map, |key, message| {
             match fields.positions.get(key) {
-                Some(&position) => found[position] = message,
+                Some(&position) => found[position] = Some(message),
                 None if self.is_inferred => {
                     let name = names([String::from_utf8_lossy(key)]);
                     return Err(Misfit::Spec(
@@ -74,7 +93,7 @@ impl Schema {
             Misfit::Malformed => Malformed.into(),
             Misfit::Spec(error) if self.is_inferred => {
                 let fix = format!("pass `spec=`, and {}", error.help.as_deref().unwrap_or_default());
-                error.with_note(format!("the spec was inferred from the first {SAMPLE_RECORDS} records")).with_help(fix)
+                error.with_note(format!("the spec was inferred from the first {HEAD_RECORDS} records")).with_help(fix)
             }
             Misfit::Spec(error) => error,
         }

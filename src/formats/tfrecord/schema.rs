@@ -16,6 +16,8 @@ pub struct Schema {
     pub(super) lists: Fields,
     /// An inferred schema claims to cover the records, so a feature outside it is an error, not left out.
     pub(super) is_inferred: bool,
+    /// Whether a sample has shown that the records have these features.
+    pub(super) is_spelling_checked: bool,
 }
 
 #[derive(Default)]
@@ -46,7 +48,7 @@ impl Schema {
         };
         let mut fields = features.all.iter().chain(&lists.all);
         let spec = spec.map(|_| fields.next().expect("a field for each leaf").spec.clone());
-        Ok(Schema { spec, features, lists, is_inferred: false })
+        Ok(Schema { spec, features, lists, is_inferred: false, is_spelling_checked: false })
     }
 
     pub fn spec(&self) -> &Tree<TensorSpec> {

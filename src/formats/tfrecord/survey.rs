@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::example::{FEATURE_LISTS, FEATURES, Feature, each_entry, each_frame};
 use super::wire::Malformed;
-use super::{Records, Schema};
+use super::{Block, Records, Schema};
 use crate::error::{Result, ensure};
-use crate::formats::inference::SAMPLE_RECORDS;
 use crate::formats::input::Input;
 use crate::formats::paths::FilePath;
+use crate::formats::sampling::{Amount, Sampler, sample};
 use crate::tensor::{DType, Dim, TensorSpec, Tree};
 use crate::wording::names;
 
@@ -44,23 +44,8 @@ type Entry<'a, T> = (&'a str, T);
 impl Survey {
     /// Passes over damage, which the run will report in its place.
     pub fn of(files: &[FilePath]) -> Result<Survey> {
-        let (mut survey, mut wanted) = (Survey::default(), SAMPLE_RECORDS);
-        for file in files {
-            if wanted == 0 {
-                break;
-            }
-            let Some(mut records) = unless_damaged(Input::sample(file))?.map(Records::new) else { continue };
-            while wanted > 0
-                && let Some(block) = unless_damaged(records.next_block(wanted))?.flatten()
-            {
-                wanted -= block.count();
-                for (payload, number) in block.payloads().zip(block.first..) {
-                    let added = payload.map_or(Ok(()), |record| survey.add(record));
-                    added.map_err(|error| error.within(format_args!("record {number} of {file}")))?;
-                }
-            }
-        }
-        Ok(survey)
+        let mut survey = Survey::default();
+        sample(files, &mut survey).map(|_| survey)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -111,6 +96,7 @@ impl Survey {
             None => features,
         })?;
         schema.is_inferred = true;
+        schema.is_spelling_checked = true;
         Ok(schema)
     }
 }
@@ -131,8 +117,27 @@ impl Tally {
     }
 }
 
-fn unless_damaged<T>(outcome: Result<T>) -> Result<Option<T>> {
-    outcome.map(Some).or_else(|error| if error.is_fault() { Ok(None) } else { Err(error) })
+impl Sampler for Survey {
+    type File = Records;
+    type Block = Block;
+
+    const SPREADS: bool = false;
+
+    fn open(&mut self, path: &FilePath) -> Result<Option<Records>> {
+        Ok(Some(Records::new(Input::sample(path)?)))
+    }
+
+    fn next(records: &mut Records, most: usize) -> Result<Option<(Block, Amount)>> {
+        Ok(records.next_block(most)?.map(Block::with_amount))
+    }
+
+    fn observe(&mut self, _: &Records, block: Block) -> Result<()> {
+        for (payload, number) in block.payloads().zip(block.first..) {
+            let added = payload.map_or(Ok(()), |record| self.add(record));
+            added.map_err(|error| error.within(format_args!("record {number} of {}", block.path)))?;
+        }
+        Ok(())
+    }
 }
 
 fn sight(feature: Option<Feature>) -> Result<Sighting, Malformed> {

@@ -8,12 +8,18 @@ mod color;
 mod entropy;
 mod transform;
 
-use libjpeg_turbo_rs::{ColorSpace, DctMethod, Decoder, Encoder, JpegError, PixelFormat, ScalingFactor, Subsampling};
+use libjpeg_turbo_rs::{
+    ColorSpace, DctMethod, DecodeWarning, Decoder, Encoder, PixelFormat, ScalingFactor, Subsampling,
+};
 
-use super::{check_size, damaged};
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::options::DecoderOptions;
+
+use super::{Options, Picture, check_size, damaged};
 use crate::error::{Result, ensure, fault};
 use crate::formats::guard::without_panic;
-use crate::tensor::Dense;
+use crate::tensor::{Dense, Layout};
 
 /// How to decode.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,10 +39,20 @@ impl Default for Method {
     }
 }
 
-/// The pixels, and the number of channels that the file counts as having.
-pub(super) fn decode(bytes: &[u8], channels: Option<usize>, method: Method) -> Result<(Dense, usize)> {
-    let mut decoder = guarded(|| Decoder::new(bytes))?;
+pub(super) fn decode(bytes: &[u8], options: Options) -> Result<Picture> {
+    let decoder = guarded(|| Decoder::new(bytes))?;
+    let orientation = decoder.exif_orientation();
+    let pixels = pixels(decoder, bytes, options.channels, options.jpeg)?;
+    Ok(Picture { channels: pixels.shape()[2], pixels, has_color_palette: false, orientation })
+}
+
+fn pixels(mut decoder: Decoder, bytes: &[u8], channels: Option<usize>, method: Method) -> Result<Dense> {
     check_size(decoder.header().height.into(), decoder.header().width.into(), 4)?;
+    if let [first, _, _, black] = &decoder.header().components[..]
+        && (first.horizontal_sampling, first.vertical_sampling) != (black.horizontal_sampling, black.vertical_sampling)
+    {
+        return with_subsampled_black(bytes, method);
+    }
     let is_grey = match decoder.jpeg_color_space() {
         ColorSpace::Grayscale => true,
         ColorSpace::YCbCr => channels.is_some_and(|channels| channels < 3),
@@ -45,21 +61,40 @@ pub(super) fn decode(bytes: &[u8], channels: Option<usize>, method: Method) -> R
     let is_usual =
         matches!(decoder.jpeg_color_space(), ColorSpace::Grayscale | ColorSpace::YCbCr) && method == Method::default();
     if let Some(image) = is_usual.then(|| baseline::decode(bytes, is_grey)).flatten() {
-        return Ok((image, if is_grey { 1 } else { 3 }));
+        return Ok(image);
     }
     decoder.set_output_format(if is_grey { PixelFormat::Grayscale } else { PixelFormat::Rgb });
     decoder.set_dct_method(if method.is_accurate { DctMethod::IsLow } else { DctMethod::IsFast });
     decoder.set_fast_upsample(!method.smooths_color);
     decoder.set_scale(guarded(|| ScalingFactor::try_new(1, method.ratio))?);
-    decoder.set_stop_on_warning(true);
     let (image, channels) = (guarded(|| decoder.decode_image())?, if is_grey { 1 } else { 3 });
+    // Stray bytes between segments are common, and change no pixel.
+    if let Some(warning) =
+        image.warnings.iter().find(|warning| !matches!(warning, DecodeWarning::ExtraneousData { .. }))
+    {
+        return Err(damaged("JPEG", warning));
+    }
     if image.data.len() != image.height * image.width * channels {
         return Err(damaged("JPEG", "its pixels don't match its size"));
     }
-    Ok((Dense::new(&[image.height, image.width, channels], image.data), channels))
+    Ok(Dense::new(&[image.height, image.width, channels], image.data))
 }
 
-fn guarded<T>(work: impl FnOnce() -> Result<T, JpegError>) -> Result<T> {
+/// The port takes the fourth channel of CMYK to be as large as the first, which Pillow's subsampled files belie.
+fn with_subsampled_black(bytes: &[u8], method: Method) -> Result<Dense> {
+    let largest = usize::from(u16::MAX);
+    let options = DecoderOptions::default().set_strict_mode(true).set_max_width(largest).set_max_height(largest);
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options);
+    let values = guarded(|| decoder.decode())?;
+    let size = decoder.dimensions().filter(|(width, height)| values.len() == height * width * 3);
+    let (width, height) = size.ok_or_else(|| damaged("JPEG", "its pixels don't match its size"))?;
+    let (ratio, mut layout) = (method.ratio as usize, Layout::row_major(&[height, width, 3]));
+    layout.narrow(0, 0, height.div_ceil(ratio), ratio as isize);
+    layout.narrow(1, 0, width.div_ceil(ratio), ratio as isize);
+    Ok(Dense::new(&[height, width, 3], values).strided(&layout))
+}
+
+fn guarded<T, E: ToString>(work: impl FnOnce() -> Result<T, E>) -> Result<T> {
     let outcome = without_panic(work).ok_or_else(|| damaged("JPEG", "its bytes cannot be decoded"))?;
     outcome.map_err(|cause| damaged("JPEG", cause))
 }

@@ -1,24 +1,45 @@
-//! One JSON array, streamed as blocks with an item on each line. It follows only quotes and brackets.
+//! JSON whose records span lines, streamed as blocks with one on each line. It follows only quotes and brackets.
 
 use crate::error::{Result, bail};
-use crate::formats::encoding::Decoded;
+use crate::formats::encoding::{Decoded, Decoding, Encoding};
 use crate::formats::input::Input;
 use crate::formats::paths::FilePath;
 use crate::formats::text::Block;
 use crate::limits::check_record_bytes;
 
 const READ_BYTES: usize = 256 << 10;
+/// The first line of an indented document is shorter than this.
+const MOST_OPENING_BYTES: usize = 256;
 
-/// Whether the first character, after any blanks, is a bracket.
-pub fn begins_array(input: Input) -> Result<bool> {
-    let (mut source, mut text) = (Decoded::new(input)?, Vec::new());
-    while text.trim_ascii_start().is_empty() {
-        text.clear();
-        if !source.read_some(&mut text, 64)? {
-            break;
+#[derive(Clone, Copy, PartialEq)]
+pub enum Framing {
+    Lines,
+    /// The items of one array.
+    Array,
+    /// Indented objects, with only blanks between them.
+    Documents,
+}
+
+impl Framing {
+    /// Judges by the first line that isn't blank.
+    pub fn of(input: Input, encoding: Encoding) -> Result<Framing> {
+        let mut source = Decoded::new(input, encoding)?;
+        let mut text = Vec::new();
+        loop {
+            let has_more = source.read_some(&mut text, 64)?;
+            text.drain(..text.len() - text.trim_ascii_start().len());
+            let line = text.split(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default();
+            let is_whole = line.len() < text.len();
+            match line.trim_ascii_end() {
+                [b'[', ..] => return Ok(Framing::Array),
+                [b'{'] | [b'{', .., b'{' | b'['] if is_whole && line.len() < MOST_OPENING_BYTES => {
+                    return Ok(Framing::Documents);
+                }
+                _ if is_whole || !has_more || line.len() >= MOST_OPENING_BYTES => return Ok(Framing::Lines),
+                _ => {}
+            }
         }
     }
-    Ok(text.trim_ascii_start().starts_with(b"["))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,6 +48,8 @@ enum State {
     Inside,
     InString,
     InEscape,
+    /// A document has just ended.
+    Closed,
     After,
     /// The text has ended between items, with no closing bracket.
     Cut,
@@ -36,6 +59,7 @@ enum State {
 pub struct Items {
     source: Decoded,
     path: FilePath,
+    framing: Framing,
     /// Handed out up to `start`, and scanned up to `scanned`.
     text: Vec<u8>,
     start: usize,
@@ -47,9 +71,15 @@ pub struct Items {
 }
 
 impl Items {
-    pub fn new(input: Input) -> Result<Items> {
-        let (path, source) = (input.path().clone(), Decoded::new(input)?);
-        Ok(Items { source, path, text: vec![], start: 0, scanned: 0, state: State::Before, depth: 0, next_item: 0 })
+    pub fn new(input: Input, encoding: Encoding, framing: Framing) -> Result<Items> {
+        let path = input.path().clone();
+        let source = Decoded::new(input, encoding)?;
+        let state = if framing == Framing::Array { State::Before } else { State::Inside };
+        Ok(Items { source, path, framing, text: vec![], start: 0, scanned: 0, state, depth: 0, next_item: 0 })
+    }
+
+    pub fn decoding(&self) -> Decoding {
+        self.source.decoding
     }
 
     /// At most `most` items, as lines numbered from 0, whose encoding is unchecked. An error loses the rest of the file.
@@ -83,7 +113,19 @@ impl Items {
                 (State::InString, b'\\') => self.state = State::InEscape,
                 (State::InString, b'"') => self.state = State::Inside,
                 (State::InEscape, _) | (State::Inside, b'"') => self.state = State::InString,
-                (State::Inside | State::Cut, b',' | b']') if self.depth == 0 => {
+                (State::Closed, blank) if blank.is_ascii_whitespace() => {
+                    (*byte, self.state) = (b'\n', State::Inside);
+                    (end, count) = (self.scanned, count + 1);
+                }
+                // The next document follows at once, so the line break needs room of its own.
+                (State::Closed, _) => {
+                    self.scanned -= 1;
+                    self.text.insert(self.scanned, b' ');
+                }
+                (State::Inside, b'}') if self.depth == 1 && self.framing == Framing::Documents => {
+                    (self.state, self.depth) = (State::Closed, 0);
+                }
+                (State::Inside | State::Cut, b',' | b']') if self.depth == 0 && self.framing == Framing::Array => {
                     if std::mem::replace(byte, b'\n') == b']' {
                         self.state = State::After;
                     }
@@ -114,6 +156,11 @@ impl Items {
         }
         match self.state {
             State::After => self.state = State::Ended,
+            State::Closed => self.text.push(b' '),
+            State::Inside if self.framing == Framing::Documents && is_blank => self.state = State::Ended,
+            _ if self.framing == Framing::Documents => {
+                bail!("{path} is cut short: record {item} does not end"; "copy or download the file again")
+            }
             State::Inside if self.depth == 0 && !is_blank => {
                 self.text.push(b',');
                 self.state = State::Cut;

@@ -1,0 +1,34 @@
+//! Text files as a string for each line.
+
+use super::encoding::Encoding;
+use super::input::Input;
+use super::paths::FilePath;
+use super::source::{FileReader, Request, Rows, Source, Task};
+use super::text::{Block, Lines};
+use crate::error::Result;
+use crate::tensor::{Column, DType, StringsBuilder, TensorSpec, Tree};
+
+pub struct TextLines(pub Encoding);
+
+impl Source for TextLines {
+    fn spec(&self) -> Option<Tree<TensorSpec>> {
+        Some(Tree::Leaf(TensorSpec::scalar(DType::String)))
+    }
+
+    fn open(&self, file: &FilePath) -> Result<Box<dyn FileReader>> {
+        Ok(Box::new(Lines::new(Input::open(file)?, self.0)?))
+    }
+}
+
+impl FileReader for Lines {
+    fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
+        Ok(self.next_block(request.rows)?.map(|block| Task::new(block.line_count, move || vec![Ok(split(&block))])))
+    }
+}
+
+fn split(block: &Block) -> Rows {
+    let mut lines = StringsBuilder::with_capacity(block.line_count, block.text.bytes().len());
+    block.lines().for_each(|line| lines.push(line));
+    let columns = Tree::Leaf(Column::Stacked(lines.into_vector()));
+    Rows { columns, numbers: block.line_numbers().collect(), unit: "line" }
+}

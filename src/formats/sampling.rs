@@ -1,0 +1,160 @@
+//! Which records a spec is inferred from: all of a small input, and samples spread over a large one.
+
+use std::fs::File;
+use std::io::{Cursor, Read, Seek, SeekFrom};
+
+use memchr::{memchr, memrchr};
+
+use super::input::Input;
+use super::paths::FilePath;
+use crate::error::{Error, Result};
+
+/// An input up to this size is read whole.
+const SMALL_BYTES: u64 = 32 << 20;
+/// What a compressed byte is taken to hold.
+const EXPANSION: u64 = 5;
+const COMPRESSED: [&str; 6] = ["gz", "zst", "bz2", "xz", "zip", "zlib"];
+/// However small its files, no more than this is read from the start of an input.
+const MOST_HEAD_BYTES: usize = 64 << 20;
+const MOST_SEARCHED_BYTES: usize = 512 << 20;
+
+/// A large input gives its first records, those at the start of some more files, and stretches from within those files.
+pub const HEAD_RECORDS: usize = 10_000;
+const SPREAD_FILES: usize = 16;
+const SPREAD_RECORDS: usize = 500;
+const STRETCHES: usize = 32;
+const STRETCH_BYTES: u64 = 64 << 10;
+
+const BLOCK_RECORDS: usize = 2048;
+
+/// What a format learns from records.
+pub trait Sampler {
+    /// An open file.
+    type File;
+    type Block;
+
+    /// Whether it looks beyond the first records. Only a format whose dtypes depend on the values needs to.
+    const SPREADS: bool = true;
+
+    /// None for a file with nothing in it.
+    fn open(&mut self, path: &FilePath) -> Result<Option<Self::File>>;
+
+    /// About `most` records, or none at the end. After an error it is asked again.
+    fn next(file: &mut Self::File, most: usize) -> Result<Option<(Self::Block, Amount)>>;
+
+    fn observe(&mut self, file: &Self::File, block: Self::Block) -> Result<()>;
+
+    /// Observes whole lines from the middle of `file`, unless they turn out not to be whole records.
+    fn observe_stretch(&mut self, _file: &Self::File, _lines: Input) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether no further record could change what it has learnt.
+    fn is_settled(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Amount {
+    pub records: usize,
+    pub bytes: usize,
+}
+
+/// Shows `sampler` records of `files`. Damage is passed over, since a pass reports it in its place; this gives the first.
+pub fn sample<S: Sampler>(files: &[FilePath], sampler: &mut S) -> Result<Option<Error>> {
+    let mut walk = Walk { sampler, damage: None };
+    let records = if S::SPREADS && is_small(files) { usize::MAX } else { HEAD_RECORDS };
+    let rest = walk.read_each(files, Amount { records, bytes: MOST_HEAD_BYTES })?;
+    if S::SPREADS {
+        let count = rest.len().min(SPREAD_FILES);
+        for index in 0..count {
+            let file = &rest[index * (rest.len() - 1) / (count - 1).max(1)];
+            let mut left = Amount { records: SPREAD_RECORDS, bytes: MOST_HEAD_BYTES / SPREAD_FILES / 4 };
+            if file.is_regular() {
+                walk.read(file, &mut left, STRETCHES / count)?;
+            }
+        }
+    }
+    Ok(walk.damage)
+}
+
+/// Like [`sample`], for a sampler that looks for something which may be rare: it then reads on, for a second or two.
+pub fn search<S: Sampler>(files: &[FilePath], sampler: &mut S) -> Result<Option<Error>> {
+    let damage = sample(files, sampler)?;
+    if !is_small(files) && files.iter().all(FilePath::is_regular) {
+        Walk { sampler, damage: None }.read_each(files, Amount { records: usize::MAX, bytes: MOST_SEARCHED_BYTES })?;
+    }
+    Ok(damage)
+}
+
+fn is_small(files: &[FilePath]) -> bool {
+    let add = |total: u64, file: &FilePath| {
+        let bytes = file.actual.metadata().ok().filter(|_| file.is_regular())?.len();
+        let is_compressed = file.extension().is_some_and(|extension| COMPRESSED.contains(&&*extension));
+        Some(total + bytes * if is_compressed { EXPANSION } else { 1 }).filter(|&total| total <= SMALL_BYTES)
+    };
+    files.iter().try_fold(0, add).is_some()
+}
+
+struct Walk<'a, S> {
+    sampler: &'a mut S,
+    damage: Option<Error>,
+}
+
+impl<S: Sampler> Walk<'_, S> {
+    /// Observes records from the start while any are `left`, and gives the files that it did not finish.
+    fn read_each<'f>(&mut self, mut files: &'f [FilePath], mut left: Amount) -> Result<&'f [FilePath]> {
+        while let Some((file, later)) = files.split_first()
+            && self.read(file, &mut left, 0)?
+        {
+            files = later;
+        }
+        Ok(files)
+    }
+
+    /// Observes records while any are `left`, and then some stretches. True if it came to the end of the file.
+    fn read(&mut self, path: &FilePath, left: &mut Amount, stretches: usize) -> Result<bool> {
+        if self.sampler.is_settled() {
+            return Ok(false);
+        }
+        let opened = self.sampler.open(path);
+        let Some(mut file) = self.unless_damaged(opened)?.flatten() else { return Ok(true) };
+        while left.records > 0 && left.bytes > 0 && !self.sampler.is_settled() {
+            let amount = match self.unless_damaged(S::next(&mut file, left.records.min(BLOCK_RECORDS)))? {
+                Some(None) => return Ok(true),
+                Some(Some((block, amount))) => self.sampler.observe(&file, block).map(|()| amount)?,
+                // A file of nothing but damage must not be read to its end.
+                None => Amount { records: 1, bytes: MOST_HEAD_BYTES / HEAD_RECORDS },
+            };
+            left.records = left.records.saturating_sub(amount.records);
+            left.bytes = left.bytes.saturating_sub(amount.bytes);
+        }
+        for lines in (1..=stretches).filter_map(|nth| stretch(path, nth as u64, stretches as u64)) {
+            self.sampler.observe_stretch(&file, lines)?;
+        }
+        Ok(false)
+    }
+
+    fn unless_damaged<T>(&mut self, outcome: Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Err(error) if error.is_bad_element() => {
+                self.damage.get_or_insert(error);
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
+    }
+}
+
+/// The whole lines just before `nth` `count`ths of a file. None where zero bytes show that it is not plain text.
+fn stretch(path: &FilePath, nth: u64, count: u64) -> Option<Input> {
+    let mut file = File::open(&path.actual).ok()?;
+    let end = (u128::from(file.metadata().ok()?.len()) * u128::from(nth) / u128::from(count)) as u64;
+    file.seek(SeekFrom::Start(end.saturating_sub(STRETCH_BYTES))).ok()?;
+    let mut bytes = Vec::new();
+    file.take(STRETCH_BYTES).read_to_end(&mut bytes).ok()?;
+    let lines = memchr(b'\n', &bytes)? + 1..memrchr(b'\n', &bytes)? + 1;
+    let is_text = memchr(0, &bytes).is_none() && end > 2 * STRETCH_BYTES;
+    is_text.then(|| Input::plain(path, Cursor::new(bytes[lines].to_vec())))
+}
