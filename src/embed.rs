@@ -4,11 +4,12 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::check::check;
-use crate::engine::{Dataset, Elements, Item, UNBOUNDED, source};
+use crate::engine::{UNBOUNDED, source};
 use crate::error::fault;
 use crate::interp::diagnostic::{Severity, Source};
-use crate::interp::{Interpreter, Mode, Options, Param, Session, Value};
+use crate::interp::{Options, Param, Session, Value};
+use crate::plan::{Chunk, Dataset, Item};
+use crate::run::{self, Pass, PassSettings, check};
 use crate::tensor::{self, DType, Tree};
 
 /// A script and its settings.
@@ -61,12 +62,12 @@ impl Script {
 
     /// Checks the script and runs its top level. A result that is no dataset becomes a pipeline of one element.
     pub fn compile(self) -> Result<Pipeline, Error> {
-        let session = Session::new(self.options, crate::builtins::table());
+        let session = run::session(self.options);
         let source = session.add_source(self.source);
         let build = || {
             check(&session, source).for_a_run().result?;
-            let mut interpreter = Interpreter::new(session.clone(), Mode::Run);
-            match interpreter.run(source)? {
+            let (result, mut interpreter) = run::evaluate(&session, source)?;
+            match result {
                 Some(Value::Dataset(dataset)) => Ok(dataset),
                 Some(value) => match interpreter.machine().element(&value).and_then(source::single) {
                     Ok(stage) => Ok(Dataset::new(None, stage)),
@@ -95,23 +96,30 @@ impl Pipeline {
 
     /// The elements of one epoch. Dropping the iterator stops its threads.
     pub fn epoch(&self, epoch: u64) -> Result<Epoch, Error> {
-        let reader =
-            self.dataset.open(&self.session.context(epoch)).map_err(|error| Error::new(&self.session, &[error]))?;
-        Ok(Epoch { session: self.session.clone(), elements: reader.elements(UNBOUNDED) })
+        let pass = Pass::open(&self.session, &self.dataset, &PassSettings { epoch, ..PassSettings::default() }, None);
+        let pass = pass.map_err(|error| Error::new(&self.session, &[error]))?;
+        Ok(Epoch { session: self.session.clone(), pass, rest: None })
     }
 }
 
 /// One pass over a [`Pipeline`].
 pub struct Epoch {
     session: Arc<Session>,
-    elements: Elements,
+    pass: Pass,
+    /// What is left of the last chunk.
+    rest: Option<Chunk>,
 }
 
 impl Iterator for Epoch {
     type Item = Result<Element, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let element = self.elements.next()?.and_then(|element| self.session.mapped.check().map(|()| element));
+        let chunk = self.rest.take().map(Ok).or_else(|| self.pass.next_chunk(UNBOUNDED).transpose())?;
+        let element = chunk.and_then(|chunk| {
+            let element = chunk.element(0);
+            self.rest = chunk.split(1).1;
+            self.session.mapped.check().map(|()| element)
+        });
         Some(element.map(Element).map_err(|error| Error::new(&self.session, &[error])))
     }
 }

@@ -5,16 +5,19 @@ mod error;
 mod interrupt;
 mod limits;
 mod memory;
+mod run_state;
 mod wording;
 
 mod builtins;
 mod engine;
 mod formats;
 mod interp;
+mod lints;
+mod plan;
+mod run;
+mod storage;
 mod syntax;
 mod tensor;
-
-mod check;
 
 mod cli;
 mod embed;

@@ -2,11 +2,10 @@
 
 use std::cell::Cell;
 use std::fmt::Display;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::error::{Culprit, Result, fault};
-use crate::memory;
 use crate::wording::byte_size;
+use crate::{memory, run_state};
 
 /// How deep syntax, calls, values and data may nest.
 pub const MAX_DEPTH: usize = 128;
@@ -18,16 +17,8 @@ const SURELY_FITS: f64 = (16 << 20) as f64;
 /// About what a buffer of elements gains between two checks.
 const TYPICAL_GROWTH: f64 = (512 << 10) as f64;
 
-/// Zero while the defaults hold.
-static MAX_BYTES: AtomicU64 = AtomicU64::new(0);
-
-/// Replaces both default limits on size for the whole process, or brings them back.
-pub fn set_max_bytes(bytes: Option<u64>) {
-    MAX_BYTES.store(bytes.unwrap_or(0), Ordering::Relaxed);
-}
-
 fn chosen_max_bytes() -> Option<u64> {
-    Some(MAX_BYTES.load(Ordering::Relaxed)).filter(|&bytes| bytes > 0)
+    run_state::with(|run| run.max_bytes)
 }
 
 /// The most bytes in one record, line or decoded image.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use tfpipe::host::{self, Plan, Script, Turn};
+use tfpipe::host::{self, Request, Script, Turn};
 
 use crate::convert::{from_python, to_python};
 use crate::gate;
@@ -124,7 +124,7 @@ impl Pipeline {
         let PlanFields { seed, epoch, threads, rank, world_size, remainder, worker, workers, run, part } = plan;
         let ranks = Turn { index: rank, count: world_size };
         let workers = Turn { index: worker, count: workers };
-        let plan = Plan { seed, epoch, threads, ranks, remainder, workers, run, part };
+        let plan = Request { seed, epoch, threads, ranks, remainder, workers, run, part };
         Pass { worker: Some(self.0.start(plan, state)), process: std::process::id() }
     }
 }

@@ -18,7 +18,7 @@ fn run(text: &str) -> Result<(), Vec<Error>> {
     let source = session.add_source(Source { name: "example".into(), text: text.into(), folder });
     Interpreter::new(session.clone(), Mode::Check).run(source)?;
     if let Some(Value::Dataset(dataset)) = Interpreter::new(session.clone(), Mode::Run).run(source)? {
-        let elements = dataset.open(&session.context(0)).map_err(|error| vec![error])?.elements(UNBOUNDED);
+        let elements = dataset.start(&session.context(0)).map_err(|error| vec![error])?.elements(UNBOUNDED);
         elements.take(1000).try_for_each(|element| element.map(drop)).map_err(|error| vec![error])?;
     }
     Ok(())
@@ -26,7 +26,7 @@ fn run(text: &str) -> Result<(), Vec<Error>> {
 
 #[test]
 fn every_example_runs_and_uses_its_builtin() {
-    for builtin in super::FAMILIES.iter().flat_map(|family| family.builtins) {
+    for builtin in super::FAMILIES.iter().copied().flatten().flat_map(|family| family.builtins) {
         let (name, _) = builtin.signature.split_once('(').unwrap();
         assert!(builtin.example.contains(name), "the example of `{name}` doesn't use it");
         assert!(builtin.doc.ends_with('.'), "the doc of `{name}` isn't a sentence");

@@ -6,15 +6,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use super::arguments::{Command, Format, Script, Settings};
-use super::resume::{self, Pass, Resume};
+use super::resume::{self, Delivery, Resume};
 use super::{Console, Printer, explain};
-use crate::check::{Checked, check};
 use crate::engine::Watcher;
 use crate::error::{Error, ErrorKind, Result, ensure, fault};
 use crate::interp::diagnostic::{Severity, Source};
-use crate::interp::{Findings, Interpreter, Mode, Options, Param, Session, Value};
+use crate::interp::{Findings, Options, Param, Session, Value};
+use crate::run::{Checked, check};
 use crate::wording::plural;
-use crate::{builtins, limits};
+use crate::{builtins, run};
 
 pub struct App {
     pub session: Arc<Session>,
@@ -26,7 +26,6 @@ pub struct App {
 
 impl App {
     pub fn new(script: &Script, settings: &Settings, console: Console) -> App {
-        limits::set_max_bytes(settings.max_bytes);
         let (console, format, defaults) = (Arc::new(console), settings.format, Options::default());
         let (shared, aside, watched) = (console.clone(), console.clone(), console.clone());
         let watcher: Watcher = Arc::new(move |dataset| watched.progress.as_ref()?.watch(dataset));
@@ -34,6 +33,8 @@ impl App {
         let must_go_on = writes_files.clone();
         let options = Options {
             seed: settings.seed,
+            max_bytes: settings.max_bytes,
+            uses_rules: !settings.no_rules,
             threads: settings.threads.map_or(defaults.threads, usize::from),
             params: script.params.iter().map(|(name, text)| (name.clone(), Param::Typed(text.clone()))).collect(),
             printer: Box::new(move |text| {
@@ -55,7 +56,7 @@ impl App {
             profile: script.profile.then(Arc::default),
             ..defaults
         };
-        App { session: Session::new(options, builtins::table()), console, format, writes_files }
+        App { session: run::session(options), console, format, writes_files }
     }
 
     /// Runs, checks or explains `source`, as `command` says.
@@ -64,8 +65,9 @@ impl App {
         match command {
             Command::Check(_) => Ok(self.say(&self.check(script, source, false)?.0)?),
             Command::Explain(_) => {
-                let (spec, findings) = self.check(script, source, false)?;
-                Ok(self.say(&explain::stages(&self.session, &spec, findings.stages))?)
+                let (spec, findings, result) = self.check(script, source, false)?;
+                self.say(&explain::stages(&self.session, &spec, findings.stages))?;
+                Ok(explain::plans(&result).map_or(Ok(()), |plans| self.say(&plans))?)
             }
             _ => self.run(script, source),
         }
@@ -89,13 +91,13 @@ impl App {
     }
 
     fn deliver(&self, script: &Script, source: u32, resume: Option<&Resume>) -> Result<(), Vec<Error>> {
-        let mut interpreter = Interpreter::new(self.session.clone(), Mode::Run);
-        let (result, machine) = (interpreter.run(source)?, interpreter.machine());
+        let (result, mut interpreter) = run::evaluate(&self.session, source)?;
+        let machine = interpreter.machine();
         if let (Some(Value::Dataset(dataset)), None, true) = (&result, script.limit, self.console.is_recording()) {
             builtins::require_end(machine, dataset, "the test would never finish")?;
         }
         let pass = match (&result, &script.output) {
-            (Some(Value::Dataset(dataset)), _) => Pass::open(&self.session, dataset, script.limit, resume)?,
+            (Some(Value::Dataset(dataset)), _) => Delivery::open(&self.session, dataset, script.limit, resume)?,
             _ if resume.is_some() || script.limit.is_some() => return Err(no_dataset().into()),
             (Some(result), Some(path)) => return Ok(builtins::write_result(machine, result, path.as_bytes())?),
             (Some(result), None) => return Ok(Printer::new(self, machine).print(result)?),
@@ -114,8 +116,8 @@ impl App {
         Ok(outcome?)
     }
 
-    /// Shows the script's lints. Gives the spec of its result, and all else that the check found.
-    fn check(&self, script: &Script, source: u32, will_run: bool) -> Result<(String, Findings), Vec<Error>> {
+    /// Shows the script's lints. Gives the spec of its result, all else that the check found, and the result.
+    fn check(&self, script: &Script, source: u32, will_run: bool) -> Result<(String, Findings, Value), Vec<Error>> {
         let checked = check(&self.session, source);
         let Checked { result, warnings, mut checker, findings, .. } =
             if will_run { checked.for_a_run() } else { checked };
@@ -133,7 +135,11 @@ impl App {
         }
         warnings.iter().for_each(|warning| (self.session.options.warnings)(&self.session, warning));
         ensure!(!script.deny_warnings || warnings.is_empty(), "`--deny-warnings` refuses the {}", plural(warnings.len(), "warning"); "mend or allow each");
-        Ok((checker.machine().spec_of(&result).map_or_else(|_| result.inline(), |spec| spec.to_string()), findings))
+        Ok((
+            checker.machine().spec_of(&result).map_or_else(|_| result.inline(), |spec| spec.to_string()),
+            findings,
+            result,
+        ))
     }
 
     /// Prints a line, or several.

@@ -113,6 +113,9 @@ pub struct Settings {
     /// The most bytes in one tensor or record, such as 500MB [default: this machine's memory; 1GiB for a record]
     #[arg(long, global = true, value_name = "SIZE", value_parser = byte_count)]
     pub max_bytes: Option<u64>,
+    /// Run each pipeline just as it is written, so that every field is read and every error is met
+    #[arg(long, global = true)]
+    pub no_rules: bool,
     /// How to print the result
     #[arg(long, global = true, value_enum, default_value_t)]
     pub format: Format,

@@ -7,9 +7,11 @@ use indicatif::HumanCount;
 use rustc_hash::FxHashSet;
 
 use super::table;
-use crate::engine::{Dataset, Profile, Size};
+use crate::engine::Profile;
 use crate::error::Site;
-use crate::interp::{Session, UNKNOWN_TO_A_CHECK};
+use crate::interp::{Session, UNKNOWN_TO_A_CHECK, Value};
+use crate::plan::rules::{Latitude, rewritten};
+use crate::plan::{Dataset, Size};
 use crate::wording::{printable, shortened};
 
 const CODE_CHARS: usize = 36;
@@ -43,6 +45,15 @@ pub fn stages(session: &Session, spec: &str, mut stages: Vec<Dataset>) -> String
     rows.trim_fmt()
 }
 
+/// The plan of a script's `result` as written and as run, if the rules change it.
+pub fn plans(result: &Value) -> Option<String> {
+    let Value::Dataset(written) = result else { return None };
+    let [written, run] =
+        [written, &rewritten(written, Latitude { skips_work: true, merges: true })].map(Dataset::describe);
+    let [written, run] = [written, run].map(|plan| printable(plan.as_bytes()));
+    (written != run).then(|| format!("\nas written: {written}\nas run:     {run}"))
+}
+
 /// Breaks a long spec between its fields.
 fn wrapped(spec: &str) -> String {
     let mut lines = vec![String::new()];
@@ -56,8 +67,8 @@ fn wrapped(spec: &str) -> String {
 }
 
 fn pace(session: &Session, dataset: &Dataset) -> String {
-    let parts = dataset.inputs.iter().filter(|input| input.name.is_empty());
-    match dataset.obstacle.iter().chain(parts.flat_map(|part| &part.obstacle)).next() {
+    let mut parts = dataset.inputs.iter().filter(|input| input.name.is_empty());
+    match dataset.obstacle().or_else(|| parts.find_map(|part| part.obstacle())) {
         Some(obstacle) if obstacle.message == UNKNOWN_TO_A_CHECK => format!("decided in the run: {obstacle}"),
         Some(obstacle) => {
             let place = obstacle.site.map(|site| format!(" (line {})", line(session, site)));

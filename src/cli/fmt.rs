@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::{App, cases, diff, scripts};
 use crate::error::{Error, Result, fault};
-use crate::formats::atomic::write_whole;
 use crate::interp::diagnostic::Source;
+use crate::storage::atomic::write_whole;
 use crate::syntax;
 use crate::wording::describe;
 

@@ -6,8 +6,8 @@ use super::arguments::{self, Command, Script, Settings};
 use super::color::{self, Color};
 use super::{App, Console, cases, diff, scripts};
 use crate::error::{Result, bail, fault};
-use crate::formats::atomic::write_whole;
 use crate::interp::diagnostic::Source;
+use crate::storage::atomic::write_whole;
 use crate::wording::{describe, names, printable};
 
 #[derive(PartialEq)]

@@ -1,6 +1,6 @@
 //! Prints a result in the chosen format: a dataset an element at a time, as the elements come.
 
-use super::resume::Pass;
+use super::resume::Delivery;
 use super::{App, Format};
 use crate::error::{Error, Result};
 use crate::interp::digest::Digest;
@@ -27,7 +27,7 @@ impl<'a> Printer<'a> {
     pub fn print(&mut self, result: &Value) -> Result<()> {
         match result {
             Value::None if self.app.format == Format::Text => Ok(()),
-            Value::Dataset(dataset) => self.print_elements(Pass::open(&self.app.session, dataset, None, None)?),
+            Value::Dataset(dataset) => self.print_elements(Delivery::open(&self.app.session, dataset, None, None)?),
             _ => self.print_line(result),
         }
     }
@@ -55,7 +55,7 @@ impl<'a> Printer<'a> {
         self.end_line().map(|()| self.put(&format!("checksum {:016x}", digest.0)))
     }
 
-    pub fn print_elements(&mut self, pass: Pass) -> Result<()> {
+    pub fn print_elements(&mut self, pass: Delivery) -> Result<()> {
         pass.deliver(|chunk, delivered| {
             let mut printed = 0;
             let outcome = (0..chunk.len()).try_for_each(|row| {

@@ -1,12 +1,14 @@
 //! The progress bar of a long pass over a dataset. It is shown only on a terminal, and only while nothing else is.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::engine::{Dataset, Tick};
-use crate::formats::input::bytes_read;
+use crate::engine::Tick;
+use crate::plan::Dataset;
+use crate::run_state;
 
 /// How long the terminal must have been still before a bar appears.
 const DELAY: Duration = Duration::from_secs(1);
@@ -37,6 +39,10 @@ impl Progress {
         })?;
         Some(Box::new(move |position| pass.tick(position)))
     }
+}
+
+fn bytes_read() -> u64 {
+    run_state::with(|run| run.bytes_read.load(Ordering::Relaxed))
 }
 
 struct Pass {

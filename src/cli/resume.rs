@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::engine::{Checkpoint, Chunk, Context, Dataset, Reader, Size, Stage, Step, Stream, UNBOUNDED, stages};
+use crate::engine::{Checkpoint, UNBOUNDED};
 use crate::error::{Error, Result, ensure, fault};
-use crate::formats::atomic::write_whole;
 use crate::interp::Session;
 use crate::interrupt;
+use crate::plan::{Chunk, Dataset, Generated, Node, Stage};
+use crate::run::{Pass, PassSettings, Place};
+use crate::storage::atomic::write_whole;
 use crate::wording::{describe, printable};
 
 const SAVE_EVERY: Duration = Duration::from_secs(5);
@@ -48,64 +50,57 @@ fn refusal(path: &Path, error: Error, fix: &str) -> Error {
 }
 
 /// The elements that this run is to deliver.
-pub struct Pass<'a> {
-    session: &'a Session,
+pub struct Delivery<'a> {
     dataset: Dataset,
     /// Shared with the dataset that `-o` writes.
-    reader: Arc<Mutex<Reader>>,
+    pass: Arc<Mutex<Pass>>,
     limit: Option<u64>,
     /// Where to save, and the state as of the last element that is surely delivered.
-    saving: Option<(&'a Resume, Checkpoint)>,
+    saving: Option<(&'a Resume, Place)>,
 }
 
-fn lock(reader: &Mutex<Reader>) -> MutexGuard<'_, Reader> {
-    reader.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock(pass: &Mutex<Pass>) -> MutexGuard<'_, Pass> {
+    pass.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The first `limit` elements of `dataset`.
 pub fn limited(dataset: Dataset, limit: Option<u64>) -> Dataset {
-    limit.map_or_else(|| dataset.clone(), |limit| Dataset::new(None, stages::take(&dataset, limit)))
+    limit.map_or_else(|| dataset.clone(), |limit| Stage::over(&dataset, Node::Take(limit)).into())
 }
 
-impl<'a> Pass<'a> {
+impl<'a> Delivery<'a> {
     pub fn open(
-        session: &'a Session,
+        session: &Arc<Session>,
         dataset: &Dataset,
         limit: Option<u64>,
         resume: Option<&'a Resume>,
-    ) -> Result<Pass<'a>> {
+    ) -> Result<Delivery<'a>> {
         const CHANGED: &str = "go back to what it was saved from, or delete it to start again";
-        let context = session.context(0);
-        let (reader, saving) = match resume {
-            None => (dataset.open(&context)?, None),
-            Some(resume) => {
-                let (seed, facts) = (context.seed, session.facts(context.seed)?);
-                let mut reader = match &resume.saved {
-                    None => session.open_resumable(dataset, context, None)?,
-                    Some(saved) => session
-                        .open_resumable(dataset, context, Some((saved, &facts)))
-                        .map_err(|error| refusal(&resume.path, error, CHANGED))?,
-                };
-                // The first signal stops the pass so that it is saved; a second one ends the process.
-                for signal in [SIGINT, SIGTERM] {
-                    _ = signal_hook::flag::register_conditional_default(signal, interrupt::flag());
-                    _ = signal_hook::flag::register(signal, interrupt::flag());
-                }
-                let mark = reader.mark();
-                (reader, Some((resume, Checkpoint { seed, epoch: 0, facts, files_read: vec![], mark })))
+        let settings = PassSettings { is_resumable: resume.is_some(), ..PassSettings::default() };
+        let saved = resume.and_then(|resume| Some((&resume.path, resume.saved.as_ref()?)));
+        let pass = Pass::open(session, dataset, &settings, saved.map(|(_, saved)| saved));
+        let mut pass =
+            pass.map_err(|error| saved.into_iter().fold(error, |error, (path, _)| refusal(path, error, CHANGED)))?;
+        let saving = resume.map(|resume| (resume, pass.place_before(0)));
+        if let Some((_, start)) = &saving {
+            // What can't be saved is refused before any element goes out.
+            start.checkpoint()?;
+            // The first signal stops the pass so that it is saved; a second one ends the process.
+            for signal in [SIGINT, SIGTERM] {
+                _ = signal_hook::flag::register_conditional_default(signal, interrupt::flag());
+                _ = signal_hook::flag::register(signal, interrupt::flag());
             }
-        };
-        Ok(Pass { session, dataset: dataset.clone(), reader: Arc::new(Mutex::new(reader)), limit, saving })
+        }
+        Ok(Delivery { dataset: dataset.clone(), pass: Arc::new(Mutex::new(pass)), limit, saving })
     }
 
     /// Hands each chunk to `deliver`, and saves the state now and then, and at the end for whatever reason.
     /// `deliver` counts the elements that have really gone out, even if it then fails.
     pub fn deliver(mut self, mut deliver: impl FnMut(&Chunk, &mut usize) -> Result<()>) -> Result<()> {
-        let (reader, mut saved_at) = (self.reader.clone(), Instant::now());
+        let (pass, mut saved_at) = (self.pass.clone(), Instant::now());
         let mut deliver_all = || {
             while self.limit != Some(0) {
-                let Some(chunk) = lock(&reader).next_chunk(self.limit.unwrap_or(UNBOUNDED))? else { break };
-                self.session.mapped.check()?;
+                let Some(chunk) = lock(&pass).next_chunk(self.limit.unwrap_or(UNBOUNDED))? else { break };
                 let mut delivered = 0;
                 let outcome = deliver(&chunk, &mut delivered);
                 self.limit = self.limit.map(|left| left - delivered as u64);
@@ -131,37 +126,36 @@ impl<'a> Pass<'a> {
             "{} is there already, and a resumed run would replace it with only the remaining elements", printable(path.as_bytes());
             "write each run to a file of its own"
         );
-        let reader = self.reader.clone();
-        let rest = Stage::new(self.dataset.spec().clone(), Size::Unknown, &[&self.dataset], move |_: &Context| {
-            Ok(Shared(reader.clone()).boxed())
-        });
-        write(limited(Dataset::new(None, rest), self.limit))?;
+        let pass = self.pass.clone();
+        let generate = move |_| Ok(Box::new(Shared(pass.clone())) as Box<dyn Generated>);
+        let rest = Stage::new(Node::Generator(Arc::new(generate)), &[], self.dataset.spec().clone());
+        let Stage { endless, has_effects, file_bytes, .. } = Stage::clone(&self.dataset);
+        write(limited(Stage { endless, has_effects, file_bytes, ..rest }.into(), self.limit))?;
         self.advance(0);
         self.save()
     }
 
     /// Counts all that has been read as delivered, but for the last `undelivered`.
     fn advance(&mut self, undelivered: usize) {
-        if let Some((_, checkpoint)) = &mut self.saving {
-            checkpoint.mark = lock(&self.reader).mark_before(undelivered);
+        if let Some((_, place)) = &mut self.saving {
+            *place = lock(&self.pass).place_before(undelivered);
         }
     }
 
     fn save(&mut self) -> Result<()> {
-        let Some((Resume { path, .. }, checkpoint)) = &mut self.saving else { return Ok(()) };
-        checkpoint.files_read = self.session.files_read();
+        let Some((Resume { path, .. }, place)) = &self.saving else { return Ok(()) };
         // The signal that asks for a checkpoint must not cut its writing short.
         let was_raised = interrupt::flag().swap(false, Ordering::Relaxed);
-        write_whole(path, &checkpoint.to_bytes()?)?;
+        write_whole(path, &place.checkpoint()?.to_bytes()?)?;
         interrupt::flag().fetch_or(was_raised, Ordering::Relaxed);
         Ok(())
     }
 }
 
-struct Shared(Arc<Mutex<Reader>>);
+struct Shared(Arc<Mutex<Pass>>);
 
-impl Stream for Shared {
-    fn next(&mut self, demand: u64) -> Result<Step> {
-        lock(&self.0).next(demand)
+impl Generated for Shared {
+    fn next(&mut self, demand: u64) -> Result<Option<Chunk>> {
+        lock(&self.0).next_chunk(demand)
     }
 }

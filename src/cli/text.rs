@@ -3,9 +3,9 @@
 use unicode_width::UnicodeWidthStr;
 
 use super::Printer;
-use crate::engine::{Dataset, Size};
 use crate::error::Result;
 use crate::interp::Value;
+use crate::plan::{Dataset, Size};
 use crate::tensor::{Tensor, key};
 
 /// How many elements stand for a dataset that is looked at and not run.

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use super::Chunk;
 use super::cursor::{Cursor, Mark};
 use crate::error::{Result, bail, ensure, fault};
 use crate::formats::columns::{Reader, Writer};
-use crate::formats::stamp::Pattern;
 use crate::limits::with_stack;
+use crate::plan::{Chunk, Lane};
+use crate::storage::stamp::Pattern;
 use crate::wording::printable;
 
 const MAGIC: &[u8] = b"tfp checkpoint\n";
-const VERSION: u64 = 1;
+/// Version 2 may hold the cursors of rewritten plans, and is otherwise like version 1.
+const VERSION: u64 = 2;
 
 /// What a pass depends on, each as words for a message and a digest.
 pub type Facts = Vec<(String, u64)>;
@@ -53,7 +54,7 @@ impl Checkpoint {
         );
         let mut reader = Reader(body);
         let version = reader.number()?;
-        ensure!(version == VERSION, "it has format version {version}, from a newer tfp");
+        ensure!((1..=VERSION).contains(&version), "it has format version {version}, from a newer tfp");
         let (seed, epoch) = (reader.number()?, reader.number()?);
         let facts = reader.list(|reader| Ok((reader.text()?.into(), reader.number()?)))?;
         Ok(Checkpoint {
@@ -111,7 +112,7 @@ fn read_mark(reader: &mut Reader) -> Result<Mark> {
 impl Chunk {
     /// Whether it holds no nested datasets, which can't be written.
     pub fn is_plain(&self) -> bool {
-        self.table_lanes().leaves().iter().all(|lane| matches!(lane, super::Lane::Tensors(_)))
+        self.table_lanes().leaves().iter().all(|lane| matches!(lane, Lane::Tensors(_)))
     }
 
     pub(super) fn write(&self, writer: &mut Writer, stage: &str) -> Result<()> {

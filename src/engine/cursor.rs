@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Chunk;
 use crate::error::{Culprit, Error, Result, fault};
+use crate::plan::Chunk;
 
 /// A stage's state between two of its chunks. What each number means is part of the checkpoint format.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +24,17 @@ pub struct Mark {
     pub position: u64,
     /// None if nothing failed since the cursor, so that shortcuts are safe. Else the errors seen at `position`.
     pub errors: Option<u64>,
+}
+
+impl Mark {
+    /// Moves past a chunk of so many elements, or past an error.
+    pub(super) fn advance(&mut self, rows: Option<usize>) {
+        match rows {
+            Some(0) => {}
+            Some(rows) => (self.position, self.errors) = (self.position + rows as u64, self.errors.map(|_| 0)),
+            None => self.errors = Some(self.errors.unwrap_or(0) + 1),
+        }
+    }
 }
 
 impl Cursor {

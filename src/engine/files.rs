@@ -1,70 +1,150 @@
 //! The stage that begins a pipeline with the records of files.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Chunk, Context, Cursor, ElementSpec, Feed, Feeder, ItemSpec, Lane, Origin, Pieces, Pipelined, Size};
-use super::{Stage, Stream, misfit};
+use super::{Context, Cursor, Feed, Feeder, Pipelined, Stream, UNBOUNDED, misfit};
 use crate::error::Result;
-use crate::formats::paths::FilePath;
-use crate::formats::shards;
-use crate::formats::source::{FileReader, Request, Rows, Source};
-use crate::formats::stamp::Version;
+use crate::formats::source::{Fields, FileReader, Request, Rows, Source, Task};
+use crate::plan::{Chunk, ElementSpec, Files, ItemSpec, Lane, Node, Origin, Stage};
+use crate::storage::paths::FilePath;
+use crate::storage::shards;
+use crate::storage::stamp::Version;
 
-/// The records of each of `files` in turn.
-pub fn read_files(source: Arc<dyn Source>, files: Vec<FilePath>) -> Stage {
+/// Workers that divide a file all make this request, so that they cut it into the same tasks.
+const SHARED_REQUEST: Request = Request { rows: 256, demand: UNBOUNDED };
+const WHOLE_FILE: Range<f64> = 0.0..f64::INFINITY;
+
+/// The records of each of `paths` in turn.
+pub fn read_files(source: Arc<dyn Source>, paths: Vec<FilePath>) -> Stage {
     let spec = source.spec().map_or(ElementSpec::UNKNOWN, |spec| spec.map(|spec| ItemSpec::Tensor(spec.clone())));
-    let files: Arc<[FilePath]> = files.into();
-    let file_count = files.len() as u64;
-    let stage = Stage::new(spec, Size::Unknown, &[], move |context: &Context| {
-        let share = context.share_of(file_count);
-        let feeder = Files {
-            source: source.clone(),
-            files: files.clone(),
-            versions: shards::versions(&files)?,
-            opened: share.start as usize,
-            end: share.end as usize,
-            current: None,
-            chunk_rows: context.chunk_rows,
-        };
-        Ok(Pipelined::new(feeder, context).starting_at(16).boxed())
-    });
-    Stage { file_count: Some(file_count), ..stage }
+    Stage::new(Node::Files(Files { source, paths: paths.into(), fields: Fields::default() }), &[], spec)
 }
 
-struct Files {
-    source: Arc<dyn Source>,
-    files: Arc<[FilePath]>,
+pub(super) fn open(files: &Files, context: &Context) -> Result<Box<dyn Stream>> {
+    Ok(Pipelined::new(FileFeeder::new(files, context)?, context).starting_at(16).boxed())
+}
+
+pub struct FileFeeder {
+    files: Files,
     /// Those of the files, as the pass began.
     versions: Vec<Option<Version>>,
+    /// For each file, the progress at which a task is this pass's to read.
+    stretches: Vec<Range<f64>>,
+    /// Whether the number of records in each is known.
+    is_counted: bool,
     opened: usize,
-    end: usize,
     current: Option<Box<dyn FileReader>>,
     chunk_rows: usize,
 }
 
-impl Files {
+/// A task of the file named `file`.
+pub struct FileTask {
+    task: Task,
+    file: Arc<str>,
+    chunk_rows: usize,
+}
+
+/// The stretch of each file that falls to the part which `context` reads.
+fn stretches(files: &Files, context: &Context) -> Vec<Range<f64>> {
+    if context.part.1 == 1 {
+        return vec![WHOLE_FILE; files.paths.len()];
+    }
+    let splits: Vec<_> = files.paths.iter().map(|path| files.source.splits(path)).collect();
+    let (share, mut first) = (context.share_of(splits.iter().sum()), 0);
+    let stretch = |count: u64| {
+        let bound = |split: u64| match split.saturating_sub(first) {
+            own if own >= count => f64::INFINITY,
+            own => own as f64 / count as f64,
+        };
+        let stretch = bound(share.start)..bound(share.end);
+        first += count;
+        stretch
+    };
+    splits.into_iter().map(stretch).collect()
+}
+
+impl FileFeeder {
+    pub fn new(files: &Files, context: &Context) -> Result<FileFeeder> {
+        Ok(FileFeeder {
+            files: files.clone(),
+            versions: shards::versions(&files.paths)?,
+            stretches: stretches(files, context),
+            is_counted: context.part.1 == 1 && files.paths.iter().all(|path| files.source.count(path).is_some()),
+            opened: 0,
+            current: None,
+            chunk_rows: context.chunk_rows,
+        })
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.current.is_none() && self.opened >= self.files.paths.len()
+    }
+
     /// The file being read, opened if need be; none after the last.
     fn current(&mut self) -> Result<Option<&mut Box<dyn FileReader>>> {
-        if let (None, Some(file)) = (&self.current, self.files[..self.end].get(self.opened)) {
+        while self.current.is_none()
+            && let Some(file) = self.files.paths.get(self.opened)
+        {
             self.opened += 1;
-            let reader = self.source.open(file);
-            self.versions[self.opened - 1].map_or(Ok(()), |version| version.require_of(file))?;
-            self.current = Some(reader?);
+            if !self.stretches[self.opened - 1].is_empty() {
+                let reader = self.files.source.open(file, &self.files.fields);
+                self.versions[self.opened - 1].map_or(Ok(()), |version| version.require_of(file))?;
+                self.current = Some(reader?);
+            }
         }
         Ok(self.current.as_mut())
     }
+
+    /// None if there is none just now, or at the end.
+    pub fn next_task(&mut self, rows: usize, demand: u64) -> Result<Option<FileTask>> {
+        self.current()?;
+        let Some(reader) = &mut self.current else { return Ok(None) };
+        let stretch = &self.stretches[self.opened - 1];
+        let (progress, request) =
+            if *stretch == WHOLE_FILE { (0.0, Request { rows, demand }) } else { (reader.progress(), SHARED_REQUEST) };
+        let Some(task) = (progress < stretch.end).then(|| reader.next_task(request).transpose()).flatten() else {
+            self.current = None;
+            return Ok(None);
+        };
+        let file = self.files.paths[self.opened - 1].shown.clone();
+        match task {
+            // It is another worker's, and so is its damage.
+            Ok(_) if progress < stretch.start => Ok(None),
+            Err(error) if progress < stretch.start && error.is_bad_element() => Ok(None),
+            task => Ok(Some(FileTask { task: task?, file, chunk_rows: self.chunk_rows })),
+        }
+    }
 }
 
-impl Feeder for Files {
+impl Feeder for FileFeeder {
     fn feed(&mut self, rows: usize, demand: u64) -> Result<Feed> {
-        let Some(reader) = self.current()? else { return Ok(Feed::End) };
-        let Some(task) = reader.next_task(Request { rows, demand })? else {
-            self.current = None;
-            return Ok(Feed::Again);
-        };
-        let name = self.files[self.opened - 1].shown.clone();
-        let chunk_rows = self.chunk_rows;
-        Ok(Feed::job(task.most_rows, move || chunks((task.work)(), &name, chunk_rows)))
+        Ok(match self.next_task(rows, demand)? {
+            Some(task) => Feed::job(task.most_rows(), move || task.run().collect()),
+            None if self.has_ended() => Feed::End,
+            None => Feed::Again,
+        })
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        if !self.is_counted {
+            return Ok(None);
+        }
+        let Files { source, paths, .. } = self.files.clone();
+        let mut left = count;
+        while left > 0 {
+            let unopened = paths.get(self.opened).filter(|_| self.current.is_none());
+            if let Some(rows) = unopened.and_then(|file| source.count(file)).filter(|&rows| rows <= left) {
+                (self.opened, left) = (self.opened + 1, left - rows);
+                continue;
+            }
+            let Some(reader) = self.current()? else { break };
+            // Only a reader that is under way declines, so nothing has been passed yet.
+            let Some(skipped) = reader.skip(left) else { return Ok(None) };
+            left -= skipped;
+            self.current.take_if(|_| left > 0);
+        }
+        Ok(Some(count - left))
     }
 
     fn cursor(&mut self) -> Option<Cursor> {
@@ -77,24 +157,29 @@ impl Feeder for Files {
 
     fn restore(&mut self, cursor: &Cursor) -> Result<()> {
         let (&finished, bookmark) = cursor.numbers.split_first().ok_or_else(misfit)?;
-        self.opened = finished as usize;
+        self.opened = self.files.paths.len().min(finished as usize);
         if bookmark.is_empty() { Ok(()) } else { self.current()?.ok_or_else(misfit)?.seek(bookmark) }
     }
 }
 
-fn chunks(runs: Vec<Result<Rows>>, file: &Arc<str>, chunk_rows: usize) -> Pieces {
-    let mut pieces = Pieces::new();
-    for run in runs {
-        match run {
+impl FileTask {
+    pub fn most_rows(&self) -> usize {
+        self.task.most_rows
+    }
+
+    pub fn run(self) -> impl Iterator<Item = Result<Chunk>> {
+        let FileTask { task, file, chunk_rows } = self;
+        (task.work)().flat_map(move |run| match run {
             Ok(Rows { columns, numbers, unit }) => {
                 let count = numbers.len();
                 let lanes = columns.map(|column| Lane::Tensors(column.clone()));
                 let all = Chunk::with_origin(lanes, count, Some(Origin::in_file(file.clone(), unit, numbers)));
-                let starts = (0..count).step_by(chunk_rows);
-                pieces.extend(starts.map(|start| Ok(all.slice(start..count.min(start + chunk_rows)))));
+                (0..count)
+                    .step_by(chunk_rows)
+                    .map(|start| Ok(all.slice(start..count.min(start + chunk_rows))))
+                    .collect()
             }
-            Err(error) => pieces.push(Err(error)),
-        }
+            Err(error) => vec![Err(error)],
+        })
     }
-    pieces
 }

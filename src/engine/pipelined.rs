@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 
 use super::pool::Pool;
-use super::{Chunk, Context, Cursor, Pieces, Reader, Step, Stream, misfit};
+use super::{Context, Cursor, Reader, Step, Stream, misfit};
 use crate::error::Result;
+use crate::plan::{Chunk, Pieces};
 
 /// A job's results should stay in a core's cache for the next stage, and its time keep the threads even.
 const JOB_BYTES: usize = 512 << 10;
@@ -20,6 +21,8 @@ const WORTH_A_THREAD: Duration = Duration::from_micros(30);
 /// Enough to keep the workers busy while the consumer does a stage's serial work.
 const JOBS_A_THREAD: usize = 4;
 const READ_AHEAD_BYTES: usize = 32 << 20;
+/// Where jobs are so large that fewer would leave threads idle.
+const MOST_READ_AHEAD_BYTES: usize = 256 << 20;
 
 /// The serial half of a parallel stage: it cuts its input into jobs.
 pub trait Feeder: Send {
@@ -56,11 +59,14 @@ pub trait Feeder: Send {
     }
 }
 
+/// What is left of a job for the consumer's thread, which takes jobs in order.
+type Finish = Box<dyn FnOnce() -> Pieces + Send>;
+
 pub enum Feed {
     /// Work that gives at most `rows` elements.
     Job {
         rows: usize,
-        work: Box<dyn FnOnce() -> Pieces + Send>,
+        work: Box<dyn FnOnce() -> Finish + Send>,
     },
     Again,
     End,
@@ -68,7 +74,18 @@ pub enum Feed {
 
 impl Feed {
     pub fn job(rows: usize, work: impl FnOnce() -> Pieces + Send + 'static) -> Feed {
-        Feed::Job { rows, work: Box::new(work) }
+        Feed::in_two_parts(rows, || {
+            let pieces = work();
+            || pieces
+        })
+    }
+
+    /// `work` gives what the consumer must do once it has taken every earlier job.
+    pub fn in_two_parts<F: FnOnce() -> Pieces + Send + 'static>(
+        rows: usize,
+        work: impl FnOnce() -> F + Send + 'static,
+    ) -> Feed {
+        Feed::Job { rows, work: Box::new(|| Box::new(work())) }
     }
 }
 
@@ -83,8 +100,8 @@ impl From<Step> for Feed {
 }
 
 enum Outcome {
-    Done(Pieces, Duration),
-    Coming(Receiver<(Pieces, Duration)>),
+    Done(Finish, Duration),
+    Coming(Receiver<(Finish, Duration)>),
 }
 
 pub struct Pipelined<F> {
@@ -121,6 +138,11 @@ impl<F: Feeder> Pipelined<F> {
         Pipelined { job_rows: job_rows.clamp(1, self.chunk_rows), ..self }
     }
 
+    /// Whether all the pieces of the jobs that have been taken have been given.
+    pub fn is_between_jobs(&self) -> bool {
+        self.ready.is_empty()
+    }
+
     /// The feeder, if it stands just where the consumer does.
     fn idle_feeder(&mut self) -> Option<&mut F> {
         (!self.ended && self.jobs.is_empty() && self.ready.is_empty()).then_some(&mut self.feeder)
@@ -144,15 +166,21 @@ impl<F: Feeder> Pipelined<F> {
                         // A job that meets the whole demand would only be waited for.
                         Some(pool) if self.depth > 1 && (rows as u64) < demand => Outcome::Coming(pool.submit(timed)),
                         _ => {
-                            let (pieces, time) = timed();
-                            Outcome::Done(pieces, time)
+                            let (finish, time) = timed();
+                            Outcome::Done(finish, time)
                         }
                     };
                     self.jobs.push_back((rows, cursor, outcome));
                 }
                 Ok(Feed::Again) => {}
                 Ok(Feed::End) => self.ended = true,
-                Err(error) => return self.jobs.push_back((0, cursor, Outcome::Done(vec![Err(error)], Duration::ZERO))),
+                Err(error) => {
+                    return self.jobs.push_back((
+                        0,
+                        cursor,
+                        Outcome::Done(Box::new(|| vec![Err(error)]), Duration::ZERO),
+                    ));
+                }
             }
         }
     }
@@ -172,7 +200,8 @@ impl<F: Feeder> Pipelined<F> {
         let expected = time.mul_f64(self.job_rows as f64 / rows as f64);
         self.depth = match &self.pool {
             Some(pool) if expected >= WORTH_A_THREAD => {
-                (READ_AHEAD_BYTES / bytes).clamp(1, JOBS_A_THREAD * pool.threads())
+                let busy = (MOST_READ_AHEAD_BYTES / bytes).min(pool.threads() + 1);
+                (READ_AHEAD_BYTES / bytes).max(busy).clamp(1, JOBS_A_THREAD * pool.threads())
             }
             _ => 1,
         };
@@ -186,10 +215,11 @@ impl<F: Feeder> Stream for Pipelined<F> {
             let Some((rows, _, outcome)) = self.jobs.pop_front() else {
                 return Ok(if self.ended { Step::End } else { Step::Again });
             };
-            let (pieces, time) = match outcome {
-                Outcome::Done(pieces, time) => (pieces, time),
+            let (finish, time) = match outcome {
+                Outcome::Done(finish, time) => (finish, time),
                 Outcome::Coming(result) => self.pool.as_ref().expect("the pool that took the job").wait(&result)?,
             };
+            let pieces = finish();
             if rows > 0 {
                 self.adapt(rows, &pieces, time);
             }

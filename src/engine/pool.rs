@@ -6,7 +6,7 @@ use crossbeam_channel::{Receiver, Sender, bounded, select_biased, unbounded};
 
 use super::profile;
 use crate::error::{Culprit, Result, fault};
-use crate::interrupt;
+use crate::{interrupt, run_state};
 
 type Task = Box<dyn FnOnce() + Send>;
 
@@ -33,9 +33,11 @@ impl Pool {
         self.started.call_once(|| {
             for _ in 0..self.workers {
                 let (waiting, flag) = (self.waiting.clone(), interrupt::flag());
+                let run = run_state::current();
                 // If the system refuses a thread, the consumer does its share.
-                _ = std::thread::Builder::new().name("tfp-worker".into()).spawn(|| {
+                _ = std::thread::Builder::new().name("tfp-worker".into()).spawn(move || {
                     interrupt::heed(flag);
+                    run_state::enter(&run);
                     waiting.into_iter().for_each(|task| task());
                 });
             }

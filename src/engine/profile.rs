@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::Dataset;
 use crate::error::Site;
 use crate::limits::with_stack;
+use crate::plan::Dataset;
 
 /// The meters of all the stages that have been opened.
 #[derive(Default)]

@@ -1,15 +1,17 @@
 //! The consumer's end of a stream.
 
 mod lookahead;
+mod rewritten;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::profile::{Meter, metered};
-use super::{Chunk, Context, Cursor, Dataset, Element, Mark, Step, Stream, Tick, misfit};
+use super::{Context, Cursor, Mark, Step, Stream, Tick, misfit};
 use crate::error::Result;
 use crate::interrupt;
 use crate::limits::with_stack;
+use crate::plan::{Chunk, Dataset, Element};
 
 /// It cuts chunks to size, holds the remainder, and knows how far its consumer has come.
 pub struct Reader {
@@ -25,9 +27,11 @@ pub struct Reader {
     meter: Option<Arc<Meter>>,
     is_resumable: bool,
     /// The stream's last cursor, and the position that it is for.
-    anchor: (Option<Arc<Cursor>>, u64),
-    /// Since the anchor: the last position at which anything failed, and how many did there.
+    last_cursor: (Option<Arc<Cursor>>, u64),
+    /// Since the last_cursor: the last position at which anything failed, and how many did there.
     errors: Option<(u64, u64)>,
+    /// If its stream is that of a rewritten plan.
+    rewrite: Option<Box<rewritten::Rewrite>>,
 }
 
 impl Reader {
@@ -48,8 +52,9 @@ impl Reader {
             tick,
             meter,
             is_resumable: context.is_resumable,
-            anchor: (None, 0),
+            last_cursor: (None, 0),
             errors: None,
+            rewrite: None,
         }
     }
 
@@ -83,7 +88,7 @@ impl Reader {
     }
 
     fn pull(&mut self, demand: u64) -> Result<Step> {
-        self.drop_anchor();
+        self.save_cursor();
         let step = match self.ahead.pop_front() {
             Some((_, piece)) => piece.map(Step::Rows),
             None => self.step_of_stream(demand),
@@ -108,21 +113,21 @@ impl Reader {
 
     fn cursor_of_stream(&mut self) -> Option<Cursor> {
         let stream = self.stream.as_mut().filter(|_| self.is_resumable)?;
-        with_stack(|| stream.cursor())
+        with_stack(|| stream.cursor()).map(|cursor| self.labelled(cursor))
     }
 
     fn errors_at(&self, position: u64) -> Option<u64> {
         self.errors.map(|(at, count)| if at == position { count } else { 0 })
     }
 
-    fn drop_anchor(&mut self) {
+    fn save_cursor(&mut self) {
         let cursor = match self.ahead.front_mut() {
             _ if self.held.is_some() => None,
             Some((before, _)) => before.take(),
             None => self.cursor_of_stream(),
         };
         if let Some(cursor) = cursor {
-            (self.anchor, self.errors) = ((Some(Arc::new(cursor)), self.position), None);
+            (self.last_cursor, self.errors) = ((Some(Arc::new(cursor)), self.position), None);
         }
     }
 
@@ -134,18 +139,19 @@ impl Reader {
     /// The place of the last `rows` elements of the last chunk.
     pub fn mark_before(&mut self, rows: usize) -> Mark {
         if rows == 0 {
-            self.drop_anchor();
+            self.save_cursor();
         }
-        let ((cursor, cursor_position), position) = (self.anchor.clone(), self.position - rows as u64);
+        let ((cursor, cursor_position), position) = (self.last_cursor.clone(), self.position - rows as u64);
         Mark { cursor, cursor_position, position, errors: self.errors_at(position) }
     }
 
     /// Moves a fresh reader to a mark made by one of the same dataset.
     pub fn restore(&mut self, mark: &Mark) -> Result<()> {
-        if let (Some(cursor), Some(stream)) = (&mark.cursor, &mut self.stream) {
-            with_stack(|| stream.restore(cursor))?;
+        let (mark, cursor) = self.suited(mark)?;
+        if let (Some(cursor), Some(stream)) = (cursor, &mut self.stream) {
+            with_stack(|| stream.restore(&cursor))?;
         }
-        (self.anchor, self.position) = ((mark.cursor.clone(), mark.cursor_position), mark.cursor_position);
+        (self.last_cursor, self.position) = ((mark.cursor.clone(), mark.cursor_position), mark.cursor_position);
         let Some(mut errors) = mark.errors else {
             self.skip(mark.position - self.position)?;
             return if self.position == mark.position { Ok(()) } else { Err(misfit()) };

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Chunk, Context, Element, ElementSpec, Item, Plan, Size, Stage, Step, Stream};
+use super::{Context, Step, Stream};
 use crate::error::{Culprit, Error, Result, fault};
+use crate::plan::{Chunk, Element, ElementSpec, Generate, Generated, Generation, Item, ItemSpec, Node, Stage};
 use crate::tensor::{Column, DType, Dense, SparseRows, Tensor, TensorSpec, Tree};
 
 /// Gives `make(range)` for consecutive ranges of positions.
@@ -34,40 +35,39 @@ impl<F: Fn(u64, usize) -> Chunk + Send> Stream for Counted<F> {
     }
 }
 
-/// Elements that lie in memory.
-pub struct Table(pub Chunk);
-
-impl Plan for Table {
-    fn open(&self, context: &Context) -> Result<Box<dyn Stream>> {
-        let all = self.0.clone();
-        Ok(counted(all.len() as u64, context, move |start, rows| all.slice(start as usize..start as usize + rows)))
-    }
-
-    fn table(&self, context: &Context) -> Option<Chunk> {
-        let share = context.share_of(self.0.len() as u64);
-        Some(self.0.slice(share.start as usize..share.end as usize))
-    }
-}
-
 /// The elements of a chunk, which `spec` covers.
 pub fn table(elements: Chunk, spec: ElementSpec) -> Stage {
-    Stage::new(spec, Size::Exactly(elements.len() as u64), &[], Table(elements))
+    Stage::new(Node::Table(elements), &[], spec)
+}
+
+pub(super) fn of_table(all: &Chunk, context: &Context) -> Box<dyn Stream> {
+    let all = all.clone();
+    counted(all.len() as u64, context, move |start, rows| all.slice(start as usize..start as usize + rows))
 }
 
 /// The slices of tensors that all have `rows` of them. Values are shared, not copied.
 pub fn slices(tensors: &Tree<Tensor>, rows: usize) -> Stage {
-    let (spec, size) = (tensors.map(|tensor| super::ItemSpec::Tensor(tensor.spec().row())), Size::Exactly(rows as u64));
-    if !tensors.leaves().into_iter().any(is_mostly_empty) {
-        return table(Chunk::of_columns(&tensors.map(Column::slices), rows), spec);
+    let spec = tensors.map(|tensor| ItemSpec::Tensor(tensor.spec().row()));
+    match tensors.leaves().into_iter().any(is_mostly_empty) {
+        true => Stage::new(Node::SparseSlices { tensors: Arc::new(tensors.map(Tensor::ordered)), rows }, &[], spec),
+        false => table(Chunk::of_columns(&tensors.map(Column::slices), rows), spec),
     }
-    // A table of these would cost memory for every row, so they are cut a chunk at a time.
-    let ordered = Arc::new(tensors.map(Tensor::ordered));
-    Stage::new(spec, size, &[], move |context: &Context| {
-        let tensors = ordered.clone();
-        Ok(counted(rows as u64, context, move |start, count| {
-            some_slices(&tensors, start as usize..start as usize + count)
-        }))
-    })
+}
+
+pub(super) fn of_sparse_slices(tensors: &Arc<Tree<Tensor>>, rows: usize, context: &Context) -> Box<dyn Stream> {
+    let tensors = tensors.clone();
+    counted(rows as u64, context, move |start, count| some_slices(&tensors, start as usize..start as usize + count))
+}
+
+pub(super) fn of_generator(generate: &Generate, context: &Context) -> Result<Box<dyn Stream>> {
+    let must_repeat = context.is_shared && !context.is_nested();
+    Ok(generate(Generation { scope: context.scope(), chunk_rows: context.chunk_rows, must_repeat })?.boxed())
+}
+
+impl Stream for Box<dyn Generated> {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        Ok(Generated::next(&mut **self, demand)?.map_or(Step::End, Step::Rows))
+    }
 }
 
 /// Whether a table of its slices would cost far more memory than it does.
@@ -91,7 +91,10 @@ pub fn single(element: Element) -> Result<Stage> {
 
 /// `count` numbers `step` apart, which must fit `dtype`; or endlessly many, with an error where they stop fitting.
 pub fn range(start: i64, step: i64, count: Option<u64>, dtype: DType) -> Stage {
-    let size = count.map_or(Size::Endless, |count| Size::Exactly(count).map(Some));
+    Stage::new(Node::Range { start, step, count, dtype }, &[], TensorSpec::scalar(dtype).into())
+}
+
+pub(super) fn of_range(start: i64, step: i64, count: Option<u64>, dtype: DType, context: &Context) -> Box<dyn Stream> {
     let range = if dtype.is_integer() && dtype != DType::UInt64 { dtype } else { DType::Int64 }.integer_range();
     let least = if dtype.is_unsigned() { 0 } else { *range.start() };
     let fitting = match i128::from(start) {
@@ -100,14 +103,12 @@ pub fn range(start: i64, step: i64, count: Option<u64>, dtype: DType) -> Stage {
         start => u64::try_from((if step > 0 { *range.end() } else { least } - start) / i128::from(step) + 1)
             .unwrap_or(u64::MAX),
     };
-    Stage::new(TensorSpec::scalar(dtype).into(), size, &[], move |context: &Context| {
-        let numbers = counted(count.unwrap_or(fitting), context, move |position, rows| {
-            let first = start.wrapping_add(step.wrapping_mul(position as i64));
-            let numbers = (0..rows as i64).map(|offset| first.wrapping_add(offset.wrapping_mul(step)));
-            Chunk::of_column(Column::Stacked(Dense::vector(numbers.collect()).cast(dtype)))
-        });
-        Ok(if count.is_some() { numbers } else { Counter { numbers, dtype }.boxed() })
-    })
+    let numbers = counted(count.unwrap_or(fitting), context, move |position, rows| {
+        let first = start.wrapping_add(step.wrapping_mul(position as i64));
+        let numbers = (0..rows as i64).map(|offset| first.wrapping_add(offset.wrapping_mul(step)));
+        Chunk::of_column(Column::Stacked(Dense::vector(numbers.collect()).cast(dtype)))
+    });
+    if count.is_some() { numbers } else { Counter { numbers, dtype }.boxed() }
 }
 
 struct Counter {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::pool::Pool;
 use super::stages::Dropped;
-use super::{Chunk, Cursor, Dataset, Profile, Reader, Scope, misfit};
+use super::{Cursor, Profile, Reader, misfit};
 use crate::error::Result;
+use crate::plan::{Chunk, Dataset, Scope};
 
 /// The demand of a consumer that may want everything.
 pub const UNBOUNDED: u64 = u64::MAX;
@@ -29,6 +30,8 @@ pub struct Context {
     pub chunk_rows: usize,
     /// Whether readers keep what [`Reader::mark`] needs for a quick resume.
     pub is_resumable: bool,
+    /// Whether plans are rewritten before they run. It changes the speed alone.
+    pub uses_rules: bool,
     pub watcher: Option<Watcher>,
     pub profile: Option<Arc<Profile>>,
     /// The pass reads part `.0` of `.1` of each source.
@@ -53,6 +56,7 @@ impl Context {
             salt: 0,
             chunk_rows: Context::CHUNK_ROWS,
             is_resumable: false,
+            uses_rules: true,
             watcher: None,
             profile: None,
             part: WHOLE,
@@ -61,6 +65,11 @@ impl Context {
             dropped: Arc::default(),
             pool,
         }
+    }
+
+    /// What the scopes of all calls in this pass begin from.
+    pub fn scope(&self) -> Scope {
+        Scope { seed: self.seed, surroundings: self.salt, epoch: self.epoch, ..Scope::default() }
     }
 
     /// For a dataset that a stage's function gave in the call with `scope`.

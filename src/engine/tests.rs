@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use self::pipeline::{Pipeline, pipelines};
-use super::Size;
+use crate::plan::Size;
 
 /// The outcome is compared this far, since a pipeline may be endless.
 const HORIZON: usize = 300;

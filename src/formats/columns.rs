@@ -1,7 +1,10 @@
 //! tfp's own encoding of numbers, bytes and columns, which checkpoints and caches are made of. Little-endian.
 
+use std::path::Path;
+
 use crate::error::{Error, Result, fault};
 use crate::limits::{MAX_DEPTH, MAX_RANK};
+use crate::storage::stamp::Pattern;
 use crate::tensor::{Buffer, Column, DType, Dense, Dims, Ragged, Sparse, StringsBuilder, Tensor, Tree};
 
 #[derive(Default)]
@@ -217,5 +220,21 @@ impl<'a> Reader<'a> {
         let bytes = self.bytes()?;
         require(bytes.len() == size * dtype.width() && (dtype != DType::Bool || bytes.iter().all(|&flag| flag <= 1)))?;
         Ok(Dense::from_buffer(dtype, &shape, Buffer::from(bytes.to_vec())))
+    }
+}
+
+impl Pattern {
+    pub fn write_stamped(files: &[(Pattern, u64)], writer: &mut Writer) {
+        writer.list(files, |writer, (pattern, stamp)| {
+            writer.bytes(&pattern.text);
+            writer.bytes(pattern.base.to_string_lossy().as_bytes());
+            writer.number(*stamp);
+        });
+    }
+
+    pub fn read_stamped(reader: &mut Reader) -> Result<Vec<(Pattern, u64)>> {
+        reader.list(|reader| {
+            Ok((Pattern { text: reader.bytes()?.into(), base: Path::new(reader.text()?).into() }, reader.number()?))
+        })
     }
 }

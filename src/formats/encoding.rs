@@ -2,8 +2,8 @@
 
 use encoding_rs::{Decoder, DecoderResult, UTF_8};
 
-use super::input::Input;
 use crate::error::{Error, Result, bail, fault};
+use crate::storage::input::Input;
 use crate::wording::excerpt;
 
 /// Stands in for malformed bytes. It is never part of UTF-8, so the line that holds it is found to be damaged.
@@ -101,6 +101,10 @@ impl Decoded {
         let encoding = marked.or(asked).unwrap_or(UTF_8);
         let decoder = (encoding != UTF_8).then(|| encoding.new_decoder_without_bom_handling());
         Ok(Decoded { input, raw, decoding: Decoding { encoding, is_marked: marked.is_some() }, decoder })
+    }
+
+    pub fn progress(&self) -> f64 {
+        self.input.progress()
     }
 
     /// Appends what one read of about `most` bytes gives, which may be nothing. False at the end.

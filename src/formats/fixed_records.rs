@@ -1,10 +1,10 @@
 //! Files of equally long records, between a header and a footer.
 
-use super::input::Input;
-use super::paths::FilePath;
-use super::source::{FileReader, Request, Rows, Source, Task};
+use super::source::{Fields, FileReader, Request, Rows, Source, Task};
 use crate::error::{Error, Result, ensure, fault};
 use crate::limits::check_record_bytes;
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 use crate::tensor::{Column, DType, Dense, TensorSpec, Tree};
 use crate::wording::plural;
 
@@ -36,7 +36,7 @@ impl Source for Framing {
         Some(Tree::Leaf(TensorSpec::scalar(DType::String)))
     }
 
-    fn open(&self, file: &FilePath) -> Result<Box<dyn FileReader>> {
+    fn open(&self, file: &FilePath, _: &Fields) -> Result<Box<dyn FileReader>> {
         let input = if self.is_plain { Input::open_plain(file) } else { Input::open(file) };
         Ok(Box::new(FixedRecords::new(input?, *self)?))
     }
@@ -100,6 +100,10 @@ impl FixedRecords {
 }
 
 impl FileReader for FixedRecords {
+    fn progress(&self) -> f64 {
+        self.input.progress()
+    }
+
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         let first = self.delivered as u64;
         let Some(records) = self.next_block(request.rows.min(BLOCK_BYTES / self.framing.record))? else {
@@ -114,7 +118,7 @@ impl FileReader for FixedRecords {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::formats::input::tests::{compressed, input_of};
+    use crate::storage::input::tests::{compressed, input_of};
 
     /// The records of 2 bytes between a header of 1 and a footer of 3, and how the file ended.
     fn records(bytes: &[u8], block: usize) -> (Vec<String>, Result<()>) {

@@ -3,11 +3,11 @@
 use memchr::memchr;
 
 use super::encoding::Encoding;
-use super::input::Input;
-use super::paths::FilePath;
-use super::source::{FileReader, Request, Rows, Source, Task};
+use super::source::{Fields, FileReader, Request, Rows, Source, Task};
 use super::text::{Block, Lines};
 use crate::error::{Result, bail, ensure, fault};
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 use crate::tensor::{Column, DType, Dense, Dim, Kind, SparseRows, TensorSpec, Tree};
 use crate::wording::excerpt;
 
@@ -208,7 +208,7 @@ impl Source for Libsvm {
         Some(self.layout.spec())
     }
 
-    fn open(&self, file: &FilePath) -> Result<Box<dyn FileReader>> {
+    fn open(&self, file: &FilePath, _: &Fields) -> Result<Box<dyn FileReader>> {
         let lines = Lines::new(Input::open(file)?, self.encoding)?;
         Ok(Box::new(LibsvmReader { lines, file: file.clone(), layout: self.layout }))
     }
@@ -221,6 +221,10 @@ struct LibsvmReader {
 }
 
 impl FileReader for LibsvmReader {
+    fn progress(&self) -> f64 {
+        self.lines.progress()
+    }
+
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         let Some(block) = self.lines.next_block(request.rows)? else { return Ok(None) };
         let (file, layout) = (self.file.clone(), self.layout);

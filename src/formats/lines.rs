@@ -1,11 +1,11 @@
 //! Text files as a string for each line.
 
 use super::encoding::Encoding;
-use super::input::Input;
-use super::paths::FilePath;
-use super::source::{FileReader, Request, Rows, Source, Task};
+use super::source::{Fields, FileReader, Request, Rows, Source, Task};
 use super::text::{Block, Lines};
 use crate::error::Result;
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 use crate::tensor::{Column, DType, StringsBuilder, TensorSpec, Tree};
 
 pub struct TextLines(pub Encoding);
@@ -15,12 +15,16 @@ impl Source for TextLines {
         Some(Tree::Leaf(TensorSpec::scalar(DType::String)))
     }
 
-    fn open(&self, file: &FilePath) -> Result<Box<dyn FileReader>> {
+    fn open(&self, file: &FilePath, _: &Fields) -> Result<Box<dyn FileReader>> {
         Ok(Box::new(Lines::new(Input::open(file)?, self.0)?))
     }
 }
 
 impl FileReader for Lines {
+    fn progress(&self) -> f64 {
+        Lines::progress(self)
+    }
+
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         Ok(self.next_block(request.rows)?.map(|block| Task::new(block.line_count, move || vec![Ok(split(&block))])))
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 
-use super::paths::FilePath;
-use super::source::{FileReader, Request, Rows, Source, Task};
-use crate::error::{Result, bail};
+use super::source::{Fields, FileReader, Request, Rows, Source, Task};
+use crate::error::{Error, Result, bail};
+use crate::storage::paths::FilePath;
 use crate::tensor::{Column, Dense, Names, StringsBuilder, Tensor, TensorSpec, Tree};
 use crate::wording::names;
 
@@ -115,8 +115,30 @@ impl Source for Partitioned {
         Some(self.layout.record(&self.source.spec()?, |values| TensorSpec::scalar(values.dtype())))
     }
 
-    fn open(&self, file: &FilePath) -> Result<Box<dyn FileReader>> {
-        let stored = self.source.open(file)?;
+    fn warnings(&self) -> Vec<Error> {
+        self.source.warnings()
+    }
+
+    fn has_large_tasks(&self) -> bool {
+        self.source.has_large_tasks()
+    }
+
+    fn can_skip_fields(&self) -> bool {
+        self.source.can_skip_fields()
+    }
+
+    fn count(&self, file: &FilePath) -> Option<u64> {
+        self.source.count(file)
+    }
+
+    fn open(&self, file: &FilePath, fields: &Fields) -> Result<Box<dyn FileReader>> {
+        let mut leaves = 0..;
+        let numbered = self.source.spec().unwrap_or(Tree::None).map(|_| leaves.next());
+        let mut is_read = vec![false; leaves.start];
+        for (leaf, stored) in self.layout.record(&numbered, |_| None).leaves().into_iter().enumerate() {
+            stored.iter().for_each(|&stored| is_read[stored] = fields.has(leaf));
+        }
+        let stored = self.source.open(file, &Fields::only(&is_read))?;
         Ok(Box::new(PartitionReader { stored, layout: self.layout.clone(), position: self.positions[&file.shown] }))
     }
 }
@@ -129,6 +151,10 @@ struct PartitionReader {
 }
 
 impl FileReader for PartitionReader {
+    fn progress(&self) -> f64 {
+        self.stored.progress()
+    }
+
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         let Some(task) = self.stored.next_task(request)? else { return Ok(None) };
         let (layout, position) = (self.layout.clone(), self.position);
@@ -136,7 +162,11 @@ impl FileReader for PartitionReader {
             let repeated = |values: &Dense| Column::Constant(Tensor::from(values.row(position)), rows.numbers.len());
             Rows { columns: layout.record(&rows.columns, repeated), ..rows }
         };
-        Ok(Some(Task::new(task.most_rows, move || (task.work)().into_iter().map(|piece| piece.map(&extend)).collect())))
+        Ok(Some(Task::new(task.most_rows, move || (task.work)().map(move |piece| piece.map(&extend)))))
+    }
+
+    fn skip(&mut self, count: u64) -> Option<u64> {
+        self.stored.skip(count)
     }
 
     fn bookmark(&self) -> Option<Vec<u64>> {

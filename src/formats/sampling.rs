@@ -5,9 +5,9 @@ use std::io::{Cursor, Read, Seek, SeekFrom};
 
 use memchr::{memchr, memrchr};
 
-use super::input::Input;
-use super::paths::FilePath;
 use crate::error::{Error, Result};
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 
 /// An input up to this size is read whole.
 const SMALL_BYTES: u64 = 32 << 20;

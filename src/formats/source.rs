@@ -1,9 +1,10 @@
 //! What a format offers to be read as a dataset.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::paths::FilePath;
 use crate::error::{Error, Result, fault};
+use crate::storage::paths::FilePath;
 use crate::tensor::{Column, TensorSpec, Tree};
 
 /// A format with its arguments and its spec settled, which can read any of a set of files.
@@ -16,7 +17,55 @@ pub trait Source: Send + Sync {
         Vec::new()
     }
 
-    fn open(&self, file: &FilePath) -> Result<Box<dyn FileReader>>;
+    /// Whether it gains by being told of fields that nothing reads.
+    fn can_skip_fields(&self) -> bool {
+        false
+    }
+
+    /// The number of records in `file`, if that is known without reading them.
+    fn count(&self, _file: &FilePath) -> Option<u64> {
+        None
+    }
+
+    /// Whether a task may hold far more records than were asked for.
+    fn has_large_tasks(&self) -> bool {
+        false
+    }
+
+    /// Whether its readers tell their [`FileReader::progress`], so that several can divide one file.
+    fn is_divisible(&self) -> bool {
+        true
+    }
+
+    fn open(&self, file: &FilePath, fields: &Fields) -> Result<Box<dyn FileReader>>;
+}
+
+impl dyn Source {
+    /// Among how many workers `file` is worth dividing.
+    pub fn splits(&self, file: &FilePath) -> u64 {
+        const SPLIT_BYTES: u64 = 32 << 20;
+        let bytes = file.actual.metadata().ok().filter(|_| self.is_divisible() && file.is_regular());
+        bytes.map_or(1, |found| found.len().div_ceil(SPLIT_BYTES).max(1))
+    }
+}
+
+/// The leaves of a source's spec that are read. A reader may give [`Column::unread`] for the others.
+#[derive(Clone, Default)]
+pub struct Fields(Option<Arc<[bool]>>);
+
+impl Fields {
+    pub fn only(is_read: &[bool]) -> Fields {
+        Fields(Some(is_read.into()))
+    }
+
+    pub fn has(&self, leaf: usize) -> bool {
+        self.0.as_ref().is_none_or(|is_read| is_read[leaf])
+    }
+
+    /// The `items` of the leaves that are read, unless all are.
+    pub fn chosen<T>(&self, items: Vec<T>) -> Option<Vec<T>> {
+        Some(items.into_iter().zip(self.0.as_deref()?).filter(|(_, is_read)| **is_read).map(|(item, _)| item).collect())
+    }
 }
 
 /// How much a reader is asked for.
@@ -33,6 +82,16 @@ pub trait FileReader: Send {
     /// None at the end. After an error it is asked again, so it must end if it can't go on.
     fn next_task(&mut self, request: Request) -> Result<Option<Task>>;
 
+    /// About what share of the file comes before the next task. It never falls, and equal requests give equal answers.
+    fn progress(&self) -> f64 {
+        0.0
+    }
+
+    /// Passes over `count` records, or as many as are left, and gives their number. None if that would mean parsing them.
+    fn skip(&mut self, _count: u64) -> Option<u64> {
+        None
+    }
+
     /// Where the next task would begin, as numbers that [`Self::seek`] understands in every later release.
     /// None if it can't say, in which case a resumed run reads its way there.
     fn bookmark(&self) -> Option<Vec<u64>> {
@@ -48,12 +107,17 @@ pub trait FileReader: Send {
 /// Parsing that any thread can do. It gives runs of sound records, with an error in place of each other record.
 pub struct Task {
     pub most_rows: usize,
-    pub work: Box<dyn FnOnce() -> Vec<Result<Rows>> + Send>,
+    pub work: Box<dyn FnOnce() -> Runs + Send>,
 }
 
+pub type Runs = Box<dyn Iterator<Item = Result<Rows>>>;
+
 impl Task {
-    pub fn new(most_rows: usize, work: impl FnOnce() -> Vec<Result<Rows>> + Send + 'static) -> Task {
-        Task { most_rows, work: Box::new(work) }
+    pub fn new<R>(most_rows: usize, work: impl FnOnce() -> R + Send + 'static) -> Task
+    where
+        R: IntoIterator<Item = Result<Rows>, IntoIter: 'static>,
+    {
+        Task { most_rows, work: Box::new(|| Box::new(work().into_iter())) }
     }
 }
 
@@ -100,10 +164,10 @@ pub fn foreign_bookmark(file: &FilePath) -> Error {
 /// Every run and error of a file, in tasks of about `rows` records.
 #[cfg(test)]
 pub fn read_all(source: &dyn Source, file: &FilePath, rows: usize) -> Result<Vec<Result<Rows>>> {
-    let mut reader = source.open(file)?;
+    let mut reader = source.open(file, &Fields::default())?;
     let mut pieces = Vec::new();
     while let Some(task) = reader.next_task(Request { rows, demand: u64::MAX }).transpose() {
-        pieces.extend(task.map_or_else(|error| vec![Err(error)], |task| (task.work)()));
+        pieces.extend(task.map_or_else(|error| vec![Err(error)], |task| (task.work)().collect()));
     }
     Ok(pieces)
 }

@@ -5,11 +5,11 @@
 use memchr::{memchr, memchr_iter, memchr2, memchr3_iter, memrchr};
 
 use super::encoding::{Decoded, Encoding};
-use super::input::Input;
-use super::paths::FilePath;
 use super::sampling::Amount;
 use crate::error::{Error, Result, fault};
 use crate::limits::max_record_bytes;
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 use crate::tensor::Buffer;
 use crate::wording::byte_size;
 
@@ -102,6 +102,11 @@ impl Lines {
     /// For a table, whose cells may hold other line breaks than those that end its rows.
     pub fn with_quoted_cells(self) -> Lines {
         Lines { has_quoted_cells: true, ..self }
+    }
+
+    /// The share of the file that has been read, which is a little ahead of the lines.
+    pub fn progress(&self) -> f64 {
+        self.source.progress()
     }
 
     /// At most `most` lines, or none at the end. It waits for input only if it holds no whole line.

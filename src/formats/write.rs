@@ -1,9 +1,9 @@
 //! Elements to files: the table of formats, and the dealing of elements to shards.
 
 use super::encoder::{Encoder, Formulas};
-use super::output::{Destination, Output};
-use super::shards;
 use crate::error::{Result, fault};
+use crate::storage::output::{Destination, Output};
+use crate::storage::shards;
 use crate::tensor::{Column, TensorSpec, Tree};
 use crate::wording::{nearest, printable};
 

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::formats::mapped::{self, Original};
-use crate::formats::paths::FilePath;
 use crate::limits::check_tensor_bytes;
+use crate::storage::mapped::{self, Original};
+use crate::storage::paths::FilePath;
 use crate::tensor::Buffer;
 
 /// A dense tensor of bools or numbers, in row-major order and this machine's byte order.

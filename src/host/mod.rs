@@ -5,20 +5,20 @@ mod datum;
 mod function;
 mod pass;
 mod program;
-mod split;
 mod worker;
 
 pub use array::Array;
 pub use datum::Datum;
 pub use function::{Arguments, Callable, Function, Raised};
-pub use pass::{Block, Pass, Place, Plan, Turn};
+pub use pass::{Block, Pass, Request};
 pub use program::{Habits, Pipeline, Program, Script, cores};
 pub use worker::{Polled, Worker};
 
 pub use crate::allocator::holding_host_lock;
 pub use crate::error::Cause;
-pub use crate::formats::mapped::LEAST_MAPPED_BYTES;
 pub use crate::memory::HOLD_LESS;
+pub use crate::run::{Place, Turn};
+pub use crate::storage::mapped::LEAST_MAPPED_BYTES;
 
 use crate::error::Error;
 use crate::interp::Session;

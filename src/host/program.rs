@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Datum, Failure, Worker};
-use crate::builtins::{self, lints};
-use crate::check::{Checked, check};
-use crate::engine::{Batched, Dataset, Size};
 use crate::error::{Error, fault};
-use crate::formats::mapped::Watch;
 use crate::interp::diagnostic::{Severity, Source};
-use crate::interp::{Interpreter, Mode, Options, Param, Session};
+use crate::interp::{Options, Param, Session};
+use crate::plan::{Batched, Dataset, Size, most_parts};
+use crate::run::{Checked, check};
+use crate::storage::mapped::Watch;
+use crate::{lints, run};
 
 pub struct Script {
     pub name: String,
@@ -78,7 +78,7 @@ impl Script {
             }),
             ..Options::default()
         };
-        let session = Session::new(options, builtins::table());
+        let session = run::session(options);
         session.mapped.take_over(files);
         self.fallback_seed.into_iter().for_each(|seed| session.suggest_seed(seed));
         let outcome = match Source::decode(self.name, self.text, self.folder) {
@@ -96,9 +96,8 @@ fn result_of(session: &Arc<Session>, source: Source) -> Result<(Datum, bool), Ve
     let Checked { result, warnings, findings, .. } = check(session, source);
     result?;
     warnings.iter().for_each(|warning| (session.options.warnings)(session, warning));
-    let mut interpreter = Interpreter::new(session.clone(), Mode::Run);
-    let result =
-        interpreter.run(source)?.ok_or_else(|| fault!("the script has no result"; "end it with an expression"))?;
+    let (result, mut interpreter) = run::evaluate(session, source)?;
+    let result = result.ok_or_else(|| fault!("the script has no result"; "end it with an expression"))?;
     let mut result = Datum::of_value(&result, "", interpreter.machine())?;
     result.unshare()?;
     session.mapped.check()?;
@@ -150,6 +149,11 @@ impl Pipeline {
 
     pub fn is_endless(&self) -> bool {
         self.dataset.size == Size::Endless
+    }
+
+    /// The most parts that would each have something to read.
+    pub fn most_parts(&self) -> Result<u64, Failure> {
+        most_parts(&self.dataset).map_err(|error| Failure::new(&self.session, error))
     }
 
     pub fn habits(&self) -> Habits {

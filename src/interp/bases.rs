@@ -8,8 +8,8 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use super::{Param, Session, Value};
 use crate::error::{Result, Site};
-use crate::formats::paths::FilePath;
-use crate::formats::stamp::Pattern;
+use crate::storage::paths::FilePath;
+use crate::storage::stamp::Pattern;
 use crate::tensor::DType;
 
 /// Who wrote the start of a string.

@@ -10,10 +10,10 @@ use super::invoke::Argument;
 use super::machine::{Exit, Flow};
 use super::promotion::Merged;
 use super::{Machine, Term, Value};
-use crate::engine::Item;
-use crate::engine::graph::{self, Action};
 use crate::error::{Error, Result, Site, bail, fault};
 use crate::limits::{MAX_DEPTH, with_stack};
+use crate::plan::Item;
+use crate::plan::graph::{self, Action};
 use crate::syntax::ast::{Block, Expr, Slot};
 use crate::tensor::{DType, Kind, TensorSpec, Tree};
 
@@ -219,11 +219,11 @@ impl Machine {
                 Ok(value) => result = Some(Ok(value)),
                 Err(Exit::Error(_)) => {}
                 Err(Exit::Return(_)) => {
-                    self.frame.doubts.may_have_returned = true;
+                    self.frame.possible_jumps.may_have_returned = true;
                     result.get_or_insert(Err(Exit::Return(Value::Unknown)));
                 }
                 Err(_) => {
-                    self.frame.doubts.may_have_left_loop = true;
+                    self.frame.possible_jumps.may_have_left_loop = true;
                     result = result.filter(Result::is_ok).or(Some(Err(Exit::Continue)));
                 }
             }

@@ -59,6 +59,12 @@ pub struct Family {
     pub builtins: &'static [Builtin],
 }
 
+impl Family {
+    pub const fn pure(title: &'static str, builtins: &'static [Builtin]) -> Family {
+        Family { title, effects: Effects::NONE, builtins }
+    }
+}
+
 pub struct Parameter {
     pub name: &'static str,
     pub default: Option<Value>,
@@ -124,7 +130,7 @@ fn literal(text: &str) -> Value {
 }
 
 pub struct Table {
-    families: &'static [Family],
+    families: Vec<&'static Family>,
     by_name: FxHashMap<&'static str, Vec<Entry>>,
 }
 
@@ -132,9 +138,10 @@ pub struct Table {
 const AUTOTUNE: (&str, i64) = ("AUTOTUNE", -1);
 
 impl Table {
-    pub fn new(families: &'static [Family]) -> Table {
+    pub fn new(families: impl Iterator<Item = &'static Family>) -> Table {
+        let families: Vec<_> = families.collect();
         let mut by_name = FxHashMap::<_, Vec<_>>::with_capacity_and_hasher(400, Default::default());
-        for family in families {
+        for &family in &families {
             for builtin in family.builtins {
                 let name = builtin.name();
                 by_name.entry(name).or_default().push(Entry {

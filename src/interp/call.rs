@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::invoke::Argument;
 use super::{Author, Entry, FromValue, Machine, Term, Value};
-use crate::engine::{Callback, Dataset, ElementSpec, Size, Stage};
 use crate::error::{Error, ErrorKind, Result, Site, Warn, ensure, fault};
-use crate::formats::paths::{self, FilePath};
-use crate::formats::shards;
-use crate::formats::stamp::Pattern;
 use crate::limits::MAX_DEPTH;
+use crate::plan::{Callback, Dataset, ElementSpec, Size, Stage};
+use crate::storage::paths::{self, FilePath};
+use crate::storage::shards;
+use crate::storage::stamp::Pattern;
 use crate::tensor::Op;
 use crate::wording::{excerpt, names};
 
@@ -179,7 +179,7 @@ impl Call<'_> {
     pub fn source(&self, stage: Result<Stage>, spec: impl Into<ElementSpec>) -> Result<Value> {
         match stage {
             Err(error) if error.kind == ErrorKind::NotKnownYet => {
-                self.stage(Stage::placeholder(spec.into(), Size::Unknown, &[]))
+                self.stage(Stage::unknown(spec.into(), Size::Unknown))
             }
             stage => self.stage(stage?),
         }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Items, Machine, Record, Term, Value};
-use crate::engine::{Dataset, Element, ElementSpec, Item, ItemSpec, Size, Stage};
 use crate::error::{Error, Result};
+use crate::plan::{Dataset, Element, ElementSpec, Item, ItemSpec, Size, Stage};
 use crate::tensor::{Kind, TensorSpec, Tree};
 
 /// A leaf of a value that is to be an element, which may still be symbolic.
@@ -101,7 +101,7 @@ impl Value {
     }
 
     pub(super) fn opaque_dataset(element: ElementSpec) -> Value {
-        Dataset::new(None, Stage::placeholder(element, Size::Unknown, &[])).into()
+        Dataset::from(Stage::unknown(element, Size::Unknown)).into()
     }
 
     /// The spec itself as a value.

@@ -1,6 +1,6 @@
 //! Digests of scripts and values: what tells a checkpoint or a cache that it was made from something else.
 
-use super::{Recipe, Value};
+use super::{MadeBy, Value};
 use crate::error::{Result, bail};
 use crate::syntax::outline::{Event, Outline};
 use crate::tensor::{Dense, Tensor, mix};
@@ -43,10 +43,10 @@ impl Digest {
                 .fold(self.bytes(b"record"), |this, name| this.bytes(name.as_bytes()))
                 .values(&record.values)?,
             Value::Dataset(dataset) => {
-                let Some(recipe) = Recipe::of(dataset) else {
+                let Some(call) = MadeBy::of(dataset) else {
                     bail!("a window has no identity to key a file by"; "cache the whole dataset, outside its stages")
                 };
-                self.number(recipe.digest(dataset.is_random)?);
+                self.number(call.digest(dataset.is_random)?);
             }
             Value::Closure(closure) => {
                 self.outline().function(&closure.function);

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::digest::Digest;
-use super::{Argument, Machine, Recipe, Value};
-use crate::engine::Dataset;
+use super::{Argument, Machine, MadeBy, Value};
 use crate::error::{Culprit, Error, Result, fault};
+use crate::plan::Dataset;
 
 pub type Yielded = Box<dyn Iterator<Item = Result<Value>> + Send>;
 
@@ -41,7 +41,7 @@ pub(super) fn functions_in(dataset: &Dataset) -> Vec<Arc<dyn Foreign>> {
             Value::Foreign(function) if seen.insert(Arc::as_ptr(function).addr()) => found.push(function.clone()),
             Value::Closure(closure) if seen.insert(Arc::as_ptr(closure).addr()) => waiting.extend(&*closure.captures),
             Value::Dataset(dataset) if seen.insert(dataset.id()) => {
-                waiting.extend(Recipe::of(dataset).into_iter().flat_map(Recipe::values));
+                waiting.extend(MadeBy::of(dataset).into_iter().flat_map(MadeBy::values));
             }
             _ => waiting.extend(value.items().into_iter().flat_map(|items| items.iter())),
         }

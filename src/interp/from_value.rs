@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Machine, Record, Term, Value};
-use crate::engine::{Dataset, ElementSpec};
 use crate::error::Result;
+use crate::plan::{Dataset, ElementSpec};
 use crate::tensor::{DType, Dense, Kind, Tensor};
 
 pub trait FromValue: Sized {

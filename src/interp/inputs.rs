@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::digest::Digest;
 use super::{Foreign, Machine, Session, Value, foreign};
-use crate::engine::stages::Provenance;
-use crate::engine::{Checkpoint, Context, Dataset, Facts, Reader};
+use crate::engine::{Checkpoint, Context, Facts, Reader};
 use crate::error::{Culprit, Result, ensure, fault};
-use crate::formats::paths::FilePath;
-use crate::formats::stamp::{Pattern, Snapshot, stamp_by_time};
+use crate::plan::{Dataset, Provenance};
+use crate::storage::paths::FilePath;
+use crate::storage::stamp::{Pattern, Snapshot, stamp_by_time};
 use crate::wording::printable;
 
 /// Of the files that only stage functions name, a checkpoint keeps the stamps of this many.
@@ -71,7 +71,7 @@ impl Session {
             self.require_named_unchanged()?;
         }
         self.track_reads(MOST_STAMPS, saved.map_or(&[], |(saved, _)| &saved.files_read));
-        let mut reader = dataset.open(&context)?;
+        let mut reader = dataset.start(&context)?;
         if let Some((saved, _)) = saved {
             self.silently(|| reader.restore(&saved.mark))?;
         }

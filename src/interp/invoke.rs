@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::machine::{Exit, Flow, Frame};
 use super::value::Closure;
 use super::{Call, Entry, Machine, Value};
-use crate::engine::Stage;
 use crate::error::{Error, Result, Site, bail, fault};
 use crate::limits::MAX_DEPTH;
+use crate::plan::Stage;
 use crate::syntax::ast::{self, Name, Pattern};
 use crate::wording::{commas, plural, suggest};
 
@@ -153,7 +153,7 @@ impl Machine {
         }
         let caller = std::mem::take(&mut self.frame);
         let outcome = self.enter(closure, arguments).and_then(|()| self.block(&closure.function.body, true));
-        let is_in_doubt = std::mem::replace(&mut self.frame, caller).doubts.may_have_returned;
+        let is_in_doubt = std::mem::replace(&mut self.frame, caller).possible_jumps.may_have_returned;
         match outcome {
             Err(Exit::Error(error)) if !is_in_doubt || !error.is_fault() => Err(error),
             Ok(value) | Err(Exit::Return(value)) if !is_in_doubt => Ok(value),

@@ -5,8 +5,8 @@ use std::sync::PoisonError;
 use rustc_hash::FxHashMap;
 
 use super::{Machine, Session, Value};
-use crate::engine::Dataset;
 use crate::error::{Error, Site, fault};
+use crate::plan::Dataset;
 use crate::wording::suggest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,9 +4,10 @@ use super::branch::Condition;
 use super::expression::at;
 use super::machine::{Exit, Flow};
 use super::{Items, Machine, Term, Value};
-use crate::engine::{ElementSpec, Elements, Size, UNBOUNDED};
+use crate::engine::{Elements, UNBOUNDED};
 use crate::error::{Error, Result, Site, ensure};
 use crate::interrupt;
+use crate::plan::{ElementSpec, Size};
 use crate::syntax::ast::{Block, Expr, Pattern};
 use crate::tensor::{Hints, SparseRows, Tensor};
 
@@ -75,11 +76,11 @@ impl Machine {
         }
     }
 
-    /// Keeps the doubts about jumps in a loop apart from those of the loop around it.
+    /// Keeps the possible_jumps about jumps in a loop apart from those of the loop around it.
     pub(super) fn in_loop(&mut self, run: impl FnOnce(&mut Machine) -> Flow<()>) -> Flow<()> {
-        let outer = std::mem::take(&mut self.frame.doubts.may_have_left_loop);
+        let outer = std::mem::take(&mut self.frame.possible_jumps.may_have_left_loop);
         let outcome = run(self);
-        self.frame.doubts.may_have_left_loop = outer;
+        self.frame.possible_jumps.may_have_left_loop = outer;
         outcome
     }
 
@@ -126,14 +127,14 @@ impl Machine {
     }
 
     fn can_take_a_turn(&self) -> bool {
-        !self.frame.doubts.may_have_left_loop && !self.is_over_budget()
+        !self.frame.possible_jumps.may_have_left_loop && !self.is_over_budget()
     }
 
     /// Runs the body once. False if it surely leaves the loop.
     fn turn(&mut self, body: &Block) -> Flow<bool> {
         match self.block(body, false) {
             Ok(_) | Err(Exit::Continue) => Ok(true),
-            Err(Exit::Break) => Ok(self.frame.doubts.may_have_left_loop),
+            Err(Exit::Break) => Ok(self.frame.possible_jumps.may_have_left_loop),
             Err(exit) => Err(exit),
         }
     }
@@ -166,7 +167,7 @@ impl Machine {
         for pass in 0..MOST_PASSES {
             body.assigned.iter().zip(&state).for_each(|(&slot, value)| self.assign(slot, value.clone()));
             match begin_turn(self).and_then(|()| self.turn(body)) {
-                Err(Exit::Return(_)) => self.frame.doubts.may_have_returned = true,
+                Err(Exit::Return(_)) => self.frame.possible_jumps.may_have_returned = true,
                 Err(Exit::Error(error)) => {
                     if !error.is_fault() || (pass == 0 && !self.is_in_doubt()) {
                         outcome = Err(error.into());
@@ -194,7 +195,7 @@ impl Machine {
 
     /// Whether a jump may have skipped the code being explored, so that its errors prove nothing.
     pub(super) fn is_in_doubt(&self) -> bool {
-        self.frame.doubts.may_have_left_loop || self.frame.doubts.may_have_returned
+        self.frame.possible_jumps.may_have_left_loop || self.frame.possible_jumps.may_have_returned
     }
 }
 

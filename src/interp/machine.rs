@@ -10,9 +10,10 @@ use super::promotion::Promotions;
 use super::term::Node;
 use super::value::Closure;
 use super::{Session, Term, Value};
-use crate::engine::graph::{Action, Input};
-use crate::engine::{Context, Dataset, Reader, Scope, Seeding};
+use crate::engine::{Context, Reader};
 use crate::error::{Error, ErrorKind, Result, Site};
+use crate::plan::graph::{Action, Input};
+use crate::plan::{Dataset, Scope, Seeding};
 use crate::syntax::ast::Slot;
 use crate::tensor::{DType, Dense, Hints, MultiOp, Op, Operand, Outputs, Shape, Tensor, TensorSpec, Tree, mix};
 
@@ -51,12 +52,12 @@ pub(super) struct Frame {
     pub closure: Option<Arc<Closure>>,
     /// While both sides of an `if` are explored: each slot written, and what it held unless it was just declared.
     pub journal: Option<Vec<(Slot, Option<Value>)>>,
-    pub doubts: Doubts,
+    pub possible_jumps: PossibleJumps,
 }
 
 /// Jumps that were made on only one side of a symbolic `if`.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Doubts {
+pub(super) struct PossibleJumps {
     pub may_have_left_loop: bool,
     pub may_have_returned: bool,
 }
@@ -111,6 +112,7 @@ pub struct Machine {
     pub(super) has_made_random_stage: bool,
     /// In a check: whether values go to the findings.
     pub(super) is_observed: bool,
+    pub(super) is_asserting: bool,
 }
 
 impl Machine {
@@ -133,6 +135,7 @@ impl Machine {
             files_may_differ: false,
             has_made_random_stage: false,
             is_observed: false,
+            is_asserting: false,
         }
     }
 
@@ -204,18 +207,21 @@ impl Machine {
         }
     }
 
-    /// Notes that the call under way is made for its check, so that its value may well be dropped.
-    pub fn count_as_assertion(&mut self) {
+    /// Runs a call that is made for its check, so that its value may well be dropped.
+    pub fn asserting<T>(&mut self, check: impl FnOnce(&mut Machine) -> T) -> T {
         self.deeds += 1;
+        let outer = std::mem::replace(&mut self.is_asserting, true);
+        let outcome = check(self);
+        self.is_asserting = outer;
+        outcome
     }
 
     /// Applies an operation whose point is to fail, where it is reached and nowhere else.
     pub fn guard(&mut self, op: impl Op, inputs: &[Term]) -> Result<()> {
-        self.count_as_assertion();
-        let outputs = match self.trace.is_some() || self.hypothetical {
-            true => self.record(Arc::new(op), inputs),
-            false => self.apply_multi(op, inputs),
-        };
+        let outputs = self.asserting(|machine| match machine.trace.is_some() || machine.hypothetical {
+            true => machine.record(Arc::new(op), inputs),
+            false => machine.apply_multi(op, inputs),
+        });
         outputs.map(drop)
     }
 
@@ -243,7 +249,7 @@ impl Machine {
             return Ok(specs.into_iter().map(Term::opaque).collect());
         };
         let (outputs, terms) = specs.into_iter().map(|spec| self.new_slot(spec)).unzip();
-        self.push(Action::Apply { op, inputs, outputs });
+        self.push(Action::Apply { op, inputs, outputs, is_assertion: self.is_asserting });
         Ok(terms)
     }
 
@@ -329,10 +335,11 @@ impl Machine {
     /// Starts a pass. Inside a stage it has that stage's epoch, and no threads of its own.
     pub fn open_at(&self, dataset: &Dataset, epoch: u64) -> Result<Reader> {
         self.note_draw(dataset.is_random);
-        let Some(epoch) = self.place.epoch else { return dataset.open(&self.session.context(epoch)) };
+        let Some(epoch) = self.place.epoch else { return dataset.start(&self.session.context(epoch)) };
         let mut context = Context::new(self.place.scope.seed, epoch, 1);
         (context.salt, context.chunk_rows) = (self.place.scope.salt(), self.session.options.chunk_rows);
-        dataset.open(&context)
+        context.uses_rules = self.session.options.uses_rules;
+        dataset.start(&context)
     }
 
     /// Starts a pass at epoch 0; none while checking or tracing.

@@ -14,7 +14,8 @@ use super::sources::Sampled;
 use super::{Findings, Table, Value};
 use crate::engine::{Context, Profile, Watcher};
 use crate::error::{Error, Result};
-use crate::formats::mapped::Watch;
+use crate::run_state::{self, RunState};
+use crate::storage::mapped::Watch;
 
 /// Where `print` writes. It is given whole lines.
 pub type Printer = Box<dyn Fn(&str) -> io::Result<()> + Send + Sync>;
@@ -35,6 +36,9 @@ pub struct Options {
     pub seed: Option<u64>,
     pub threads: usize,
     pub chunk_rows: usize,
+    pub uses_rules: bool,
+    /// Replaces the default limits on size.
+    pub max_bytes: Option<u64>,
     pub params: Vec<(String, Param)>,
     /// Whether a name in `params` that the script uses needs no `param` line.
     pub implies_params: bool,
@@ -52,6 +56,8 @@ impl Default for Options {
             seed: None,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             chunk_rows: Context::CHUNK_ROWS,
+            uses_rules: true,
+            max_bytes: None,
             params: vec![],
             implies_params: false,
             working_folder: PathBuf::new(),
@@ -73,6 +79,7 @@ pub struct Session {
     pub builtins: &'static Table,
     /// The files that its tensors lie in. Check it after reading them, and before anything made from them goes out.
     pub mapped: Watch,
+    state: Arc<RunState>,
     sources: RwLock<Vec<Arc<Source>>>,
     seed: AtomicU64,
     /// The headlines of the warnings given so far.
@@ -93,6 +100,7 @@ impl Session {
     pub fn new(options: Options, builtins: &'static Table) -> Arc<Session> {
         let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
         Arc::new(Session {
+            state: Arc::new(RunState { max_bytes: options.max_bytes, ..RunState::default() }),
             options,
             builtins,
             mapped: Watch::default(),
@@ -107,6 +115,11 @@ impl Session {
             bases: Bases::default(),
             sampled: Sampled::default(),
         })
+    }
+
+    /// Makes this thread work for its run. Call it before any work that may have followed another session's.
+    pub fn enter(&self) {
+        run_state::enter(&self.state);
     }
 
     /// Gives the number by which sites refer to it.
@@ -159,8 +172,13 @@ impl Session {
 
     /// For one pass over a dataset, on all the threads.
     pub fn context(&self, epoch: u64) -> Context {
-        let mut context = Context::new(self.seed(), epoch, self.options.threads);
+        self.context_for(self.seed(), epoch, None)
+    }
+
+    pub fn context_for(&self, seed: u64, epoch: u64, threads: Option<usize>) -> Context {
+        let mut context = Context::new(seed, epoch, threads.unwrap_or(self.options.threads));
         (context.chunk_rows, context.watcher) = (self.options.chunk_rows, self.options.watcher.clone());
+        context.uses_rules = self.options.uses_rules;
         context.profile = self.options.profile.clone();
         context
     }

@@ -6,9 +6,9 @@ use super::Call;
 use super::digest::Digest;
 use crate::error::{Culprit, Result, Site, fault};
 use crate::formats::libsvm::Layout;
-use crate::formats::paths::FilePath;
 use crate::formats::source::Source;
-use crate::formats::stamp::stamp_by_time;
+use crate::storage::paths::FilePath;
+use crate::storage::stamp::stamp_by_time;
 
 /// A check of a loop may meet any number of readers.
 const MOST_KEPT: usize = 64;

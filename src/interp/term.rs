@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{Machine, UNKNOWN_TO_A_CHECK, Value};
-use crate::engine::graph::Slot;
 use crate::error::{Error, Result, ensure};
 use crate::limits::MAX_RANK;
+use crate::plan::graph::Slot;
 use crate::tensor::ops::cast::{Cast, Settle};
 use crate::tensor::ops::join::Stack;
 use crate::tensor::ops::ragged::join::RaggedStack;

@@ -7,9 +7,9 @@ use super::convert::Part;
 use super::machine::{Exit, Place, Trace};
 use super::promotion::Promotions;
 use super::{Machine, Mode, Session, Term, Value};
-use crate::engine::graph::Graph;
-use crate::engine::{Callback, Chunk, Dataset, Element, ElementSpec, Function, Item, ItemSpec, Scope};
 use crate::error::{Error, Result, Site, bail};
+use crate::plan::graph::Graph;
+use crate::plan::{Callback, Chunk, Dataset, Element, ElementSpec, Function, Item, ItemSpec, Node, Scope};
 use crate::tensor::{Kind, TensorSpec, Tree};
 
 /// A function, and all that is needed to call it on any thread.
@@ -32,6 +32,8 @@ struct Traced {
     promotions: Arc<Promotions>,
     /// See [`Function::sliced`].
     sliced: Option<(Arc<Graph>, ElementSpec)>,
+    /// See [`Function::batches_its_window`].
+    batching: Option<(usize, bool)>,
 }
 
 struct StageFunction {
@@ -72,6 +74,7 @@ impl Machine {
             spec,
             has_effects: effects.acts,
             is_random: effects.draws || makes_random_stage,
+            sharded: (0, 0),
             random_key: effects.draws.then(|| self.stage_key()),
         })
     }
@@ -112,7 +115,8 @@ impl Machine {
         if !input.leaves().iter().all(|leaf| matches!(leaf, ItemSpec::Tensor(_))) {
             self.obstruct(Error::not_known_yet("its elements are not known to be tensors"));
         }
-        let called = self.call_on_element(function, element).map_err(Exit::from);
+        let deeds = self.deeds;
+        let called = self.call_on_element(function, element.clone()).map_err(Exit::from);
         let result = match self.tolerate(called) {
             Ok(result) => result,
             Err(Exit::Error(error)) => return Err(error),
@@ -134,7 +138,8 @@ impl Machine {
             }
             (graph, ..) => (graph, None),
         };
-        Ok(Traced { result, spec: parts.map(Part::spec), graph, promotions: Arc::new(promotions), sliced })
+        let batching = batching(&element, &result).filter(|_| self.deeds == deeds);
+        Ok(Traced { result, spec: parts.map(Part::spec), graph, promotions: Arc::new(promotions), sliced, batching })
     }
 
     /// What a graph for this result would compute: its own tensors, or those whose slices it is.
@@ -153,6 +158,39 @@ impl Machine {
             trace.sliced = Some((slices.clone(), tensors));
         }
     }
+}
+
+/// The size and `drop_remainder` of the batches, if `result` is those of the datasets in `window`, in its structure.
+fn batching(window: &Value, result: &Value) -> Option<(usize, bool)> {
+    let Value::Dataset(result) = result else { return None };
+    let as_dataset = &mut |leaf: &Value| match leaf {
+        Value::Dataset(part) => Ok(Tree::Leaf(part.clone())),
+        other => Err(other.mismatch("a dataset")),
+    };
+    let window = window.to_tree(as_dataset).ok()?;
+    let of_batch = |stage: &Dataset| match &stage.node {
+        Node::Batch { sizes, drop_remainder, collate }
+            if sizes.len() == 1 && collate.is_blind() && !stage.is_placeholder =>
+        {
+            Some((sizes[0], *drop_remainder))
+        }
+        _ => None,
+    };
+    // The parts that `stage` puts side by side, if it does so in the window's structure.
+    let parts = |stage: &Dataset| match &stage.node {
+        Node::Zip(structure) => (*structure == window.map(|_| ())).then(|| stage.inputs.clone()),
+        _ => matches!(window, Tree::Leaf(_)).then(|| vec![stage.clone()]),
+    };
+    let (batching, batched): (_, Vec<_>) = match of_batch(result) {
+        Some(batching) => (batching, parts(&result.inputs[0])?),
+        None => {
+            let batches = parts(result)?;
+            let batching =
+                of_batch(&batches[0]).filter(|&first| batches.iter().all(|batch| of_batch(batch) == Some(first)))?;
+            (batching, batches.iter().map(|batch| batch.inputs[0].clone()).collect())
+        }
+    };
+    batched.iter().zip(window.leaves()).all(|(own, part)| own.is(part)).then_some(batching)
 }
 
 impl Function for StageFunction {
@@ -183,6 +221,14 @@ impl Function for StageFunction {
 
     fn traced(&self) -> Option<Arc<Graph>> {
         self.traced.graph.as_ref().ok().cloned()
+    }
+
+    fn fixed_graph(&self) -> Option<Arc<Graph>> {
+        self.traced().filter(|_| self.later_graphs.is_none())
+    }
+
+    fn batches_its_window(&self) -> Option<(usize, bool)> {
+        self.traced.batching
     }
 
     fn given_dataset(&self) -> Option<Dataset> {

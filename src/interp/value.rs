@@ -4,9 +4,9 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::{Author, Effects, Entry, Foreign, Term, Text};
-use crate::engine::{Dataset, ItemSpec};
 use crate::error::{Error, Result, ensure, fault};
 use crate::limits::MAX_DEPTH;
+use crate::plan::{Dataset, ItemSpec};
 use crate::syntax::ast;
 use crate::tensor::{DType, Dense, Names, Tensor};
 use crate::wording::{plural, suggest};

@@ -10,8 +10,8 @@ use super::invoke::Argument;
 use super::machine::{Exit, Flow, Place};
 use super::value::Closure;
 use super::{Effects, Foreign, Machine, Mode, Term, Value, Yielded};
-use crate::engine::{Chunk, Context, Element, ElementSpec, Item, ItemSpec, Scope, Size, Stage, Step, Stream};
 use crate::error::{Culprit, Error, Result, Site, fault};
+use crate::plan::{Chunk, Element, ElementSpec, Generated, Generation, Item, ItemSpec, Node, Scope, Size, Stage};
 use crate::tensor::ops::cast::Settle;
 use crate::tensor::{DType, Dims, Kind, MultiOp, Tensor, TensorSpec, Tree, mix};
 
@@ -33,7 +33,7 @@ impl Machine {
         };
         let (spec, makes_random_stage) = self.in_trace(self.site, explore)?;
         if !arguments.iter().all(|argument| argument.value.is_known()) {
-            return Ok(Stage::placeholder(spec, Size::Unknown, &[]));
+            return Ok(Stage::unknown(spec, Size::Unknown));
         }
         let effects = arguments.iter().map(|argument| argument.value.effects()).fold(closure.effects, Effects::union);
         let key = if effects.draws { self.stage_key() } else { 0 };
@@ -53,42 +53,31 @@ impl Machine {
         spec: Option<ElementSpec>,
     ) -> Stage {
         let site = self.site;
-        self.yielding(spec.unwrap_or(ElementSpec::UNKNOWN), 0, move |mut machine, context| {
-            if context.is_shared && !context.is_nested() {
+        self.yielding(spec.unwrap_or(ElementSpec::UNKNOWN), 0, move |mut machine, must_repeat| {
+            if must_repeat {
                 require_repeatable(&*function, &arguments, &mut machine)?;
             }
             Ok(ForeignGenerator { values: function.generate(arguments.clone(), &mut machine)?, machine, site })
         })
     }
 
-    /// The stage whose every pass is a producer that `start` makes, on a machine of its own.
+    /// The stage whose every pass is a producer that `start` makes, on a machine of its own. It is told whether other
+    /// processes count on the same elements.
     fn yielding<P: Producer + 'static>(
         &self,
         spec: ElementSpec,
         key: u64,
-        start: impl Fn(Machine, &Context) -> Result<P> + Send + Sync + 'static,
+        start: impl Fn(Machine, bool) -> Result<P> + Send + Sync + 'static,
     ) -> Stage {
         let (session, depth, element) = (self.session.clone(), self.depth, spec.clone());
-        let stage = Stage::new(spec, Size::Unknown, &[], move |context: &Context| {
-            let scope = Scope {
-                seed: context.seed,
-                stage: mix(key, context.salt),
-                surroundings: context.salt,
-                epoch: context.epoch,
-                ..Scope::default()
-            };
-            let place = Place { scope, epoch: Some(context.epoch), ..Place::default() };
-            let generator = start(Machine { place, depth, ..Machine::new(session.clone(), Mode::Run) }, context)?;
-            Ok(Yields {
-                generator,
-                spec: element.clone(),
-                position: 0,
-                ready: VecDeque::new(),
-                chunk_rows: context.chunk_rows,
-            }
-            .boxed())
-        });
-        Stage { obstacle: Some(Error::not_known_yet("it is a generator")), ..stage }
+        let generate = move |Generation { scope, chunk_rows, must_repeat }| {
+            let scope = Scope { stage: mix(key, scope.surroundings), ..scope };
+            let place = Place { scope, epoch: Some(scope.epoch), ..Place::default() };
+            let generator = start(Machine { place, depth, ..Machine::new(session.clone(), Mode::Run) }, must_repeat)?;
+            let yields = Yields { generator, spec: element.clone(), position: 0, ready: VecDeque::new(), chunk_rows };
+            Ok(Box::new(yields) as Box<dyn Generated>)
+        };
+        Stage::new(Node::Generator(Arc::new(generate)), &[], spec)
     }
 
     /// Takes a `yield` while a generator is only explored, which stops at the first that is sure to be reached.
@@ -239,13 +228,13 @@ impl<P: Producer> Yields<P> {
     }
 }
 
-impl<P: Producer> Stream for Yields<P> {
-    fn next(&mut self, demand: u64) -> Result<Step> {
+impl<P: Producer> Generated for Yields<P> {
+    fn next(&mut self, demand: u64) -> Result<Option<Chunk>> {
         let (mut results, mut bytes, start) = (Vec::new(), 0, Instant::now());
         for _ in 0..if self.ready.is_empty() { CHUNK_STEPS } else { 0 } {
             let result = match self.generator.step() {
                 Ok(Progress::Working) => continue,
-                Ok(Progress::Finished) if results.is_empty() => return Ok(Step::End),
+                Ok(Progress::Finished) if results.is_empty() => return Ok(None),
                 Ok(Progress::Finished) => break,
                 Ok(Progress::Yielded(value, site)) => self.element(&value).map_err(|error| error.at(site)),
                 // It ends the generator, so to pass over it would lose all the rest.
@@ -263,6 +252,6 @@ impl<P: Producer> Stream for Yields<P> {
             }
         }
         self.ready.extend(Chunk::pack(results));
-        self.ready.pop_front().map_or(Ok(Step::Again), |piece| piece.map(Step::Rows))
+        self.ready.pop_front().unwrap_or_else(|| Ok(Chunk::new(Tree::None, 0))).map(Some)
     }
 }

@@ -10,6 +10,10 @@ impl Column {
     pub fn batches(&self, size: usize, first: u64) -> Result<Column> {
         match self {
             Column::Stacked(dense) => Ok(Column::Stacked(dense.with_leading(1, &[self.rows() / size, size]))),
+            Column::Constant(Tensor::Dense(dense), rows) if dense.size() <= 1 => {
+                let batch = dense.broadcast_to(&[size].iter().chain(dense.shape()).copied().collect::<Dims>());
+                Ok(Column::Constant(batch.into(), rows / size))
+            }
             Column::Sparse(rows) => self.each_batch(size, |batch| Ok(rows.stack(batch).into())),
             _ => self.each_batch(size, |batch| self.slice(batch.clone()).stack(first + batch.start as u64)),
         }

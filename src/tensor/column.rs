@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Dense, Dims, Ragged, Run, Shape, SparseRows, Tensor, TensorSpec};
+use super::{DType, Dense, Dims, Ragged, Run, Shape, SparseRows, Tensor, TensorSpec};
 
 /// Tensors this large are worth an allocation each, and not worth copying into one.
 const LARGE_ROW_BYTES: usize = 32 << 10;
@@ -30,6 +30,11 @@ impl Column {
             Tensor::Ragged(ragged) => Column::Jagged(Ragged::clone(ragged)),
             Tensor::Sparse(sparse) => SparseRows::slices(&sparse.reordered(), 0..sparse.shape()[0]).into(),
         }
+    }
+
+    /// Stands in for a column that nothing will read. It costs nothing to copy or batch.
+    pub fn unread(rows: usize) -> Column {
+        Column::Constant(Dense::zeros(DType::Bool, &[0]).into(), rows)
     }
 
     /// Stores `rows` in the most compact form that holds them.
@@ -193,6 +198,12 @@ impl Column {
         // The usual case, which a wide record meets for every column, needs no specs.
         if let Some(stacks) = sources.iter().map(stack).collect::<Option<Vec<_>>>() {
             return Column::Stacked(Dense::gather(&stacks, runs));
+        }
+        if let Column::Constant(first, _) = sources[0]
+            && first.byte_size() < LARGE_ROW_BYTES
+            && sources.iter().all(|column| matches!(column, Column::Constant(own, _) if own == first))
+        {
+            return Column::Constant(first.clone(), runs.iter().map(|run| run.rows.len()).sum());
         }
         let specs: Option<Vec<_>> = sources.iter().map(|column| column.compact_row_spec()).collect();
         let alike = |key: fn(&TensorSpec) -> TensorSpec| {

@@ -1,11 +1,14 @@
 //! Runs any [`Op`] on tensors or on whole columns, so that a kernel need only know dense arrays.
 
+use std::any::TypeId;
+
 use smallvec::{SmallVec, smallvec};
 
 use super::ops::ragged::broadcast::peel;
 use super::ops::ragged::rows::{check_room_for_splits, fitted_to};
 use super::{
-    Batching, Column, DType, Dense, Dims, Job, Kind, MultiOp, Op, Operand, Outputs, RaggedOp, Tensor, TensorSpec,
+    Batching, Column, DType, Dense, Dims, Identity, Job, Kind, MultiOp, Op, Operand, Outputs, RaggedOp, Tensor,
+    TensorSpec,
 };
 use crate::error::Result;
 use crate::limits::check_tensor_bytes;
@@ -22,6 +25,10 @@ impl<T: Op> MultiOp for T {
 
     fn apply(&self, inputs: &[Tensor]) -> Result<Outputs<Tensor>> {
         Ok(smallvec![apply(self, inputs)?])
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        Some((TypeId::of::<T>(), self.settings()?))
     }
 
     fn apply_columns(&self, inputs: &[Column], rows: usize) -> Result<Outputs<Column>> {

@@ -35,7 +35,7 @@ pub use dense::{Dense, Run};
 pub use dtype::DType;
 pub use hints::Hints;
 pub use lift::row_by_row;
-pub use op::{Batching, Job, MultiOp, Op, Operand, Outputs, RaggedOp};
+pub use op::{Batching, Identity, Job, MultiOp, Op, Operand, Outputs, RaggedOp, hash_of};
 pub use overflow::Arithmetic;
 pub use padding::Padding;
 pub use philox::{Philox, mix};

@@ -1,5 +1,7 @@
 //! What an operation is: a spec rule, a kernel, and a way to run over many elements at once.
 
+use std::any::TypeId;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::ops::Deref;
 
 use smallvec::SmallVec;
@@ -32,6 +34,11 @@ pub trait Op: Send + Sync + 'static {
     /// How it computes on numbers, if integers could overflow. Its kernels must then take float64 for them too.
     fn arithmetic(&self) -> Option<Arithmetic> {
         None
+    }
+
+    /// Its static arguments as a number, if they can be told apart so. Only then is a repeat of it computed once.
+    fn settings(&self) -> Option<u64> {
+        (size_of_val(self) == 0).then_some(0)
     }
 
     /// The rule and the kernel that take over from all of the above when an input is ragged.
@@ -77,6 +84,9 @@ impl Batching {
     }
 }
 
+/// The type of an operation, and its [`Op::settings`].
+pub type Identity = (TypeId, u64);
+
 pub type Outputs<T> = SmallVec<[T; 1]>;
 
 /// An operation with any number of results, which is what a graph holds. Every [`Op`] is one.
@@ -84,6 +94,11 @@ pub trait MultiOp: Send + Sync {
     fn specs(&self, inputs: &[Operand]) -> Result<Outputs<TensorSpec>>;
 
     fn apply(&self, inputs: &[Tensor]) -> Result<Outputs<Tensor>>;
+
+    /// Equal for two operations only if they compute the same.
+    fn identity(&self) -> Option<Identity> {
+        None
+    }
 
     /// Gives just what [`Self::apply`] gives on each row, or fails if it fails on any.
     fn apply_columns(&self, inputs: &[Column], rows: usize) -> Result<Outputs<Column>> {
@@ -245,4 +260,9 @@ impl Job<'_> {
     pub fn axis(&self, axis: i64) -> Result<usize> {
         Ok(self.lead_of(0) + resolve_axis(axis, self.inputs[0].rank() - self.lead_of(0))?)
     }
+}
+
+/// For the [`Op::settings`] of an operation whose arguments don't fit a number.
+pub fn hash_of(settings: &impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(settings)
 }

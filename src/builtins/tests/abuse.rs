@@ -3,10 +3,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use crate::engine::{ElementSpec, Item, ItemSpec};
 use crate::error::Result;
 use crate::interp::diagnostic::Source;
 use crate::interp::{Entry, Interpreter, Machine, Mode, Options, Session, Term, Value};
+use crate::plan::{ElementSpec, Item, ItemSpec};
 use crate::tensor::{Tree, mix};
 use crate::wording::commas;
 
@@ -72,7 +72,8 @@ fn judge(session: &Arc<Session>, entry: &'static Entry, arguments: &[Value]) -> 
     }
     std::hint::black_box(value.to_string());
     let Value::Dataset(dataset) = value else { return Ok(true) };
-    for element in dataset.open(&session.context(0)).into_iter().flat_map(|reader| reader.elements(3).take(3)).flatten()
+    for element in
+        dataset.start(&session.context(0)).into_iter().flat_map(|reader| reader.elements(3).take(3)).flatten()
     {
         if !is_covered(&element.map(Item::spec), dataset.spec()) {
             return Err(format!("gives an element of {}, not {}", element.map(Item::spec), dataset.spec()));

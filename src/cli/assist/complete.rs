@@ -131,11 +131,11 @@ fn builtins_in(prefix: &str) -> Vec<Completion> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::interp::{Interpreter, Mode, Options, Session};
+    use crate::interp::{Interpreter, Mode, Options};
 
     /// `$` marks the cursor.
     fn completions(marked: &str) -> String {
-        let earlier = &Interpreter::new(Session::new(Options::default(), builtins::table()), Mode::Check);
+        let earlier = &Interpreter::new(crate::run::session(Options::default()), Mode::Check);
         let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/examples").as_ref();
         let (_, found) = Draft { text: &marked.replace('$', ""), folder, earlier }.complete(marked.find('$').unwrap());
         found.into_iter().map(|completion| completion.text).collect::<Vec<_>>().join(" ")

@@ -1,9 +1,9 @@
 //! Tells a file's format from its first bytes, and where they don't say, from its name.
 
 use crate::error::{Result, bail};
-use crate::formats::input::Input;
-use crate::formats::paths::FilePath;
 use crate::formats::{arrays, tar};
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 
 /// The name of a format, and the code that reads the file at `PATH`.
 pub type Reader = (&'static str, &'static str);

@@ -10,11 +10,13 @@ use comfy_table::Table;
 
 use self::summary::Summary;
 use super::{App, table};
-use crate::engine::{Dataset, Element, Item, UNBOUNDED};
+use crate::engine::UNBOUNDED;
 use crate::error::{Error, Result};
-use crate::formats::paths;
+use crate::interp::Value;
 use crate::interp::diagnostic::Source;
-use crate::interp::{Interpreter, Mode, Value};
+use crate::plan::{Dataset, Element, Item};
+use crate::run;
+use crate::storage::paths;
 use crate::tensor::{DType, Tensor};
 use crate::wording::{excerpt, plural, printable, quoted, shortened};
 
@@ -66,7 +68,7 @@ fn open(app: &App, pattern: &[u8], readers: &[detect::Reader]) -> Result<(&'stat
         let code = template.replace("PATH", &quoted(pattern));
         let source =
             app.session.add_source(Source { name: "inspect".into(), text: code.clone(), folder: PathBuf::new() });
-        match Interpreter::new(app.session.clone(), Mode::Run).run(source) {
+        match run::evaluate(&app.session, source).map(|(result, _)| result) {
             // A reader that finds no fields has taken the records for what they are not.
             Ok(Some(Value::Dataset(dataset)))
                 if has_fields(&dataset) || readers.last() == Some(&(format, template)) =>
@@ -92,7 +94,7 @@ struct Survey {
 
 impl Survey {
     fn read(&mut self, dataset: &Dataset, app: &App) -> Result<()> {
-        let mut reader = dataset.open(&app.session.context(0))?;
+        let mut reader = dataset.start(&app.session.context(0))?;
         while let Some(piece) = reader.next_chunk(UNBOUNDED).transpose() {
             match piece {
                 Ok(chunk) => {

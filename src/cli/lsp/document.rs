@@ -10,11 +10,11 @@ use serde_json::{Value as Json, json};
 
 use super::lines::Lines;
 use crate::builtins;
-use crate::check::{Checked, check_with};
 use crate::cli::assist::{Completion, Draft, Sort};
 use crate::error::{Error, Site};
 use crate::interp::diagnostic::{Severity, Source};
 use crate::interp::{Interpreter, Mode, Options, Session, Value};
+use crate::run::{Checked, check_with};
 use crate::syntax::ast::StatementKind;
 use crate::syntax::outline::{Event, Outline};
 use crate::syntax::{self, Globals};
@@ -35,10 +35,7 @@ fn checker(warnings: Arc<Mutex<Vec<Error>>>) -> Interpreter {
     let keep = move |_: &Session, warning: &Error| {
         warnings.lock().unwrap_or_else(PoisonError::into_inner).push(warning.clone())
     };
-    Interpreter::new(
-        Session::new(Options { warnings: Box::new(keep), ..Options::default() }, builtins::table()),
-        Mode::Check,
-    )
+    Interpreter::new(crate::run::session(Options { warnings: Box::new(keep), ..Options::default() }), Mode::Check)
 }
 
 impl Document {
@@ -198,7 +195,7 @@ impl Document {
         let latest: FxHashMap<_, _> = stages.map(|(site, spec)| (site.end as usize, spec)).collect();
         let mut hints: Vec<_> = latest.into_iter().collect();
         hints.sort_by_key(|(end, _)| *end);
-        let hint = |(end, spec): (usize, &crate::engine::ElementSpec)| json!({"position": self.lines.position(end), "label": shortened(spec.to_string(), HINT_CHARS), "kind": 1, "paddingLeft": true});
+        let hint = |(end, spec): (usize, &crate::plan::ElementSpec)| json!({"position": self.lines.position(end), "label": shortened(spec.to_string(), HINT_CHARS), "kind": 1, "paddingLeft": true});
         Some(hints.into_iter().map(hint).collect())
     }
 

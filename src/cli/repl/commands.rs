@@ -9,9 +9,9 @@ use super::{LAST, Repl};
 use crate::builtins;
 use crate::cli::{Printer, scripts};
 use crate::error::{Error, Result, bail, ensure};
-use crate::formats::atomic::write_whole;
 use crate::interp::Value;
 use crate::interp::diagnostic::Source;
+use crate::storage::atomic::write_whole;
 use crate::wording::{names, suggest};
 
 /// Each one's name, its argument, and what it does.

@@ -13,11 +13,11 @@ use rustyline::error::ReadlineError;
 use self::editor::Editor;
 use self::transcript::Transcript;
 use super::{App, Format, Printer};
-use crate::check::leaks;
 use crate::error::{Error, ErrorKind, Result, ensure, fault};
 use crate::interp::diagnostic::Source;
 use crate::interp::{Interpreter, Mode, Value};
 use crate::interrupt;
+use crate::run::leaks;
 use crate::syntax::{Kind, is_incomplete, lex};
 use crate::wording::describe;
 

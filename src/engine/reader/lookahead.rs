@@ -1,10 +1,11 @@
 //! What is left of a stream, found without using any of it up, and where possible without making it.
 
 use super::Reader;
-use crate::engine::{Chunk, Size, Step};
+use crate::engine::Step;
 use crate::error::Result;
 use crate::interrupt;
 use crate::limits::with_stack;
+use crate::plan::{Chunk, Size};
 
 impl Reader {
     /// How many elements are left, up to `most`. Counting stops at one that fails, since that ends the pass.

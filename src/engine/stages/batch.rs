@@ -3,60 +3,38 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::engine::{
-    Batched, Chunk, Cursor, Dataset, ElementSpec, Feed, Feeder, Mark, Pieces, Pipelined, Reader, Stage, Step, UNBOUNDED,
-};
+use crate::engine::{Context, Cursor, Feed, Feeder, Mark, Pipelined, Reader, Step, Stream, UNBOUNDED};
 use crate::error::Result;
 use crate::limits::check_gathered_bytes;
-use crate::tensor::{Column, Dim, Tree};
+use crate::plan::{Chunk, Collate, Dataset, Node, Pieces, Stage, batch_count};
 
 /// So many rows repay the cost of being passed on as a chunk of their own.
 const WORTH_A_PIECE: usize = 256;
-
-/// A way to turn elements into batches.
-pub trait Collate: Send + Sync + 'static {
-    fn spec(&self, element: &ElementSpec, size: Dim) -> Result<ElementSpec>;
-
-    /// Each `size` rows as one batch; `size` divides their number. Errors count elements from `first`.
-    fn batches(&self, columns: &Tree<Column>, size: usize, first: u64) -> Result<Tree<Column>>;
-}
-
-/// Along a new first axis, as they are.
-pub struct Stacking;
-
-impl Collate for Stacking {
-    fn spec(&self, element: &ElementSpec, size: Dim) -> Result<ElementSpec> {
-        element.map_tensors("batch", |spec| Ok(spec.batched(size)))
-    }
-
-    fn batches(&self, columns: &Tree<Column>, size: usize, first: u64) -> Result<Tree<Column>> {
-        columns.try_map_named(|column| column.batches(size, first))
-    }
-}
 
 /// Batches of each of `sizes` in turn. There is usually just one.
 pub fn batch(input: &Dataset, sizes: &[usize], drop_remainder: bool, collate: impl Collate) -> Result<Stage> {
     let only = sizes.iter().all(|&size| size == sizes[0]).then_some(sizes[0]);
     let spec = collate.spec(&input.spec, only.filter(|_| drop_remainder))?;
-    let count = input.size.map(|elements| Some(batch_count(elements, only?, drop_remainder)));
-    let (collate, sizes): (Arc<dyn Collate>, VecDeque<_>) = (Arc::new(collate), sizes.iter().copied().collect());
-    let stage = Stage::over(input, spec, count, move |input, context| {
-        let feeder = Batcher {
-            input,
-            sizes: sizes.clone(),
-            drop_remainder,
-            collate: collate.clone(),
-            held: vec![],
-            held_rows: 0,
-            start: None,
-        };
-        Pipelined::new(feeder, context).starting_at(16 / sizes[0])
-    });
-    Ok(Stage { batched: Batched::of_batching(drop_remainder), ..stage })
+    Ok(Stage::new(Node::Batch { sizes: sizes.into(), drop_remainder, collate: Arc::new(collate) }, &[input], spec))
 }
 
-fn batch_count(elements: u64, size: usize, drop_remainder: bool) -> u64 {
-    if drop_remainder { elements / size as u64 } else { elements.div_ceil(size as u64) }
+pub fn open(
+    input: Reader,
+    sizes: &[usize],
+    drop_remainder: bool,
+    collate: &Arc<dyn Collate>,
+    context: &Context,
+) -> Box<dyn Stream> {
+    let feeder = Batcher {
+        input,
+        sizes: sizes.iter().copied().collect(),
+        drop_remainder,
+        collate: collate.clone(),
+        held: vec![],
+        held_rows: 0,
+        start: None,
+    };
+    Pipelined::new(feeder, context).starting_at(16 / sizes[0]).boxed()
 }
 
 /// The elements of `parts` as batches of `size`, which divides their number.

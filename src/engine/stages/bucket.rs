@@ -2,21 +2,12 @@
 
 use std::sync::Arc;
 
+use super::collate;
 use super::groups::{Group, Groups};
 use super::keyed::{check_integer, integers, keyed, split_keys};
-use super::{Collate, collate};
-use crate::engine::{
-    Batched, Callback, Chunk, Cursor, Dataset, Feed, Feeder, Pipelined, Reader, Size, Stage, Step, misfit,
-};
+use crate::engine::{Context, Cursor, Feed, Feeder, Pipelined, Reader, Step, Stream, misfit};
 use crate::error::{Result, ensure, fault};
-
-pub struct Bucket {
-    /// The lengths in it are below this; none for the last bucket.
-    pub boundary: Option<i64>,
-    pub batch_size: usize,
-    /// None if no element may fall in it.
-    pub collate: Option<Arc<dyn Collate>>,
-}
+use crate::plan::{Bucket, Callback, Chunk, Dataset, Node, Stage};
 
 pub fn bucket(input: &Dataset, length: &Callback, buckets: Vec<Bucket>, drop_remainder: bool) -> Result<Stage> {
     check_integer(length)?;
@@ -26,12 +17,12 @@ pub fn bucket(input: &Dataset, length: &Callback, buckets: Vec<Bucket>, drop_rem
     let first =
         specs.next().unwrap_or_else(|| Err(fault!("there is no bucket to pad to"; "give at least one boundary")))?;
     let spec = specs.try_fold(first, |joined, spec| joined.join(&spec?))?;
-    let size = if input.size == Size::Endless { Size::Endless } else { Size::Unknown };
-    let buckets: Arc<[Bucket]> = buckets.into();
-    let stage = Stage::over(&keyed(input, length), spec, size, move |input, context| {
-        Pipelined::new(Bucketer { input, buckets: buckets.clone(), groups: Groups::default(), drop_remainder }, context)
-    });
-    Ok(Stage { batched: Batched::of_batching(drop_remainder), ..stage })
+    Ok(Stage::new(Node::Bucket { buckets: buckets.into(), drop_remainder }, &[&keyed(input, length)], spec))
+}
+
+pub fn open(input: Reader, buckets: &Arc<[Bucket]>, drop_remainder: bool, context: &Context) -> Box<dyn Stream> {
+    Pipelined::new(Bucketer { input, buckets: buckets.clone(), groups: Groups::default(), drop_remainder }, context)
+        .boxed()
 }
 
 struct Bucketer {

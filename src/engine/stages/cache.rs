@@ -1,51 +1,31 @@
 //! `cache` in memory. It runs its input at epoch 0, and keeps the first pass that reaches the end.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::PoisonError;
 
-use crate::engine::source::Table;
-use crate::engine::{Chunk, Context, Dataset, Plan, Reader, Stage, Step, Stream};
+use crate::engine::source::of_table;
+use crate::engine::{Context, Reader, Step, Stream};
 use crate::error::Result;
 use crate::limits::{check_gathered_bytes, check_held_bytes};
+use crate::plan::{Chunk, Dataset, Kept};
 
 /// A larger cache stays in pieces, since joining them holds it twice for a moment.
 const MOST_JOINED_BYTES: usize = 1 << 30;
 
-pub fn cache(input: &Dataset) -> Stage {
-    Stage::new(input.spec.clone(), input.size, &[input], Cache { source: input.clone(), kept: Arc::default() })
+/// What a cache of `input` has kept, if that holds for this pass.
+pub fn chunks(input: &Dataset, kept: &Kept, context: &Context) -> Option<Vec<Chunk>> {
+    let kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+    kept.as_ref().filter(|(seed, _)| *seed == context.seed || !input.is_random).map(|(_, chunks)| chunks.clone())
 }
 
-/// The elements, and the seed that made them.
-type Kept = Arc<Mutex<Option<(u64, Vec<Chunk>)>>>;
-
-struct Cache {
-    source: Dataset,
-    kept: Kept,
-}
-
-impl Cache {
-    fn chunks(&self, context: &Context) -> Option<Vec<Chunk>> {
-        let kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
-        kept.as_ref()
-            .filter(|(seed, _)| *seed == context.seed || !self.source.is_random)
-            .map(|(_, chunks)| chunks.clone())
-    }
-}
-
-impl Plan for Cache {
-    fn open(&self, context: &Context) -> Result<Box<dyn Stream>> {
-        match self.chunks(context) {
-            Some(chunks) if chunks.len() == 1 => Table(chunks[0].clone()).open(context),
-            Some(chunks) => Ok(Replay(chunks.into_iter()).boxed()),
-            None => {
-                let input = self.source.open(&Context { salt: 0, ..context.at_epoch(0) })?;
-                Ok(Fill { input, seen: Some(vec![]), bytes: 0, seed: context.seed, kept: self.kept.clone() }.boxed())
-            }
+pub fn open(input: &Dataset, kept: &Kept, context: &Context) -> Result<Box<dyn Stream>> {
+    Ok(match chunks(input, kept, context) {
+        Some(chunks) if chunks.len() == 1 => of_table(&chunks[0], context),
+        Some(chunks) => Replay(chunks.into_iter()).boxed(),
+        None => {
+            let input = input.open(&Context { salt: 0, ..context.at_epoch(0) })?;
+            Fill { input, seen: Some(vec![]), bytes: 0, seed: context.seed, kept: kept.clone() }.boxed()
         }
-    }
-
-    fn table(&self, context: &Context) -> Option<Chunk> {
-        self.chunks(context).filter(|chunks| chunks.len() == 1)?.pop()
-    }
+    })
 }
 
 struct Replay(std::vec::IntoIter<Chunk>);

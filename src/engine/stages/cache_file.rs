@@ -8,12 +8,13 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
-use crate::engine::{Chunk, Context, Dataset, Feed, Feeder, Pipelined, Reader, Stage, Step, Stream};
+use crate::engine::{Context, Feed, Feeder, Pipelined, Reader, Step, Stream};
 use crate::error::{Culprit, Error, Result, Warn, ensure, fault};
-use crate::formats::atomic::AtomicFile;
 use crate::formats::columns::{self, Writer};
-use crate::formats::paths::FilePath;
-use crate::formats::stamp::Pattern;
+use crate::plan::{Chunk, Dataset, Provenance};
+use crate::storage::atomic::AtomicFile;
+use crate::storage::paths::FilePath;
+use crate::storage::stamp::Pattern;
 use crate::tensor::mix;
 use crate::wording::describe;
 
@@ -21,29 +22,23 @@ const MAGIC: &[u8] = b"tfp cache\n";
 const VERSION: u64 = 1;
 const FRAME_HEADER_BYTES: u64 = 12;
 
-/// What the elements of a cache depend on.
-pub trait Provenance: Send + Sync {
-    /// A digest of the pipeline, and of the files that it names.
-    fn key(&self) -> Result<u64>;
-
-    /// The files that stage functions have read so far, each with its stamp from just before.
-    fn files_read(&self) -> Vec<(Pattern, u64)>;
-}
-
-pub fn cache_in_file(input: &Dataset, path: FilePath, provenance: Arc<dyn Provenance>, warn: Warn) -> Result<Stage> {
-    let (spec, source) = (input.spec.map_tensors("cache", |spec| Ok(spec.clone()))?, input.clone());
-    Ok(Stage::new(spec, input.size, &[input], move |context: &Context| {
-        let made_from = provenance.key()?;
-        let key = mix(made_from, if source.is_random { context.seed } else { 0 });
-        if let Some(frames) = Frames::open(&path, key).map_err(|error| error.blaming(Culprit::Machine))? {
-            return Ok(Pipelined::new(frames, context).boxed());
-        }
-        let mut draft = Draft { file: AtomicFile::create(&path.actual)?, path: path.clone(), written: 0 };
-        draft.put(MAGIC)?;
-        draft.frame(&heading(key))?;
-        let input = source.open(&Context { salt: 0, ..context.at_epoch(0) })?;
-        Ok(Fill { input, draft: Some(draft), provenance: provenance.clone(), made_from, warn: warn.clone() }.boxed())
-    }))
+pub fn open(
+    input: &Dataset,
+    path: &FilePath,
+    provenance: &Arc<dyn Provenance>,
+    warn: &Warn,
+    context: &Context,
+) -> Result<Box<dyn Stream>> {
+    let made_from = provenance.key()?;
+    let key = mix(made_from, if input.is_random { context.seed } else { 0 });
+    if let Some(frames) = Frames::open(path, key).map_err(|error| error.blaming(Culprit::Machine))? {
+        return Ok(Pipelined::new(frames, context).boxed());
+    }
+    let mut draft = Draft { file: AtomicFile::create(&path.actual)?, path: path.clone(), written: 0 };
+    draft.put(MAGIC)?;
+    draft.frame(&heading(key))?;
+    let input = input.open(&Context { salt: 0, ..context.at_epoch(0) })?;
+    Ok(Fill { input, draft: Some(draft), provenance: provenance.clone(), made_from, warn: warn.clone() }.boxed())
 }
 
 fn heading(key: u64) -> Vec<u8> {
@@ -211,7 +206,7 @@ mod tests {
         let mut frames = Frames::open(&path, u64::from_le_bytes(*key)).unwrap().unwrap();
         let mut texts = Vec::new();
         while let Feed::Job { work, .. } = frames.feed(1, 1).unwrap() {
-            let columns = work().remove(0).unwrap().columns("cache").unwrap();
+            let columns = work()().remove(0).unwrap().columns("cache").unwrap();
             texts.extend(columns.field("text").unwrap().leaves()[0].iter().map(|text| text.flat_values().bytes()[0]));
         }
         assert_eq!(texts, b"01");

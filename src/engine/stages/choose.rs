@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 
+use super::concatenate::conformed;
 use super::keyed::integers;
-use super::merge::{Merged, Merger, Taken, Tap, Turns};
-use super::{Seed, conformed};
-use crate::engine::{Context, Dataset, Reader, Size, Stage, Step, Stream};
+use super::merge::{MergeInput, Merged, Merger, Taken, Turns};
+use crate::engine::{Context, Reader, Step, Stream};
 use crate::error::{Culprit, Result, bail, ensure, fault};
+use crate::plan::{Dataset, ElementSpec, Node, Seed, Stage};
 use crate::tensor::{Philox, Shape};
 use crate::wording::plural;
 
@@ -16,11 +17,11 @@ pub fn choose_from(inputs: &[Dataset], choices: &Dataset, stop_on_empty: bool) -
         .as_tensor()
         .map_or(!choices.spec.is_ranked(), |spec| spec.dtype.is_integer() && spec.shape.agrees_with(&Shape::scalar()));
     ensure!(could_be, "the choices must be integer scalars, found {}", choices.spec; "give the position of a dataset in each");
-    let source = choices.clone();
-    merged(inputs, Some(choices), Size::Unknown, stop_on_empty, move |context| {
-        Ok(Chooser::Given(source.open(context)?, VecDeque::new()))
-    })
-    .map(Stage::may_end)
+    Ok(Stage::new(
+        Node::Choose { stop_on_empty },
+        &inputs.iter().chain([choices]).collect::<Vec<_>>(),
+        joined_spec(inputs)?,
+    ))
 }
 
 /// The weights are positive. Unless `each_epoch`, every epoch makes the same choices.
@@ -31,24 +32,50 @@ pub fn sample_from(
     each_epoch: bool,
     stop_on_empty: bool,
 ) -> Result<Stage> {
-    let sizes = || inputs.iter().map(|input| input.size);
-    let size = match stop_on_empty {
-        true if sizes().all(|size| size == Size::Endless) => Size::Endless,
-        true => Size::Unknown,
-        false => sizes().fold(Size::Exactly(0), Size::plus),
-    };
-    let stage = merged(inputs, None, size, stop_on_empty, move |context| {
-        Ok(Chooser::Random(
-            Philox::new(seed.resolve(context) as u64, if each_epoch { context.epoch } else { 0 }),
-            weights.clone(),
-        ))
-    })?;
-    Ok(seed.used_by(if stop_on_empty { stage.may_end() } else { stage }))
+    let node = Node::Sample { weights, seed, each_epoch, stop_on_empty };
+    Ok(Stage::new(node, &inputs.iter().collect::<Vec<_>>(), joined_spec(inputs)?))
 }
 
-/// The input with position `number` in a mixture, which fails if it has no elements: its share would vanish unseen.
-pub fn not_empty(input: &Dataset, number: usize) -> Stage {
-    Stage::over(input, input.spec.clone(), input.size, move |input, _| NotEmpty { input, number })
+fn joined_spec(inputs: &[Dataset]) -> Result<ElementSpec> {
+    let Some((first, others)) = inputs.split_first() else {
+        bail!("there is no dataset to draw from"; "pass at least one")
+    };
+    let spec = others.iter().try_fold(first.spec.clone(), |spec, other| spec.join(&other.spec));
+    spec.map_err(|error| error.within("cannot mix these datasets"))
+}
+
+pub fn open_given(stage: &Dataset, stop_on_empty: bool, context: &Context) -> Result<Box<dyn Stream>> {
+    let (choices, inputs) = stage.inputs.split_last().expect("the choices");
+    open(inputs, &stage.spec, Chooser::Given(choices.open(context)?, VecDeque::new()), stop_on_empty, context)
+}
+
+pub fn open_random(
+    stage: &Dataset,
+    weights: &[f64],
+    seed: Seed,
+    each_epoch: bool,
+    stop_on_empty: bool,
+    context: &Context,
+) -> Result<Box<dyn Stream>> {
+    let random = Philox::new(seed.resolve(context.seed) as u64, if each_epoch { context.epoch } else { 0 });
+    open(&stage.inputs, &stage.spec, Chooser::Random(random, weights.into()), stop_on_empty, context)
+}
+
+fn open(
+    inputs: &[Dataset],
+    spec: &ElementSpec,
+    chooser: Chooser,
+    stop_on_empty: bool,
+    context: &Context,
+) -> Result<Box<dyn Stream>> {
+    let inputs =
+        inputs.iter().map(|input| Ok(Some(conformed(input, spec).open(context)?.into()))).collect::<Result<_>>()?;
+    Ok(Merged::from(Choose { inputs, chooser, chosen: None, stop_on_empty }).boxed())
+}
+
+/// An input of a mixture must have elements, or its share would vanish unseen.
+pub fn open_not_empty(input: Reader, number: usize) -> Box<dyn Stream> {
+    NotEmpty { input, number }.boxed()
 }
 
 struct NotEmpty {
@@ -69,32 +96,13 @@ impl Stream for NotEmpty {
     }
 }
 
-fn merged(
-    inputs: &[Dataset],
-    choices: Option<&Dataset>,
-    size: Size,
-    stop_on_empty: bool,
-    chooser: impl Fn(&Context) -> Result<Chooser> + Send + Sync + 'static,
-) -> Result<Stage> {
-    let Some((first, others)) = inputs.split_first() else {
-        bail!("there is no dataset to draw from"; "pass at least one")
-    };
-    let spec = others.iter().try_fold(first.spec.clone(), |spec, other| spec.join(&other.spec));
-    let spec = spec.map_err(|error| error.within("cannot mix these datasets"))?;
-    let sources: Vec<_> = inputs.iter().map(|input| conformed(input, &spec)).collect();
-    Ok(Stage::new(spec, size, &inputs.iter().chain(choices).collect::<Vec<_>>(), move |context: &Context| {
-        let taps = sources.iter().map(|source| Ok(Some(source.open(context)?.into()))).collect::<Result<_>>()?;
-        Ok(Merged::from(Choose { taps, chooser: chooser(context)?, chosen: None, stop_on_empty }).boxed())
-    }))
-}
-
 enum Chooser {
     Given(Reader, VecDeque<i64>),
     Random(Philox, Vec<f64>),
 }
 
 impl Chooser {
-    fn next(&mut self, taps: &[Option<Tap>], demand: u64) -> Result<Option<usize>> {
+    fn next(&mut self, inputs: &[Option<MergeInput>], demand: u64) -> Result<Option<usize>> {
         match self {
             Chooser::Given(reader, choices) => {
                 if choices.is_empty()
@@ -103,12 +111,12 @@ impl Chooser {
                     choices.extend(integers(&chunk, "a choice")?.values::<i64>());
                 }
                 let Some(choice) = choices.pop_front() else { return Ok(None) };
-                let position = usize::try_from(choice).ok().filter(|&position| position < taps.len());
-                ensure!(position.is_some(), "the choice {choice} is out of range for {}", plural(taps.len(), "dataset"); "count them from 0");
+                let position = usize::try_from(choice).ok().filter(|&position| position < inputs.len());
+                ensure!(position.is_some(), "the choice {choice} is out of range for {}", plural(inputs.len(), "dataset"); "count them from 0");
                 Ok(position)
             }
             Chooser::Random(random, weights) => {
-                let mut open = (0..taps.len()).filter(|&position| taps[position].is_some());
+                let mut open = (0..inputs.len()).filter(|&position| inputs[position].is_some());
                 let mut left = random.unit_f64() * open.clone().map(|position| weights[position]).sum::<f64>();
                 let last = open.next_back();
                 Ok(open
@@ -124,7 +132,7 @@ impl Chooser {
 
 struct Choose {
     /// None for an input that has ended.
-    taps: Vec<Option<Tap>>,
+    inputs: Vec<Option<MergeInput>>,
     chooser: Chooser,
     /// The input that owes the next element.
     chosen: Option<usize>,
@@ -136,13 +144,13 @@ impl Turns for Choose {
         let chosen = self
             .chosen
             .take()
-            .map_or_else(|| self.chooser.next(&self.taps, merger.demand()), |chosen| Ok(Some(chosen)))?;
+            .map_or_else(|| self.chooser.next(&self.inputs, merger.demand()), |chosen| Ok(Some(chosen)))?;
         let Some(chosen) = chosen else { return Ok(false) };
-        match self.taps[chosen].as_mut().map(|tap| merger.take(tap, 1)).transpose()? {
+        match self.inputs[chosen].as_mut().map(|input| merger.take(input, 1)).transpose()? {
             Some(Taken::Again) => self.chosen = Some(chosen),
             Some(Taken::End) => {
-                self.taps[chosen] = None;
-                return Ok(!self.stop_on_empty && self.taps.iter().any(Option::is_some));
+                self.inputs[chosen] = None;
+                return Ok(!self.stop_on_empty && self.inputs.iter().any(Option::is_some));
             }
             _ => {}
         }

@@ -1,27 +1,30 @@
 //! `concatenate`.
 
-use crate::engine::{Context, Cursor, Dataset, ElementSpec, Reader, Stage, Step, Stream, ready};
+use crate::engine::{Context, Cursor, Reader, Step, Stream, ready};
 use crate::error::Result;
+use crate::plan::{Dataset, ElementSpec, Node, Stage};
 
 pub fn concatenate(first: &Dataset, second: &Dataset) -> Result<Stage> {
     let spec = first.spec.join(&second.spec).map_err(|error| error.within("cannot concatenate these datasets"))?;
-    let parts = [first, second].map(|part| conformed(part, &spec));
-    Ok(Stage::new(spec, first.size.plus(second.size), &[first, second], move |context: &Context| {
-        Ok(Concatenate { input: parts[0].open(context)?, second: Some(parts[1].clone()), context: context.clone() }
-            .boxed())
-    }))
+    Ok(Stage::new(Node::Concatenate, &[first, second], spec))
+}
+
+pub fn open(stage: &Dataset, context: &Context) -> Result<Box<dyn Stream>> {
+    let [first, second] = [0, 1].map(|part| conformed(&stage.inputs[part], &stage.spec));
+    Ok(Concatenate { input: first.open(context)?, second: Some(second), context: context.clone() }.boxed())
 }
 
 /// `input` in the dtypes and field order of a spec that covers its own.
 pub(super) fn conformed(input: &Dataset, spec: &ElementSpec) -> Dataset {
     if input.spec.has_dtypes_of(spec) {
-        return input.clone();
+        input.clone()
+    } else {
+        Stage::new(Node::Conform, &[input], spec.clone()).into()
     }
-    let wanted = spec.clone();
-    Dataset::new(
-        None,
-        Stage::over(input, spec.clone(), input.size, move |input, _| Conform { input, spec: wanted.clone() }),
-    )
+}
+
+pub fn open_conforming(input: Reader, spec: &ElementSpec) -> Box<dyn Stream> {
+    Conform { input, spec: spec.clone() }.boxed()
 }
 
 struct Conform {

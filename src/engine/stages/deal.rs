@@ -1,23 +1,25 @@
 //! One rank's turns at a pipeline's output. Unlike `shard` it passes over the others' elements without making them.
 
-use super::Remainder;
-use crate::engine::{Chunk, Context, Cursor, Dataset, Lane, Reader, Stage, Step, Stream};
+use crate::engine::{Context, Cursor, Reader, Step, Stream};
 use crate::error::Result;
+use crate::plan::{Chunk, Dataset, Lane, Node, Remainder, Stage};
 use crate::tensor::{Column, DType, Dense, TensorSpec, Tree};
 
 /// Each element comes in a pair, with whether it is a repeat that only fills the last round.
 pub fn deal(input: &Dataset, ranks: u64, rank: u64, remainder: Remainder) -> Stage {
-    let source = input.clone();
-    let size = input.size.map(|elements| Some(remainder.count(elements, ranks, rank)));
     let spec = Tree::Tuple(vec![input.spec.clone(), TensorSpec::scalar(DType::Bool).into()]);
-    Stage::over(input, spec, size, move |input, context| Deal {
-        input,
-        source: source.clone(),
-        context: context.clone(),
-        ranks,
-        rank,
-        remainder,
-    })
+    Stage::new(Node::Deal { ranks, rank, remainder }, &[input], spec)
+}
+
+pub fn open(
+    source: &Dataset,
+    ranks: u64,
+    rank: u64,
+    remainder: Remainder,
+    context: &Context,
+) -> Result<Box<dyn Stream>> {
+    Ok(Deal { input: source.open(context)?, source: source.clone(), context: context.clone(), ranks, rank, remainder }
+        .boxed())
 }
 
 fn marked(elements: &Chunk, is_repeat: bool) -> Chunk {

@@ -1,12 +1,17 @@
 //! `enumerate`.
 
-use crate::engine::{Cursor, Dataset, Lane, Reader, Stage, Step, Stream, ready};
+use crate::engine::{Cursor, Reader, Step, Stream, ready};
 use crate::error::Result;
+use crate::plan::{Dataset, Lane, Node, Stage};
 use crate::tensor::{Column, DType, Dense, TensorSpec, Tree};
 
 pub fn enumerate(input: &Dataset, start: i64) -> Stage {
     let spec = Tree::Tuple(vec![TensorSpec::scalar(DType::Int64).into(), input.spec.clone()]);
-    Stage::over(input, spec, input.size, move |input, _| Enumerate { input, next: start })
+    Stage::new(Node::Enumerate(start), &[input], spec)
+}
+
+pub fn open(input: Reader, start: i64) -> Box<dyn Stream> {
+    Enumerate { input, next: start }.boxed()
 }
 
 struct Enumerate {

@@ -5,25 +5,29 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::map;
-use crate::engine::{Batched, Chunk, Cursor, Dataset, Item, Reader, Size, Stage, Step, Stream};
+use crate::engine::{Cursor, Reader, Step, Stream};
 use crate::error::Result;
 use crate::limits::with_stack;
+use crate::plan::{Batched, Chunk, Dataset, Item, Node, Size, Stage};
 use crate::tensor::{Column, Tensor};
 
 /// `dataset` with a multiple of `ranks` elements, as far as its batches can be divided. They are cut before any `map`
 /// sees them, since a function may move the rows off the first axis.
 pub fn even_out(dataset: &Dataset, ranks: u64) -> Dataset {
-    match (dataset.batched, &dataset.function) {
-        (Batched::Mapped, Some(function)) => {
+    match (dataset.batched, &dataset.node) {
+        (Batched::Mapped, Node::Map(function)) => {
             let input = with_stack(|| even_out(&dataset.inputs[0], ranks));
             Dataset::new(dataset.site(), map(&input, function.clone()))
         }
         (Batched::Divisible, _) if dataset.size != Size::Endless => {
-            let open = move |input, _: &_| EvenOut { input, ranks, tail: None, batch: None };
-            Dataset::new(None, Stage::over(dataset, dataset.spec.clone(), Size::Unknown, open))
+            Stage::over(dataset, Node::EvenOut { ranks }).into()
         }
         _ => dataset.clone(),
     }
+}
+
+pub fn open(input: Reader, ranks: u64) -> Box<dyn Stream> {
+    EvenOut { input, ranks, tail: None, batch: None }.boxed()
 }
 
 struct EvenOut {

@@ -1,38 +1,42 @@
 //! `filter`. It moves only row numbers.
 
 use super::map::{Calls, Yield};
-use crate::engine::{Callback, Chunk, Dataset, Pieces, Scope, Size, Stage};
+use crate::engine::{Context, Stream};
 use crate::error::{Result, bail};
+use crate::plan::{Callback, Chunk, Dataset, Node, Pieces, Scope, Stage};
 use crate::tensor::{DType, Kind, Tree};
 
 pub fn filter(input: &Dataset, predicate: Callback) -> Result<Stage> {
     check_predicate(&predicate)?;
-    let (source, callback) = (input.clone(), predicate.clone());
-    Ok(predicate.called_by(Stage::over(input, input.spec.clone(), Size::Unknown, move |reader, context| {
-        Calls::open(reader, &source, &callback, context, Yield::AtMostOne, keep)
-    })))
+    Ok(Stage::over(input, Node::Filter(predicate)))
 }
 
-fn keep(predicate: &Callback, chunk: &Chunk, scope: Scope) -> Pieces {
-    let kept = predicate.apply_beside(chunk, scope).map(|piece| {
-        let (elements, answers) = piece?;
-        let flags = verdicts(predicate, &answers)?;
-        // Without a branch, since a good filter is unpredictable.
-        let (mut rows, mut count) = (vec![0; flags.len()], 0);
-        for (row, keep) in flags.into_iter().enumerate() {
-            rows[count] = row;
-            count += usize::from(keep);
-        }
-        rows.truncate(count);
-        Ok(if count == elements.len() { elements } else { elements.pick(rows) })
-    });
-    kept.collect()
+pub fn open(input: &Dataset, predicate: &Callback, context: &Context) -> Result<Box<dyn Stream>> {
+    Calls::open(input, predicate, context, Yield::AtMostOne, keep)
+}
+
+pub(super) fn keep(predicate: &Callback, chunk: &Chunk, scope: Scope) -> Pieces {
+    let kept = |(elements, answers): (Chunk, Chunk)| passing(predicate, elements, &answers);
+    predicate.apply_beside(chunk, scope).map(|piece| piece.and_then(kept)).collect()
+}
+
+/// Those of `elements` for which `predicate` has answered true.
+pub(super) fn passing(predicate: &Callback, elements: Chunk, answers: &Chunk) -> Result<Chunk> {
+    let flags = verdicts(predicate, answers)?;
+    // Without a branch, since a good filter is unpredictable.
+    let (mut rows, mut count) = (vec![0; flags.len()], 0);
+    for (row, keep) in flags.into_iter().enumerate() {
+        rows[count] = row;
+        count += usize::from(keep);
+    }
+    rows.truncate(count);
+    Ok(if count == elements.len() { elements } else { elements.pick(rows) })
 }
 
 pub(super) fn check_predicate(predicate: &Callback) -> Result<()> {
     let Callback { stage, spec, .. } = predicate;
     let fix = match spec.as_tensor() {
-        _ if *spec == crate::engine::ElementSpec::UNKNOWN => return Ok(()),
+        _ if *spec == crate::plan::ElementSpec::UNKNOWN => return Ok(()),
         Some(spec) if spec.dtype != DType::Bool => "compare it with something, as in `x => x != 0`",
         Some(spec) if spec.kind == Kind::Dense && spec.shape.rank().unwrap_or(0) == 0 => return Ok(()),
         Some(_) => "reduce it with `reduce_any` or `reduce_all`",

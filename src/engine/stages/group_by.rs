@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use super::collate;
 use super::keyed::{keyed, split_keys};
-use super::{Collate, Stacking, collate};
-use crate::engine::{Callback, Chunk, Dataset, Element, Reader, Size, Stage, Step, Stream};
+use crate::engine::{Reader, Step, Stream};
 use crate::error::Result;
 use crate::limits::check_gathered_bytes;
+use crate::plan::{Callback, Chunk, Collate, Dataset, Element, Node, Stacking, Stage};
 use crate::tensor::Tree;
 
 /// About what a group takes beside its elements, and each chunk that it has some of.
@@ -19,7 +20,11 @@ pub fn group_by(input: &Dataset, key: &Callback, adjacent: bool) -> Result<Stage
         key.spec.map_tensors("group_by", |spec| Ok(spec.clone()))?,
         Stacking.spec(&input.spec, None)?,
     ]);
-    Ok(Stage::over(&keyed(input, key), spec, Size::Unknown, move |input, _| GroupBy {
+    Ok(Stage::new(Node::GroupBy { adjacent }, &[&keyed(input, key)], spec))
+}
+
+pub fn open(input: Reader, adjacent: bool) -> Box<dyn Stream> {
+    GroupBy {
         input,
         adjacent,
         groups: VecDeque::new(),
@@ -27,7 +32,8 @@ pub fn group_by(input: &Dataset, key: &Callback, adjacent: bool) -> Result<Stage
         bytes: 0,
         is_read: false,
         ready: VecDeque::new(),
-    }))
+    }
+    .boxed()
 }
 
 struct Group {

@@ -5,18 +5,10 @@ use std::collections::VecDeque;
 use super::groups::{Group, Groups};
 use super::keyed::{check_integer, integers, keyed, split_keys};
 use super::window::in_memory;
-use crate::engine::{
-    Callback, Chunk, Dataset, Element, ElementSpec, Item, ItemSpec, Reader, Scope, Size, Stage, Step, Stream,
-};
+use crate::engine::{Context, Reader, Step, Stream};
 use crate::error::{Result, bail};
+use crate::plan::{Callback, Chunk, Dataset, Element, ElementSpec, Item, ItemSpec, Node, Scope, Stage, WindowSize};
 use crate::tensor::{DType, Dense, TensorSpec, Tree};
-
-#[derive(Clone)]
-pub enum WindowSize {
-    Fixed(usize),
-    /// A function of the key.
-    ByKey(Callback),
-}
 
 impl WindowSize {
     fn of(&self, key: i64, scope: Scope) -> Result<usize> {
@@ -37,22 +29,22 @@ pub fn windows_by_key(input: &Dataset, key: &Callback, size: WindowSize) -> Resu
     if let WindowSize::ByKey(function) = &size {
         check_integer(function)?;
     }
-    let (element, source, key_function) = (input.spec.clone(), input.clone(), key.clone());
-    let spec = Tree::Tuple(vec![
-        TensorSpec::scalar(DType::Int64).into(),
-        Tree::Leaf(ItemSpec::Dataset(Box::new(element.clone()))),
-    ]);
-    Ok(Stage::over(&keyed(input, key), spec, Size::Unknown, move |input, context| {
-        let scope = key_function.scope(&source, context);
-        WindowsByKey {
-            input,
-            element: element.clone(),
-            size: size.clone(),
-            scope,
-            groups: Groups::default(),
-            ready: VecDeque::new(),
-        }
-    }))
+    let window = Tree::Leaf(ItemSpec::Dataset(Box::new(input.spec.clone())));
+    let spec = Tree::Tuple(vec![TensorSpec::scalar(DType::Int64).into(), window]);
+    Ok(Stage::new(Node::WindowsByKey(size), &[&keyed(input, key)], spec))
+}
+
+pub fn open(keyed: &Dataset, size: &WindowSize, context: &Context) -> Result<Box<dyn Stream>> {
+    let (Node::Keyed(key), [source]) = (&keyed.node, &keyed.inputs[..]) else { unreachable!("its input is keyed") };
+    let stream = WindowsByKey {
+        input: keyed.open(context)?,
+        element: source.spec.clone(),
+        size: size.clone(),
+        scope: key.scope(source, context.scope()),
+        groups: Groups::default(),
+        ready: VecDeque::new(),
+    };
+    Ok(stream.boxed())
 }
 
 struct WindowsByKey {

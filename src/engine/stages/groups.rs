@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::engine::{Chunk, Cursor, Mark, misfit};
+use crate::engine::{Cursor, Mark, misfit};
 use crate::error::Result;
 use crate::limits::check_held_bytes;
+use crate::plan::Chunk;
 
 pub struct Group {
     pub key: i64,

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::engine::{Context, Dataset, Reader, Size, Stage, Step, Stream};
+use crate::engine::{Context, Reader, Step, Stream};
 use crate::error::{Culprit, Error, Result, Site, Warn, fault};
+use crate::plan::Dataset;
 use crate::wording::plural;
 
 /// After so many elements a pass may well never end, so it doesn't wait for its end to report.
@@ -12,23 +13,18 @@ const LONG_PASS: u64 = 10_000;
 
 /// `warn` hears how many elements were dropped; and of each error as it comes, if `each`. All the streams that a pass
 /// opens for one `site`, in every file and epoch, count together.
-pub fn ignore_errors(input: &Dataset, each: bool, site: Site, warn: Warn) -> Stage {
-    let size = if input.size == Size::Endless { Size::Endless } else { Size::Unknown };
-    let is_endless = input.endless.is_some();
-    let upstream = input.clone();
-    Stage::new(input.spec.clone(), size, &[input], move |context: &Context| {
-        Ok(IgnoreErrors {
-            input: upstream.open(&Context { drops_bad: true, ..context.clone() })?,
-            each,
-            warn: warn.clone(),
-            tally: lock(&context.dropped.0).entry(site).or_insert_with(|| Tally::shared(&warn)).clone(),
-            is_endless,
-            dropped: 0,
-            first: None,
-            may_be_empty: context.is_nested(),
-        }
-        .boxed())
-    })
+pub fn open(input: &Dataset, each: bool, site: Site, warn: &Warn, context: &Context) -> Result<Box<dyn Stream>> {
+    let stream = IgnoreErrors {
+        input: input.open(&Context { drops_bad: true, ..context.clone() })?,
+        each,
+        warn: warn.clone(),
+        tally: lock(&context.dropped.0).entry(site).or_insert_with(|| Tally::shared(warn)).clone(),
+        is_endless: input.endless.is_some(),
+        dropped: 0,
+        first: None,
+        may_be_empty: context.is_nested(),
+    };
+    Ok(stream.boxed())
 }
 
 /// What each `ignore_errors` has dropped in one pass.

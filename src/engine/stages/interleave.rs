@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use super::merge::{Merged, Merger, Taken, Tap, Turns};
+use super::merge::{MergeInput, Merged, Merger, Taken, Turns};
 use super::{map, unbatch};
-use crate::engine::{
-    Batched, Callback, Chunk, Context, Cursor, Dataset, ElementSpec, Endless, Item, ItemSpec, Reader, Scope, Size,
-    Stage, Step, misfit,
-};
+use crate::engine::{Context, Cursor, Reader, Step, Stream, misfit};
 use crate::error::{Error, Result, fault};
+use crate::plan::{Callback, Chunk, Dataset, ElementSpec, Item, ItemSpec, Node, Scope, Stage};
 use crate::tensor::Tree;
 
 /// A function that only slices tensors needs no dataset for each element: it runs as `map` and `unbatch`.
@@ -16,7 +14,9 @@ pub fn flat_map(input: &Dataset, function: Callback) -> Result<Stage> {
     let Some((graph, spec)) = function.function.sliced() else { return interleave(input, function, 1, usize::MAX) };
     let stage = function.stage;
     let unsliced = map(input, Callback { function: Arc::new(graph), spec, obstacle: None, ..function });
-    Ok(Stage { size: Size::Unknown, ..unbatch(&Dataset::new(None, unsliced), stage)? })
+    let unsliced = Dataset::from(unsliced);
+    let spec = unbatch(&unsliced, stage)?.spec;
+    Ok(Stage::new(Node::Unbatch { stage, rows: None, is_flat_map: true }, &[&unsliced], spec))
 }
 
 pub fn interleave(input: &Dataset, function: Callback, cycle_length: usize, block_length: usize) -> Result<Stage> {
@@ -25,28 +25,31 @@ pub fn interleave(input: &Dataset, function: Callback, cycle_length: usize, bloc
         Tree::Leaf(ItemSpec::Unknown) => ElementSpec::UNKNOWN,
         other => return Err(no_dataset(&function, other)),
     };
-    let (source, callback) = (input.clone(), function.clone());
-    let stage = function.called_by(Stage::over(input, spec, Size::Unknown, move |input, context| {
-        Merged::from(Interleave {
-            input,
-            held: None,
-            has_more: true,
-            function: callback.clone(),
-            scope: callback.scope(&source, context),
-            context: context.clone(),
-            cycle_length,
-            block_length,
-            slots: vec![],
-            open: 0,
-            current: 0,
-            given: 0,
-        })
-    }));
-    let inner = function.function.given_dataset();
-    let is_inner_endless = inner.as_ref().is_some_and(|inner| matches!(inner.endless, Some(Endless::Surely)));
-    let endless = is_inner_endless.then(|| Endless::UnlessEmpty(input.clone()));
-    let batched = inner.map_or(Batched::No, |inner| Batched::after(&[&inner]));
-    Ok(Stage { endless: stage.endless.or(endless), batched, ..stage })
+    Ok(Stage::new(Node::Interleave { function, cycle_length, block_length }, &[input], spec))
+}
+
+pub fn open(
+    input: &Dataset,
+    function: &Callback,
+    cycle_length: usize,
+    block_length: usize,
+    context: &Context,
+) -> Result<Box<dyn Stream>> {
+    let turns = Interleave {
+        input: input.open(context)?,
+        held: None,
+        has_more: true,
+        function: function.clone(),
+        scope: function.scope(input, context.scope()),
+        context: context.clone(),
+        cycle_length,
+        block_length,
+        slots: vec![],
+        open: 0,
+        current: 0,
+        given: 0,
+    };
+    Ok(Merged::from(turns).boxed())
 }
 
 fn no_dataset(function: &Callback, found: &ElementSpec) -> Error {
@@ -58,7 +61,7 @@ fn no_dataset(function: &Callback, found: &ElementSpec) -> Error {
 
 /// An open dataset, and the element that it was made of.
 struct Slot {
-    tap: Tap,
+    input: MergeInput,
     element: Chunk,
     position: u64,
 }
@@ -90,7 +93,7 @@ impl Interleave {
     fn reader_of(&self, element: &Chunk, position: u64) -> Result<Reader> {
         let scope = Scope { position, ..self.scope };
         match self.function.call(element, 0, scope)? {
-            Tree::Leaf(Item::Dataset(inner)) => inner.open(&self.context.inside(scope)),
+            Tree::Leaf(Item::Dataset(inner)) => inner.start(&self.context.inside(scope)),
             other => Err(no_dataset(&self.function, &other.map(Item::spec))),
         }
     }
@@ -106,7 +109,7 @@ impl Interleave {
         };
         let (position, (element, rest)) = (self.input.position() - held.len() as u64, held.split(1));
         self.held = rest;
-        self.slots[self.current] = Some(Slot { tap: self.reader_of(&element, position)?.into(), element, position });
+        self.slots[self.current] = Some(Slot { input: self.reader_of(&element, position)?.into(), element, position });
         self.open += 1;
         Ok(())
     }
@@ -118,7 +121,7 @@ impl Turns for Interleave {
             self.slots.push(None);
         }
         match &mut self.slots[self.current] {
-            Some(slot) => match merger.take(&mut slot.tap, self.block_length - self.given)? {
+            Some(slot) => match merger.take(&mut slot.input, self.block_length - self.given)? {
                 Taken::Rows(rows) if self.given + rows < self.block_length => self.given += rows,
                 Taken::Rows(_) => self.next_slot(),
                 Taken::Again => {}
@@ -138,7 +141,7 @@ impl Turns for Interleave {
         let mut cursor = Cursor::new([self.has_more.into(), self.current as u64, self.given as u64], [outer]);
         for slot in &mut self.slots {
             cursor.numbers.push(slot.as_ref().map_or(0, |slot| slot.position + 1));
-            cursor.inputs.extend(slot.as_mut().map(|slot| slot.tap.mark()));
+            cursor.inputs.extend(slot.as_mut().map(|slot| slot.input.mark()));
             cursor.chunks.extend(slot.as_ref().map(|slot| slot.element.clone()));
         }
         cursor.chunks.iter().all(Chunk::is_plain).then_some(cursor)
@@ -160,7 +163,7 @@ impl Turns for Interleave {
             let slot = position.checked_sub(1).map(|position| {
                 let (element, mark) = saved.next().filter(|(element, _)| element.len() == 1).ok_or_else(misfit)?;
                 let mut reader = self.reader_of(element, position)?;
-                reader.restore(mark).map(|()| Slot { tap: reader.into(), element: element.clone(), position })
+                reader.restore(mark).map(|()| Slot { input: reader.into(), element: element.clone(), position })
             });
             self.slots.push(slot.transpose()?);
         }

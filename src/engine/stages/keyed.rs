@@ -1,18 +1,18 @@
 //! Pairs each element with what a function gives for it, in parallel: the first half of every stage that groups.
 
 use super::map::{Calls, Yield};
-use crate::engine::{Callback, Chunk, Dataset, ElementSpec, Pieces, Scope, Stage};
+use crate::engine::{Context, Stream};
 use crate::error::{Result, bail};
+use crate::plan::{Callback, Chunk, Dataset, ElementSpec, Node, Pieces, Scope, Stage};
 use crate::tensor::{DType, Dense, Kind, Tree};
 
 /// A dataset of `(element, key)`, which [`split_keys`] takes apart again.
 pub fn keyed(input: &Dataset, key: &Callback) -> Dataset {
-    let (source, callback, spec) =
-        (input.clone(), key.clone(), Tree::Tuple(vec![input.spec.clone(), key.spec.clone()]));
-    let stage = Stage::over(input, spec, input.size, move |reader, context| {
-        Calls::open(reader, &source, &callback, context, Yield::OneEach, beside_keys)
-    });
-    Dataset::new(None, key.called_by(stage))
+    Stage::new(Node::Keyed(key.clone()), &[input], Tree::Tuple(vec![input.spec.clone(), key.spec.clone()])).into()
+}
+
+pub fn open(input: &Dataset, key: &Callback, context: &Context) -> Result<Box<dyn Stream>> {
+    Calls::open(input, key, context, Yield::OneEach, beside_keys)
 }
 
 fn beside_keys(key: &Callback, chunk: &Chunk, scope: Scope) -> Pieces {

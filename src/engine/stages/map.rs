@@ -1,17 +1,16 @@
 //! `map`, and the feeder of every stage that runs a function over its input's chunks.
 
-use crate::engine::{
-    Batched, Callback, Chunk, Context, Dataset, Feed, Feeder, Pieces, Pipelined, Reader, Scope, Stage, ready,
-};
+use crate::engine::{Context, Feed, Feeder, Pipelined, Reader, Stream, ready};
 use crate::error::Result;
+use crate::plan::{Callback, Chunk, Dataset, Node, Pieces, Scope, Stage};
 
 pub fn map(input: &Dataset, function: Callback) -> Stage {
-    let (source, callback) = (input.clone(), function.clone());
-    let stage = Stage::over(input, function.spec.clone(), input.size, move |reader, context| {
-        Calls::open(reader, &source, &callback, context, Yield::OneEach, Callback::apply)
-    });
-    let batched = if input.batched == Batched::Divisible { Batched::Mapped } else { input.batched };
-    function.called_by(Stage { batched, ..stage })
+    let spec = function.spec.clone();
+    Stage::new(Node::Map(function), &[input], spec)
+}
+
+pub fn open(input: &Dataset, function: &Callback, context: &Context) -> Result<Box<dyn Stream>> {
+    Calls::open(input, function, context, Yield::OneEach, Callback::apply)
 }
 
 /// How many elements come out for each that goes in.
@@ -31,15 +30,16 @@ pub(super) struct Calls {
 
 impl Calls {
     pub fn open(
-        input: Reader,
         source: &Dataset,
         function: &Callback,
         context: &Context,
         yields: Yield,
         work: fn(&Callback, &Chunk, Scope) -> Pieces,
-    ) -> Pipelined<Calls> {
-        let scope = function.scope(source, context);
-        Pipelined::new(Calls { input, function: function.clone(), scope, yields, work }, context).starting_at(4)
+    ) -> Result<Box<dyn Stream>> {
+        let (input, scope) = (source.open(context)?, function.scope(source, context.scope()));
+        Ok(Pipelined::new(Calls { input, function: function.clone(), scope, yields, work }, context)
+            .starting_at(4)
+            .boxed())
     }
 }
 
@@ -50,7 +50,7 @@ impl Feeder for Calls {
         let doubling = self.yields == Yield::AtMostOne && !self.function.has_effects;
         let demand = if doubling { demand.max(position) } else { demand };
         let chunk = ready!(self.input.next_up_to(rows, demand)?);
-        let (function, scope, work) = (self.function.clone(), Scope { position, ..self.scope }, self.work);
+        let (function, scope, work) = (self.function.clone(), self.scope.advanced(position as usize), self.work);
         Ok(Feed::job(chunk.len(), move || work(&function, &chunk, scope)))
     }
 

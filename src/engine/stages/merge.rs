@@ -1,7 +1,8 @@
 //! Builds chunks from the elements of several readers, for the stages that take turns among them.
 
-use crate::engine::{Chunk, Cursor, Mark, Reader, Step, Stream, misfit};
+use crate::engine::{Cursor, Mark, Reader, Step, Stream, misfit};
 use crate::error::{Error, Result};
+use crate::plan::Chunk;
 use crate::tensor::Run;
 
 const MERGED_BYTES: usize = 512 << 10;
@@ -11,7 +12,7 @@ const LONG_RUN: usize = 256;
 const MOST_TURNS: usize = 8192;
 
 /// One of the readers, and how far its current chunk has been used.
-pub struct Tap {
+pub struct MergeInput {
     reader: Reader,
     chunk: Option<Chunk>,
     used: usize,
@@ -19,13 +20,13 @@ pub struct Tap {
     source: Option<(u64, usize)>,
 }
 
-impl From<Reader> for Tap {
-    fn from(reader: Reader) -> Tap {
-        Tap { reader, chunk: None, used: 0, source: None }
+impl From<Reader> for MergeInput {
+    fn from(reader: Reader) -> MergeInput {
+        MergeInput { reader, chunk: None, used: 0, source: None }
     }
 }
 
-impl Tap {
+impl MergeInput {
     pub fn mark(&mut self) -> Mark {
         self.reader.mark_before(self.chunk.as_ref().map_or(0, |chunk| chunk.len() - self.used))
     }
@@ -49,31 +50,31 @@ pub struct Merger {
 }
 
 impl Merger {
-    /// Adds up to `most` elements of `tap`.
-    pub fn take(&mut self, tap: &mut Tap, most: usize) -> Result<Taken> {
+    /// Adds up to `most` elements of `input`.
+    pub fn take(&mut self, input: &mut MergeInput, most: usize) -> Result<Taken> {
         let wanted = self.demand - self.rows as u64;
-        let chunk = match &tap.chunk {
-            Some(chunk) if tap.used < chunk.len() => chunk,
-            _ => match tap.reader.next(wanted)? {
+        let chunk = match &input.chunk {
+            Some(chunk) if input.used < chunk.len() => chunk,
+            _ => match input.reader.next(wanted)? {
                 Step::Rows(chunk) => {
-                    (tap.used, tap.source) = (0, None);
-                    tap.chunk.insert(chunk)
+                    (input.used, input.source) = (0, None);
+                    input.chunk.insert(chunk)
                 }
                 Step::Again => return Ok(Taken::Again),
                 Step::End => return Ok(Taken::End),
             },
         };
-        let source = tap.source.filter(|&(round, _)| round == self.round).map_or_else(
+        let source = input.source.filter(|&(round, _)| round == self.round).map_or_else(
             || {
                 self.sources.push(chunk.clone());
                 self.sources.len() - 1
             },
             |(_, source)| source,
         );
-        let rows = (most.min(chunk.len() - tap.used) as u64).min(wanted) as usize;
-        self.runs.push(Run { source, rows: tap.used..tap.used + rows });
+        let rows = (most.min(chunk.len() - input.used) as u64).min(wanted) as usize;
+        self.runs.push(Run { source, rows: input.used..input.used + rows });
         (self.rows, self.bytes) = (self.rows + rows, self.bytes + rows * chunk.row_bytes());
-        (tap.used, tap.source) = (tap.used + rows, Some((self.round, source)));
+        (input.used, input.source) = (input.used + rows, Some((self.round, source)));
         Ok(Taken::Rows(rows))
     }
 

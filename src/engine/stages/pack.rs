@@ -1,9 +1,8 @@
 //! `pack`: sequences laid end to end in rows of one length.
 
-use crate::engine::{
-    Batched, Chunk, Cursor, Dataset, ElementSpec, ItemSpec, Reader, Size, Stage, Step, Stream, misfit,
-};
+use crate::engine::{Cursor, Reader, Step, Stream, misfit};
 use crate::error::{Result, bail, ensure};
+use crate::plan::{Chunk, Dataset, ElementSpec, ItemSpec, Node, Stage};
 use crate::tensor::ops::cast::Cast;
 use crate::tensor::{Column, DType, Dense, DenseBuilder, Kind, MultiOp, Ragged, Shape, TensorSpec, Tree};
 
@@ -26,13 +25,11 @@ pub fn pack(input: &Dataset, length: usize, pad_value: Option<Dense>) -> Result<
     };
     TensorSpec::dense(DType::Int64, [Some(length)]).check_limits()?;
     let spec = record(tokens, row(DType::Int64), row(DType::Int64));
-    let stage = Stage::over(input, spec, Size::Unknown, move |input, _| Pack {
-        input,
-        length,
-        pad_value: pad_value.clone(),
-        held: None,
-    });
-    Ok(Stage { batched: Batched::No, ..stage })
+    Ok(Stage::new(Node::Pack { length, pad_value }, &[input], spec))
+}
+
+pub fn open(input: Reader, length: usize, pad_value: &Option<Dense>) -> Box<dyn Stream> {
+    Pack { input, length, pad_value: pad_value.clone(), held: None }.boxed()
 }
 
 struct Pack {

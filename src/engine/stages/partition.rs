@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::keyed::{keyed, split_keys};
-use crate::engine::{Callback, Chunk, Dataset, Feed, Feeder, Pipelined, Reader, Size, Stage, Step, ready};
+use crate::engine::{Context, Feed, Feeder, Pipelined, Reader, Step, Stream, ready};
 use crate::error::{Culprit, Result, fault};
+use crate::plan::{Callback, Chunk, Dataset, Node, Stage};
 use crate::tensor::mix;
 
 /// So many elements show whether a hash spreads them.
@@ -16,14 +17,14 @@ pub fn part(input: &Dataset, key: Option<&Callback>, mut seed: u64, share: Range
     while input.partition_seeds.contains(&seed) {
         seed = mix(seed, 1);
     }
-    let (source, is_keyed) = (key.map_or_else(|| input.clone(), |key| keyed(input, key)), key.is_some());
-    let salt = share.start.to_bits();
-    let stage = Stage::over(&source, input.spec.clone(), Size::Unknown, move |input, context| {
-        Pipelined::new(Part { input, is_keyed, seed, share: share.clone(), sample: Some(vec![]) }, context)
-            .starting_at(16)
-    });
-    let partition_seeds = [&input.partition_seeds[..], &[seed]].concat();
-    Stage { salt: mix(stage.salt, salt), partition_seeds, ..stage }
+    let source = key.map_or_else(|| input.clone(), |key| keyed(input, key));
+    Stage::new(Node::Partition { is_keyed: key.is_some(), seed, share }, &[&source], input.spec.clone())
+}
+
+pub fn open(input: Reader, is_keyed: bool, seed: u64, share: &Range<f64>, context: &Context) -> Box<dyn Stream> {
+    Pipelined::new(Part { input, is_keyed, seed, share: share.clone(), sample: Some(vec![]) }, context)
+        .starting_at(16)
+        .boxed()
 }
 
 struct Part {

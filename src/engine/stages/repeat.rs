@@ -1,29 +1,13 @@
 //! `repeat`. Each pass over the input is an epoch of its own.
 
-use crate::engine::{Context, Cursor, Dataset, Endless, Reader, Size, Stage, Step, Stream, misfit};
+use crate::engine::{Context, Cursor, Reader, Step, Stream, misfit};
 use crate::error::Result;
+use crate::plan::{Dataset, Size};
 
-/// Endless if `count` is none.
-pub fn repeat(input: &Dataset, count: Option<u64>) -> Stage {
-    let size = match (count, input.size) {
-        (Some(0), _) | (_, Size::Exactly(0)) => Size::Exactly(0),
-        (Some(count), size) => size.map(|size| size.checked_mul(count)),
-        // As in TensorFlow, an input of unknown size is taken not to be empty.
-        (None, _) => Size::Endless,
-    };
-    let source = input.clone();
-    let stage = Stage::new(input.spec.clone(), size, &[input], move |context: &Context| {
-        let first = context.at_epoch(context.epoch.wrapping_mul(count.unwrap_or(1 << 32)));
-        let count = if size == Size::Exactly(0) { Some(0) } else { count };
-        Ok(Repeat { source: source.clone(), first, count, begun: 0, pass: None, has_known_size: false }.boxed())
-    });
-    let may_be_empty = count.is_none() && input.size == Size::Unknown && input.endless.is_none();
-    let endless = if may_be_empty { Some(Endless::UnlessEmpty(input.clone())) } else { stage.endless.clone() };
-    Stage {
-        endless,
-        file_bytes: count.zip(stage.file_bytes).and_then(|(count, bytes)| count.checked_mul(bytes)),
-        ..stage
-    }
+pub fn open(stage: &Dataset, count: Option<u64>, context: &Context) -> Box<dyn Stream> {
+    let first = context.at_epoch(context.epoch.wrapping_mul(count.unwrap_or(1 << 32)));
+    let count = if stage.size == Size::Exactly(0) { Some(0) } else { count };
+    Repeat { source: stage.inputs[0].clone(), first, count, begun: 0, pass: None, has_known_size: false }.boxed()
 }
 
 struct Repeat {

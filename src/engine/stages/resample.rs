@@ -1,9 +1,9 @@
 //! `rejection_resample`: drops elements at random, so that their classes come out in given proportions.
 
-use super::Seed;
 use super::keyed::{check_integer, integers, keyed, split_keys};
-use crate::engine::{Callback, Chunk, Dataset, Reader, Size, Stage, Step, Stream, ready};
+use crate::engine::{Context, Reader, Step, Stream, ready};
 use crate::error::{Result, bail};
+use crate::plan::{Callback, Chunk, Dataset, Node, Seed, Stage};
 use crate::tensor::{Philox, Tree};
 
 /// With no initial distribution, every class starts as if it had been seen this often.
@@ -19,14 +19,25 @@ pub fn rejection_resample(
 ) -> Result<Stage> {
     check_integer(class)?;
     let spec = Tree::Tuple(vec![class.spec.clone(), input.spec.clone()]);
-    Ok(seed.used_by(Stage::over(&keyed(input, class), spec, Size::Unknown, move |input, context| Resample {
+    Ok(Stage::new(Node::Resample { target, initial, seed }, &[&keyed(input, class)], spec))
+}
+
+pub fn open(
+    input: Reader,
+    target: &[f64],
+    initial: &Option<Vec<f64>>,
+    seed: Seed,
+    context: &Context,
+) -> Box<dyn Stream> {
+    let stream = Resample {
         input,
-        random: Philox::new(seed.resolve(context) as u64, context.epoch),
+        random: Philox::new(seed.resolve(context.seed) as u64, context.epoch),
         seen: initial.clone().unwrap_or_else(|| vec![PRIOR_COUNT; target.len()]),
         is_estimating: initial.is_none(),
-        target: target.clone(),
+        target: target.into(),
         held: None,
-    })))
+    };
+    stream.boxed()
 }
 
 struct Resample {

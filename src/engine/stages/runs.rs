@@ -1,12 +1,11 @@
 //! One worker's turns at a rank's elements: whole runs of them, so that a host which batches each worker's elements
 //! makes the batches that one process would.
 
-use crate::engine::{Dataset, Reader, Size, Stage, Step, Stream};
+use crate::engine::{Reader, Step, Stream};
 use crate::error::Result;
 
-/// Every `workers`-th run of `length` elements, from run number `worker`.
-pub fn runs(input: &Dataset, workers: u64, worker: u64, length: u64) -> Stage {
-    Stage::over(input, input.spec.clone(), Size::Unknown, move |input, _| Runs { input, workers, worker, length })
+pub fn open(input: Reader, workers: u64, worker: u64, length: u64) -> Box<dyn Stream> {
+    Runs { input, workers, worker, length }.boxed()
 }
 
 struct Runs {

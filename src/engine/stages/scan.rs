@@ -2,11 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::engine::{
-    Batched, Callback, Chunk, Cursor, Dataset, Element, ElementSpec, Item, Reader, Scope, Stage, Step, Stream, misfit,
-    ready,
-};
+use crate::engine::{Context, Cursor, Reader, Step, Stream, misfit, ready};
 use crate::error::{Error, Result, fault};
+use crate::plan::{Callback, Chunk, Dataset, Element, ElementSpec, Item, Node, Scope, Stage};
 use crate::tensor::Tree;
 
 /// `function` takes `(state, element)`.
@@ -16,18 +14,21 @@ pub fn scan(input: &Dataset, initial: Element, function: Callback) -> Result<Sta
         unknown if *unknown == ElementSpec::UNKNOWN => ElementSpec::UNKNOWN,
         other => return Err(no_pair(other)),
     };
-    let (source, callback) = (input.clone(), function.clone());
     let function =
         Callback { obstacle: Some(Error::not_known_yet("each call needs the last one's state")), ..function };
-    let stage = function.called_by(Stage::over(input, spec, input.size, move |input, context| Scan {
-        input,
-        function: callback.clone(),
-        scope: callback.scope(&source, context),
+    Ok(Stage::new(Node::Scan { initial, function }, &[input], spec))
+}
+
+pub fn open(input: &Dataset, initial: &Element, function: &Callback, context: &Context) -> Result<Box<dyn Stream>> {
+    let scope = function.scope(input, context.scope());
+    Ok(Scan {
+        input: input.open(context)?,
+        function: function.clone(),
+        scope,
         state: initial.clone(),
         ready: VecDeque::new(),
-    }));
-    let batched = if input.batched == Batched::No { Batched::No } else { Batched::Indivisible };
-    Ok(Stage { batched, ..stage })
+    }
+    .boxed())
 }
 
 fn no_pair(found: &ElementSpec) -> Error {

@@ -1,44 +1,11 @@
 //! `shard`: every so-manyth element. It moves only row numbers.
 
-use crate::engine::{Chunk, Cursor, Dataset, Reader, Stage, Step, Stream};
+use crate::engine::{Cursor, Reader, Step, Stream};
 use crate::error::Result;
-use crate::tensor::mix;
+use crate::plan::{Chunk, Remainder};
 
-/// What to do with the last round if it hasn't an element for every shard.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Remainder {
-    Keep,
-    Drop,
-    /// Fills it with the first elements again.
-    Pad,
-}
-
-impl Remainder {
-    pub const NAMED: &[(&str, Remainder)] =
-        &[("keep", Remainder::Keep), ("drop", Remainder::Drop), ("pad", Remainder::Pad)];
-
-    /// How many of `elements` go to one shard.
-    pub(super) fn count(self, elements: u64, shards: u64, index: u64) -> u64 {
-        match self {
-            Remainder::Keep => elements.saturating_sub(index).div_ceil(shards),
-            Remainder::Drop => elements / shards,
-            Remainder::Pad => elements.div_ceil(shards),
-        }
-    }
-}
-
-pub fn shard(input: &Dataset, shards: u64, index: u64, remainder: Remainder) -> Stage {
-    let size = input.size.map(|elements| Some(remainder.count(elements, shards, index)));
-    let stage = Stage::over(input, input.spec.clone(), size, move |input, _| Shard {
-        input,
-        shards,
-        index,
-        remainder,
-        held: None,
-        first: vec![],
-        is_padded: false,
-    });
-    Stage { salt: mix(mix(stage.salt, shards), index), ..stage }
+pub fn open(input: Reader, shards: u64, index: u64, remainder: Remainder) -> Box<dyn Stream> {
+    Shard { input, shards, index, remainder, held: None, first: vec![], is_padded: false }.boxed()
 }
 
 struct Shard {

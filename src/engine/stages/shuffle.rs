@@ -1,54 +1,14 @@
 //! `shuffle`, in the very order that TensorFlow gives for a seed.
 
-use super::lottery::Lottery;
-use crate::engine::{Chunk, Context, Cursor, Dataset, Reader, Stage, Step, Stream, misfit};
+use super::shuffle_buffer::ShuffleBuffer;
+use crate::engine::{Context, Cursor, Reader, Step, Stream, misfit};
 use crate::error::{Result, ensure};
 use crate::limits::check_held_bytes;
-use crate::tensor::{Philox, Run, mix};
+use crate::plan::{Chunk, Dataset, Node, Shuffling, Stage};
+use crate::tensor::{Philox, Run};
 
 /// TensorFlow's graph seed when only an operation's is given.
 const DEFAULT_GRAPH_SEED: u64 = 87_654_321;
-
-#[derive(Clone, Copy)]
-pub enum Seed {
-    Given(i64),
-    /// From the script's seed and this key of the stage.
-    Derived(u64),
-}
-
-impl Seed {
-    /// Marks `stage` as one that draws on this seed.
-    pub fn used_by(self, mut stage: Stage) -> Stage {
-        stage.is_random |= matches!(self, Seed::Derived(_));
-        stage
-    }
-
-    pub fn resolve(self, context: &Context) -> i64 {
-        match self {
-            Seed::Given(seed) => seed,
-            Seed::Derived(key) => mix(context.seed, key) as i64,
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Shuffling {
-    /// None for the whole dataset.
-    pub buffer_size: Option<usize>,
-    pub seed: Seed,
-    pub each_epoch: bool,
-}
-
-impl Shuffling {
-    fn generator(&self, context: &Context) -> Philox {
-        let base = Philox::new(DEFAULT_GRAPH_SEED, self.seed.resolve(context).rem_euclid(i32::MAX.into()) as u64);
-        if !self.each_epoch {
-            return base;
-        }
-        let (words, first) = (base.block(context.epoch / 2), 2 * (context.epoch % 2) as usize);
-        Philox::new(words[first].into(), words[first + 1].into())
-    }
-}
 
 pub fn shuffle(input: &Dataset, shuffling: Shuffling) -> Result<Stage> {
     ensure!(
@@ -56,36 +16,48 @@ pub fn shuffle(input: &Dataset, shuffling: Shuffling) -> Result<Stage> {
         "cannot shuffle the whole of an endless dataset";
         "give `shuffle` a buffer size, or shuffle before `repeat`"
     );
-    let (source, capacity) = (input.clone(), shuffling.buffer_size.unwrap_or(usize::MAX));
-    let stage = Stage::new(input.spec.clone(), input.size, &[input], move |context: &Context| {
-        let (random, chunk_rows) = (shuffling.generator(context), context.chunk_rows);
-        Ok(match source.plan.table(context).filter(|table| u32::try_from(table.len()).is_ok()) {
-            Some(table) => {
-                let queue = Lottery::new((0..table.len().min(capacity) as u32).collect(), random);
-                InMemory { entered: table.len().min(capacity), table, queue, chunk_rows }.boxed()
-            }
-            None => {
-                let input = source.open(context)?;
-                Streaming {
-                    input,
-                    capacity,
-                    chunk_rows,
-                    queue: Lottery::new(vec![], random),
-                    store: vec![],
-                    stored_rows: 0,
-                    saved_at: 0,
-                }
-                .boxed()
-            }
-        })
-    });
-    Ok(shuffling.seed.used_by(stage))
+    Ok(Stage::over(input, Node::Shuffle(shuffling)))
+}
+
+pub fn open(input: &Dataset, shuffling: Shuffling, context: &Context) -> Result<Box<dyn Stream>> {
+    let capacity = shuffling.buffer_size.unwrap_or(usize::MAX);
+    let (random, chunk_rows) = (generator(shuffling, context), context.chunk_rows);
+    if let Some(table) = in_memory(input, context).filter(|table| u32::try_from(table.len()).is_ok()) {
+        let entered = table.len().min(capacity);
+        let queue = ShuffleBuffer::new((0..entered as u32).collect(), random);
+        return Ok(InMemory { entered, table, queue, chunk_rows }.boxed());
+    }
+    let (input, queue) = (input.open(context)?, ShuffleBuffer::new(vec![], random));
+    Ok(Streaming { input, capacity, chunk_rows, queue, store: vec![], stored_rows: 0, saved_at: 0 }.boxed())
+}
+
+fn generator(shuffling: Shuffling, context: &Context) -> Philox {
+    let base = Philox::new(DEFAULT_GRAPH_SEED, shuffling.seed.resolve(context.seed).rem_euclid(i32::MAX.into()) as u64);
+    if !shuffling.each_epoch {
+        return base;
+    }
+    let (words, first) = (base.block(context.epoch / 2), 2 * (context.epoch % 2) as usize);
+    Philox::new(words[first].into(), words[first + 1].into())
+}
+
+/// All the elements, if they lie in memory already.
+fn in_memory(input: &Dataset, context: &Context) -> Option<Chunk> {
+    match &input.node {
+        Node::Table(all) => {
+            let share = context.share_of(all.len() as u64);
+            Some(all.slice(share.start as usize..share.end as usize))
+        }
+        Node::Cache(kept) => {
+            super::cache::chunks(&input.inputs[0], kept, context).filter(|chunks| chunks.len() == 1)?.pop()
+        }
+        _ => None,
+    }
 }
 
 /// Shuffles the row numbers of a table, at four bytes each.
 struct InMemory {
     table: Chunk,
-    queue: Lottery<u32>,
+    queue: ShuffleBuffer<u32>,
     /// The number of rows that have entered the queue.
     entered: usize,
     chunk_rows: usize,
@@ -159,7 +131,7 @@ struct Streaming {
     capacity: usize,
     chunk_rows: usize,
     /// For each buffered element, its chunk in the store and its row there.
-    queue: Lottery<(u32, u32)>,
+    queue: ShuffleBuffer<(u32, u32)>,
     store: Vec<Chunk>,
     stored_rows: usize,
     /// The number of draws at the last cursor.

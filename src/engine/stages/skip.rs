@@ -1,15 +1,10 @@
 //! `skip`. What it drops is computed only if the input has no shortcut.
 
-use crate::engine::{Dataset, Reader, Stage, Step, Stream};
+use crate::engine::{Context, Reader, Step, Stream};
 use crate::error::Result;
 
-pub fn skip(input: &Dataset, count: u64) -> Stage {
-    let size = input.size.map(|size| Some(size.saturating_sub(count)));
-    Stage::over(input, input.spec.clone(), size, move |input, context| Skip {
-        input,
-        count,
-        must_read: context.drops_bad,
-    })
+pub fn open(input: Reader, count: u64, context: &Context) -> Box<dyn Stream> {
+    Skip { input, count, must_read: context.drops_bad }.boxed()
 }
 
 struct Skip {

@@ -1,18 +1,10 @@
 //! `take`. It lowers the demand, so that nothing upstream is computed in vain.
 
-use crate::engine::{Dataset, Reader, Size, Stage, Step, Stream};
+use crate::engine::{Reader, Step, Stream};
 use crate::error::Result;
 
-pub fn take(input: &Dataset, count: u64) -> Stage {
-    let size = match input.size {
-        Size::Endless => Size::Exactly(count),
-        _ if count == 0 => Size::Exactly(0),
-        size => size.map(|size| Some(size.min(count))),
-    };
-    Stage {
-        file_bytes: None,
-        ..Stage::over(input, input.spec.clone(), size, move |input, _| Take { input, count }).may_end()
-    }
+pub fn open(input: Reader, count: u64) -> Box<dyn Stream> {
+    Take { input, count }.boxed()
 }
 
 struct Take {

@@ -2,16 +2,17 @@
 
 use super::filter::{check_predicate, verdicts};
 use super::keyed::{keyed, split_keys};
-use crate::engine::{Callback, Dataset, Reader, Size, Stage, Step, Stream, ready};
+use crate::engine::{Reader, Step, Stream, ready};
 use crate::error::Result;
+use crate::plan::{Callback, Dataset, Node, Stage};
 
 pub fn take_while(input: &Dataset, predicate: Callback) -> Result<Stage> {
     check_predicate(&predicate)?;
-    Ok(Stage::over(&keyed(input, &predicate), input.spec.clone(), Size::Unknown, move |input, _| TakeWhile {
-        input: Some(input),
-        predicate: predicate.clone(),
-    })
-    .may_end())
+    Ok(Stage::new(Node::TakeWhile(predicate.clone()), &[&keyed(input, &predicate)], input.spec.clone()))
+}
+
+pub fn open(input: Reader, predicate: &Callback) -> Box<dyn Stream> {
+    TakeWhile { input: Some(input), predicate: predicate.clone() }.boxed()
 }
 
 struct TakeWhile {

@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use crate::engine::source::{is_mostly_empty, some_slices};
-use crate::engine::{Batched, Chunk, Context, Dataset, Item, ItemSpec, Reader, Size, Stage, Step, Stream, ready};
+use crate::engine::{Context, Reader, Step, Stream, ready};
 use crate::error::{Error, Result, bail, ensure};
+use crate::plan::{Chunk, Dataset, Item, ItemSpec, Node, Stage};
 use crate::tensor::{Column, Tensor, Tree};
 
 const SAME_SIZES: &str = "every tensor of an element needs the same first size";
@@ -22,14 +23,12 @@ pub fn unbatch(input: &Dataset, stage: &'static str) -> Result<Stage> {
         Ok(spec.row())
     })?;
     ensure!(!spec.leaves().is_empty(), "cannot unbatch {spec}, which holds no tensor"; "`batch` tensors first");
-    let size = match batch_size {
-        Some(rows @ 1..) if !spec.leaves().contains(&&ItemSpec::Unknown) => {
-            input.size.map(|size| size.checked_mul(rows as u64))
-        }
-        _ => Size::Unknown,
-    };
-    let stage = Stage::over(input, spec, size, move |input, _| Unbatch { input, stage, ready: VecDeque::new() });
-    Ok(Stage { batched: Batched::No, ..stage })
+    let rows = batch_size.filter(|&rows| rows > 0 && !spec.leaves().contains(&&ItemSpec::Unknown));
+    Ok(Stage::new(Node::Unbatch { stage, rows, is_flat_map: false }, &[input], spec))
+}
+
+pub fn open(input: Reader, stage: &'static str) -> Box<dyn Stream> {
+    Unbatch { input, stage, ready: VecDeque::new() }.boxed()
 }
 
 struct Unbatch {

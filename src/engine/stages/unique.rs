@@ -2,13 +2,12 @@
 
 use std::collections::HashSet;
 
-use crate::engine::{Dataset, Reader, Size, Stage, Step, Stream, ready};
+use crate::engine::{Reader, Step, Stream, ready};
 use crate::error::Result;
 use crate::limits::check_held_bytes;
 
-pub fn unique(input: &Dataset) -> Result<Stage> {
-    let spec = input.spec.map_tensors("unique", |spec| Ok(spec.clone()))?;
-    Ok(Stage::over(input, spec, Size::Unknown, |input, _| Unique { input, seen: HashSet::new(), bytes: 0 }))
+pub fn open(input: Reader) -> Box<dyn Stream> {
+    Unique { input, seen: HashSet::new(), bytes: 0 }.boxed()
 }
 
 struct Unique {

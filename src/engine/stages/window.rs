@@ -1,52 +1,15 @@
 //! `window` and `frame`: runs of nearby elements, as datasets or as batches.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Collate, Stacking, collate};
+use super::collate;
 use crate::engine::source::table;
-use crate::engine::{Chunk, Dataset, ElementSpec, ItemSpec, Lane, Pieces, Reader, Stage, Step, Stream};
+use crate::engine::{Reader, Step, Stream};
 use crate::error::Result;
 use crate::limits::check_gathered_bytes;
+use crate::plan::{Chunk, Collate, Dataset, ElementSpec, ItemSpec, Lane, Node, Pieces, Stacking, Stage, Windowing};
 use crate::tensor::Tree;
-
-#[derive(Clone, Copy)]
-pub struct Windowing {
-    pub size: usize,
-    /// From the start of one window to that of the next.
-    pub shift: usize,
-    /// From one element of a window to the next.
-    pub stride: usize,
-    pub drop_remainder: bool,
-}
-
-impl Windowing {
-    /// From the first element of a full window to just past its last.
-    fn span(self) -> usize {
-        (self.size - 1).saturating_mul(self.stride).saturating_add(1)
-    }
-
-    /// The number of windows that begin among `elements`; only the full ones if `whole`.
-    fn count(self, elements: u64, whole: bool) -> u64 {
-        elements.saturating_sub(if whole { self.span() as u64 - 1 } else { 0 }).div_ceil(self.shift as u64)
-    }
-
-    /// The rows of window `number` of a buffer.
-    fn rows(self, number: usize, buffered: usize) -> impl Iterator<Item = usize> {
-        (number * self.shift..buffered).step_by(self.stride).take(self.size)
-    }
-
-    fn stage(self, input: &Dataset, spec: ElementSpec, cut: Cut) -> Stage {
-        let size = input.size.map(|elements| Some(self.count(elements, self.drop_remainder)));
-        Stage::over(input, spec, size, move |input, _| Windows {
-            input,
-            windowing: self,
-            cut,
-            parts: vec![],
-            start: 0,
-            ready: vec![],
-        })
-    }
-}
 
 /// The spec of a window of such elements: a dataset for each leaf.
 fn window_spec(element: &ElementSpec) -> ElementSpec {
@@ -57,13 +20,13 @@ fn window_spec(element: &ElementSpec) -> ElementSpec {
 }
 
 pub fn window(input: &Dataset, windowing: Windowing) -> Stage {
-    windowing.stage(input, window_spec(&input.spec), as_datasets)
+    Stage::new(Node::Window(windowing), &[input], window_spec(&input.spec))
 }
 
 /// Makes the first so many windows of a buffer.
-type Cut = fn(&Chunk, Windowing, usize) -> Pieces;
+pub type Cut = fn(&Chunk, Windowing, usize) -> Pieces;
 
-fn as_datasets(buffer: &Chunk, windowing: Windowing, count: usize) -> Pieces {
+pub fn as_datasets(buffer: &Chunk, windowing: Windowing, count: usize) -> Pieces {
     let lanes = buffer.lanes().map(|lane| {
         let leaf = buffer.with_lanes(Tree::Leaf(lane.clone()));
         let spec = leaf.spec();
@@ -80,10 +43,22 @@ pub(super) fn in_memory(elements: Chunk, spec: ElementSpec) -> Dataset {
 
 pub fn frame(input: &Dataset, length: usize, step: usize) -> Result<Stage> {
     let windowing = Windowing { size: length, shift: step, stride: 1, drop_remainder: true };
-    Ok(windowing.stage(input, Stacking.spec(&input.spec, Some(length))?, |buffer, windowing, count| {
-        let rows = (0..count).flat_map(|number| windowing.rows(number, buffer.len()));
-        collate(&Stacking, &[buffer.pick(rows.collect())], windowing.size, 0)
-    }))
+    Ok(Stage::new(Node::Frame(windowing), &[input], Stacking.spec(&input.spec, Some(length))?))
+}
+
+pub fn as_batches(buffer: &Chunk, windowing: Windowing, count: usize) -> Pieces {
+    let full = count.min(windowing.count(buffer.len() as u64, true) as usize);
+    let batches = |numbers: Range<usize>| {
+        let rows: Vec<_> = numbers.clone().flat_map(|number| windowing.rows(number, buffer.len())).collect();
+        let size = rows.len() / numbers.len();
+        collate(&Stacking, &[buffer.pick(rows)], size, 0)
+    };
+    let runs = (full > 0).then_some(0..full).into_iter().chain((full..count).map(|number| number..number + 1));
+    runs.flat_map(batches).collect()
+}
+
+pub fn open(input: Reader, windowing: Windowing, cut: Cut) -> Box<dyn Stream> {
+    Windows { input, windowing, cut, parts: vec![], start: 0, ready: vec![] }.boxed()
 }
 
 struct Windows {

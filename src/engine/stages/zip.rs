@@ -2,27 +2,22 @@
 
 use std::convert::Infallible;
 
-use crate::engine::{Chunk, Context, Cursor, Dataset, Reader, Size, Stage, Step, Stream, misfit};
+use crate::engine::{Context, Cursor, Reader, Step, Stream, misfit};
 use crate::error::{Result, ensure};
+use crate::plan::{Chunk, Dataset, Node, Stage};
 use crate::tensor::Tree;
 
 /// Elements in the structure of `inputs`, as many as the shortest has.
 pub fn zip(inputs: Tree<Dataset>) -> Result<Stage> {
     let leaves = inputs.leaves();
     ensure!(!leaves.is_empty(), "`zip` needs at least one dataset"; "write `zip(a, b)`");
-    let size = leaves.iter().fold(Size::Endless, |size, input| match (size, input.size) {
-        (Size::Unknown, _) | (_, Size::Unknown) => Size::Unknown,
-        (Size::Endless, size) | (size, Size::Endless) => size,
-        (Size::Exactly(a), Size::Exactly(b)) => Size::Exactly(a.min(b)),
-    });
     let Ok(spec) = inputs.try_graft(&mut |input| Ok::<_, Infallible>(input.spec.clone()));
-    let tree = inputs.clone();
-    let stage = Stage::new(spec, size, &leaves, move |context: &Context| {
-        let inputs = tree.leaves().into_iter().map(|input| Ok((input.open(context)?, None))).collect::<Result<_>>()?;
-        Ok(Zip { structure: tree.map(|_| ()), inputs, left: size.exact() }.boxed())
-    });
+    Ok(Stage::new(Node::Zip(inputs.map(|_| ())), &leaves, spec))
+}
 
-    Ok(if leaves.iter().all(|input| input.endless.is_some()) { stage } else { stage.may_end() })
+pub fn open(stage: &Dataset, structure: &Tree<()>, context: &Context) -> Result<Box<dyn Stream>> {
+    let inputs = stage.inputs.iter().map(|input| Ok((input.open(context)?, None))).collect::<Result<_>>()?;
+    Ok(Zip { structure: structure.clone(), inputs, left: stage.size.exact() }.boxed())
 }
 
 struct Zip {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::iter::from_fn;
 
 use super::pipeline::{Pipeline, scramble};
-use crate::engine::stages::Remainder;
+use crate::plan::Remainder;
 use crate::tensor::Philox;
 
 type Items<'a, T = i64> = Box<dyn Iterator<Item = Option<T>> + 'a>;

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 
-use crate::engine::graph::{Action, Graph, Input};
-use crate::engine::stages::{self, Padded, Remainder, Seed, Shuffling, Stacking};
-use crate::engine::{
-    Callback, Checkpoint, Chunk, Context, Dataset, Element, Function, Item, ItemSpec, Scope, Stage, UNBOUNDED, source,
-};
+use crate::engine::{Checkpoint, Context, UNBOUNDED, source, stages};
 use crate::error::{Result, Site, ensure};
+use crate::plan::graph::{Action, Graph, Input};
+use crate::plan::{
+    Callback, Chunk, Dataset, Element, Function, Item, ItemSpec, Node, Padded, Remainder, Scope, Seed, Shuffling,
+    Stacking, Stage,
+};
 use crate::tensor::{
     DType, Dense, Job, Kind, MultiOp, Op, Operand, Padding, Ragged, Shape, Sparse, StringsBuilder, Tensor, TensorSpec,
     Tree,
@@ -175,8 +176,13 @@ impl Op for OfSum {
 
 impl Function for OfSum {
     fn graph(&self, _: &Chunk) -> Option<Arc<Graph>> {
+        self.fixed_graph()
+    }
+
+    fn fixed_graph(&self) -> Option<Arc<Graph>> {
         let (inputs, outputs) = ((0..self.leaves).map(Input::Slot).collect(), [self.leaves].into());
-        let actions = vec![(Action::Apply { op: Arc::new(self.clone()), inputs, outputs }, Site::default())];
+        let actions =
+            vec![(Action::Apply { op: Arc::new(self.clone()), inputs, outputs, is_assertion: false }, Site::default())];
         self.traced.then(|| Arc::new(Graph::new(actions, &Tree::Leaf(Input::Slot(self.leaves)), self.leaves + 1)))
     }
 
@@ -210,8 +216,9 @@ fn callback(
         spec: spec.into(),
         has_effects: false,
         obstacle: None,
-        is_random: true,
+        is_random: false,
         random_key: None,
+        sharded: (0, 0),
     }
 }
 
@@ -273,14 +280,15 @@ impl Pipeline {
                     dataset(stages::batch(&held_as(&input.build(), *form), &[*size], false, Stacking).unwrap());
                 return summed(stages::unbatch(&batches, "unbatch").unwrap());
             }
-            Pipeline::Repeat(input, count) => stages::repeat(&input.build(), *count),
-            Pipeline::Take(input, count) => stages::take(&input.build(), *count),
-            Pipeline::Skip(input, count) => stages::skip(&input.build(), *count),
-            Pipeline::IgnoreErrors(input) => {
-                stages::ignore_errors(&input.build(), false, Site::default(), Arc::new(drop))
-            }
-            Pipeline::Shard(input, shards, index, remainder) => {
-                stages::shard(&input.build(), *shards, *index, *remainder)
+            Pipeline::Repeat(input, count) => Stage::over(&input.build(), Node::Repeat(*count)),
+            Pipeline::Take(input, count) => Stage::over(&input.build(), Node::Take(*count)),
+            Pipeline::Skip(input, count) => Stage::over(&input.build(), Node::Skip(*count)),
+            Pipeline::IgnoreErrors(input) => Stage::over(
+                &input.build(),
+                Node::IgnoreErrors { warns_of_each: false, site: Site::default(), warn: Arc::new(drop) },
+            ),
+            &Pipeline::Shard(ref input, count, index, remainder) => {
+                Stage::over(&input.build(), Node::Shard { count, index, remainder })
             }
             Pipeline::Interleave(input, cycle, block) => {
                 let spec = Tree::Leaf(ItemSpec::Dataset(Box::new(Form::Scalar.spec().into())));
@@ -292,6 +300,7 @@ impl Pipeline {
                     obstacle: None,
                     is_random: true,
                     random_key: None,
+                    sharded: (0, 0),
                 };
                 stages::interleave(&input.build(), function, *cycle, *block).unwrap()
             }
@@ -305,11 +314,14 @@ impl Pipeline {
                     paddings: Tree::Leaf(Padding { shape: None, value: None, truncate: false, left: false }),
                     with_lengths: false,
                 };
-                let bucket =
-                    |boundary| stages::Bucket { boundary, batch_size: *size, collate: Some(Arc::new(padded.clone())) };
+                let bucket = |boundary| crate::plan::Bucket {
+                    boundary,
+                    batch_size: *size,
+                    collate: Some(Arc::new(padded.clone())),
+                };
                 return summed(stages::bucket(&input, &length, vec![bucket(Some(50)), bucket(None)], false).unwrap());
             }
-            Pipeline::Cache(input) => stages::cache(&input.build()),
+            Pipeline::Cache(input) => Stage::over(&input.build(), Node::Cache(Default::default())),
             Pipeline::Enumerate(input) => return summed(stages::enumerate(&input.build(), 0)),
             Pipeline::Zip(a, b) => {
                 return summed(stages::zip(Tree::Tuple(vec![Tree::Leaf(a.build()), Tree::Leaf(b.build())])).unwrap());
@@ -321,7 +333,7 @@ impl Pipeline {
     /// The first `most` elements, with none for each error.
     pub fn run(&self, epoch: u64, chunk_rows: usize, threads: usize, most: usize) -> Vec<Option<i64>> {
         let context = Context { chunk_rows, ..Context::new(0, epoch, threads) };
-        let elements = self.build().open(&context).unwrap().elements(UNBOUNDED);
+        let elements = self.build().start(&context).unwrap().elements(UNBOUNDED);
         elements.take(most).map(|element| element.ok().map(|element| sum(&tensors(&element)))).collect()
     }
 
@@ -331,7 +343,7 @@ impl Pipeline {
         for (leg, &length) in stops.iter().chain([&most]).enumerate() {
             let (chunk_rows, threads) = [(7, 2), (4096, 1), (2, 3)][leg % 3];
             let context = Context { chunk_rows, is_resumable: true, ..Context::new(0, 0, threads) };
-            let (mut reader, mut undelivered) = (self.build().open(&context).unwrap(), 0);
+            let (mut reader, mut undelivered) = (self.build().start(&context).unwrap(), 0);
             saved
                 .iter()
                 .for_each(|bytes: &Vec<u8>| reader.restore(&Checkpoint::from_bytes(bytes).unwrap().mark).unwrap());

@@ -13,11 +13,11 @@ use std::io::{self, Write};
 pub use npy::DecodeNpy;
 pub use stacking::{npy_encoder, npz_encoder};
 
-use super::input::Input;
-use super::mapped::{self, LEAST_MAPPED_BYTES, Watch};
-use super::paths::FilePath;
 use crate::error::{Error, Result, bail};
 use crate::limits::check_tensor_bytes;
+use crate::storage::input::Input;
+use crate::storage::mapped::{self, LEAST_MAPPED_BYTES, Watch};
+use crate::storage::paths::FilePath;
 use crate::tensor::ops::sparse::build::Build;
 use crate::tensor::{Buffer, DType, Dense, Kind, MultiOp, Tensor, TensorSpec, Tree};
 use crate::wording::{printable, quoted};

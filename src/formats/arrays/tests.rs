@@ -1,5 +1,5 @@
 use super::*;
-use crate::formats::input::tests::compressed;
+use crate::storage::input::tests::compressed;
 use crate::tensor::Sparse;
 
 fn loaded(name: &str, bytes: &[u8]) -> Result<Tree<Tensor>> {

@@ -49,6 +49,10 @@ impl Blocks {
         Ok(Some(self.first_lines(line_count)))
     }
 
+    pub fn progress(&self) -> f64 {
+        self.lines.progress()
+    }
+
     /// Drops lines of the head.
     pub fn skip(&mut self, line_count: usize) {
         self.release(self.first_lines(line_count));

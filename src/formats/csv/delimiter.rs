@@ -11,8 +11,8 @@ use super::grid::{Grid, Row};
 use super::marks::Marks;
 use super::quotes::QUOTE;
 use crate::error::{Result, bail};
-use crate::formats::paths::FilePath;
 use crate::formats::text::Block;
+use crate::storage::paths::FilePath;
 use crate::wording::{excerpt, quoted};
 
 pub const CANDIDATES: [u8; 4] = *b",;\t|";

@@ -8,8 +8,8 @@ use wide::u8x16;
 use super::cell;
 use super::quotes::{QUOTE, Quote, line_end};
 use crate::error::{Error, fault};
-use crate::formats::paths::FilePath;
 use crate::formats::text::Block;
+use crate::storage::paths::FilePath;
 use crate::tensor::ops::simd::widest;
 
 const WINDOW: usize = u64::BITS as usize;

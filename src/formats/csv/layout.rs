@@ -12,9 +12,9 @@ use super::header::{Precedent, Table, Verdict};
 use super::marks::Marks;
 use super::{Options, cell};
 use crate::error::{Culprit, Error, Result, ensure, fault};
-use crate::formats::paths::FilePath;
-use crate::formats::signature;
 use crate::formats::text::Block;
+use crate::storage::paths::FilePath;
+use crate::storage::signature;
 use crate::wording::plural;
 
 pub struct Layout {

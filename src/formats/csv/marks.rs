@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::cell;
 use crate::error::{Error, fault};
-use crate::formats::paths::FilePath;
+use crate::storage::paths::FilePath;
 use crate::wording::excerpt;
 
 /// How the numbers of a file are written.

@@ -13,10 +13,10 @@ use super::layout::Layout;
 use super::marks::{Marked, Marks};
 use super::schema::{Options, Schema, match_columns};
 use crate::error::{Culprit, Error, Result, fault};
-use crate::formats::input::Input;
-use crate::formats::paths::FilePath;
-use crate::formats::source::{FileReader, Request, Rows, Source, Task};
+use crate::formats::source::{Fields, FileReader, Request, Rows, Source, Task};
 use crate::formats::text::{Block, Lines};
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 use crate::tensor::{Column, TensorSpec, Tree};
 use crate::wording::plural;
 
@@ -34,13 +34,17 @@ impl Source for Csv {
         Some(Tree::Record(self.0.names.clone(), leaves.collect()))
     }
 
-    fn open(&self, path: &FilePath) -> Result<Box<dyn FileReader>> {
+    fn can_skip_fields(&self) -> bool {
+        true
+    }
+
+    fn open(&self, path: &FilePath, fields: &Fields) -> Result<Box<dyn FileReader>> {
         let Schema { options, names, precedent, .. } = &*self.0;
         let mut blocks = Blocks::new(Lines::new(Input::open(path)?, options.encoding)?);
         let parser = Layout::detect(&mut blocks, path, options, precedent.as_ref())?.map(|layout| -> Result<_> {
             let columns = match_columns(&layout, names, options, precedent.as_ref())?;
             let spare = columns.iter().map(|column| column + 1).fold(layout.used, usize::max)..layout.names.len();
-            Ok(Arc::new(Parser { schema: self.0.clone(), layout, columns, spare }))
+            Ok(Arc::new(Parser { schema: self.0.clone(), layout, columns, fields: fields.clone(), spare }))
         });
         Ok(Box::new(CsvReader { blocks, parser: parser.transpose()?, marked: None }))
     }
@@ -55,6 +59,10 @@ struct CsvReader {
 }
 
 impl FileReader for CsvReader {
+    fn progress(&self) -> f64 {
+        self.blocks.progress()
+    }
+
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         let Some(parser) = self.parser.clone() else { return Ok(None) };
         let Some(block) = self.blocks.next(request.rows, parser.layout.delimiter())? else { return Ok(None) };
@@ -71,6 +79,7 @@ struct Parser {
     layout: Layout,
     /// The column of each field.
     columns: Vec<usize>,
+    fields: Fields,
     /// Columns that were passed over for being empty, and so must stay empty.
     spare: Range<usize>,
 }
@@ -106,7 +115,10 @@ impl Parser {
             None => marks.of(b""),
         };
         let style = Style { marks: *marks, mark, is_padded: *is_padded };
-        let vectors = self.schema.fields.iter().zip(&self.columns).map(|(field, &column)| {
+        let vectors = self.schema.fields.iter().zip(&self.columns).enumerate().map(|(leaf, (field, &column))| {
+            if !self.fields.has(leaf) {
+                return Tree::Leaf(Column::unread(grid.rows.len()));
+            }
             let refusal = |row: &Row| {
                 let word = grid.word(row, column);
                 match (marked, Marked::new(word, row.line)) {

@@ -13,10 +13,10 @@ use super::layout::Layout;
 use super::marks::{Marks, Sightings};
 use crate::error::{Culprit, Result, bail, fault};
 use crate::formats::encoding::Encoding;
-use crate::formats::input::Input;
-use crate::formats::paths::FilePath;
 use crate::formats::sampling::{Amount, Sampler, sample};
 use crate::formats::text::{Block, Lines};
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 use crate::tensor::{DType, Dense, Names};
 use crate::wording::{names, suggest};
 

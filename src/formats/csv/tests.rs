@@ -3,8 +3,8 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::error::Result;
-use crate::formats::paths::FilePath;
 use crate::formats::source::{Rows, read_all};
+use crate::storage::paths::FilePath;
 use crate::tensor::{Column, DType, Dense, StringsBuilder, Tree};
 
 /// Each row as a script writes it, or its error, when blocks have about `most` lines.

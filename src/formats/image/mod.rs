@@ -12,7 +12,7 @@ use crate::tensor::number::{Native, dispatch};
 use crate::wording::{excerpt, printable};
 
 /// What the pixels of a file with a palette are to be.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Hash)]
 pub enum Palette {
     /// Its colours; but their brightness is refused, since class ids are likelier to be meant.
     #[default]
@@ -21,7 +21,7 @@ pub enum Palette {
     Indices,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Hash)]
 pub struct Options {
     /// 1 to 4, or none for the file's own.
     pub channels: Option<usize>,

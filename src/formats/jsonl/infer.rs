@@ -7,9 +7,9 @@ use super::schema::Schema;
 use super::seen::{Flaw, Seen};
 use crate::error::{Error, Result};
 use crate::formats::encoding::Encoding;
-use crate::formats::input::Input;
-use crate::formats::paths::FilePath;
 use crate::formats::sampling::{Amount, Sampler, sample};
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 use crate::tensor::{Dense, Tree};
 
 /// None if the files hold no record, not even a damaged one.

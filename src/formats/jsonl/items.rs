@@ -2,10 +2,10 @@
 
 use crate::error::{Result, bail};
 use crate::formats::encoding::{Decoded, Decoding, Encoding};
-use crate::formats::input::Input;
-use crate::formats::paths::FilePath;
 use crate::formats::text::Block;
 use crate::limits::check_record_bytes;
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 
 const READ_BYTES: usize = 256 << 10;
 /// The first line of an indented document is shorter than this.

@@ -47,6 +47,8 @@ enum Values {
 /// Each `push` says whether the leaf can keep the value. If not, nothing is added.
 pub struct Builder<'a> {
     pub leaf: &'a Leaf,
+    /// If so, nothing is pushed to it.
+    pub is_unread: bool,
     nesting: Nesting,
     values: Values,
 }
@@ -62,7 +64,7 @@ impl Builder<'_> {
             DType::Float64 => Values::Floats(Vec::new(), f64::MAX),
             integer => Values::Integers(Vec::new(), integer.integer_range()),
         };
-        Builder { leaf, nesting: Nesting::new(leaf.dims.len()), values }
+        Builder { leaf, is_unread: false, nesting: Nesting::new(leaf.dims.len()), values }
     }
 
     fn takes(&self, content: Content) -> bool {
@@ -159,7 +161,9 @@ impl Builder<'_> {
     /// Fills the gaps of the records before `row` that lacked it. They are left till now so that absent keys cost nothing.
     #[inline]
     pub fn catch_up(&mut self, row: usize) {
-        (self.rows()..row).for_each(|_| _ = self.push_missing(0));
+        if !self.is_unread {
+            (self.rows()..row).for_each(|_| _ = self.push_missing(0));
+        }
     }
 
     /// Closes a list of the last `length` items.
@@ -173,11 +177,14 @@ impl Builder<'_> {
 
     /// Gives the first `rows`, drops what a failed record left after them, and begins afresh.
     pub fn take(&mut self, rows: usize) -> Column {
+        if self.is_unread {
+            return Column::unread(rows);
+        }
         if self.rows() == 0 && rows > 1 {
             return Column::Constant(self.take(1).row(0), rows);
         }
         self.catch_up(rows);
-        let Builder { leaf, mut nesting, values } = std::mem::replace(self, Builder::new(self.leaf));
+        let Builder { leaf, mut nesting, values, .. } = std::mem::replace(self, Builder::new(self.leaf));
         let values = match values {
             Values::Bools(bools) => Dense::bools(&[bools.len()], bools),
             Values::Integers(integers, _) => Dense::vector(integers),

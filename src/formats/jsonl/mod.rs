@@ -19,10 +19,10 @@ pub use schema::Schema;
 pub use write::encoder;
 
 use super::encoding::Encoding;
-use super::input::Input;
-use super::paths::FilePath;
-use super::source::{FileReader, Request, Source, Task};
+use super::source::{Fields, FileReader, Request, Source, Task};
 use crate::error::{Error, Result};
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 use crate::tensor::{Dense, TensorSpec, Tree};
 
 pub struct Json {
@@ -52,22 +52,31 @@ impl Source for Json {
         self.schema.as_deref().map_or(Vec::new(), Schema::warnings)
     }
 
-    fn open(&self, file: &FilePath) -> Result<Box<dyn FileReader>> {
+    fn can_skip_fields(&self) -> bool {
+        true
+    }
+
+    fn open(&self, file: &FilePath, fields: &Fields) -> Result<Box<dyn FileReader>> {
         let records = Records::open(file, Input::open, self.encoding)?;
-        Ok(Box::new(JsonReader { records, schema: self.schema.clone().unwrap_or_default() }))
+        Ok(Box::new(JsonReader { records, schema: self.schema.clone().unwrap_or_default(), fields: fields.clone() }))
     }
 }
 
 struct JsonReader {
     records: Records,
     schema: Arc<Schema>,
+    fields: Fields,
 }
 
 impl FileReader for JsonReader {
+    fn progress(&self) -> f64 {
+        self.records.progress()
+    }
+
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         let Some(batch) = self.records.next_batch(request.rows)? else { return Ok(None) };
-        let schema = self.schema.clone();
-        Ok(Some(Task::new(batch.block.line_count, move || parse::parse(&batch, &schema))))
+        let (schema, fields) = (self.schema.clone(), self.fields.clone());
+        Ok(Some(Task::new(batch.block.line_count, move || parse::parse(&batch, &schema, &fields))))
     }
 }
 

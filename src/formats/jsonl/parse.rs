@@ -6,14 +6,15 @@ use super::leaf::Builder;
 use super::records::{Batch, not_json, noun};
 use super::schema::{Content, Fields, Leaf, Node, Schema};
 use crate::error::{Error, Result, fault};
-use crate::formats::source::Rows;
+use crate::formats::source::{self, Rows};
 use crate::limits::MAX_RANK;
 use crate::tensor::{Column, TensorSpec, Tree};
 use crate::wording::{excerpt, names, plural, printable};
 
 /// Runs of sound records, with an error in place of each other record.
-pub fn parse(batch: &Batch, schema: &Schema) -> Vec<Result<Rows>> {
+pub fn parse(batch: &Batch, schema: &Schema, fields: &source::Fields) -> Vec<Result<Rows>> {
     let mut parser = Parser::new(schema, false);
+    parser.leave_out(&schema.root, fields);
     let mut pieces = Vec::new();
     let mut numbers = Vec::with_capacity(batch.block.line_count);
     let mut tape = Vec::new();
@@ -101,12 +102,30 @@ pub struct Parser<'a> {
     /// For each node, the last object that had its key. Objects are counted from 1.
     last_objects: Vec<u64>,
     objects: u64,
+    /// For each node, whether nothing under it is read.
+    is_unread: Vec<bool>,
 }
 
 impl Parser<'_> {
     pub fn new(schema: &Schema, is_strict: bool) -> Parser<'_> {
         let builders = schema.leaves.leaves().into_iter().map(Builder::new).collect();
-        Parser { schema, is_strict, builders, rows: 0, last_objects: vec![0; schema.nodes], objects: 0 }
+        Parser {
+            schema,
+            is_strict,
+            builders,
+            rows: 0,
+            last_objects: vec![0; schema.nodes],
+            objects: 0,
+            is_unread: vec![false; schema.nodes],
+        }
+    }
+
+    fn leave_out(&mut self, node: &Node, fields: &source::Fields) {
+        self.is_unread[node.id] = !node.leaves.is_empty() && !node.leaves.clone().any(|leaf| fields.has(leaf));
+        match &node.fields {
+            Some(children) => children.nodes.iter().for_each(|child| self.leave_out(child, fields)),
+            None => self.builders[node.leaves.start].is_unread = self.is_unread[node.id],
+        }
     }
 
     /// After a flaw, [`Self::take`] must come next.
@@ -182,6 +201,10 @@ impl Parser<'_> {
         let (object, mut likely, mut next) = (self.objects, 0, json.known_object()?);
         while let Some(key) = next {
             match fields.position(key, likely) {
+                Some(position) if self.is_unread[fields.nodes[position].id] => {
+                    json.next_skip()?;
+                    likely = position + 1;
+                }
                 Some(position) => {
                     let node = &fields.nodes[position];
                     if std::mem::replace(&mut self.last_objects[node.id], object) == object {
@@ -210,7 +233,7 @@ impl Parser<'_> {
     #[inline]
     fn close(&mut self, fields: &Fields, position: usize, object: u64, axis: usize) -> Result<(), Flaw> {
         let node = &fields.nodes[position];
-        if self.last_objects[node.id] == object {
+        if self.last_objects[node.id] == object || self.is_unread[node.id] {
             return Ok(());
         }
         let builders = &mut self.builders[node.leaves.clone()];
@@ -234,7 +257,8 @@ impl Parser<'_> {
         kept: impl Fn(&mut Builder) -> bool,
         found: impl Fn() -> String,
     ) -> Result<(), Flaw> {
-        let misfit = node.leaves.clone().find(|&leaf| !kept(&mut self.builders[leaf]));
+        let misfit =
+            node.leaves.clone().find(|&leaf| !self.builders[leaf].is_unread && !kept(&mut self.builders[leaf]));
         misfit.map_or(Ok(()), |leaf| Err(Flaw::Misfit(leaf, found())))
     }
 

@@ -5,11 +5,11 @@ use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use super::items::{Framing, Items};
 use crate::error::{Error, Result, fault};
 use crate::formats::encoding::{Decoding, Encoding};
-use crate::formats::input::Input;
-use crate::formats::paths::FilePath;
 use crate::formats::sampling::Amount;
 use crate::formats::text::{Block, Lines};
 use crate::limits::MAX_DEPTH;
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 use crate::wording::excerpt;
 
 enum Texts {
@@ -39,6 +39,11 @@ impl Records {
             Texts::Items(items) => (items.next_block(most)?, Numbering::Records(items.decoding())),
         };
         Ok(block.map(|block| Batch { block, path: self.path.clone(), numbering }))
+    }
+
+    /// One array is never divided.
+    pub fn progress(&self) -> f64 {
+        if let Texts::Lines(lines) = &self.texts { lines.progress() } else { 0.0 }
     }
 
     /// The records in `lines` from the middle of this file. None unless a record is a line.

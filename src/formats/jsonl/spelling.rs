@@ -9,9 +9,9 @@ use super::schema::{Node, Schema};
 use crate::error::Result;
 use crate::formats::absent::{MOST_OTHERS, unless_explained};
 use crate::formats::encoding::Encoding;
-use crate::formats::paths::FilePath;
 use crate::formats::sampling::{sample, search};
 use crate::limits::MAX_DEPTH;
+use crate::storage::paths::FilePath;
 use crate::tensor::key;
 
 pub fn check(files: &[FilePath], schema: &Schema, encoding: Encoding, is_part: bool) -> Result<()> {

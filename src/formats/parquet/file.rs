@@ -19,9 +19,9 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use super::guard::guarded;
 use crate::error::{Culprit, Error, Result, ensure, fault};
-use crate::formats::input::{Input, count_bytes_read};
-use crate::formats::paths::FilePath;
-use crate::formats::stamp::{SteadyFile, changed};
+use crate::storage::input::{Input, count_bytes_read};
+use crate::storage::paths::FilePath;
+use crate::storage::stamp::{SteadyFile, changed};
 use crate::wording::describe;
 
 const MAGIC: &[u8; 4] = b"PAR1";
@@ -56,6 +56,10 @@ impl ParquetFile {
 
     pub fn metadata(&self) -> &ParquetMetaData {
         self.footer.metadata()
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.metadata().file_metadata().num_rows() as u64
     }
 
     pub fn rows_in(&self, group: usize) -> usize {

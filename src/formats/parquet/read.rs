@@ -13,12 +13,12 @@ use super::flatten::flatten;
 use super::guard::guarded;
 use super::layout::Leaf;
 use super::schema::{Options, Schema, holds_no_table};
-use crate::error::{Error, Result};
-use crate::formats::input::Input;
-use crate::formats::paths::FilePath;
-use crate::formats::source::{FileReader, Request, Rows, Source, Task, foreign_bookmark};
+use crate::error::{Culprit, Error, Result, fault};
+use crate::formats::source::{Fields, FileReader, Request, Rows, Source, Task, foreign_bookmark};
 use crate::limits::check_record_bytes;
-use crate::tensor::{TensorSpec, Tree};
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
+use crate::tensor::{Column, TensorSpec, Tree};
 
 /// About how much a task decodes, and a batch holds.
 const TASK_BYTES: u64 = 24 << 20;
@@ -39,8 +39,21 @@ impl Source for Parquet {
         Some(self.0.spec())
     }
 
-    fn open(&self, path: &FilePath) -> Result<Box<dyn FileReader>> {
-        let decoder = (!holds_no_table(path)).then(|| Decoder::open(path, self.0.clone()).map(Arc::new)).transpose()?;
+    fn count(&self, file: &FilePath) -> Option<u64> {
+        self.0.counts.get(&file.actual).copied()
+    }
+
+    fn has_large_tasks(&self) -> bool {
+        true
+    }
+
+    fn can_skip_fields(&self) -> bool {
+        true
+    }
+
+    fn open(&self, path: &FilePath, fields: &Fields) -> Result<Box<dyn FileReader>> {
+        let decoder =
+            (!holds_no_table(path)).then(|| Decoder::open(path, self.0.clone(), fields).map(Arc::new)).transpose()?;
         Ok(Box::new(ParquetReader { decoder, next: Span::default(), batches: None }))
     }
 }
@@ -64,6 +77,15 @@ struct ParquetReader {
 }
 
 impl ParquetReader {
+    /// The number of the next row.
+    fn position(&self) -> u64 {
+        self.next.offset + self.next.rows.start as u64
+    }
+
+    fn rows(&self) -> u64 {
+        self.decoder.as_ref().map_or(0, |decoder| decoder.file.rows())
+    }
+
     /// The rest of the row group that holds the next row. None at the end.
     fn rest_of_group(&mut self, file: &ParquetFile) -> Option<Span> {
         while self.next.group < file.metadata().num_row_groups() {
@@ -101,15 +123,32 @@ impl FileReader for ParquetReader {
         Ok(Some(Task::new(batch.num_rows(), move || decoder.convert(&batch, &rest))))
     }
 
-    /// The number of the next row.
+    fn progress(&self) -> f64 {
+        self.position() as f64 / self.rows().max(1) as f64
+    }
+
+    /// A reader that is under way must decode its way on, unless the rest of its row group is passed.
+    fn skip(&mut self, count: u64) -> Option<u64> {
+        let count = count.min(self.rows() - self.position());
+        let end_of_group = |decoder: &Arc<Decoder>| decoder.file.rows_in(self.next.group);
+        if self.batches.is_some()
+            && self.next.rows.start + (count as usize) < self.decoder.as_ref().map_or(0, end_of_group)
+        {
+            return None;
+        }
+        self.next.rows.start += count as usize;
+        self.batches = None;
+        Some(count)
+    }
+
     fn bookmark(&self) -> Option<Vec<u64>> {
-        Some(vec![self.next.offset + self.next.rows.start as u64])
+        Some(vec![self.position()])
     }
 
     fn seek(&mut self, bookmark: &[u64]) -> Result<()> {
         let Some(Decoder { file, .. }) = self.decoder.as_deref() else { return Ok(()) };
         match *bookmark {
-            [row] if row <= file.metadata().file_metadata().num_rows() as u64 => self.next.rows.start = row as usize,
+            [row] if row <= file.rows() => self.next.rows.start = row as usize,
             _ => return Err(foreign_bookmark(&file.path)),
         }
         Ok(())
@@ -119,17 +158,23 @@ impl FileReader for ParquetReader {
 struct Decoder {
     file: ParquetFile,
     schema: Arc<Schema>,
-    /// One for each of the schema's.
-    leaves: Vec<Leaf>,
+    /// One for each of the schema's that is read.
+    leaves: Vec<Option<Leaf>>,
     /// Their columns, sorted and each once.
     columns: Vec<usize>,
 }
 
 impl Decoder {
-    fn open(path: &FilePath, schema: Arc<Schema>) -> Result<Decoder> {
+    fn open(path: &FilePath, schema: Arc<Schema>, fields: &Fields) -> Result<Decoder> {
         let file = ParquetFile::open(Input::open(path)?)?;
-        let leaves = schema.locate(&file)?;
-        let mut columns: Vec<_> = leaves.iter().map(|leaf| leaf.column).collect();
+        if schema.counts.get(&path.actual).is_some_and(|&count| count != file.rows()) {
+            let error =
+                fault!("{path} has another number of rows than when the script began"; "run or load the script again");
+            return Err(error.blaming(Culprit::Machine));
+        }
+        let leaves = schema.locate(&file)?.into_iter().enumerate();
+        let leaves: Vec<_> = leaves.map(|(position, leaf)| fields.has(position).then_some(leaf)).collect();
+        let mut columns: Vec<_> = leaves.iter().flatten().map(|leaf| leaf.column).collect();
         columns.sort_unstable();
         columns.dedup();
         Ok(Decoder { file, schema, leaves, columns })
@@ -150,7 +195,7 @@ impl Decoder {
         let row_bytes = self.row_bytes(rest.group);
         check_record_bytes(format_args!("a row of {}", self.file.path), row_bytes)?;
         let tasks = (rest.rows.len() as u64).saturating_mul(row_bytes).div_ceil(TASK_BYTES) as usize;
-        let is_flat = self.leaves.iter().all(|leaf| leaf.lists.is_empty());
+        let is_flat = self.leaves.iter().flatten().all(|leaf| leaf.lists.is_empty());
         Ok((tasks == 1 || is_flat).then(|| rest.rows.len().div_ceil(tasks)))
     }
 
@@ -170,18 +215,18 @@ impl Decoder {
         batch.ok_or_else(|| self.lost(rest, Error::new("it has another number of rows than the footer says")))
     }
 
-    fn decode(&self, mut span: Span) -> Vec<Result<Rows>> {
-        let mut pieces = Vec::new();
-        let outcome = self.batches(&span).and_then(|mut batches| {
-            while !span.rows.is_empty() {
-                let batch = self.next_batch(&mut batches, &span)?;
-                pieces.extend(self.convert(&batch, &span));
-                span.rows.start += batch.num_rows();
-            }
-            Ok(())
-        });
-        pieces.extend(outcome.err().map(Err));
-        pieces
+    /// Decodes each batch only when its turn comes, so that the next stage finds it in the cache.
+    fn decode(self: Arc<Decoder>, mut span: Span) -> impl Iterator<Item = Result<Rows>> {
+        let mut batches = self.batches(&span);
+        let next = move || {
+            let batch = (!span.rows.is_empty())
+                .then(|| self.next_batch(batches.as_mut().map_err(|error| error.clone())?, &span))?;
+            let pieces =
+                batch.as_ref().map_or_else(|error| vec![Err(error.clone())], |batch| self.convert(batch, &span));
+            span.rows.start = batch.map_or(span.rows.end, |batch| span.rows.start + batch.num_rows());
+            Some(pieces)
+        };
+        std::iter::from_fn(next).flatten()
     }
 
     /// `batch` holds the first rows of `span`.
@@ -192,6 +237,7 @@ impl Decoder {
         let mut leaves = self.leaves.iter().enumerate();
         let columns = self.schema.targets.try_map(|target| {
             let (position, leaf) = leaves.next().expect("a leaf for each target");
+            let Some(leaf) = leaf else { return Ok(Column::unread(rows)) };
             let flat = self.columns.binary_search(&leaf.column).ok().and_then(|at| flats.get(at));
             let flat = flat.ok_or("a column has no values")?;
             let (column, changed) = assemble(flat, leaf.meaning, target, rows)?;

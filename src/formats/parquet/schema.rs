@@ -1,5 +1,7 @@
 //! The one spec of a set of files. It depends on where they have nulls, which footers mostly tell.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -10,11 +12,11 @@ use super::guard::guarded;
 use super::layout::{Leaf, layout};
 use super::values::Meaning;
 use crate::error::{Error, Result, bail, ensure, fault};
-use crate::formats::input::Input;
 use crate::formats::nesting::list_spec;
-use crate::formats::paths::{FilePath, is_bookkeeping};
 use crate::formats::settings::{converted_default, paired};
 use crate::interrupt;
+use crate::storage::input::Input;
+use crate::storage::paths::{FilePath, is_bookkeeping};
 use crate::tensor::{DType, Dense, Dim, TensorSpec, Tree};
 
 const SCAN_ROWS: usize = 1024;
@@ -48,6 +50,8 @@ pub struct Target {
 pub struct Schema {
     wanted: Option<Vec<Arc<str>>>,
     pub targets: Tree<Target>,
+    /// The rows of each file whose footer is sound.
+    pub counts: HashMap<PathBuf, u64>,
 }
 
 /// Whether `file` is one that writers of tables leave beside their data: a note, or a part with no rows.
@@ -61,7 +65,12 @@ impl Schema {
     /// It passes over damage, which reading reports in its place.
     pub fn infer(files: &[FilePath], options: Options) -> Result<Schema> {
         let (mut found, mut damage) = (None::<Tree<Target>>, None);
-        for path in files.iter().filter(|file| !holds_no_table(file)) {
+        let mut counts = HashMap::new();
+        for path in files {
+            if holds_no_table(path) {
+                counts.insert(path.actual.clone(), 0);
+                continue;
+            }
             let file = match Input::sample(path).and_then(ParquetFile::open) {
                 Err(error) if error.is_bad_element() => {
                     damage.get_or_insert(error);
@@ -69,6 +78,7 @@ impl Schema {
                 }
                 file => file?,
             };
+            counts.insert(path.actual.clone(), file.rows());
             let own = layout(&file, options.columns.as_deref())?.try_map(|leaf| Target::of(&file, leaf))?;
             found = Some(match found {
                 Some(earlier) => join(&earlier, &own).ok_or_else(|| unlike(path, &earlier, &own))?,
@@ -76,7 +86,7 @@ impl Schema {
             });
         }
         match (found, damage) {
-            (Some(targets), _) => Ok(Schema { targets: settled(&targets, &options)?, wanted: options.columns }),
+            (Some(targets), _) => Ok(Schema { targets: settled(&targets, &options)?, wanted: options.columns, counts }),
             (None, Some(error)) => Err(error),
             (None, None) => {
                 bail!("{} holds no table, so the columns are unknown", files[0]; "check that its writer has finished")

@@ -1,8 +1,8 @@
 use super::*;
 use crate::error::Result;
 use crate::formats::nesting::list_spec;
-use crate::formats::paths::FilePath;
 use crate::formats::source::{Source, read_all};
+use crate::storage::paths::FilePath;
 use crate::tensor::{Column, DType, Dense, Ragged, StringsBuilder, TensorSpec, Tree, mix};
 
 fn encode(spec: &Tree<TensorSpec>, columns: &Tree<Column>, rows: usize) -> Vec<u8> {

@@ -3,8 +3,8 @@
 use tar::{EntryType, Header, PaxExtensions};
 
 use crate::error::{Error, Result, bail, fault};
-use crate::formats::input::Input;
 use crate::limits::check_record_bytes;
+use crate::storage::input::Input;
 use crate::wording::quoted;
 
 const BLOCK: usize = 512;

@@ -8,10 +8,10 @@ pub use members::begins_archive;
 use members::{Member, Members};
 use rustc_hash::FxHashSet;
 
-use super::input::Input;
-use super::paths::FilePath;
-use super::source::{FileReader, Request, Rows, Source, Task, foreign_bookmark};
+use super::source::{Fields, FileReader, Request, Rows, Source, Task, foreign_bookmark};
 use crate::error::{Culprit, Error, Result, fault};
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 use crate::tensor::{Column, DType, StringsBuilder, TensorSpec, Tree};
 use crate::wording::{names, quoted};
 
@@ -70,14 +70,14 @@ pub fn extensions(files: &[FilePath], dots: Dots) -> Result<Vec<Arc<str>>> {
 
 /// The extensions to read.
 #[derive(Clone)]
-pub struct Fields {
+pub struct Extensions {
     pub names: Arc<[Arc<str>]>,
     /// Whether the script chose them, so that others are passed over and not reported.
     pub are_chosen: bool,
     pub dots: Dots,
 }
 
-impl Fields {
+impl Extensions {
     fn position(&self, extension: &str) -> Option<usize> {
         self.names.iter().position(|name| name.eq_ignore_ascii_case(extension))
     }
@@ -89,20 +89,30 @@ impl Fields {
     }
 }
 
-impl Source for Fields {
+impl Source for Extensions {
     fn spec(&self) -> Option<Tree<TensorSpec>> {
         Some(self.record(|_| TensorSpec::scalar(DType::String)))
     }
 
-    fn open(&self, file: &FilePath) -> Result<Box<dyn FileReader>> {
-        Ok(Box::new(Samples::new(Input::open(file)?, self.clone())))
+    fn is_divisible(&self) -> bool {
+        false
+    }
+
+    fn can_skip_fields(&self) -> bool {
+        true
+    }
+
+    fn open(&self, file: &FilePath, read: &Fields) -> Result<Box<dyn FileReader>> {
+        Ok(Box::new(Samples { read: read.clone(), ..Samples::new(Input::open(file)?, self.clone()) }))
     }
 }
 
 struct Samples {
     /// None after the end, or after damage that loses the framing.
     members: Option<Members>,
-    fields: Fields,
+    fields: Extensions,
+    /// The others stay empty.
+    read: Fields,
     /// The first file of the next sample, if its header has been read.
     upcoming: Option<Member>,
     /// The samples passed, bad ones included.
@@ -119,10 +129,11 @@ struct Block {
 }
 
 impl Samples {
-    fn new(input: Input, fields: Fields) -> Samples {
+    fn new(input: Input, fields: Extensions) -> Samples {
         Samples {
             members: Some(Members::new(input)),
             fields,
+            read: Fields::default(),
             upcoming: None,
             count: 0,
             incomplete: FxHashSet::default(),
@@ -160,7 +171,7 @@ impl Samples {
     /// Writes a sample to the open string of each column. After the inner error the next sample can still be read.
     fn sample(&mut self, members: &mut Members, columns: &mut [StringsBuilder]) -> Result<Option<Result<()>>> {
         let (mut key, mut seen, mut outcome) = (None::<Vec<u8>>, vec![false; self.fields.names.len()], Ok(()));
-        // Fields that a file would fill if its extension began at its last dot.
+        // Extensions that a file would fill if its extension began at its last dot.
         let mut dotted = Vec::new();
         while let Some(member) = self.upcoming.take().map_or_else(|| members.next(), |member| Ok(Some(member)))? {
             let Some((own_key, extension)) = self.fields.dots.split(&member.path) else {
@@ -187,6 +198,7 @@ impl Samples {
                 Some(field) if std::mem::replace(&mut seen[field], true) => {
                     Some(fault!("{place} comes twice"; "give each sample a name of its own"))
                 }
+                Some(field) if !self.read.has(1 + field) => None,
                 Some(field) => {
                     members.read(&member, &mut columns[1 + field].bytes)?;
                     continue;
@@ -217,7 +229,7 @@ impl FileReader for Samples {
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         let Some(Block { columns, numbers, error }) = self.next_block(request.rows) else { return Ok(None) };
         let rows = Rows { columns, numbers, unit: "sample" };
-        Ok(Some(Task::new(rows.numbers.len(), || [Ok(rows)].into_iter().chain(error.map(Err)).collect())))
+        Ok(Some(Task::new(rows.numbers.len(), || [Ok(rows)].into_iter().chain(error.map(Err)))))
     }
 
     /// The offset and the number of the next sample, if its header has been read.

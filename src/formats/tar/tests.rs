@@ -1,5 +1,5 @@
 use super::*;
-use crate::formats::input::tests::{compressed, input_of};
+use crate::storage::input::tests::{compressed, input_of};
 use crate::tensor::mix;
 
 fn archive(files: &[(&str, &str)]) -> Vec<u8> {
@@ -15,7 +15,7 @@ fn archive(files: &[(&str, &str)]) -> Vec<u8> {
 fn open(bytes: &[u8]) -> Samples {
     Samples::new(
         input_of(bytes),
-        Fields { names: ["cls".into(), "seg.png".into()].into(), are_chosen: false, dots: Dots::Unstated },
+        Extensions { names: ["cls".into(), "seg.png".into()].into(), are_chosen: false, dots: Dots::Unstated },
     )
 }
 
@@ -92,8 +92,9 @@ fn a_sample_whose_files_lie_apart_is_an_error() {
 #[test]
 fn a_dotted_name_loses_no_field_unseen() {
     let bytes = archive(&[("a.cls", "1"), ("take 2.0.cls", "2")]);
-    let read =
-        |dots| rest(Samples::new(input_of(&bytes), Fields { names: ["cls".into()].into(), are_chosen: true, dots }), 9);
+    let read = |dots| {
+        rest(Samples::new(input_of(&bytes), Extensions { names: ["cls".into()].into(), are_chosen: true, dots }), 9)
+    };
     assert!(read(Dots::Unstated)[1].starts_with(r#""take 2.0.cls" in "data" has several dots"#));
     assert_eq!(read(Dots::Last), ["a|1", "take 2.0|2"]);
     assert_eq!(read(Dots::First), ["a|1", "take 2|"]);

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::formats::input::tests::compressed;
+use crate::storage::input::tests::compressed;
 
 /// Gives at most `step` bytes a read.
 struct Trickle<R> {

@@ -1,12 +1,12 @@
 //! The frame around each record: its length, a checksum of that, the payload, and a checksum of that.
 
 use crate::error::{Error, Result, ensure, fault};
-use crate::formats::input::Input;
-use crate::formats::paths::FilePath;
 use crate::formats::sampling::Amount;
-use crate::formats::signature::masked_checksum as checksum;
 use crate::formats::source::foreign_bookmark;
 use crate::limits::check_record_bytes;
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
+use crate::storage::signature::masked_checksum as checksum;
 use crate::tensor::Buffer;
 use crate::wording::plural;
 
@@ -106,6 +106,10 @@ impl Records {
         self.number += block.count() as u64;
         self.offset += end as u64;
         Ok(Some(block))
+    }
+
+    pub fn progress(&self) -> f64 {
+        self.input.progress()
     }
 
     /// The offset and number of the next record, and 1 if the rest of the file has been reported lost.

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{Block, Failure, Records, Schema};
 use crate::error::Result;
-use crate::formats::input::Input;
-use crate::formats::paths::FilePath;
-use crate::formats::source::{FileReader, Request, Rows, Source, Task};
+use crate::formats::source::{Fields, FileReader, Request, Rows, Source, Task};
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 use crate::tensor::{Column, DType, StringsBuilder, TensorSpec, Tree};
 
 pub struct TfRecords {
@@ -36,7 +36,7 @@ impl Source for TfRecords {
         self.spec.clone()
     }
 
-    fn open(&self, file: &FilePath) -> Result<Box<dyn FileReader>> {
+    fn open(&self, file: &FilePath, _: &Fields) -> Result<Box<dyn FileReader>> {
         Ok(Box::new(RecordReader { records: Records::new(Input::open(file)?), schema: self.schema.clone() }))
     }
 }
@@ -47,6 +47,10 @@ struct RecordReader {
 }
 
 impl FileReader for RecordReader {
+    fn progress(&self) -> f64 {
+        self.records.progress()
+    }
+
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         let Some(block) = self.records.next_block(request.rows)? else { return Ok(None) };
         let schema = self.schema.clone();

@@ -10,9 +10,9 @@ use super::wire::Malformed;
 use super::{Block, Records, Schema};
 use crate::error::{Culprit, Error, Result, fault};
 use crate::formats::absent::{MOST_OTHERS, is_misspelling, unless_explained};
-use crate::formats::input::Input;
-use crate::formats::paths::FilePath;
 use crate::formats::sampling::{Amount, Sampler, search};
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 use crate::wording::names;
 
 impl Field {

@@ -6,9 +6,9 @@ use super::example::{FEATURE_LISTS, FEATURES, Feature, each_entry, each_frame};
 use super::wire::Malformed;
 use super::{Block, Records, Schema};
 use crate::error::{Result, ensure};
-use crate::formats::input::Input;
-use crate::formats::paths::FilePath;
 use crate::formats::sampling::{Amount, Sampler, sample};
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 use crate::tensor::{DType, Dim, TensorSpec, Tree};
 use crate::wording::names;
 

@@ -10,7 +10,7 @@ use prost::Message;
 use super::framing::put_record;
 use super::*;
 use crate::error::Result;
-use crate::formats::input::tests::{compressed, input_of};
+use crate::storage::input::tests::{compressed, input_of};
 use crate::tensor::{Column, DType, Dense, MultiOp, StringsBuilder, Tensor, TensorSpec, Tree};
 
 #[derive(Clone, PartialEq, Message)]

@@ -3,10 +3,10 @@
 use tokenizers::{EncodeOptions, Override};
 
 use super::guard::without_panic;
-use super::input::Input;
-use super::paths::FilePath;
 use crate::error::{Result, bail, fault};
 use crate::limits::{check_record_bytes, max_record_bytes};
+use crate::storage::input::Input;
+use crate::storage::paths::FilePath;
 use crate::tensor::{Dense, Ragged, Strings};
 use crate::wording::{excerpt, printable};
 

@@ -97,6 +97,10 @@ impl Binary {
 }
 
 impl Op for Binary {
+    fn settings(&self) -> Option<u64> {
+        Some(*self as u64)
+    }
+
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         let spec = broadcast_spec(inputs, self.result_dtype(common_dtype(&inputs[0], &inputs[1])?)?)?;
         let keeps_scale = matches!(self, Add | Subtract | Maximum | Minimum);

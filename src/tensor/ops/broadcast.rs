@@ -64,11 +64,11 @@ pub fn common_dtype(a: &Operand, b: &Operand) -> Result<DType> {
 /// Reads a tensor as if it had been broadcast, a tile at a time.
 pub struct Tiles<'a, T> {
     values: &'a [T],
-    plan: Plan,
+    access: Access,
     scratch: Vec<T>,
 }
 
-enum Plan {
+enum Access {
     /// The tensor has all the values already.
     Borrow,
     /// The values repeat as a whole, and the scratch holds a tile's worth from any of them.
@@ -81,22 +81,22 @@ impl<'a, T: Native> Tiles<'a, T> {
     pub fn new(input: &'a Dense, shape: &[usize]) -> Tiles<'a, T> {
         let (values, size) = (input.values::<T>(), shape.iter().product::<usize>());
         if values.len() == size {
-            return Tiles { values, plan: Plan::Borrow, scratch: vec![] };
+            return Tiles { values, access: Access::Borrow, scratch: vec![] };
         }
         let (walk, tile) = (Layout::broadcast(input.shape(), shape).merged(), size.min(TILE));
         if values.len() <= TILE && matches!(walk.strides[..], [0] | [0, 1]) {
-            return Tiles { values, plan: Plan::Cycle, scratch: values.repeat(tile.div_ceil(values.len()) + 1) };
+            return Tiles { values, access: Access::Cycle, scratch: values.repeat(tile.div_ceil(values.len()) + 1) };
         }
-        Tiles { values, plan: Plan::Expand(walk), scratch: vec![T::default(); tile] }
+        Tiles { values, access: Access::Expand(walk), scratch: vec![T::default(); tile] }
     }
 
     /// The values of one of the [`tiles`].
     pub fn get(&mut self, tile: Range<usize>) -> &[T] {
         let (start, count) = (tile.start, tile.len());
-        match &self.plan {
-            Plan::Borrow => &self.values[start..][..count],
-            Plan::Cycle => &self.scratch[start % self.values.len()..][..count],
-            Plan::Expand(walk) => {
+        match &self.access {
+            Access::Borrow => &self.values[start..][..count],
+            Access::Cycle => &self.scratch[start % self.values.len()..][..count],
+            Access::Expand(walk) => {
                 expand(self.values, &walk.shape, &walk.strides, start, &mut self.scratch[..count]);
                 &self.scratch[..count]
             }

@@ -63,6 +63,10 @@ impl Dense {
 pub struct Cast(pub DType);
 
 impl Op for Cast {
+    fn settings(&self) -> Option<u64> {
+        Some(self.0 as u64)
+    }
+
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         match (inputs[0].dtype, self.0) {
             (DType::String, DType::String) => {}
@@ -87,6 +91,10 @@ impl Op for Cast {
 pub struct Settle(pub DType);
 
 impl Op for Settle {
+    fn settings(&self) -> Option<u64> {
+        Some(self.0 as u64)
+    }
+
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         Cast(self.0).spec(inputs)
     }

@@ -43,6 +43,10 @@ impl Compare {
 }
 
 impl Op for Compare {
+    fn settings(&self) -> Option<u64> {
+        Some(*self as u64)
+    }
+
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         common_dtype(&inputs[0], &inputs[1])?;
         broadcast_spec(inputs, DType::Bool)

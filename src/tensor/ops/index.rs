@@ -4,11 +4,13 @@ use smallvec::SmallVec;
 
 use super::spans::{Spans, all_ints, chunk_total, cut, is_jagged};
 use crate::error::{Error, Result, ensure, fault};
-use crate::tensor::{Batching, Column, Dense, Dims, Job, Layout, Op, Operand, RaggedOp, Run, Tensor, TensorSpec};
+use crate::tensor::{
+    Batching, Column, Dense, Dims, Job, Layout, Op, Operand, RaggedOp, Run, Tensor, TensorSpec, hash_of,
+};
 use crate::wording::plural;
 
 /// One item between the brackets. The flags say which parts of a slice are written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Subscript {
     At,
     Slice { start: bool, stop: bool, step: bool },
@@ -17,6 +19,7 @@ pub enum Subscript {
 }
 
 /// Inputs: the tensor, then an integer scalar for each `At` and each written part of a slice, in order.
+#[derive(Hash)]
 pub struct Index(pub Vec<Subscript>);
 
 /// A subscript with its numbers, if they are known.
@@ -99,6 +102,10 @@ impl Index {
 type Selectors = SmallVec<[Selector; 4]>;
 
 impl Op for Index {
+    fn settings(&self) -> Option<u64> {
+        Some(hash_of(self))
+    }
+
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         let numbers = inputs[1..].iter().map(|input| input.int("index")).collect::<Result<SmallVec<[_; 4]>>>()?;
         let dims = inputs[0].dense_dims()?;

@@ -8,10 +8,10 @@ use crate::error::{Result, ensure};
 use crate::tensor::number::{with_float, with_number};
 use crate::tensor::{
     Arithmetic, Batching, Column, DType, Dense, Dims, Job, Kind, MultiOp, Op, Operand, RaggedOp, Shape, Tensor,
-    TensorSpec, resolve_axis,
+    TensorSpec, hash_of, resolve_axis,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reduction {
     Sum,
     Product,
@@ -80,6 +80,7 @@ impl Reduction {
     }
 }
 
+#[derive(Hash)]
 pub struct Reduce {
     pub reduction: Reduction,
     /// None for all of them.
@@ -101,6 +102,10 @@ impl Reduce {
 }
 
 impl Op for Reduce {
+    fn settings(&self) -> Option<u64> {
+        Some(hash_of(self))
+    }
+
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         let input = &inputs[0];
         input.require_dense().map_err(|error| match (input.kind, self.reduction) {

@@ -115,6 +115,10 @@ impl Unary {
 }
 
 impl Op for Unary {
+    fn settings(&self) -> Option<u64> {
+        Some(*self as u64)
+    }
+
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         let dtype = self.result_dtype(inputs[0].dtype)?;
         ensure!(

@@ -22,7 +22,7 @@ use crate::formats::guard::without_panic;
 use crate::tensor::{Dense, Layout};
 
 /// How to decode.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub struct Method {
     /// Whether to use the slower and finer inverse transform.
     pub is_accurate: bool,

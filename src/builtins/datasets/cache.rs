@@ -1,0 +1,28 @@
+//! Keeping a pass for later ones.
+
+use std::sync::Arc;
+
+use super::stages::reshaping;
+use crate::error::Result;
+use crate::interp::{Builtin, Call};
+use crate::plan::{Dataset, Kept, Node};
+use crate::storage::paths::FilePath;
+
+pub const BUILTINS: &[Builtin] = &[Builtin {
+    signature: r#"cache(dataset, filename="", key=none)"#,
+    doc: "Keeps the first whole pass, in memory or in a file, and replays it in every epoch; `key` stands for what Python functions do.",
+    example: "from_range(3) |> map(x => x * x) |> cache |> repeat(2)",
+    run: |call| reshaping(call, Node::Cache(Kept::default()), cache),
+}];
+
+fn cache(call: &mut Call) -> Result<Node> {
+    let shown: Arc<str> = call.arg::<String>("filename")?.into();
+    if shown.is_empty() {
+        return Ok(Node::Cache(Kept::default()));
+    }
+    let path = FilePath { actual: call.path("filename")?.base.join(&*shown), shown };
+    let input: Dataset = call.arg("dataset")?;
+    let provenance = call.provenance(&input, call.value("key"))?;
+    input.spec.map_tensors("cache", |spec| Ok(spec.clone()))?;
+    Ok(Node::CacheInFile { path, provenance, warn: call.warner() })
+}

@@ -1,0 +1,75 @@
+//! Datasets made from values.
+
+use crate::engine::source;
+use crate::error::{Result, ensure};
+use crate::interp::{Builtin, Call, Term, Value};
+use crate::plan::{ElementSpec, ItemSpec, Size, Stage};
+use crate::tensor::{DType, Dense, TensorSpec, Tree};
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: "from_slices(tensors)",
+        doc: "A dataset of the slices of a tensor along its first axis; of a tuple or record of tensors, in step.",
+        example: "from_slices({x: [[1, 2], [3, 4]], y: [0, 1]})",
+        run: from_slices,
+    },
+    Builtin {
+        signature: "from_tensors(tensors)",
+        doc: "A dataset of one element.",
+        example: "from_tensors([1, 2, 3])",
+        run: |call| {
+            let value = call.value("tensors");
+            let parts = call.parts(&value).map_err(|error| call.blame("tensors", error))?;
+            call.stage(match parts.try_map(|part| part.item()) {
+                Ok(element) => Stage { spec: parts.map(|part| part.spec()), ..source::single(element)? },
+                Err(_) => Stage::unknown(parts.map(|part| part.spec()), Size::Exactly(1)),
+            })
+        },
+    },
+    Builtin {
+        signature: "from_range(start, stop=none, step=1, output_type=int64)",
+        doc: "A dataset of the integers from `start` up to `stop`, or from 0 up to `start`.",
+        example: "from_range(2, 10, 3)",
+        run: from_range,
+    },
+];
+
+fn from_slices(call: &mut Call) -> Result<Value> {
+    let tensors = call.value("tensors").to_tree(&mut |leaf| call.term(leaf).map(Tree::Leaf));
+    let tensors = tensors.map_err(|error| call.blame("tensors", error))?;
+    let specs = tensors.map(Term::spec);
+    let mut rows = None;
+    for spec in specs.leaves() {
+        let Ok(dims) = spec.shape.dims() else { continue };
+        ensure!(!dims.is_empty(), "cannot slice the scalar {spec}"; "for a dataset of one element, use `from_tensors`");
+        if let Some(own) = dims[0] {
+            ensure!(*rows.get_or_insert(own) == own, "cannot slice {specs} in step"; "give every tensor the same first size");
+        }
+    }
+    ensure!(!specs.leaves().is_empty(), "there is no tensor to slice in {specs}"; "pass a tensor, or a tuple or record of them");
+    if let (Ok(tensors), Some(rows)) = (tensors.try_map(|term| term.require_known().cloned()), rows) {
+        let spec = specs.map(|spec| ItemSpec::Tensor(spec.row()));
+        return call.stage(Stage { spec, ..source::slices(&tensors, rows) });
+    }
+    let size = rows.map_or(Size::Unknown, |rows| Size::Exactly(rows as u64));
+    let slices = call.dataset(Stage::unknown(specs.map(|spec| ItemSpec::Tensor(spec.row())), size));
+    call.note_slices(&slices, tensors);
+    Ok(slices.into())
+}
+
+fn from_range(call: &mut Call) -> Result<Value> {
+    let dtype: DType = call.arg("output_type")?;
+    ensure!(dtype.is_number(), "a range can't be of {dtype}"; "use an integer or float dtype");
+    let bounds = (call.arg_if_known::<i64>("start")?, call.arg_if_known("stop")?, call.arg_if_known::<i64>("step")?);
+    let (Some(first), Some(second), Some(step)) = bounds else {
+        return call.stage(Stage::unknown(ElementSpec::from(TensorSpec::scalar(dtype)), Size::Unknown));
+    };
+    ensure!(step != 0, "the step of a range can't be 0"; "use a positive or a negative step");
+    let (start, stop): (i64, i64) = Option::map_or(second, (0, first), |stop| (first, stop));
+    let distance = if (stop > start) == (step > 0) { stop.abs_diff(start) } else { 0 };
+    let count = distance.div_ceil(step.unsigned_abs());
+    if count > 0 {
+        Dense::vector(vec![start, start.wrapping_add(step.wrapping_mul(count as i64 - 1))]).settled(dtype)?;
+    }
+    call.stage(source::range(start, step, Some(count), dtype))
+}

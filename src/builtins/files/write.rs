@@ -1,0 +1,172 @@
+//! Writing files.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::builtins::datasets::consume::{finite, opaque_count, require_end};
+use crate::engine::{UNBOUNDED, source};
+use crate::error::{Result, bail, fault};
+use crate::formats::arrays;
+use crate::formats::encoder::Formulas;
+use crate::formats::write::{FORMATS, Format, Writer, by_extension};
+use crate::interp::{Builtin, Call, Machine, Value};
+use crate::plan::{Chunk, Dataset, ElementSpec, Item, ItemSpec, holds_datasets};
+use crate::storage::atomic::write_whole;
+use crate::storage::output::{Destination, Output};
+use crate::tensor::{Column, TensorSpec, Tree};
+
+/// A shard's number has five digits.
+const MOST_SHARDS: usize = 99_999;
+/// About how much is encoded at a time.
+const BLOCK_BYTES: usize = 4 << 20;
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: r#"write(dataset, path, shards=1, format=none, formulas="refuse")"#,
+        doc: "Writes the elements in the format of the path's extension, whole or not at all, and gives their number.",
+        example: r#"from_range(10) |> write("out/numbers.txt.gz", shards=2)"#,
+        run: write,
+    },
+    Builtin {
+        signature: "save(value, path)",
+        doc: "Writes a tensor, or a record of tensors, as `.npy`, `.npz`, `.safetensors` or `.mtx`, whole or not at all.",
+        example: r#"save({x: eye(3), y: range(3)}, "out/pairs.npz")"#,
+        run: save,
+    },
+    Builtin {
+        signature: "io.write_file(filename, contents)",
+        doc: "Writes the bytes of a string to a file, whole or not at all, and uncompressed whatever its name.",
+        example: r#"io.write_file("out/note.txt", "sown in May")"#,
+        run: write_file,
+    },
+];
+
+pub fn destination(call: &mut Call, name: &str) -> Result<Destination> {
+    let path = call.path(name)?;
+    Destination::new(&path.text, path.base).map_err(|error| call.blame(name, error))
+}
+
+fn write(call: &mut Call) -> Result<Value> {
+    let (dataset, shards, destination) = (finite(call)?, call.positive("shards")?, destination(call, "path")?);
+    if shards > MOST_SHARDS {
+        return Err(call.blame("shards", fault!("{shards} shards are too many"; "use at most {MOST_SHARDS}")));
+    }
+    let format = match call.has("format") {
+        true => call.choice("format", FORMATS)?,
+        false => by_extension(&destination, FORMATS).map_err(|error| call.blame("path", error))?,
+    };
+    let ways = [("refuse", Formulas::Refuse), ("escape", Formulas::Escape), ("keep", Formulas::Keep)];
+    let formulas = call.choice("formulas", &ways)?;
+    Ok(write_dataset(call, &dataset, &destination, shards, format, formulas)?.map_or_else(opaque_count, Value::count))
+}
+
+fn save(call: &mut Call) -> Result<Value> {
+    let (value, destination) = (call.value("value"), destination(call, "path")?);
+    let format = by_extension(&destination, arrays::FORMATS).map_err(|error| call.blame("path", error))?;
+    if let Value::Dataset(_) = value {
+        return Err(
+            call.blame("value", fault!("`save` takes tensors, not a dataset"; "use `write`, or `collect` it first"))
+        );
+    }
+    save_value(call, &value, &destination, format).map(|()| Value::None)
+}
+
+fn save_value(machine: &mut Machine, value: &Value, destination: &Destination, format: arrays::Format) -> Result<()> {
+    let refusal = |error| destination.refusal(error);
+    if let Some(spec) = tensor_specs(&machine.spec_of(value)?, "save")? {
+        format.check(&spec).map_err(refusal)?;
+    }
+    if !machine.may_act("it writes a file") {
+        return Ok(());
+    }
+    let tensors = machine.element(value)?.try_map(|item| match item {
+        Item::Tensor(tensor) => Ok(tensor.clone()),
+        Item::Dataset(_) => Err(holds_datasets("save")),
+    })?;
+    let mut output = Output::create(destination)?;
+    output.put(format.encode(&tensors).map_err(refusal)?)?;
+    machine.session.mapped.check()?;
+    output.finish()?.commit()
+}
+
+fn write_file(call: &mut Call) -> Result<Value> {
+    let path = destination(call, "filename")?.path();
+    let contents: Arc<[u8]> = call.arg("contents")?;
+    if call.may_act("it writes a file") {
+        write_whole(&path, &contents)?;
+    }
+    Ok(Value::None)
+}
+
+/// What `-o` does with a script's result. While checking, it only refuses what it can.
+pub fn write_result(machine: &mut Machine, result: &Value, path: &[u8]) -> Result<()> {
+    let destination = Destination::new(path, PathBuf::new())?;
+    let dataset = match result {
+        Value::None => bail!("the script has no result to write to {destination}"; "end it with a dataset or a tensor"),
+        Value::Dataset(dataset) => dataset.clone(),
+        _ => match by_extension(&destination, arrays::FORMATS) {
+            Ok(format) => return save_value(machine, result, &destination, format),
+            Err(_) => Dataset::new(None, source::single(machine.element(result)?)?),
+        },
+    };
+    let format = by_extension(&destination, FORMATS)?;
+    require_end(machine, &dataset, format_args!("{destination} would never be complete"))?;
+    write_dataset(machine, &dataset, &destination, 1, format, Formulas::Refuse).map(drop)
+}
+
+/// Gives the number of elements; none while checking or tracing.
+fn write_dataset(
+    machine: &mut Machine,
+    dataset: &Dataset,
+    destination: &Destination,
+    shards: usize,
+    format: Format,
+    formulas: Formulas,
+) -> Result<Option<u64>> {
+    let declared = tensor_specs(dataset.spec(), "write")?;
+    declared.as_ref().map(format).transpose().map_err(|error| destination.refusal(error))?;
+    let Some(mut reader) = machine.open(dataset)? else { return Ok(None) };
+
+    let mut next = reader.next_chunk(UNBOUNDED)?;
+    let spec = match (declared, &next) {
+        (Some(spec), _) => spec,
+        (None, Some(chunk)) => chunk.columns("write")?.map(|column| {
+            let first = column.row(0).spec();
+            first.with_shape(first.shape.without_sizes())
+        }),
+        (None, None) => {
+            bail!("cannot write an empty dataset whose spec is unknown"; "check its source and its filters")
+        }
+    };
+    let mut writer = Writer::create(destination, shards, format, formulas, &spec)?;
+    while let Some(chunk) = next {
+        let (block, rest) = chunk.clone().split((BLOCK_BYTES / chunk.row_bytes().max(1)).max(1));
+        let columns = if dataset.spec().is_ranked() { block.columns("write") } else { columns_like(&block, &spec) };
+        writer.write(&columns?, block.len())?;
+        next = if rest.is_some() { rest } else { reader.next_chunk(UNBOUNDED)? };
+    }
+    machine.session.mapped.check()?;
+    writer.commit().map(|()| Some(reader.position()))
+}
+
+/// None if only the elements themselves can say.
+fn tensor_specs(spec: &ElementSpec, builtin: &str) -> Result<Option<Tree<TensorSpec>>> {
+    let spec = spec.map_tensors(builtin, |spec| Ok(spec.clone()))?;
+    let ranked = spec.try_map(|leaf| match leaf {
+        ItemSpec::Tensor(spec) if spec.shape.rank().is_some() => Ok(spec.clone()),
+        _ => Err(()),
+    });
+    Ok(ranked.ok())
+}
+
+/// The columns of `chunk`, which nothing has yet held to `spec`.
+fn columns_like(chunk: &Chunk, spec: &Tree<TensorSpec>) -> Result<Tree<Column>> {
+    let expected: ElementSpec = spec.map(|spec| ItemSpec::Tensor(spec.clone()));
+    expected.conform(&chunk.columns("write")?, &|column, spec| {
+        let differs = |found: &TensorSpec| found.with_shape(found.shape.without_sizes()) != *spec;
+        match column.iter().map(|row| row.spec()).find(differs) {
+            Some(found) => bail!("cannot write {found} after {spec}"; "give every element the same dtypes and ranks"),
+            None => Ok(column.clone()),
+        }
+    })
+}

@@ -1,0 +1,31 @@
+//! Dense, sparse and ragged tensors.
+
+pub mod elementwise;
+pub mod join;
+pub mod make;
+pub mod math;
+pub mod order;
+pub mod ragged;
+pub mod random;
+pub mod reduce;
+pub mod select;
+pub mod shape;
+pub mod sparse;
+pub mod sparse_math;
+
+use crate::interp::{Effects, Family};
+
+pub const FAMILIES: &[Family] = &[
+    Family::pure("Making tensors", make::BUILTINS),
+    Family::pure("Shapes", shape::BUILTINS),
+    Family::pure("Selecting", select::BUILTINS),
+    Family::pure("Joining and rearranging", join::BUILTINS),
+    Family::pure("Math", elementwise::BUILTINS),
+    Family::pure("Math", math::BUILTINS),
+    Family::pure("Reductions", reduce::BUILTINS),
+    Family::pure("Order", order::BUILTINS),
+    Family { title: "Random", effects: Effects::DRAWS, builtins: random::BUILTINS },
+    Family::pure("Sparse tensors", sparse::BUILTINS),
+    Family::pure("Sparse tensors", sparse_math::BUILTINS),
+    Family::pure("Ragged tensors", ragged::BUILTINS),
+];

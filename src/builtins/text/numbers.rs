@@ -1,0 +1,127 @@
+//! Between strings and numbers: parsing, printing, code points, hashes and vocabularies.
+
+use std::sync::Arc;
+
+use super::strings::{on_strings, or_empty};
+use crate::error::{Result, bail, fault};
+use crate::interp::{Builtin, Call, Value};
+use crate::tensor::ops::text::basic::EachString;
+use crate::tensor::ops::text::charset::{Charset, OutputCharset};
+use crate::tensor::ops::text::lookup::{Lookup, Vocabulary};
+use crate::tensor::ops::text::parse::ToNumber;
+use crate::tensor::ops::text::printf::{AsString, Flag, Notation};
+use crate::tensor::ops::text::unicode::{Decode, Encode, Errors, Policy};
+use crate::tensor::{DType, Hints, Op};
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: "strings.to_number(input, out_type=float32)",
+        doc: "The number that each string spells; anything else is an error.",
+        example: r#"strings.to_number(["1", " -2 "], int64)"#,
+        run: |call| {
+            let op = ToNumber(call.arg("out_type")?);
+            on_strings(call, op, &["input"])
+        },
+    },
+    Builtin {
+        signature: r#"strings.as_string(input, precision=-1, scientific=false, shortest=false, width=-1, fill="")"#,
+        doc: "Each value as C's `printf` writes it, floats with 6 decimals by default; `fill` is its flag, such as \"0\".",
+        example: r#"strings.as_string([7, 42], width=3, fill="0")"#,
+        run: as_string,
+    },
+    Builtin {
+        signature: "strings.to_hash_bucket_fast(input, num_buckets)",
+        doc: "A bucket for each string, by the same fixed hash as TensorFlow's.",
+        example: r#"strings.to_hash_bucket_fast(["cat", "dog"], 1000)"#,
+        run: |call| {
+            let op = EachString::HashBucket(call.positive("num_buckets")? as u64);
+            on_strings(call, op, &["input"])
+        },
+    },
+    Builtin {
+        signature: "lookup(keys, vocabulary, default=-1, num_oov_buckets=0)",
+        doc: "The position of each key in a vector; an unknown key gets `default`, or a hash bucket after the last position.",
+        example: r#"lookup(["cat", "emu"], ["dog", "cat"], num_oov_buckets=10)"#,
+        run: lookup,
+    },
+    Builtin {
+        signature: "strings.unicode_decode(input, input_encoding, errors=\"replace\", replacement_char=65533, \
+                    replace_control_characters=false)",
+        doc: "The code points of each string, along a new ragged axis; `errors` may also be \"strict\" or \"ignore\".",
+        example: r#"strings.unicode_decode("a猫", "UTF-8")"#,
+        run: |call| {
+            let replace_controls = call.arg("replace_control_characters")?;
+            decode(call, replace_controls, None)
+        },
+    },
+    Builtin {
+        signature: r#"strings.unicode_split(input, input_encoding, errors="replace", replacement_char=65533)"#,
+        doc: "Each code point of each string as a string, along a new ragged axis.",
+        example: r#"strings.unicode_split("稀疏张量", "UTF-8")"#,
+        run: |call| {
+            let charset = call.choice("input_encoding", &OutputCharset::NAMES)?;
+            decode(call, false, Some(charset))
+        },
+    },
+    Builtin {
+        signature: r#"strings.unicode_encode(input, output_encoding, errors="replace", replacement_char=65533)"#,
+        doc: "The code points along the last axis as a string.",
+        example: r#"strings.unicode_encode([97, 29483], "UTF-8")"#,
+        run: |call| {
+            let op = Encode { charset: call.choice("output_encoding", &OutputCharset::NAMES)?, errors: errors(call)? };
+            let input = or_empty(call, "input", DType::Int64)?;
+            Ok(call.apply(op, &[input])?.into())
+        },
+    },
+];
+
+fn as_string(call: &mut Call) -> Result<Value> {
+    const FLAGS: [(&str, Flag); 6] = [
+        ("", Flag::Plain),
+        ("0", Flag::ZeroPadded),
+        ("-", Flag::LeftAligned),
+        ("+", Flag::Sign(b'+')),
+        (" ", Flag::Sign(b' ')),
+        ("#", Flag::Point),
+    ];
+    let notation = match (call.arg("scientific")?, call.arg("shortest")?) {
+        (false, false) => Notation::Fixed,
+        (true, false) => Notation::Scientific,
+        (false, true) => Notation::Shortest,
+        (true, true) => bail!("`scientific` and `shortest` can't both be true"; "choose one"),
+    };
+    let precision = usize::try_from(call.arg::<i64>("precision")?).ok();
+    let width = usize::try_from(call.arg::<i64>("width")?).unwrap_or(0);
+    let flag = call.choice("fill", &FLAGS)?;
+    call.run(AsString { notation, precision, width, flag }, &["input"])
+}
+
+fn lookup(call: &mut Call) -> Result<Value> {
+    let given = call.untyped("vocabulary")?;
+    let keys = or_empty(call, "keys", if given.is_blank() { DType::String } else { given.dtype() })?;
+    let words = if given.is_blank() { call.convert(&given, keys.dtype()) } else { call.settle(&given) }?;
+    let buckets = call.arg::<usize>("num_oov_buckets")? as u64;
+    let mut op = Lookup { vocabulary: None, default: call.arg("default")?, buckets };
+    op.spec(&[keys.operand(), words.operand()])?;
+    let indexed = words.known().map(|words| Vocabulary::recall(words.flat_values())).transpose();
+    op.vocabulary = indexed.map_err(|error| call.blame("vocabulary", error))?;
+    let marks_unknown_keys = op.default < 0 && op.buckets == 0;
+    let positions = call.apply(op, &[keys, words])?;
+    let hints = Hints { marks_unknown_keys, ..positions.hints() };
+    Ok(positions.with_hints(hints).into())
+}
+
+fn decode(call: &mut Call, replace_controls: bool, as_strings: Option<OutputCharset>) -> Result<Value> {
+    let name: Arc<[u8]> = call.arg("input_encoding")?;
+    let charset = Charset::named(&name).map_err(|error| call.blame("input_encoding", error))?;
+    let errors = errors(call)?;
+    on_strings(call, Decode { charset, errors, replace_controls, as_strings }, &["input"])
+}
+
+fn errors(call: &mut Call) -> Result<Errors> {
+    let policies = [("strict", Policy::Strict), ("replace", Policy::Replace), ("ignore", Policy::Ignore)];
+    let (policy, point) = (call.choice("errors", &policies)?, call.arg::<i64>("replacement_char")?);
+    let refusal = || fault!("{point} is not the code point of a character"; "use one such as 63, which is `?`");
+    let replacement = u32::try_from(point).ok().and_then(char::from_u32);
+    Ok(Errors { policy, replacement: replacement.ok_or_else(|| call.blame("replacement_char", refusal()))? })
+}

@@ -1,0 +1,96 @@
+//! From a plan to streams.
+
+use super::profile::metered;
+use super::stages::*;
+use super::{Context, Reader, Stream, files, source};
+use crate::error::{Error, Result};
+use crate::plan::rules::{self, Latitude};
+use crate::plan::{Dataset, Node};
+
+impl Dataset {
+    /// Begins a pass, which runs the plan as the rules rewrite it.
+    pub fn start(&self, context: &Context) -> Result<Reader> {
+        // A dataset for each element is usually too short to repay them.
+        let repays = !context.is_nested() || rules::any_stage(self, |stage| matches!(stage.node, Node::Files(_)));
+        if !context.uses_rules || !repays {
+            return self.open(context);
+        }
+        let plan =
+            rules::rewritten(self, Latitude { skips_work: !context.drops_bad, merges: context.profile.is_none() });
+        let reader = plan.open(context)?;
+        Ok(if plan.is(self) { reader } else { reader.in_place_of(self, context) })
+    }
+
+    /// Opens it as it is, as a stage does its input.
+    pub(super) fn open(&self, context: &Context) -> Result<Reader> {
+        let tick = context.watcher.as_ref().and_then(|watch| watch(self));
+        let context = &Context { watcher: None, ..context.clone() };
+        let meter = context.profile.as_ref().and_then(|profile| profile.meter(self));
+        let stream = metered(&meter, || self.stream(context)).map_err(|error| self.locate(error))?;
+        Ok(Reader::new(stream, self.clone(), context, tick, meter))
+    }
+
+    pub(super) fn stream(&self, context: &Context) -> Result<Box<dyn Stream>> {
+        if self.is_placeholder {
+            return Err(Error::not_known_yet("a dataset depends on the data"));
+        }
+        let inputs = &self.inputs[..];
+        let input = || inputs[0].open(context);
+        Ok(match &self.node {
+            Node::Table(elements) => source::of_table(elements, context),
+            Node::SparseSlices { tensors, rows } => source::of_sparse_slices(tensors, *rows, context),
+            &Node::Range { start, step, count, dtype } => source::of_range(start, step, count, dtype, context),
+            Node::Files(files) => files::open(files, context)?,
+            Node::Generator(generator) => source::of_generator(&**generator, context)?,
+            Node::Unknown => unreachable!("an unknown source is a placeholder"),
+            Node::Map(function) => map::open(&inputs[0], function, context)?,
+            Node::Filter(predicate) => filter::open(&inputs[0], predicate, context)?,
+            Node::Merged(transforms) => merged::open(self, transforms, context),
+            Node::Keyed(key) => keyed::open(&inputs[0], key, context)?,
+            Node::Scan { initial, function } => scan::open(&inputs[0], initial, function, context)?,
+            Node::Interleave { function, cycle_length, block_length } => {
+                interleave::open(&inputs[0], function, *cycle_length, *block_length, context)?
+            }
+            Node::Shuffle(shuffling) => shuffle::open(&inputs[0], *shuffling, context)?,
+            Node::Repeat(count) => repeat::open(self, *count, context),
+            Node::Take(count) => take::open(input()?, *count),
+            Node::Skip(count) => skip::open(input()?, *count, context),
+            Node::TakeWhile(predicate) => take_while::open(input()?, predicate),
+            &Node::Shard { count, index, remainder } => shard::open(input()?, count, index, remainder),
+            Node::Partition { is_keyed, seed, share } => partition::open(input()?, *is_keyed, *seed, share, context),
+            Node::Unique => unique::open(input()?),
+            Node::Resample { target, initial, seed } => resample::open(input()?, target, initial, *seed, context),
+            Node::IgnoreErrors { warns_of_each, site, warn } => {
+                ignore_errors::open(&inputs[0], *warns_of_each, *site, warn, context)?
+            }
+            Node::Enumerate(start) => enumerate::open(input()?, *start),
+            Node::AtEpoch(epoch) => inputs[0].open(&context.at_epoch(*epoch))?.boxed(),
+            Node::Cache(kept) => cache::open(&inputs[0], kept, context)?,
+            Node::CacheInFile { path, provenance, warn } => {
+                cache_file::open(&inputs[0], path, provenance, warn, context)?
+            }
+            Node::Identity => input()?.boxed(),
+            Node::Batch { sizes, drop_remainder, collate } => {
+                batch::open(input()?, sizes, *drop_remainder, collate, context)
+            }
+            Node::Bucket { buckets, drop_remainder } => bucket::open(input()?, buckets, *drop_remainder, context),
+            Node::Unbatch { stage, .. } => unbatch::open(input()?, stage),
+            Node::Window(windowing) => window::open(input()?, *windowing, window::as_datasets),
+            Node::Frame(windowing) => window::open(input()?, *windowing, window::as_batches),
+            Node::Pack { length, pad_value } => pack::open(input()?, *length, pad_value),
+            Node::GroupBy { adjacent } => group_by::open(input()?, *adjacent),
+            Node::WindowsByKey(size) => group_by_window::open(&inputs[0], size, context)?,
+            Node::Zip(structure) => zip::open(self, structure, context)?,
+            Node::Concatenate => concatenate::open(self, context)?,
+            Node::Choose { stop_on_empty } => choose::open_given(self, *stop_on_empty, context)?,
+            Node::Sample { weights, seed, each_epoch, stop_on_empty } => {
+                choose::open_random(self, weights, *seed, *each_epoch, *stop_on_empty, context)?
+            }
+            Node::NotEmpty(number) => choose::open_not_empty(input()?, *number),
+            Node::Conform => concatenate::open_conforming(input()?, &self.spec),
+            Node::EvenOut { ranks } => even_out::open(input()?, *ranks),
+            &Node::Deal { ranks, rank, remainder } => deal::open(&inputs[0], ranks, rank, remainder, context)?,
+            &Node::Runs { workers, worker, length } => runs::open(input()?, workers, worker, length),
+        })
+    }
+}

@@ -1,0 +1,274 @@
+//! A traced function: operations on columns, run a step at a time over a whole chunk.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use super::{Chunk, Lane, Scope, Seeding};
+use crate::error::{Result, Site, bail};
+use crate::tensor::{Column, DType, Dense, MultiOp, Outputs, Run, Tensor, Tree};
+
+/// Names a column while a graph runs. The first slots are the leaves of the input element.
+pub type Slot = usize;
+
+#[derive(Clone, PartialEq)]
+pub enum Input {
+    Slot(Slot),
+    Constant(Tensor),
+}
+
+#[derive(Clone)]
+pub enum Action {
+    Apply {
+        op: Arc<dyn MultiOp>,
+        inputs: Vec<Input>,
+        outputs: Outputs<Slot>,
+        /// Whether its point is to fail, so that it must run even if nothing reads its results.
+        is_assertion: bool,
+    },
+    /// Gives each element the key of its next random draw.
+    Draw { seeding: Seeding, output: Slot },
+    /// Runs each side on just the elements that take it, and merges their results in the given dtypes.
+    Branch { condition: Input, sides: Box<[Block; 2]>, outputs: Vec<(Slot, DType)> },
+}
+
+#[derive(Clone)]
+pub struct Block {
+    /// Each with the slots that nothing reads after it, which are freed while they are still in the cache.
+    steps: Vec<(Action, Site, Vec<Slot>)>,
+    results: Vec<Input>,
+    /// The slots that it reads from outside.
+    captures: Vec<Slot>,
+}
+
+impl Action {
+    pub(super) fn reads(&self) -> Vec<Slot> {
+        match self {
+            Action::Apply { inputs, .. } => slots(inputs).collect(),
+            Action::Draw { .. } => vec![],
+            Action::Branch { condition, sides, .. } => {
+                let captured = sides.iter().flat_map(|side| side.captures.iter().copied());
+                slots(std::slice::from_ref(condition)).chain(captured).collect()
+            }
+        }
+    }
+
+    pub(super) fn writes(&self) -> Vec<Slot> {
+        match self {
+            Action::Apply { outputs, .. } => outputs.to_vec(),
+            Action::Draw { output, .. } => vec![*output],
+            Action::Branch { outputs, .. } => outputs.iter().map(|&(slot, _)| slot).collect(),
+        }
+    }
+}
+
+pub(super) fn slots(inputs: &[Input]) -> impl Iterator<Item = Slot> {
+    inputs.iter().filter_map(|input| if let Input::Slot(slot) = input { Some(*slot) } else { None })
+}
+
+impl Block {
+    pub fn new(actions: Vec<(Action, Site)>, results: Vec<Input>) -> Block {
+        let mut live: FxHashSet<Slot> = slots(&results).collect();
+        let mut steps = Vec::with_capacity(actions.len());
+        for (action, site) in actions.into_iter().rev() {
+            let mut dead: Vec<_> = action.writes().into_iter().filter(|slot| !live.remove(slot)).collect();
+            dead.extend(action.reads().into_iter().filter(|&slot| live.insert(slot)));
+            steps.push((action, site, dead));
+        }
+        steps.reverse();
+        Block { steps, results, captures: live.into_iter().collect() }
+    }
+
+    pub(super) fn actions(&self) -> impl DoubleEndedIterator<Item = (&Action, Site)> {
+        self.steps.iter().map(|(action, site, _)| (action, *site))
+    }
+
+    pub(super) fn results(&self) -> &[Input] {
+        &self.results
+    }
+
+    fn operation_count(&self) -> usize {
+        let count = |(action, _): (&Action, _)| match action {
+            Action::Branch { sides, .. } => sides.iter().map(Block::operation_count).sum(),
+            _ => 1,
+        };
+        self.actions().map(count).sum()
+    }
+
+    fn spread<M: Copy>(&self, marks: &mut [Option<M>], of_draws: M) -> Vec<Option<M>> {
+        let mark_of =
+            |input: &Input, marks: &[Option<M>]| if let Input::Slot(slot) = input { marks[*slot] } else { None };
+        for (action, ..) in &self.steps {
+            match action {
+                Action::Apply { inputs, outputs, .. } => {
+                    let mark = inputs.iter().find_map(|input| mark_of(input, marks));
+                    outputs.iter().for_each(|&slot| marks[slot] = mark);
+                }
+                Action::Draw { output, .. } => marks[*output] = Some(of_draws),
+                Action::Branch { condition, sides, outputs } => {
+                    let [taken, other] = sides.each_ref().map(|side| side.spread(marks, of_draws));
+                    for (output, &(slot, _)) in outputs.iter().enumerate() {
+                        marks[slot] = mark_of(condition, marks).or(taken[output]).or(other[output]);
+                    }
+                }
+            }
+        }
+        self.results.iter().map(|result| mark_of(result, marks)).collect()
+    }
+
+    fn run(&self, frame: &mut Frame) -> Result<Vec<Column>> {
+        for (action, site, dead) in &self.steps {
+            frame.perform(action).map_err(|error| error.at(*site))?;
+            dead.iter().for_each(|&slot| frame.slots[slot] = None);
+        }
+        Ok(self.results.iter().map(|result| frame.column(result)).collect())
+    }
+}
+
+pub struct Graph {
+    body: Block,
+    structure: Tree<()>,
+    slots: usize,
+}
+
+impl Graph {
+    pub fn new(actions: Vec<(Action, Site)>, result: &Tree<Input>, slots: usize) -> Graph {
+        let body = Block::new(actions, result.leaves().into_iter().cloned().collect());
+        Graph { body, structure: result.map(|_| ()), slots }
+    }
+
+    pub(super) fn body(&self) -> &Block {
+        &self.body
+    }
+
+    pub(super) fn with_body(&self, body: Block) -> Graph {
+        Graph { body, structure: self.structure.clone(), slots: self.slots }
+    }
+
+    pub(super) fn operation_count(&self) -> usize {
+        self.body.operation_count()
+    }
+
+    /// For each of the element's `leaves`, whether it is read.
+    pub(super) fn reads(&self, leaves: usize) -> Vec<bool> {
+        let mut is_read = vec![false; leaves];
+        self.body.captures.iter().filter(|&&slot| slot < leaves).for_each(|&slot| is_read[slot] = true);
+        is_read
+    }
+
+    /// For each leaf of the result, one of the marks of what it is computed from: the leaves of the element, which
+    /// have `marks`, and random draws, which have `of_draws`.
+    pub fn marks_of_results<M: Copy>(&self, marks: &[Option<M>], of_draws: M) -> Vec<Option<M>> {
+        let mut slots = marks.to_vec();
+        slots.resize(self.slots, None);
+        self.body.spread(&mut slots, of_draws)
+    }
+
+    /// The results for all of `chunk`, whose first element has `scope`; or an error of any one element.
+    pub fn run(&self, chunk: &Chunk, scope: Scope) -> Result<Chunk> {
+        let mut frame = Frame { slots: vec![None; self.slots], rows: chunk.len(), scope, draws: None };
+        let lanes = chunk.table_lanes().leaves();
+        for &slot in &self.body.captures {
+            frame.slots[slot] = Some(chunk.select(lanes[slot]).tensors("a function")?.clone());
+        }
+        let mut results = self.body.run(&mut frame)?.into_iter().map(Lane::Tensors);
+        Ok(chunk.with_lanes(self.structure.map(|()| results.next().expect("a result for each leaf"))))
+    }
+}
+
+/// The columns of the elements that a block is running for.
+struct Frame {
+    slots: Vec<Option<Column>>,
+    rows: usize,
+    scope: Scope,
+    /// For each element, its row in the whole chunk and the draws that it has made. None until it matters.
+    draws: Option<Vec<(usize, u64)>>,
+}
+
+impl Frame {
+    fn column(&self, input: &Input) -> Column {
+        match input {
+            Input::Slot(slot) => self.slots[*slot].clone().expect("a slot is written before it is read"),
+            Input::Constant(tensor) => Column::Constant(tensor.clone(), self.rows),
+        }
+    }
+
+    fn draws(&mut self) -> &mut Vec<(usize, u64)> {
+        self.draws.get_or_insert_with(|| (0..self.rows).map(|row| (row, 0)).collect())
+    }
+
+    fn perform(&mut self, action: &Action) -> Result<()> {
+        match action {
+            Action::Apply { op, inputs, outputs, .. } => {
+                let inputs: SmallVec<[Column; 3]> = inputs.iter().map(|input| self.column(input)).collect();
+                let results = op.apply_columns(&inputs, self.rows)?;
+                outputs.iter().zip(results).for_each(|(&slot, column)| self.slots[slot] = Some(column));
+            }
+            Action::Draw { seeding, output } => {
+                let (scope, rows) = (self.scope, self.rows);
+                let keys = self.draws().iter_mut().flat_map(|(row, count)| {
+                    *count += 1;
+                    scope.advanced(*row).draw(*count - 1, *seeding)
+                });
+                self.slots[*output] = Some(Column::Stacked(Dense::new(&[rows, 2], keys.collect())));
+            }
+            Action::Branch { condition, sides, outputs } => {
+                let taken = self.column(condition).flags("a condition")?;
+                let (mut results, mut runs) = (Vec::new(), Vec::<Run>::new());
+                for (side, when) in sides.iter().zip([true, false]) {
+                    let rows: Vec<_> = (0..self.rows).filter(|&row| taken[row] == when).collect();
+                    if !rows.is_empty() {
+                        results.push(self.run_side(side, &rows)?);
+                    }
+                }
+                let mut done = [0; 2];
+                for same in taken.chunk_by(|a, b| a == b) {
+                    let source = usize::from(!same[0]).min(results.len() - 1);
+                    runs.push(Run { source, rows: done[source]..done[source] + same.len() });
+                    done[source] += same.len();
+                }
+                for (output, &(slot, dtype)) in outputs.iter().enumerate() {
+                    let cast: Vec<_> =
+                        results.iter().map(|side| side[output].map_values(|values| values.cast(dtype))).collect();
+                    self.slots[slot] = Some(match &cast[..] {
+                        [only] => only.clone(),
+                        _ => Column::gather(&cast.iter().collect::<Vec<_>>(), &runs),
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn run_side(&mut self, side: &Block, rows: &[usize]) -> Result<Vec<Column>> {
+        let mut slots = vec![None; self.slots.len()];
+        for &slot in &side.captures {
+            let narrow = |column: &Column| if rows.len() == self.rows { column.clone() } else { column.take(rows) };
+            slots[slot] = self.slots[slot].as_ref().map(narrow);
+        }
+        let outer = self.draws();
+        let draws = Some(rows.iter().map(|&row| outer[row]).collect());
+        let mut frame = Frame { slots, rows: rows.len(), scope: self.scope, draws };
+        let results = side.run(&mut frame)?;
+        let outer = self.draws();
+        rows.iter().zip(frame.draws()).for_each(|(&row, drawn)| outer[row] = *drawn);
+        Ok(results)
+    }
+}
+
+impl Column {
+    /// The rows as scalar bools. `what` they are goes into the error if they aren't.
+    pub fn flags(&self, what: &str) -> Result<Vec<bool>> {
+        let flags = self.scalars(what, "bool", |dtype| dtype == DType::Bool)?;
+        Ok(flags.values::<u8>().iter().map(|&flag| flag != 0).collect())
+    }
+
+    /// The rows, which must be scalars of an `allowed` dtype, as a vector.
+    pub fn scalars(&self, what: &str, wanted: &str, allowed: fn(DType) -> bool) -> Result<Dense> {
+        match self.stacked() {
+            Some(scalars) if scalars.rank() == 1 && allowed(scalars.dtype()) => Ok(scalars),
+            _ => bail!("{what} must be a scalar {wanted}, found {}", self.row(0).spec(); "reduce it to one value"),
+        }
+    }
+}

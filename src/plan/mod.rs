@@ -1,0 +1,27 @@
+//! A pipeline as data: its nodes, the elements that pass between them, what can be told from them, and rewrites.
+
+mod arguments;
+mod callback;
+mod chunk;
+mod collate;
+mod content;
+mod dataset;
+mod describe;
+mod element;
+pub mod graph;
+mod node;
+mod origin;
+mod properties;
+pub mod rules;
+mod split;
+
+pub use arguments::{Provenance, Remainder, Seed, Shuffling, WindowSize, Windowing};
+pub use callback::{Callback, Function, Scope, Seeding};
+pub use chunk::{Chunk, Lane, Pieces};
+pub use collate::{Bucket, Collate, Padded, Raggedly, Sparsely, Stacking};
+pub use dataset::{Dataset, Stage};
+pub use element::{Element, ElementSpec, Item, ItemSpec, holds_datasets};
+pub use node::{Files, Generate, Generated, Generation, Kept, Node, Transform};
+pub use origin::Origin;
+pub use properties::{Batched, Endless, Size, batch_count};
+pub use split::most_parts;

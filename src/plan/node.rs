@@ -1,0 +1,207 @@
+//! What a stage does. Every question about a pipeline is an exhaustive `match` on this.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use super::{
+    Bucket, Callback, Chunk, Collate, Element, Provenance, Remainder, Scope, Seed, Shuffling, WindowSize, Windowing,
+};
+use crate::error::{Result, Site, Warn};
+use crate::formats::source::{Fields, Source};
+use crate::storage::paths::FilePath;
+use crate::tensor::{DType, Dense, Tensor, Tree};
+
+#[derive(Clone)]
+pub enum Node {
+    /// Elements that lie in memory.
+    Table(Chunk),
+    /// The slices of tensors of which one is sparse and mostly empty, so that a table would cost far more.
+    SparseSlices {
+        tensors: Arc<Tree<Tensor>>,
+        rows: usize,
+    },
+    /// Endless if `count` is none.
+    Range {
+        start: i64,
+        step: i64,
+        count: Option<u64>,
+        dtype: DType,
+    },
+    Files(Files),
+    Generator(Arc<Generate>),
+    /// A source of which a check or a trace knows only the spec, and perhaps the size.
+    Unknown,
+
+    Map(Callback),
+    Filter(Callback),
+    /// Several of those two, as one job. Only a rule makes it.
+    Merged(Arc<[Transform]>),
+    /// Pairs each element with what the function gives for it: the input of every stage that goes by a key.
+    Keyed(Callback),
+    /// The function takes `(state, element)`.
+    Scan {
+        initial: Element,
+        function: Callback,
+    },
+    /// `flat_map` has a cycle of one.
+    Interleave {
+        function: Callback,
+        cycle_length: usize,
+        block_length: usize,
+    },
+
+    Shuffle(Shuffling),
+    /// Endless if there is no count.
+    Repeat(Option<u64>),
+    Take(u64),
+    Skip(u64),
+    /// Its input is keyed by the predicate.
+    TakeWhile(Callback),
+    Shard {
+        count: u64,
+        index: u64,
+        remainder: Remainder,
+    },
+    /// The elements whose hash lies in `share` of the range from 0 to 1.
+    Partition {
+        is_keyed: bool,
+        seed: u64,
+        share: Range<f64>,
+    },
+    Unique,
+    /// Its input is keyed by class.
+    Resample {
+        target: Vec<f64>,
+        initial: Option<Vec<f64>>,
+        seed: Seed,
+    },
+    IgnoreErrors {
+        warns_of_each: bool,
+        site: Site,
+        warn: Warn,
+    },
+    Enumerate(i64),
+    AtEpoch(u64),
+    Cache(Kept),
+    CacheInFile {
+        path: FilePath,
+        provenance: Arc<dyn Provenance>,
+        warn: Warn,
+    },
+    /// Changes nothing.
+    Identity,
+
+    /// Batches of each of `sizes` in turn. There is usually just one.
+    Batch {
+        sizes: Arc<[usize]>,
+        drop_remainder: bool,
+        collate: Arc<dyn Collate>,
+    },
+    /// Its input is keyed by length.
+    Bucket {
+        buckets: Arc<[Bucket]>,
+        drop_remainder: bool,
+    },
+    /// `stage` is named in errors. If it is the second half of a `flat_map`, its input is the tensors to be sliced.
+    Unbatch {
+        stage: &'static str,
+        rows: Option<usize>,
+        is_flat_map: bool,
+    },
+    /// Runs of elements as datasets.
+    Window(Windowing),
+    /// Runs of elements as batches.
+    Frame(Windowing),
+    Pack {
+        length: usize,
+        pad_value: Option<Dense>,
+    },
+    GroupBy {
+        adjacent: bool,
+    },
+    WindowsByKey(WindowSize),
+
+    /// The structure has a leaf for each input.
+    Zip(Tree<()>),
+    Concatenate,
+    /// The last input has the choices.
+    Choose {
+        stop_on_empty: bool,
+    },
+    Sample {
+        weights: Vec<f64>,
+        seed: Seed,
+        each_epoch: bool,
+        stop_on_empty: bool,
+    },
+    /// Fails if the input at this position of a mixture has no elements.
+    NotEmpty(usize),
+    /// Casts and reorders its input's fields to its own spec.
+    Conform,
+
+    /// Cuts the last batches so that their number divides by that of the ranks.
+    EvenOut {
+        ranks: u64,
+    },
+    /// One rank's elements, each paired with whether it only fills the last round.
+    Deal {
+        ranks: u64,
+        rank: u64,
+        remainder: Remainder,
+    },
+    /// Every `workers`-th run of `length` elements.
+    Runs {
+        workers: u64,
+        worker: u64,
+        length: u64,
+    },
+}
+
+impl Node {
+    /// The functions that it calls for each element.
+    pub fn functions(&self) -> impl Iterator<Item = &Callback> {
+        let (own, merged) = match self {
+            Node::Map(function) | Node::Filter(function) | Node::Keyed(function) => (Some(function), &[][..]),
+            Node::Scan { function, .. } | Node::Interleave { function, .. } => (Some(function), &[][..]),
+            Node::Merged(transforms) => (None, &transforms[..]),
+            _ => (None, &[][..]),
+        };
+        own.into_iter().chain(merged.iter().map(|transform| &transform.function))
+    }
+}
+
+#[derive(Clone)]
+pub struct Files {
+    pub source: Arc<dyn Source>,
+    pub paths: Arc<[FilePath]>,
+    /// Those that anything reads.
+    pub fields: Fields,
+}
+
+/// A `map` or a `filter`, among several.
+#[derive(Clone)]
+pub struct Transform {
+    pub function: Callback,
+    pub is_filter: bool,
+    pub site: Option<Site>,
+}
+
+/// The elements of a cache in memory, and the seed that made them.
+pub type Kept = Arc<Mutex<Option<(u64, Vec<Chunk>)>>>;
+
+/// Elements that come from code: a script's generator, or a host's.
+pub type Generate = dyn Fn(Generation) -> Result<Box<dyn Generated>> + Send + Sync;
+
+/// What a pass over a generator depends on.
+pub struct Generation {
+    /// Its `stage` is for the generator to set.
+    pub scope: Scope,
+    pub chunk_rows: usize,
+    /// Whether other processes count on getting the same elements.
+    pub must_repeat: bool,
+}
+
+pub trait Generated: Send {
+    /// At most `demand` elements, and perhaps none just yet. None at the end.
+    fn next(&mut self, demand: u64) -> Result<Option<Chunk>>;
+}

@@ -1,0 +1,30 @@
+//! The one front door: check a script, run its top level, and make passes over its result. The command, the REPL, the
+//! Rust API and the Python package all go through it.
+
+mod check;
+mod pass;
+
+use std::sync::Arc;
+
+pub use check::{Checked, check, check_with, leaks};
+pub use pass::{Dealing, Pass, PassSettings, Place, Turn};
+
+use crate::builtins;
+use crate::error::Error;
+use crate::interp::{Interpreter, Mode, Options, Session, Value};
+
+/// A new run, which this thread then works for.
+pub fn session(options: Options) -> Arc<Session> {
+    let session = Session::new(options, builtins::table());
+    session.enter();
+    session
+}
+
+/// Runs the top level of `source`, which has been checked. Gives its result, and what can go on working with that.
+pub fn evaluate(session: &Arc<Session>, source: u32) -> Result<(Option<Value>, Interpreter), Vec<Error>> {
+    session.enter();
+    let mut interpreter = Interpreter::new(session.clone(), Mode::Run);
+    let result = interpreter.run(source)?;
+    session.mapped.check()?;
+    Ok((result, interpreter))
+}

@@ -1,0 +1,175 @@
+//! Stamps of input files, which tell whether they have changed since a checkpoint or a cache was made from them.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use super::paths::{self, FilePath};
+use crate::error::{Culprit, Error, Result, fault};
+use crate::tensor::mix;
+
+/// Files this small in all are told apart by content, so that a copy or a fresh checkout is no change.
+const MOST_HASHED_BYTES: u64 = 16 << 20;
+/// The coarsest clock of a file system. A file that is younger may change and keep its time.
+const CLOCK_TICK: Duration = Duration::from_secs(2);
+
+/// What tells one content of a file from the next, without reading it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    bytes: u64,
+    modified: SystemTime,
+}
+
+impl Version {
+    /// None for a pipe, or a file that is gone.
+    pub fn of(file: &FilePath) -> Option<Version> {
+        let found = file.actual.metadata().ok()?;
+        (found.is_file() && !file.is_standard_input()).then(|| Version::from(&found))
+    }
+
+    /// Call it after opening a file that had this version when the pass began.
+    pub fn require_of(self, file: &FilePath) -> Result<()> {
+        if Version::of(file) == Some(self) { Ok(()) } else { Err(changed(file)) }
+    }
+
+    fn is_recent(self) -> bool {
+        self.modified.elapsed().is_ok_and(|age| age < CLOCK_TICK)
+    }
+}
+
+pub fn changed(file: &FilePath) -> Error {
+    fault!("{file} has changed since this pass began"; "start again once its writer has finished")
+        .blaming(Culprit::Machine)
+}
+
+/// An open file, whose reads fail once it has been written to or cut.
+#[derive(Clone)]
+pub struct SteadyFile {
+    pub file: Arc<File>,
+    /// None for a device.
+    version: Option<Version>,
+}
+
+impl SteadyFile {
+    pub fn new(file: File) -> SteadyFile {
+        let version = file.metadata().ok().filter(Metadata::is_file).map(|found| Version::from(&found));
+        SteadyFile { file: Arc::new(file), version }
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.version.is_some_and(|version| self.file.metadata().is_ok_and(|found| Version::from(&found) != version))
+    }
+
+    /// Safe beside other such reads of the same file, unlike a seek and a read.
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        #[cfg(unix)]
+        let count = std::os::unix::fs::FileExt::read_at(&*self.file, buffer, offset)?;
+        #[cfg(windows)]
+        let count = std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, offset)?;
+        self.unless_changed(count)
+    }
+
+    fn unless_changed(&self, count: usize) -> io::Result<usize> {
+        if self.has_changed() { Err(io::Error::other("it has changed")) } else { Ok(count) }
+    }
+}
+
+impl Read for SteadyFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut count = self.file.read(buffer)?;
+        // Workers that divide a file must cut it alike, whatever pieces a network gives them.
+        while self.version.is_some()
+            && (1..buffer.len()).contains(&count)
+            && let more @ 1.. = self.file.read(&mut buffer[count..])?
+        {
+            count += more;
+        }
+        self.unless_changed(count)
+    }
+}
+
+impl From<&Metadata> for Version {
+    fn from(found: &Metadata) -> Version {
+        Version { bytes: found.len(), modified: found.modified().unwrap_or(UNIX_EPOCH) }
+    }
+}
+
+/// The files that a pattern meant when a script named it, and their versions then.
+pub struct Snapshot {
+    files: Vec<FilePath>,
+    /// None if any has none.
+    versions: Option<Vec<Version>>,
+    stamp: OnceLock<Option<u64>>,
+}
+
+impl Snapshot {
+    pub fn of(files: Vec<FilePath>) -> Snapshot {
+        let snapshot = Snapshot { versions: files.iter().map(Version::of).collect(), files, stamp: OnceLock::new() };
+        if snapshot.versions.iter().flatten().any(|version| version.is_recent()) {
+            snapshot.stamp();
+        }
+        snapshot
+    }
+
+    /// A digest of the files as they were; none if one is a pipe. Contents are read only when it is first asked for,
+    /// and if they have changed by then, it is one that no content gives.
+    pub fn stamp(&self) -> Option<u64> {
+        *self.stamp.get_or_init(|| {
+            let stamp = self.stamp_now();
+            let is_unchanged = self.versions_now() == self.versions;
+            stamp.filter(|_| is_unchanged).or_else(|| digest(&self.files, self.versions.as_ref()?, false))
+        })
+    }
+
+    /// A digest of the same files as they are now; none if one is a pipe or is gone.
+    pub fn stamp_now(&self) -> Option<u64> {
+        let versions = self.versions_now()?;
+        let by_content = versions.iter().map(|version| version.bytes).sum::<u64>() <= MOST_HASHED_BYTES;
+        digest(&self.files, &versions, by_content)
+    }
+
+    pub fn is_like(&self, other: &Snapshot) -> bool {
+        self.files == other.files && self.versions == other.versions
+    }
+
+    fn versions_now(&self) -> Option<Vec<Version>> {
+        self.files.iter().map(Version::of).collect()
+    }
+}
+
+/// A digest of the names, sizes and times of `files`. None if one is a pipe or is gone.
+pub fn stamp_by_time(files: &[FilePath]) -> Option<u64> {
+    digest(files, &files.iter().map(Version::of).collect::<Option<Vec<_>>>()?, false)
+}
+
+/// Checkpoints hold it, so it is frozen.
+fn digest(files: &[FilePath], versions: &[Version], by_content: bool) -> Option<u64> {
+    files.iter().zip(versions).try_fold(0, |stamp, (file, version)| {
+        let detail = match by_content {
+            true => farmhash2::fingerprint64(&std::fs::read(&file.actual).ok()?),
+            false => version.modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64,
+        };
+        Some([farmhash2::fingerprint64(file.shown.as_bytes()), version.bytes, detail].into_iter().fold(stamp, mix))
+    })
+}
+
+/// A path or glob that a script has read.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pattern {
+    pub text: Arc<[u8]>,
+    pub base: PathBuf,
+}
+
+impl Pattern {
+    /// A digest of the names, sizes and times of the files that match now. None for a pipe, or if none match.
+    pub fn stamp(&self) -> Option<u64> {
+        stamp_by_time(&paths::expand(&self.text, &self.base).ok()?)
+    }
+
+    /// The first of `files` that is not as it was stamped. A file that was missing has the stamp 0.
+    pub fn first_changed(files: &[(Pattern, u64)]) -> Option<&Pattern> {
+        files.iter().find(|(pattern, stamp)| pattern.stamp().unwrap_or_default() != *stamp).map(|(pattern, _)| pattern)
+    }
+}
