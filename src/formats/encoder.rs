@@ -22,6 +22,9 @@ pub trait Encoder: Send {
     /// Matters only to a format that spreadsheets open.
     fn treat_formulas(&mut self, _: Formulas) {}
 
+    /// Lets it encode on so many threads beside the caller's. The bytes are the same for any number.
+    fn use_threads(&mut self, _count: usize) {}
+
     /// Appends the rest, even if there were no elements.
     fn finish(&mut self, _out: &mut Vec<u8>) -> Result<()> {
         Ok(())

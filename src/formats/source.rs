@@ -43,7 +43,7 @@ pub trait Source: Send + Sync {
 impl dyn Source {
     /// Among how many workers `file` is worth dividing.
     pub fn splits(&self, file: &FilePath) -> u64 {
-        const SPLIT_BYTES: u64 = 32 << 20;
+        const SPLIT_BYTES: u64 = if cfg!(test) { 128 << 10 } else { 32 << 20 };
         let bytes = file.actual.metadata().ok().filter(|_| self.is_divisible() && file.is_regular());
         bytes.map_or(1, |found| found.len().div_ceil(SPLIT_BYTES).max(1))
     }

@@ -53,6 +53,7 @@ impl Writer {
         format: Format,
         formulas: Formulas,
         spec: &Tree<TensorSpec>,
+        threads: usize,
     ) -> Result<Writer> {
         if shards > 1 {
             allow_many_open_files();
@@ -60,6 +61,7 @@ impl Writer {
         let open = |index| {
             let mut encoder = format(spec).map_err(|error| destination.refusal(error))?;
             encoder.treat_formulas(formulas);
+            encoder.use_threads((threads - 1) / shards);
             Ok((encoder, Output::create(&destination.shard(index, shards))?))
         };
         let shards = (0..shards).map(open).collect::<Result<_>>()?;

@@ -15,6 +15,7 @@ use crate::error::{Error, ErrorKind, Result, Site};
 use crate::plan::graph::{Action, Input};
 use crate::plan::{Dataset, Scope, Seeding};
 use crate::syntax::ast::Slot;
+use crate::tensor::ops::formula::Fusible;
 use crate::tensor::{DType, Dense, Hints, MultiOp, Op, Operand, Outputs, Shape, Tensor, TensorSpec, Tree, mix};
 
 /// A check computes tensors up to this size, and goes on with only the specs of larger ones.
@@ -245,11 +246,12 @@ impl Machine {
     /// Checks the specs of `op` and, while tracing, adds it to the graph. It is never run now.
     pub fn record(&mut self, op: Arc<dyn MultiOp>, inputs: &[Term]) -> Result<Outputs<Term>> {
         let specs = hinted_specs(&*op, inputs)?;
+        let fusible = op.pointwise().and_then(|op| Fusible::new(op, inputs.iter().map(Term::spec), &specs[0]));
         let Some(inputs) = inputs.iter().map(|input| self.graph_input(input)).collect::<Option<Vec<_>>>() else {
             return Ok(specs.into_iter().map(Term::opaque).collect());
         };
         let (outputs, terms) = specs.into_iter().map(|spec| self.new_slot(spec)).unzip();
-        self.push(Action::Apply { op, inputs, outputs, is_assertion: self.is_asserting });
+        self.push(Action::Apply { op, inputs, outputs, is_assertion: self.is_asserting, fusible });
         Ok(terms)
     }
 

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Chunk, Lane, Scope, Seeding};
 use crate::error::{Result, Site, bail};
+use crate::tensor::ops::formula::Fusible;
 use crate::tensor::{Column, DType, Dense, MultiOp, Outputs, Run, Tensor, Tree};
 
 /// Names a column while a graph runs. The first slots are the leaves of the input element.
@@ -26,6 +27,7 @@ pub enum Action {
         outputs: Outputs<Slot>,
         /// Whether its point is to fail, so that it must run even if nothing reads its results.
         is_assertion: bool,
+        fusible: Option<Fusible>,
     },
     /// Gives each element the key of its next random draw.
     Draw { seeding: Seeding, output: Slot },
@@ -117,6 +119,23 @@ impl Block {
         self.results.iter().map(|result| mark_of(result, marks)).collect()
     }
 
+    /// Runs a block that draws nothing, given the column of each input that it captures.
+    pub(super) fn run_on<'a>(
+        &self,
+        given: impl Iterator<Item = (&'a Input, &'a Column)>,
+        rows: usize,
+    ) -> Result<Vec<Column>> {
+        let last = self.actions().flat_map(|(action, _)| action.writes()).chain(self.captures.iter().copied()).max();
+        let mut frame =
+            Frame { slots: vec![None; last.map_or(0, |slot| slot + 1)], rows, scope: Scope::default(), draws: None };
+        for (input, column) in given {
+            if let Input::Slot(slot) = input {
+                frame.slots[*slot] = Some(column.clone());
+            }
+        }
+        self.run(&mut frame)
+    }
+
     fn run(&self, frame: &mut Frame) -> Result<Vec<Column>> {
         for (action, site, dead) in &self.steps {
             frame.perform(action).map_err(|error| error.at(*site))?;
@@ -136,6 +155,11 @@ impl Graph {
     pub fn new(actions: Vec<(Action, Site)>, result: &Tree<Input>, slots: usize) -> Graph {
         let body = Block::new(actions, result.leaves().into_iter().cloned().collect());
         Graph { body, structure: result.map(|_| ()), slots }
+    }
+
+    /// That of its result.
+    pub fn structure(&self) -> &Tree<()> {
+        &self.structure
     }
 
     pub(super) fn body(&self) -> &Block {

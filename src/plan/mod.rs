@@ -12,6 +12,7 @@ pub mod graph;
 mod node;
 mod origin;
 mod properties;
+mod recurrence;
 pub mod rules;
 mod split;
 
@@ -24,4 +25,5 @@ pub use element::{Element, ElementSpec, Item, ItemSpec, holds_datasets};
 pub use node::{Files, Generate, Generated, Generation, Kept, Node, Transform};
 pub use origin::Origin;
 pub use properties::{Batched, Endless, Size, batch_count};
+pub use recurrence::Recurrence;
 pub use split::most_parts;

@@ -3,6 +3,8 @@
 
 mod check;
 mod pass;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

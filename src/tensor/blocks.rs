@@ -57,7 +57,11 @@ pub fn gather_blocks(sources: &[&[u8]], block: usize, runs: &[Run], count: usize
     let mut gathered = Vec::with_capacity(count * block);
     for (position, run) in runs.iter().enumerate() {
         // A long run fetches itself once it is under way.
-        runs.get(position + FETCH_AHEAD).map(bytes_of).inspect(|next| prefetch(&next[..next.len().min(1024)]));
+        let is_far = |next: &&Run| next.source != run.source || next.rows.start.abs_diff(run.rows.end) * block > 1024;
+        runs.get(position + FETCH_AHEAD)
+            .filter(is_far)
+            .map(bytes_of)
+            .inspect(|next| prefetch(&next[..next.len().min(1024)]));
         gathered.extend_from_slice(bytes_of(run));
     }
     gathered.into()

@@ -178,9 +178,10 @@ impl Dense {
         if self.dtype == DType::String {
             let strings = self.strings();
             let picked = rows.iter().flat_map(|row| row * row_size..(row + 1) * row_size);
-            let bytes = picked.clone().map(|index| strings.offsets[index + 1] - strings.offsets[index]).sum();
-            let mut builder = StringsBuilder::with_capacity(rows.len() * row_size, bytes);
-            picked.for_each(|index| builder.push(strings.get(index)));
+            let bytes: usize = picked.clone().map(|index| strings.offsets[index + 1] - strings.offsets[index]).sum();
+            let mut builder = StringsBuilder::with_capacity(rows.len() * row_size, bytes + StringsBuilder::SHORT);
+            picked
+                .for_each(|index| builder.push_from(strings.bytes, strings.offsets[index]..strings.offsets[index + 1]));
             return builder.finish(&shape);
         }
         Dense::from_buffer(self.dtype, &shape, take_blocks(self.bytes(), row_size * self.dtype.width(), rows))

@@ -4,6 +4,7 @@ use std::any::TypeId;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::ops::pointwise::Pointwise;
 use super::ops::ragged::broadcast::peel;
 use super::ops::ragged::rows::{check_room_for_splits, fitted_to};
 use super::{
@@ -29,6 +30,10 @@ impl<T: Op> MultiOp for T {
 
     fn identity(&self) -> Option<Identity> {
         Some((TypeId::of::<T>(), self.settings()?))
+    }
+
+    fn pointwise(&self) -> Option<Pointwise> {
+        self.as_pointwise()
     }
 
     fn apply_columns(&self, inputs: &[Column], rows: usize) -> Result<Outputs<Column>> {
@@ -146,7 +151,7 @@ fn ragged_chunk(op: &dyn RaggedOp, inputs: &[Column], row: &TensorSpec) -> Resul
 }
 
 /// Inserts axes of size 1 after the first `keep`, up to `rank`.
-fn with_rank(dense: &Dense, keep: usize, rank: usize) -> Dense {
+pub fn with_rank(dense: &Dense, keep: usize, rank: usize) -> Dense {
     let ones = std::iter::repeat_n(1, rank - dense.rank());
     dense.with_leading(keep, &dense.shape()[..keep].iter().copied().chain(ones).collect::<Dims>())
 }

@@ -9,7 +9,7 @@ mod dense;
 mod display;
 mod dtype;
 mod hints;
-mod lift;
+pub mod lift;
 pub mod number;
 mod op;
 pub mod ops;

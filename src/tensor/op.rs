@@ -6,6 +6,7 @@ use std::ops::Deref;
 
 use smallvec::SmallVec;
 
+use super::ops::pointwise::Pointwise;
 use super::{Arithmetic, Column, DType, Dense, Dim, Dims, Kind, Ragged, Sparse, Tensor, TensorSpec, resolve_axis};
 use crate::error::{Error, Result, bail, ensure};
 
@@ -33,6 +34,11 @@ pub trait Op: Send + Sync + 'static {
 
     /// How it computes on numbers, if integers could overflow. Its kernels must then take float64 for them too.
     fn arithmetic(&self) -> Option<Arithmetic> {
+        None
+    }
+
+    /// What it is, if it can be fused with its neighbours.
+    fn as_pointwise(&self) -> Option<Pointwise> {
         None
     }
 
@@ -97,6 +103,10 @@ pub trait MultiOp: Send + Sync {
 
     /// Equal for two operations only if they compute the same.
     fn identity(&self) -> Option<Identity> {
+        None
+    }
+
+    fn pointwise(&self) -> Option<Pointwise> {
         None
     }
 

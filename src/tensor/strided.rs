@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::number::with_width;
+use super::ops::simd::{append, widest};
 use super::{DType, Dense, DenseBuilder, Dims, StringsBuilder};
 
 type Strides = SmallVec<[isize; 4]>;
@@ -86,6 +87,15 @@ impl Layout {
     }
 }
 
+fn every_third<T: Copy>(values: &[T], copy: &mut Vec<T>) {
+    let (triples, last) = values.as_chunks::<3>();
+    widest(
+        #[inline(always)]
+        || append(copy, triples.iter().map(|triple| triple[0])),
+    );
+    copy.extend_from_slice(last);
+}
+
 impl Dense {
     /// The values that `layout` walks, shared if they are consecutive and copied otherwise.
     pub fn strided(&self, layout: &Layout) -> Dense {
@@ -112,6 +122,8 @@ impl Dense {
                 let (values, mut copy) = (self.values::<T>(), Vec::with_capacity(size));
                 walk.for_each_line(|start| match step {
                     1 if length > 4 => copy.extend_from_slice(&values[start..start + length]),
+                    // One channel of an image.
+                    3 => every_third(&values[start..=start + 3 * (length - 1)], &mut copy),
                     _ => copy.extend(line(start).map(|index| values[index])),
                 });
                 Dense::from_buffer(self.dtype(), shape, copy.into())

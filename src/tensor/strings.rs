@@ -60,16 +60,26 @@ impl StringsBuilder {
         self.end();
     }
 
-    /// Pushes a part of `text`. Copying a fixed number of bytes and dropping the excess beats a call to copy few.
     #[inline(always)]
     pub fn push_from(&mut self, text: &[u8], part: Range<usize>) {
+        self.extend_from(text, part);
+        self.end();
+    }
+
+    /// Adds a part of `text` to the open string. Copying a fixed number of bytes and dropping the excess beats a call to copy few.
+    #[inline(always)]
+    pub fn extend_from(&mut self, text: &[u8], part: Range<usize>) {
         let end = self.bytes.len() + part.len();
         match text[part.start..].first_chunk::<{ Self::SHORT }>() {
             Some(padded) if part.len() <= Self::SHORT => self.bytes.extend_from_slice(padded),
             _ => self.bytes.extend_from_slice(&text[part]),
         }
         self.bytes.truncate(end);
-        self.end();
+    }
+
+    pub fn truncate(&mut self, count: usize) {
+        self.offsets.truncate(count + 1);
+        self.bytes.truncate(self.offsets[self.offsets.len() - 1]);
     }
 
     pub fn push_all(&mut self, strings: Strings) {

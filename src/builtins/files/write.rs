@@ -138,7 +138,7 @@ fn write_dataset(
             bail!("cannot write an empty dataset whose spec is unknown"; "check its source and its filters")
         }
     };
-    let mut writer = Writer::create(destination, shards, format, formulas, &spec)?;
+    let mut writer = Writer::create(destination, shards, format, formulas, &spec, machine.session.options.threads)?;
     while let Some(chunk) = next {
         let (block, rest) = chunk.clone().split((BLOCK_BYTES / chunk.row_bytes().max(1)).max(1));
         let columns = if dataset.spec().is_ranked() { block.columns("write") } else { columns_like(&block, &spec) };

@@ -7,9 +7,9 @@ use super::collate;
 use crate::engine::source::table;
 use crate::engine::{Reader, Step, Stream};
 use crate::error::Result;
-use crate::limits::check_gathered_bytes;
+use crate::limits::{MAX_RANK, check_gathered_bytes};
 use crate::plan::{Chunk, Collate, Dataset, ElementSpec, ItemSpec, Lane, Node, Pieces, Stacking, Stage, Windowing};
-use crate::tensor::Tree;
+use crate::tensor::{Column, Dense, Run, Tree};
 
 /// The spec of a window of such elements: a dataset for each leaf.
 fn window_spec(element: &ElementSpec) -> ElementSpec {
@@ -49,12 +49,34 @@ pub fn frame(input: &Dataset, length: usize, step: usize) -> Result<Stage> {
 pub fn as_batches(buffer: &Chunk, windowing: Windowing, count: usize) -> Pieces {
     let full = count.min(windowing.count(buffer.len() as u64, true) as usize);
     let batches = |numbers: Range<usize>| {
+        if let Some(frames) = copied(buffer, windowing, numbers.clone()) {
+            return vec![Ok(frames)];
+        }
         let rows: Vec<_> = numbers.clone().flat_map(|number| windowing.rows(number, buffer.len())).collect();
         let size = rows.len() / numbers.len();
         collate(&Stacking, &[buffer.pick(rows)], size, 0)
     };
     let runs = (full > 0).then_some(0..full).into_iter().chain((full..count).map(|number| number..number + 1));
     runs.flat_map(batches).collect()
+}
+
+/// Windows of one length as a copy of a run of memory each, if that is what they are.
+fn copied(buffer: &Chunk, windowing: Windowing, numbers: Range<usize>) -> Option<Chunk> {
+    let is_stacked = |lane: &&Lane| matches!(lane, Lane::Tensors(Column::Stacked(rows)) if rows.rank() < MAX_RANK);
+    if windowing.stride > 1 || !buffer.table_lanes().leaves().iter().all(is_stacked) {
+        return None;
+    }
+    let (start, size) = (numbers.start * windowing.shift, windowing.rows(numbers.start, buffer.len()).count());
+    let runs = (0..numbers.len())
+        .map(|number| number * windowing.shift)
+        .map(|first| Run { source: 0, rows: first..first + size });
+    let runs: Vec<_> = runs.collect();
+    let columns = buffer.slice(start..start + runs.last()?.rows.end).columns("batch").ok()?;
+    let frames = columns.try_map(|column| {
+        let rows = column.stacked().ok_or(())?;
+        Ok::<_, ()>(Column::Stacked(Dense::gather(&[&rows], &runs).with_leading(1, &[runs.len(), size])))
+    });
+    Some(Chunk::of_columns(&frames.ok()?, runs.len()))
 }
 
 pub fn open(input: Reader, windowing: Windowing, cut: Cut) -> Box<dyn Stream> {
@@ -79,7 +101,7 @@ impl Windows {
     }
 
     fn cut(&mut self, count: u64) -> Result<()> {
-        const MOST_BYTES: usize = 1 << 20;
+        const MOST_BYTES: usize = 512 << 10;
         let (buffer, windowing) = (Chunk::concat(&std::mem::take(&mut self.parts)), self.windowing);
         let buffer = buffer.inspect_err(|_| self.start = self.input.position())?;
         let fitting = MOST_BYTES / windowing.size.saturating_mul(buffer.row_bytes().max(8));

@@ -181,8 +181,10 @@ impl Function for OfSum {
 
     fn fixed_graph(&self) -> Option<Arc<Graph>> {
         let (inputs, outputs) = ((0..self.leaves).map(Input::Slot).collect(), [self.leaves].into());
-        let actions =
-            vec![(Action::Apply { op: Arc::new(self.clone()), inputs, outputs, is_assertion: false }, Site::default())];
+        let actions = vec![(
+            Action::Apply { op: Arc::new(self.clone()), inputs, outputs, is_assertion: false, fusible: None },
+            Site::default(),
+        )];
         self.traced.then(|| Arc::new(Graph::new(actions, &Tree::Leaf(Input::Slot(self.leaves)), self.leaves + 1)))
     }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::quotes::QUOTE;
+use crate::formats::inference::{eight_digits, is_between_float32s};
 
 const MISSING_WORDS: [&[u8]; 9] = [b"NA", b"N/A", b"#N/A", b"NaN", b"null", b"None", b"<NA>", b"NaT", b"\\N"];
 
@@ -87,30 +88,7 @@ pub fn short_integer(text: &[u8], span: Range<usize>) -> Option<i64> {
     if has_other_bytes | ((bytes[0] == b'0') & (length > 1)) {
         return None;
     }
-    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-    Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64)
-}
-
-/// The value of a plain number with no leading zero that is so short that float32 keeps it, and whether it has a mark.
-#[inline(always)]
-pub fn short_number(word: &[u8], mark: u8) -> Option<(f64, bool)> {
-    const POWERS_OF_TEN: [f64; 7] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6];
-    if word.len() > POWERS_OF_TEN.len() || is_code(word) {
-        return None;
-    }
-    let (digits, mut whole, mut places) = (unsigned(word), 0u32, None);
-    for (&byte, later) in digits.iter().zip((0..digits.len()).rev()) {
-        match byte {
-            b'0'..=b'9' => whole = whole * 10 + u32::from(byte - b'0'),
-            _ if byte == mark && places.is_none() => places = Some(later),
-            _ => return None,
-        }
-    }
-    // Both sides are exact, so the quotient is rounded once.
-    let size = f64::from(whole) / POWERS_OF_TEN[places.unwrap_or(0)];
-    let has_digits = digits.len() > usize::from(places.is_some());
-    has_digits.then(|| (if word[0] == b'-' { -size } else { size }, places.is_some()))
+    Some(eight_digits(digits) as i64)
 }
 
 /// The value of any number whose decimal mark is `mark`, unless it overflows.
@@ -136,10 +114,7 @@ fn parse<T: fast_float2::FastFloat>(word: &[u8], mark: u8) -> Option<T> {
 /// The float32 nearest to `word`, whose [`decimal`] is `value`.
 #[inline]
 pub fn narrow(word: &[u8], mark: u8, value: f64) -> f32 {
-    // Rounding twice goes wrong only where the first rounding lands halfway between two float32s.
-    const DROPPED_BITS: u32 = f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS;
-    let is_halfway = value.to_bits().trailing_zeros() == DROPPED_BITS - 1;
-    is_halfway.then(|| parse(word, mark)).flatten().unwrap_or(value as f32)
+    is_between_float32s(value).then(|| parse(word, mark)).flatten().unwrap_or(value as f32)
 }
 
 /// Whether `word` is an integer that no float holds.

@@ -3,7 +3,7 @@
 use super::cell;
 use super::grid::{Grid, Row};
 use super::marks::Marks;
-use crate::formats::inference::fits_float32;
+use crate::formats::inference::{Plain, fits_float32};
 use crate::tensor::DType;
 
 #[derive(Clone, Copy, Default)]
@@ -42,8 +42,8 @@ impl Evidence {
         let ungrouped = marks.ungrouped(word);
         let word = ungrouped.as_deref().unwrap_or(word);
         let mark = marks.of(word);
-        if let Some((_, has_mark)) = cell::short_number(word, mark) {
-            return Evidence { has_numbers: true, has_decimals: self.has_decimals || has_mark, ..self };
+        if let Some(plain) = Plain::parse(word, mark).filter(|plain| plain.is_surely_float32()) {
+            return Evidence { has_numbers: true, has_decimals: self.has_decimals || plain.has_mark(), ..self };
         }
         let is_integer = cell::is_integer(word);
         match cell::decimal(word, mark) {

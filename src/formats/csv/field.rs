@@ -9,7 +9,7 @@ use super::marks::Marks;
 use super::quotes::QUOTE;
 use super::{Options, cell};
 use crate::error::{Error, Result, fault};
-use crate::formats::inference::fits_float32;
+use crate::formats::inference::{Plain, fits_float32};
 use crate::formats::settings::converted_default;
 use crate::storage::paths::FilePath;
 use crate::tensor::number::{Native, with_integer};
@@ -85,8 +85,10 @@ impl Field {
             float if float.is_float() => {
                 let default =
                     self.default.as_ref().map_or(f64::NAN, |default| default.cast(DType::Float64).values()[0]);
-                let read = |span: Range<usize>| match cell::short_number(&grid.text[span.clone()], style.mark) {
-                    Some((value, _)) if !float.is_half() => Some(value),
+                let read = |span: Range<usize>| match Plain::parse(&grid.text[span.clone()], style.mark) {
+                    Some(plain) if float == DType::Float64 || float == DType::Float32 && plain.is_surely_float32() => {
+                        Some(plain.value)
+                    }
                     _ => self.float(word_at(grid, span), style, default),
                 };
                 Dense::vector(each(grid, column, refuse, read)).cast(float)

@@ -199,14 +199,6 @@ proptest! {
     }
 
     #[test]
-    fn short_numbers_are_read_like_any(word in "[-+]?[0-9]{0,4}[.]?[0-9]{0,4}|[0-9.+-]{0,4}") {
-        let is_short = word.len() <= 7 && !cell::is_code(word.as_bytes());
-        let short = cell::short_number(word.as_bytes(), b'.').map(|(value, _)| (value.to_bits(), value as f32));
-        let exact = word.parse().ok().map(f64::to_bits).zip(word.parse().ok());
-        prop_assert_eq!(short, exact.filter(|_| is_short));
-    }
-
-    #[test]
     fn what_is_written_reads_back(
         rows in prop::collection::vec(("[,;|\t\"\n\r #aé]{0,4}", any::<f32>()), 1..6),
         width in 1..3usize,

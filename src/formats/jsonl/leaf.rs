@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use half::{bf16, f16};
 
 use super::schema::{Content, Leaf};
-use crate::formats::inference::fits_float32;
+use crate::formats::inference::{Plain, fits_float32};
 use crate::formats::nesting::Nesting;
 use crate::tensor::{Column, DType, Dense, StringsBuilder};
 
@@ -83,6 +83,12 @@ impl Builder<'_> {
                 _ => return false,
             },
             Values::Floats(floats, greatest) => {
+                if let Some(plain) =
+                    Plain::parse(text, b'.').filter(|plain| !leaf.dtype.is_half() && plain.is_surely_float32())
+                {
+                    floats.push(plain.value);
+                    return true;
+                }
                 let value = parse_float(text);
                 let is_kept = match (leaf.content, leaf.dtype) {
                     _ if value.is_infinite() => text.ends_with(b"Infinity"),
@@ -163,6 +169,27 @@ impl Builder<'_> {
     pub fn catch_up(&mut self, row: usize) {
         if !self.is_unread {
             (self.rows()..row).for_each(|_| _ = self.push_missing(0));
+        }
+    }
+
+    /// [`Self::push_number`], for one that has been parsed.
+    #[inline(always)]
+    pub fn push_plain(&mut self, plain: Plain, text: &[u8]) -> bool {
+        let is_usual = self.takes(Content::Numbers) && !self.leaf.dtype.is_half();
+        match &mut self.values {
+            Values::Floats(floats, _) if is_usual && plain.is_surely_float32() => floats.push(plain.value),
+            _ => return self.push_number(text),
+        }
+        true
+    }
+
+    /// Drops the scalars after the first `rows`.
+    pub fn truncate(&mut self, rows: usize) {
+        match &mut self.values {
+            Values::Bools(bools) => bools.truncate(rows),
+            Values::Integers(integers, _) => integers.truncate(rows),
+            Values::Floats(floats, _) => floats.truncate(rows),
+            Values::Strings(strings) => strings.truncate(rows),
         }
     }
 

@@ -1,6 +1,7 @@
 //! JSON records: an object a line, one array of objects, or indented objects one after another.
 
 mod decode;
+mod flat;
 mod infer;
 mod items;
 mod leaf;

@@ -2,6 +2,7 @@
 
 use jiter::{Jiter, JiterError, Peek};
 
+use super::flat::Flat;
 use super::leaf::Builder;
 use super::records::{Batch, not_json, noun};
 use super::schema::{Content, Fields, Leaf, Node, Schema};
@@ -22,7 +23,17 @@ pub fn parse(batch: &Batch, schema: &Schema, fields: &source::Fields) -> Vec<Res
         let columns = parser.take();
         (!numbers.is_empty()).then(|| Ok(Rows { columns, numbers, unit: batch.unit() }))
     };
+    let mut flat = batch.records().next().and_then(|(_, first)| Flat::new(schema, first));
+    let mut misses = 0;
     for (number, text) in batch.records() {
+        if flat.as_ref().is_some_and(|flat| flat.record(text, &mut parser.builders, parser.rows)) {
+            parser.rows += 1;
+            numbers.push(number);
+            continue;
+        }
+        // The shortcut is given up once it has failed on a good share of the lines.
+        misses += 1;
+        flat.take_if(|_| misses > 8 + numbers.len() / 4);
         let mut json = Jiter::with_tape(text, tape).with_allow_inf_nan();
         match parser.record(&mut json) {
             Ok(()) => numbers.push(number),

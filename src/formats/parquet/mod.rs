@@ -3,6 +3,7 @@
 mod assemble;
 mod file;
 mod flatten;
+mod groups;
 mod guard;
 mod layout;
 mod read;

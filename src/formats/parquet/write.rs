@@ -10,10 +10,9 @@ use arrow_array::{
 use arrow_buffer::{Buffer, OffsetBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::ArrowError;
-use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use rustc_hash::FxHashSet;
 
+use super::groups::Groups;
 use super::values::NUMBERS;
 use crate::error::{Error, Result, bail, ensure, fault};
 use crate::formats::encoder::{Encoder, require_records};
@@ -22,7 +21,7 @@ use crate::tensor::{Column, DType, Dense, DenseBuilder, Dim, Tensor, TensorSpec,
 use crate::wording::excerpt;
 
 /// About how much memory a row group takes while it is gathered.
-const GROUP_BYTES: usize = 16 << 20;
+const GROUP_BYTES: usize = if cfg!(test) { 64 << 10 } else { 16 << 20 };
 
 pub fn encoder(spec: &Tree<TensorSpec>) -> Result<Box<dyn Encoder>> {
     fn has_empty_record<T>(tree: &Tree<T>) -> bool {
@@ -35,7 +34,7 @@ pub fn encoder(spec: &Tree<TensorSpec>) -> Result<Box<dyn Encoder>> {
         Ok(Field { dtype: spec.dtype, dims: spec.shape.dims()?.to_vec(), is_text: true })
     })?;
     let pending = fields.leaves().into_iter().map(Pending::new).collect();
-    Ok(Box::new(Parquet { fields, pending, rows: 0, bytes: 0, writer: None }))
+    Ok(Box::new(Parquet { fields, pending, rows: 0, bytes: 0, threads: 0, writer: None }))
 }
 
 #[derive(Clone)]
@@ -52,8 +51,9 @@ struct Parquet {
     pending: Vec<Pending>,
     rows: usize,
     bytes: usize,
+    threads: usize,
     /// None until the first row group.
-    writer: Option<ArrowWriter<Vec<u8>>>,
+    writer: Option<Groups>,
 }
 
 impl Encoder for Parquet {
@@ -66,22 +66,23 @@ impl Encoder for Parquet {
         }
         self.rows += rows;
         if self.bytes >= GROUP_BYTES {
-            out.append(self.write_group()?.inner_mut());
+            let threads = self.threads;
+            self.start_group()?.gather(threads, out).map_err(failure)?;
         }
         Ok(())
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        let writer = self.write_group()?;
-        writer.finish().map_err(failure)?;
-        writer.sync().map_err(failure)?;
-        out.append(writer.inner_mut());
-        Ok(())
+        self.start_group()?.finish(out).map_err(failure)
+    }
+
+    fn use_threads(&mut self, count: usize) {
+        self.threads = count;
     }
 }
 
 impl Parquet {
-    fn write_group(&mut self) -> Result<&mut ArrowWriter<Vec<u8>>> {
+    fn start_group(&mut self) -> Result<&mut Groups> {
         let fresh = self.fields.leaves().into_iter().map(Pending::new).collect();
         let leaves: Vec<_> = std::mem::replace(&mut self.pending, fresh).into_iter().map(Pending::finish).collect();
         let mut values = leaves.iter().map(|(_, values)| values);
@@ -92,18 +93,16 @@ impl Parquet {
             ),
             binary => Ok(Field { is_text: field.is_text && binary.is_none(), ..field.clone() }),
         })?;
+        let repeats: Vec<_> = leaves.iter().map(|(_, values)| has_repeats(values)).collect();
         let mut leaves = leaves.into_iter();
         let arrays = self.fields.try_map(|field| array(field, leaves.next().expect("a leaf for each field")));
         let batch = RecordBatch::from(arrays.and_then(|arrays| record(&arrays)).map_err(failure)?);
         let writer = match self.writer.take() {
             Some(writer) => writer,
-            None => {
-                let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-                ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).map_err(failure)?
-            }
+            None => Groups::new(&batch, &repeats).map_err(failure)?,
         };
         let writer = self.writer.insert(writer);
-        writer.write(&batch).and_then(|()| writer.flush()).map_err(failure)?;
+        writer.start(batch, self.threads > 0).map_err(failure)?;
         (self.rows, self.bytes) = (0, 0);
         Ok(writer)
     }
@@ -111,6 +110,17 @@ impl Parquet {
 
 fn failure(cause: impl Display) -> Error {
     fault!("cannot encode Parquet: {cause}"; "write smaller elements, or another format")
+}
+
+/// Whether a dictionary would repay its cost, going by some of the values.
+fn has_repeats(values: &Dense) -> bool {
+    const SAMPLE: usize = 4096;
+    let count = values.size().min(SAMPLE);
+    let distinct: FxHashSet<_> = match values.dtype() {
+        DType::String => values.strings().iter().take(count).collect(),
+        dtype => values.bytes().chunks(dtype.width()).take(count).collect(),
+    };
+    distinct.len() <= count * 3 / 4
 }
 
 fn first_binary(values: &Dense) -> Option<&[u8]> {

@@ -2,6 +2,7 @@
 
 mod dead_code;
 mod frames;
+mod fuse;
 mod merge;
 mod prune;
 mod repeats;
@@ -33,6 +34,7 @@ pub fn rewritten(written: &Dataset, latitude: Latitude) -> Dataset {
         plan = everywhere(&plan, shard_first::rewrite);
         plan = prune::rewrite(&plan);
     }
+    plan = everywhere(&plan, |stage| each_graph(stage, fuse::rewrite));
     if latitude.merges {
         plan = everywhere(&plan, merge::rewrite);
     }

@@ -58,7 +58,7 @@ fn without_repeats(block: &Block, mut known: Known) -> Block {
     for (action, site) in block.actions() {
         let mut action = action.clone();
         match &mut action {
-            Action::Apply { op, inputs, outputs, is_assertion } => {
+            Action::Apply { op, inputs, outputs, is_assertion, .. } => {
                 inputs.iter_mut().for_each(|input| *input = known.resolved(input));
                 if op.identity().is_some_and(|op| !*is_assertion && !known.is_new(op, inputs, outputs)) {
                     continue;

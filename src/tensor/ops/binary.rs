@@ -2,6 +2,7 @@
 
 use super::arithmetic::Number;
 use super::broadcast::{self, broadcast_spec, common_dtype, zip};
+use super::pointwise::Pointwise;
 use crate::error::{Result, bail, ensure};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::number::{with_float, with_number, with_width};
@@ -97,6 +98,10 @@ impl Binary {
 }
 
 impl Op for Binary {
+    fn as_pointwise(&self) -> Option<Pointwise> {
+        Some(Pointwise::Binary(*self))
+    }
+
     fn settings(&self) -> Option<u64> {
         Some(*self as u64)
     }
@@ -155,7 +160,15 @@ fn join(a: &Dense, b: &Dense, job: &Job) -> Result<Dense> {
     let size: usize = shape.iter().product();
     let bytes: f64 = [a, b].iter().map(|side| side.bytes().len() as f64 * (size / side.size()) as f64).sum();
     check_tensor_bytes(job.out, bytes)?;
-    let mut joined = StringsBuilder::with_capacity(size, bytes as usize);
+    let mut joined = StringsBuilder::with_capacity(size, bytes as usize + StringsBuilder::SHORT);
+    if a.size() == size && b.size() == size {
+        let (a, b) = (a.strings(), b.strings());
+        for (left, right) in a.offsets.windows(2).zip(b.offsets.windows(2)) {
+            joined.extend_from(a.bytes, left[0]..left[1]);
+            joined.push_from(b.bytes, right[0]..right[1]);
+        }
+        return Ok(joined.finish(shape));
+    }
     for (a, b) in broadcast::strings(a, shape).zip(broadcast::strings(b, shape)) {
         joined.bytes.extend_from_slice(a);
         joined.push(b);

@@ -2,6 +2,7 @@
 
 use half::{bf16, f16};
 
+use super::pointwise::Pointwise;
 use crate::error::{Result, bail, ensure};
 use crate::tensor::number::{dispatch, with_number};
 use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
@@ -63,6 +64,10 @@ impl Dense {
 pub struct Cast(pub DType);
 
 impl Op for Cast {
+    fn as_pointwise(&self) -> Option<Pointwise> {
+        Some(Pointwise::Cast(self.0))
+    }
+
     fn settings(&self) -> Option<u64> {
         Some(self.0 as u64)
     }

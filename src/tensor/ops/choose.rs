@@ -3,6 +3,7 @@
 use std::hint::select_unpredictable;
 
 use super::broadcast::{self, Tiles, broadcast_spec, common_dtype, tiles};
+use super::pointwise::Pointwise;
 use super::simd::{append, widest};
 use crate::error::{Result, ensure};
 use crate::limits::check_tensor_bytes;
@@ -13,6 +14,10 @@ use crate::tensor::{Batching, DType, Dense, Dims, Job, Op, Operand, RaggedOp, St
 pub struct Choose;
 
 impl Op for Choose {
+    fn as_pointwise(&self) -> Option<Pointwise> {
+        Some(Pointwise::Choose)
+    }
+
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         let condition = &inputs[0].spec;
         ensure!(condition.dtype == DType::Bool, "`condition` must be bools, found {condition}"; "compare it, as in `x != 0`");

@@ -1,6 +1,7 @@
 //! Comparison of two broadcast tensors.
 
 use super::broadcast::{self, broadcast_spec, common_dtype, zip};
+use super::pointwise::Pointwise;
 use crate::error::Result;
 use crate::tensor::number::{Native, with_number};
 use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
@@ -43,6 +44,10 @@ impl Compare {
 }
 
 impl Op for Compare {
+    fn as_pointwise(&self) -> Option<Pointwise> {
+        Some(Pointwise::Compare(*self))
+    }
+
     fn settings(&self) -> Option<u64> {
         Some(*self as u64)
     }

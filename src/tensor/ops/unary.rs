@@ -2,6 +2,7 @@
 
 use super::arithmetic::Number;
 use super::elementary::Elementary;
+use super::pointwise::Pointwise;
 use super::simd::map;
 use crate::error::{Result, bail, ensure};
 use crate::tensor::number::{with_float, with_number, with_width};
@@ -115,6 +116,10 @@ impl Unary {
 }
 
 impl Op for Unary {
+    fn as_pointwise(&self) -> Option<Pointwise> {
+        Some(Pointwise::Unary(*self))
+    }
+
     fn settings(&self) -> Option<u64> {
         Some(*self as u64)
     }

@@ -1,0 +1,1 @@
+"""Everyday pipelines, timed from Python beside the fastest peers."""

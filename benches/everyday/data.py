@@ -1,0 +1,47 @@
+"""The data of the everyday pipelines."""
+
+import gzip
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from huggingface_hub import hf_hub_download
+from make_data import images
+
+ROWS = 3_000_000
+SHARDS = 8
+
+
+def corpus(out: Path) -> None:
+    """The start of each module of Python's standard library, twice over."""
+    modules = sorted(path for path in Path(os.__file__).parent.rglob("*.py") if "site-packages" not in path.parts)
+    texts = [text for path in modules if (text := path.read_text(errors="replace")[:8000])] * 2
+    for shard in range(SHARDS):
+        lines = (json.dumps({"text": text}) + "\n" for text in texts[shard::SHARDS])
+        (out / f"corpus/{shard}.jsonl").write_text("".join(lines))
+    shutil.copy(hf_hub_download("openai-community/gpt2", "tokenizer.json"), out / "tokenizer.json")
+
+
+def tables(rng: np.random.Generator, out: Path) -> None:
+    numbers = {f"n{i}": rng.exponential(50, ROWS).astype("f4") for i in range(20)}
+    categories = {f"c{i}": pl.Series(rng.zipf(1.3, ROWS) % 50_000).cast(str) for i in range(4)}
+    table = pl.DataFrame({**numbers, **categories, "y": rng.integers(2, size=ROWS)})
+    table.write_parquet(out / "table.parquet", row_group_size=131_072)
+    table.head(600_000).write_csv(out / "table.csv")
+    for shard in range(SHARDS):
+        events = table.slice(shard * 100_000, 100_000).select("n0", "n1", "n2", "c0", "c1", "y")
+        (out / f"events/{shard}.jsonl.gz").write_bytes(gzip.compress(events.write_ndjson().encode(), 6))
+
+
+def make(out: Path) -> None:
+    rng = np.random.default_rng(7)
+    for folder in ("jpeg", "corpus", "events"):
+        (out / folder).mkdir(parents=True, exist_ok=True)
+    images(rng, 1.024, out / "jpeg")
+    corpus(out)
+    tables(rng, out)
+    np.save(out / "signal.npy", rng.standard_normal((500_000, 4), np.float32))
+    np.save(out / "points.npy", rng.standard_normal((500_000, 64), np.float32))

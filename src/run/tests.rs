@@ -1,0 +1,216 @@
+//! On random scripts, neither the rules, the chunks, the threads nor a resume can be observed.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use super::{Dealing, Pass, PassSettings, Turn};
+use crate::engine::{Checkpoint, UNBOUNDED};
+use crate::interp::diagnostic::Source;
+use crate::interp::{Options, Session, Value};
+use crate::plan::{Dataset, Element, Item};
+use crate::tensor::DType;
+
+const RECORDS: &str = r#"from_range(90) |> map(n => {a: n, b: n * 7 % 13, s: f"row {n}"})"#;
+
+const FORMATS: &[&str] = &[
+    "csv",
+    "jsonl",
+    #[cfg(feature = "parquet")]
+    "parquet",
+];
+
+/// Each takes and gives such records.
+const STAGES: &[&str] = &[
+    "map(r => {a: r.a * 3 % 101, b: r.b + r.a * 3 % 101, s: r.s})",
+    "map(r => {a: r.b, b: 1, s: r.s})",
+    "map(r => { let unread = r.a * 2; {a: if r.b > 4 { r.a + 1 } else { r.b }, b: r.b, s: r.s} })",
+    "map(r => {a: r.a + cast(random.uniform([]) * 9, int64), b: r.b, s: r.s})",
+    "map(r => {a: r.a, b: 99 // (r.a % 5), s: r.s}) |> filter(r => r.a != 7) |> ignore_errors",
+    "map(r => {a: cast(floor(sqrt(cast(r.a, float32) * 0.5 + 1) * 3), int64), b: r.b, s: r.s})",
+    "filter(r => r.b % 3 != 0)",
+    "filter(r => random.uniform([]) < 0.8)",
+    "shuffle(11)",
+    "take(47)",
+    "skip(5)",
+    "shard(3, 1)",
+    "shard(4, 2, remainder=\"drop\")",
+    "repeat(2)",
+    "take_while(r => r.a != 77)",
+    "enumerate |> map((n, r) => {a: n, b: r.b, s: r.s})",
+    "scan(0, (total, r) => (total + r.b, {a: total % 97, b: r.b, s: r.s}))",
+    "batch(4) |> unbatch",
+    "window(3, 2) |> flat_map(w => zip(w) |> batch(3)) |> map(w => {a: reduce_sum(w.a), b: w.b[0], s: w.s[-1]})",
+    "map(r => range(r.b % 5 + 1) + r.a) |> pack(8) |> map(p => {a: reduce_sum(p.tokens), b: p.tokens[0], s: \"p\"})",
+];
+
+const ENDINGS: &[&str] =
+    &["", "|> map(r => r.a)", "|> map(r => r.s) |> batch(5)", "|> batch(7) |> map(r => r.b)", "|> map(r => 0)"];
+
+fn scripts() -> impl Strategy<Value = String> {
+    let readers = FORMATS.iter().map(|format| format!("read_{format}(\"rows*.{format}\")"));
+    let sources = select(readers.chain([RECORDS.into()]).collect::<Vec<_>>());
+    let pipelines = sources.prop_recursive(6, 12, 2, |input| {
+        let joins = select(
+            &[
+                "concatenate(A, B)",
+                "sample_from_datasets([A |> concatenate(FIRST), B |> concatenate(FIRST)], [0.3, 0.7])",
+                "zip(A, B) |> map((x, y) => {a: x.a, b: y.b, s: x.s})",
+            ][..],
+        );
+        prop_oneof![
+            8 => (input.clone(), select(STAGES)).prop_map(|(input, stage)| format!("{input} |> {stage}")),
+            1 => (joins, input.clone(), input).prop_map(|(join, a, b)| {
+                join.replace("FIRST", "from_tensors({a: 1, b: 1, s: \"\"})").replace('A', &a).replace('B', &b)
+            }),
+        ]
+    });
+    (pipelines, select(ENDINGS)).prop_map(|(pipeline, ending)| format!("{pipeline} {ending}"))
+}
+
+/// What must not matter: whether rules apply, the rows of a chunk, and the threads.
+type Tuning = (bool, usize, usize);
+
+const PLAIN: Tuning = (false, 1, 1);
+const TUNINGS: [Tuning; 4] = [(true, 4096, 1), (true, 3, 3), (false, 64, 2), (true, 16, 2)];
+
+fn evaluate(text: &str, folder: &Path, (uses_rules, chunk_rows, threads): Tuning) -> (Arc<Session>, Option<Value>) {
+    let warnings = Box::new(|_: &Session, _: &_| {});
+    let session =
+        super::session(Options { seed: Some(3), uses_rules, chunk_rows, threads, warnings, ..Options::default() });
+    let source = session.add_source(Source { name: "script".into(), text: text.into(), folder: folder.into() });
+    let (result, _) = super::evaluate(&session, source).unwrap_or_else(|errors| panic!("{text}: {}", errors[0]));
+    (session, result)
+}
+
+fn pipeline(text: &str, folder: &Path, tuning: Tuning) -> (Arc<Session>, Dataset) {
+    match evaluate(text, folder, tuning) {
+        (session, Some(Value::Dataset(ref dataset))) => (session, dataset.clone()),
+        _ => panic!("{text} gives no dataset"),
+    }
+}
+
+fn settings(ranks: Turn, part: Option<(u64, u64)>) -> PassSettings {
+    let workers = Turn { index: 0, count: 1 };
+    let dealing = Dealing { path: String::new(), ranks, remainder: "even".into(), workers, run: 1, part };
+    PassSettings { is_resumable: true, dealing: Some(dealing), ..PassSettings::default() }
+}
+
+/// At most `most` elements in words, and the place after them.
+fn read(mut pass: Pass, most: usize) -> (Vec<String>, Checkpoint) {
+    let (mut elements, mut undelivered) = (Vec::new(), 0);
+    let words = |item: &Item| if let Item::Tensor(tensor) = item { tensor.to_string() } else { panic!("a dataset") };
+    while elements.len() < most
+        && let Some(chunk) = pass.next_chunk(UNBOUNDED).unwrap()
+    {
+        elements.extend((0..chunk.len()).map(|row| chunk.element(row).leaves().into_iter().map(words).collect()));
+        undelivered = elements.len().saturating_sub(most);
+    }
+    elements.truncate(most);
+    let saved = pass.place_before(undelivered).checkpoint().unwrap().to_bytes().unwrap();
+    (elements, Checkpoint::from_bytes(&saved).unwrap())
+}
+
+#[test]
+fn rules_chunks_threads_and_resumes_cannot_be_observed() {
+    let folder = tempfile::tempdir().unwrap();
+    for format in FORMATS {
+        evaluate(&format!("write({RECORDS}, \"rows.{format}\", shards=2)"), folder.path(), PLAIN);
+    }
+    let config = Config { cases: 80, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let cases = (scripts(), 1..4u64, 0..3u64, [0..40usize, 0..15]);
+    let outcome = TestRunner::new(config).run(&cases, |(script, ranks, rank, stops)| {
+        let settings = settings(Turn { index: rank % ranks, count: ranks }, None);
+        let leg = |tuning, saved: Option<&Checkpoint>, most| {
+            let (session, dataset) = pipeline(&script, folder.path(), tuning);
+            read(Pass::open(&session, &dataset, &settings, saved).unwrap(), most)
+        };
+        let (expected, _) = leg(PLAIN, None, usize::MAX);
+        for (number, &tuning) in TUNINGS.iter().enumerate() {
+            prop_assert_eq!(&leg(tuning, None, usize::MAX).0, &expected, "with {:?}", tuning);
+            let (first, saved) = leg(tuning, None, stops[0]);
+            let (second, saved) = leg(TUNINGS[(number + 1) % 4], Some(&saved), stops[1]);
+            let (rest, _) = leg(TUNINGS[(number + 2) % 4], Some(&saved), usize::MAX);
+            prop_assert_eq!(&[first, second, rest].concat(), &expected, "resumed from {:?}", tuning);
+        }
+        Ok(())
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+#[test]
+fn parts_divide_one_large_file_between_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let rows = "from_range(20000) |> map(n => {n, cube: n * n * n, noise: random.uniform([], dtype=float64)})";
+    for format in FORMATS {
+        evaluate(&format!("write({rows}, \"large.{format}\")"), folder.path(), TUNINGS[0]);
+        let script = format!("read_{format}(\"large.{format}\") |> map(r => r.n)");
+        let (session, dataset) = pipeline(&script, folder.path(), TUNINGS[0]);
+        let count = crate::plan::most_parts(&dataset).unwrap();
+        let part = |index| {
+            let settings = settings(Turn { index: 0, count: 1 }, Some((index, count)));
+            read(Pass::open(&session, &dataset, &settings, None).unwrap(), usize::MAX).0
+        };
+        let parts: Vec<_> = (0..count).map(part).collect();
+        assert!(parts.iter().filter(|part| !part.is_empty()).count() > 1, "{format}");
+        assert_eq!(
+            parts.concat(),
+            read(Pass::open(&session, &dataset, &PassSettings::default(), None).unwrap(), usize::MAX).0
+        );
+    }
+}
+
+/// Of the float32 tensors `x` and `y`, or with `is_whole` of the int64 ones.
+fn formulas(is_whole: bool) -> impl Strategy<Value = String> {
+    const ANY: &[&str] =
+        &["(A + B)", "(A - B)", "(A * B)", "maximum(A, B)", "-abs(A)", "sign(A)", "where((A > B) | (B == 0), A, 2)"];
+    const WHOLE: &[&str] = &["(A // B)", "(A % 7)", "square(A)", "cast(cast(A, float32) / 3, int64)", "(A * 99991)"];
+    const FLOAT: &[&str] = &[
+        "(A / B)",
+        "exp(A)",
+        "log1p(A)",
+        "sigmoid(0.3 - A)",
+        "sqrt(A)",
+        "(A * [1.0, -2.0, 0.5])",
+        "cast(~(A <= B), float32)",
+    ];
+    let forms = [ANY, if is_whole { WHOLE } else { FLOAT }].concat();
+    select(&["x", "y"][..]).prop_map(String::from).prop_recursive(5, 16, 2, move |inner| {
+        (select(forms.clone()), inner.clone(), inner).prop_map(|(form, a, b)| form.replace('A', &a).replace('B', &b))
+    })
+}
+
+#[test]
+fn formulas_and_recurrences_give_the_bits_and_errors_of_their_operations() {
+    let config = Config { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let scripts = any::<bool>().prop_flat_map(|is_whole| {
+        (formulas(is_whole), formulas(is_whole), 0..3).prop_map(move |(f, g, kind)| {
+            let dtype = if is_whole { "int64" } else { "float32" };
+            let rows = format!("from_slices(cast(reshape(range(1200) * 7 % 23 - 9, [400, 3]), {dtype}))");
+            match kind {
+                0 => format!("{rows} |> map(x => {{ let y = x[::-1]; ({f}, {g}) }})"),
+                1 => format!("{rows} |> take(40) |> scan(ones([3], {dtype}), (y, x) => ({f}, {g}))"),
+                _ => format!("{rows} |> take(40) |> map(x => x[1]) |> enumerate |> scan(ones([3], {dtype}), (y, r) => {{ let x = y * 0 + r[1]; if r[0] % 4 == 0 {{ (x, {g}) }} else {{ ({f}, y) }} }})"),
+            }
+        })
+    });
+    let outcome = TestRunner::new(config).run(&scripts, |script| {
+        let [plain, tuned] = [(false, 4096, 1), TUNINGS[0]].map(|tuning| {
+            let (session, dataset) = pipeline(&script, Path::new(""), tuning);
+            // Which NaN an operation gives is up to the processor.
+            let bits = |item: &Item| match item {
+                Item::Tensor(tensor) => format!("{:?}", tensor.flat_values().cast(DType::Float64).values::<f64>()),
+                Item::Dataset(_) => panic!("a dataset"),
+            };
+            let elements = dataset.start(&session.context(0)).unwrap().elements(UNBOUNDED);
+            let words = |element: Element| element.leaves().into_iter().map(bits).collect::<String>();
+            elements.map(|element| element.map(words).map_err(|error| error.message.clone())).collect::<Vec<_>>()
+        });
+        prop_assert_eq!(plain, tuned);
+        Ok(())
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+}
