@@ -5,7 +5,6 @@ mod error;
 mod interrupt;
 mod limits;
 mod memory;
-mod run_state;
 mod wording;
 
 mod builtins;

@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::fmt::Display;
 
 use crate::error::{Culprit, Result, fault};
+use crate::memory;
 use crate::wording::byte_size;
-use crate::{memory, run_state};
 
 /// How deep syntax, calls, values and data may nest.
 pub const MAX_DEPTH: usize = 128;
@@ -17,8 +17,13 @@ const SURELY_FITS: f64 = (16 << 20) as f64;
 /// About what a buffer of elements gains between two checks.
 const TYPICAL_GROWTH: f64 = (512 << 10) as f64;
 
+thread_local! {
+    /// That of the run which this thread works for.
+    pub static CHOSEN_MAX_BYTES: std::cell::Cell<Option<u64>> = const { std::cell::Cell::new(None) };
+}
+
 fn chosen_max_bytes() -> Option<u64> {
-    run_state::with(|run| run.max_bytes)
+    CHOSEN_MAX_BYTES.get()
 }
 
 /// The most bytes in one record, line or decoded image.

@@ -12,6 +12,11 @@ pub fn total() -> u64 {
     resident_limit().min(address_limit().unwrap_or(u64::MAX))
 }
 
+/// How much one stage may hold of what it could put on a disk. A machine's ranks each take this.
+pub fn budget() -> u64 {
+    if cfg!(test) { 2 << 10 } else { total() / 16 }
+}
+
 /// Whether `bytes` more could be allocated and filled just now.
 pub fn has_room(bytes: u64) -> bool {
     let resident = number_after(Path::new("/proc/self/status"), "RssAnon:").map_or(0, |kib| kib << 10);

@@ -114,6 +114,22 @@ fn escape(bytes: &[u8], keep: impl Fn(char) -> bool, backslashed: &[char]) -> St
     text
 }
 
+/// Such as `4096`, `500MB` or `2GiB`.
+pub fn parse_byte_size(text: &str) -> Option<u64> {
+    let text = text.to_lowercase().replace(['_', ' '], "");
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = &text[number.len()..];
+    let scale = match unit.strip_suffix('b').unwrap_or(unit).as_bytes() {
+        [] => 1.0,
+        [prefix, binary @ ..] if matches!(binary, b"" | b"i") => {
+            let power = 1 + b"kmgt".iter().position(|known| known == prefix)?;
+            f64::powi(if binary.is_empty() { 1000.0 } else { 1024.0 }, power as i32)
+        }
+        _ => return None,
+    };
+    number.parse::<f64>().ok().filter(|&number| number >= 0.0).map(|number| (number * scale) as u64)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

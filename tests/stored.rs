@@ -32,7 +32,11 @@ fn elements(folder: &Path, arguments: &[&str]) -> Vec<String> {
 
 #[test]
 fn every_kind_of_cursor_resumes() {
-    let folder = copy_of("v1");
+    ["v1", "v2"].into_iter().for_each(resume_each_in);
+}
+
+fn resume_each_in(version: &str) {
+    let folder = copy_of(version);
     for line in fs::read_to_string(folder.path().join("checkpoints.jsonl")).unwrap().lines() {
         let case: serde_json::Value = serde_json::from_str(line).unwrap();
         let checkpoint = BASE64_STANDARD.decode(case["checkpoint"].as_str().unwrap()).unwrap();

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from huggingface_hub import hf_hub_download
+
 from make_data import images
 
 ROWS = 3_000_000

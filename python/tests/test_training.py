@@ -74,6 +74,19 @@ def test_the_state_of_one_rank_serves_all():
     assert listed(second) == listed(ds.iter(seed=0, epoch=0))[3::2]
 
 
+def test_a_state_resumes_on_other_ranks_and_for_a_longer_run():
+    code = "from_range(500) |> filter(n => n % 7 > 0) |> map(n => fill([n % 5 + 1], n)) |> pack(8) |> batch(2) |> take(steps)"
+    whole = [batch["tokens"].tolist() for batch in tfpipe.eval(code, steps=60)]
+    seen, state = [], None
+    for ranks, steps, total in [(8, 2, 40), (3, 8, 40), (1, 4, 60), (16, 1, 60)]:
+        passes = [tfpipe.eval(code, steps=total).iter(seed=0, rank=r, world_size=ranks) for r in range(ranks)]
+        for each in passes if state else []:
+            each.load_state_dict(state)
+        seen += [next(each)["tokens"].tolist() for _ in range(steps) for each in passes]
+        state = passes[0].state_dict()
+    assert seen == whole
+
+
 def test_a_state_from_something_else_is_refused():
     code = "{a: from_range(n), b: from_range(n)}"
     state = tfpipe.eval(code, n=9)["a"].iter(seed=0).state_dict()
@@ -81,7 +94,6 @@ def test_a_state_from_something_else_is_refused():
         (tfpipe.eval(code, n=8)["a"].iter(), "the parameter `n`"),
         (tfpipe.eval(code, n=9)["b"].iter(), "the choice among"),
         (tfpipe.eval(code, n=9)["a"].iter(seed=1), "the seed"),
-        (tfpipe.eval(code, n=9)["a"].iter(world_size=2), "number of ranks"),
     ]:
         with pytest.raises(tfpipe.Error, match=changed):
             elements.load_state_dict(state)

@@ -9,7 +9,6 @@ from types import CodeType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ._dataset import Dataset
 from ._frozen import frozen_array, is_immutable
@@ -84,7 +83,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _columns(frame: Any) -> dict[str, NDArray[Any]]:
+def _columns(frame: Any) -> dict[str, np.ndarray[Any, Any]]:
     columns = {}
     for name, column in frame.items():
         if str(name) in columns:
@@ -93,7 +92,7 @@ def _columns(frame: Any) -> dict[str, NDArray[Any]]:
     return columns
 
 
-def _pandas_column(column: Any, called: str) -> NDArray[Any]:
+def _pandas_column(column: Any, called: str) -> np.ndarray[Any, Any]:
     if column.dtype.kind != "f" and np.any(column.isna()):
         raise TypeError(f"{called} has missing values: choose what stands for them with `fillna`")
     return np.asarray(column)
@@ -115,7 +114,7 @@ def _arrow_like(value: Any, library: str, called: str = "an array") -> Any:
     return np.asarray(value)
 
 
-def _array_parts(value: NDArray[Any] | np.generic) -> tuple[str, tuple[Any, ...]]:
+def _array_parts(value: np.ndarray[Any, Any] | np.generic) -> tuple[str, tuple[Any, ...]]:
     if hasattr(value, "mask") and np.any(value.mask):
         raise TypeError("a script can't take an array with masked values: choose what stands for them with `filled`")
     array = np.asarray(value)

@@ -4,7 +4,6 @@ import mmap
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ._native import LEAST_MAPPED_BYTES, MappedArray
 
@@ -19,11 +18,11 @@ def _owner(array: Any) -> Any:
     return array
 
 
-def is_immutable(array: NDArray[Any]) -> bool:
+def is_immutable(array: np.ndarray[Any, Any]) -> bool:
     return isinstance(_owner(array), _Private | bytes)
 
 
-def frozen_array(array: NDArray[Any]) -> NDArray[Any] | MappedArray:
+def frozen_array(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any] | MappedArray:
     """A copy; but a large read-only map of a file is mapped again, and watched."""
     if isinstance(array, np.ma.MaskedArray):
         return array.copy()
@@ -36,7 +35,7 @@ def frozen_array(array: NDArray[Any]) -> NDArray[Any] | MappedArray:
     return copy
 
 
-def _mapped_again(array: NDArray[Any]) -> MappedArray | None:
+def _mapped_again(array: np.ndarray[Any, Any]) -> MappedArray | None:
     is_plain = array.dtype.kind in "biuf" and array.dtype.isnative and array.flags.c_contiguous
     if not is_plain or array.nbytes < LEAST_MAPPED_BYTES or not isinstance(_owner(array), mmap.mmap):
         return None

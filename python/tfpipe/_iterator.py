@@ -188,7 +188,7 @@ class Iterator:
     def load_state_dict(self, state: abc.Mapping[str, Any]) -> None:
         """Go on from a state, in its epoch, and with its seed unless another was chosen.
 
-        It is refused if the script, a parameter, an input file, the seed or the number of ranks has changed.
+        It is refused if the script, a parameter, an input file or the seed has changed. The number of ranks may differ.
         """
         saved = State.read(state)
         plan = self._plan._replace(epoch=saved.epoch, run=saved.run)

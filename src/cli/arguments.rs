@@ -193,19 +193,9 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
 
 /// `4096`, `1.5GB`, `64MiB`.
 fn byte_count(text: &str) -> Result<u64, &'static str> {
-    const EXPECTED: &str = "write a positive size such as 4096, 500MB or 2GiB";
-    let text = text.to_lowercase().replace(['_', ' '], "");
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let unit = &text[number.len()..];
-    let scale = match unit.strip_suffix('b').unwrap_or(unit).as_bytes() {
-        [] => 1.0,
-        [prefix, binary @ ..] if matches!(binary, b"" | b"i") => {
-            let power = 1 + b"kmgt".iter().position(|known| known == prefix).ok_or(EXPECTED)?;
-            f64::powi(if binary.is_empty() { 1000.0 } else { 1024.0 }, power as i32)
-        }
-        _ => return Err(EXPECTED),
-    };
-    number.parse::<f64>().ok().map(|number| (number * scale) as u64).filter(|&bytes| bytes > 0).ok_or(EXPECTED)
+    crate::wording::parse_byte_size(text)
+        .filter(|&bytes| bytes > 0)
+        .ok_or("write a positive size such as 4096, 500MB or 2GiB")
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use crate::engine::Profile;
 use crate::error::Site;
 use crate::interp::{Session, UNKNOWN_TO_A_CHECK, Value};
 use crate::plan::rules::{Latitude, rewritten};
-use crate::plan::{Dataset, Size};
+use crate::plan::{Dataset, Node, Size, done_by_every_rank};
 use crate::wording::{printable, shortened};
 
 const CODE_CHARS: usize = 36;
@@ -45,13 +45,21 @@ pub fn stages(session: &Session, spec: &str, mut stages: Vec<Dataset>) -> String
     rows.trim_fmt()
 }
 
-/// The plan of a script's `result` as written and as run, if the rules change it.
+/// The plan of a script's `result` as written and as run, if the rules change it; and what ranks can't divide, if anything.
 pub fn plans(result: &Value) -> Option<String> {
     let Value::Dataset(written) = result else { return None };
-    let [written, run] =
-        [written, &rewritten(written, Latitude { skips_work: true, merges: true })].map(Dataset::describe);
-    let [written, run] = [written, run].map(|plan| printable(plan.as_bytes()));
-    (written != run).then(|| format!("\nas written: {written}\nas run:     {run}"))
+    let run = rewritten(written, Latitude { skips_work: true, merges: true });
+    let [as_written, as_run] = [written, &run].map(|plan| printable(plan.describe().as_bytes()));
+    let plans = (as_written != as_run).then(|| format!("\nas written: {as_written}\nas run:     {as_run}"));
+    let shared = done_by_every_rank(&run).map(|(stage, why)| {
+        let name = match stage.node {
+            Node::Merged(_) => "`filter`".into(),
+            _ if stage.name.is_empty() => "one stage".into(),
+            _ => format!("`{}`", stage.name),
+        };
+        format!("\nranks:      each runs the whole pipeline up to {name}: {why}")
+    });
+    Some(plans.into_iter().chain(shared).collect::<String>()).filter(|text| !text.is_empty())
 }
 
 /// Breaks a long spec between its fields.

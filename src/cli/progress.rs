@@ -8,7 +8,7 @@ use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::engine::Tick;
 use crate::plan::Dataset;
-use crate::run_state;
+use crate::storage::run_state;
 
 /// How long the terminal must have been still before a bar appears.
 const DELAY: Duration = Duration::from_secs(1);

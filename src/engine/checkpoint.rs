@@ -6,12 +6,12 @@ use super::cursor::{Cursor, Mark};
 use crate::error::{Result, bail, ensure, fault};
 use crate::formats::columns::{Reader, Writer};
 use crate::limits::with_stack;
-use crate::plan::{Chunk, Lane};
+use crate::plan::{Chunk, Lane, Phase, Phases};
 use crate::storage::stamp::Pattern;
 use crate::wording::printable;
 
 const MAGIC: &[u8] = b"tfp checkpoint\n";
-/// Version 2 may hold the cursors of rewritten plans, and is otherwise like version 1.
+/// Version 2 may hold the cursors of rewritten plans, and adds the phases and the last `take` after the mark.
 const VERSION: u64 = 2;
 
 /// What a pass depends on, each as words for a message and a digest.
@@ -27,6 +27,10 @@ pub struct Checkpoint {
     /// The files that stage functions have read, with their stamps.
     pub files_read: Vec<(Pattern, u64)>,
     pub mark: Mark,
+    /// None in version 1.
+    pub phases: Option<Phases>,
+    /// If the pipeline ends in a `take`: a digest of its input, and its count.
+    pub last_take: Option<[u64; 2]>,
 }
 
 impl Checkpoint {
@@ -39,6 +43,13 @@ impl Checkpoint {
         });
         Pattern::write_stamped(&self.files_read, &mut writer);
         write_mark(&mut writer, &self.mark)?;
+        let phases = self.phases.as_ref().map_or(&[][..], Phases::all);
+        writer.list(phases, |writer, phase| {
+            [phase.step, phase.position, phase.ranks, phase.is_extension.into()]
+                .into_iter()
+                .for_each(|number| writer.number(number))
+        });
+        writer.list(self.last_take.as_slice().as_flattened(), |writer, &number| writer.number(number));
         let checksum = crc32c::crc32c(&writer.0);
         writer.0.extend(checksum.to_le_bytes());
         Ok(writer.0)
@@ -57,13 +68,20 @@ impl Checkpoint {
         ensure!((1..=VERSION).contains(&version), "it has format version {version}, from a newer tfp");
         let (seed, epoch) = (reader.number()?, reader.number()?);
         let facts = reader.list(|reader| Ok((reader.text()?.into(), reader.number()?)))?;
-        Ok(Checkpoint {
-            seed,
-            epoch,
-            facts,
-            files_read: Pattern::read_stamped(&mut reader)?,
-            mark: read_mark(&mut reader)?,
-        })
+        let (files_read, mark) = (Pattern::read_stamped(&mut reader)?, read_mark(&mut reader)?);
+        let (mut phases, mut last_take) = (None, None);
+        if version > 1 {
+            phases = Phases::new(reader.list(|reader| {
+                Ok(Phase {
+                    step: reader.number()?,
+                    position: reader.number()?,
+                    ranks: reader.number()?,
+                    is_extension: reader.number()? != 0,
+                })
+            })?);
+            last_take = reader.list(Reader::number)?.try_into().ok();
+        }
+        Ok(Checkpoint { seed, epoch, facts, files_read, mark, phases, last_take })
     }
 
     /// Refuses to go on under other facts, and names those that differ.
@@ -75,7 +93,7 @@ impl Checkpoint {
         }
         match &changed[..] {
             [] if let Some(file) = Pattern::first_changed(&self.files_read) => {
-                bail!("the data in {} has changed since it was saved", printable(&file.text))
+                bail!("the data in {} has changed since it was saved", file.shown())
             }
             [] => Ok(()),
             [only] => Err(fault!("{} has changed since it was saved", printable(only.as_bytes()))),

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::formats::source::{Fields, FileReader, Request, Rows, Source, Task};
 use crate::plan::{Chunk, ElementSpec, Files, ItemSpec, Lane, Node, Origin, Stage};
 use crate::storage::paths::FilePath;
+use crate::storage::remote::redacted;
 use crate::storage::shards;
 use crate::storage::stamp::Version;
 
@@ -18,7 +19,7 @@ const WHOLE_FILE: Range<f64> = 0.0..f64::INFINITY;
 /// The records of each of `paths` in turn.
 pub fn read_files(source: Arc<dyn Source>, paths: Vec<FilePath>) -> Stage {
     let spec = source.spec().map_or(ElementSpec::UNKNOWN, |spec| spec.map(|spec| ItemSpec::Tensor(spec.clone())));
-    Stage::new(Node::Files(Files { source, paths: paths.into(), fields: Fields::default() }), &[], spec)
+    Stage::new(Node::Files(Files { source, paths: paths.into(), fields: Fields::default(), reading: None }), &[], spec)
 }
 
 pub(super) fn open(files: &Files, context: &Context) -> Result<Box<dyn Stream>> {
@@ -88,6 +89,18 @@ impl FileFeeder {
         {
             self.opened += 1;
             if !self.stretches[self.opened - 1].is_empty() {
+                if file.object.is_some() {
+                    let own = self.stretches[self.opened..]
+                        .iter()
+                        .take(256)
+                        .take_while(|stretch| !stretch.is_empty())
+                        .count();
+                    self.files.source.fetch_ahead(
+                        &self.files.paths[self.opened - 1..self.opened + own],
+                        self.opened - 1,
+                        &self.files.fields,
+                    );
+                }
                 let reader = self.files.source.open(file, &self.files.fields);
                 self.versions[self.opened - 1].map_or(Ok(()), |version| version.require_of(file))?;
                 self.current = Some(reader?);
@@ -107,7 +120,7 @@ impl FileFeeder {
             self.current = None;
             return Ok(None);
         };
-        let file = self.files.paths[self.opened - 1].shown.clone();
+        let file = String::from_utf8_lossy(&redacted(self.files.paths[self.opened - 1].shown.as_bytes())).into();
         match task {
             // It is another worker's, and so is its damage.
             Ok(_) if progress < stretch.start => Ok(None),
@@ -162,6 +175,11 @@ impl Feeder for FileFeeder {
     }
 }
 
+pub(super) fn chunk_of(Rows { columns, numbers, unit }: Rows, file: &Arc<str>) -> Chunk {
+    let lanes = columns.map(|column| Lane::Tensors(column.clone()));
+    Chunk::with_origin(lanes, numbers.len(), Some(Origin::in_file(file.clone(), unit, numbers)))
+}
+
 impl FileTask {
     pub fn most_rows(&self) -> usize {
         self.task.most_rows
@@ -170,10 +188,8 @@ impl FileTask {
     pub fn run(self) -> impl Iterator<Item = Result<Chunk>> {
         let FileTask { task, file, chunk_rows } = self;
         (task.work)().flat_map(move |run| match run {
-            Ok(Rows { columns, numbers, unit }) => {
-                let count = numbers.len();
-                let lanes = columns.map(|column| Lane::Tensors(column.clone()));
-                let all = Chunk::with_origin(lanes, count, Some(Origin::in_file(file.clone(), unit, numbers)));
+            Ok(rows) => {
+                let (count, all) = (rows.numbers.len(), chunk_of(rows, &file));
                 (0..count)
                     .step_by(chunk_rows)
                     .map(|start| Ok(all.slice(start..count.min(start + chunk_rows))))

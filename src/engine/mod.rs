@@ -8,6 +8,7 @@ mod pipelined;
 mod pool;
 mod profile;
 mod reader;
+mod records;
 pub mod source;
 pub mod stages;
 mod stream;

@@ -58,7 +58,7 @@ impl Dataset {
             Node::TakeWhile(predicate) => take_while::open(input()?, predicate),
             &Node::Shard { count, index, remainder } => shard::open(input()?, count, index, remainder),
             Node::Partition { is_keyed, seed, share } => partition::open(input()?, *is_keyed, *seed, share, context),
-            Node::Unique => unique::open(input()?),
+            Node::Unique { is_keyed } => unique::open(input()?, *is_keyed),
             Node::Resample { target, initial, seed } => resample::open(input()?, target, initial, *seed, context),
             Node::IgnoreErrors { warns_of_each, site, warn } => {
                 ignore_errors::open(&inputs[0], *warns_of_each, *site, warn, context)?
@@ -66,12 +66,11 @@ impl Dataset {
             Node::Enumerate(start) => enumerate::open(input()?, *start),
             Node::AtEpoch(epoch) => inputs[0].open(&context.at_epoch(*epoch))?.boxed(),
             Node::Cache(kept) => cache::open(&inputs[0], kept, context)?,
-            Node::CacheInFile { path, provenance, warn } => {
-                cache_file::open(&inputs[0], path, provenance, warn, context)?
-            }
+            Node::CacheInFile(cache) => cache_file::open(&inputs[0], cache, context)?,
             Node::Identity => input()?.boxed(),
             Node::Batch { sizes, drop_remainder, collate } => {
-                batch::open(input()?, sizes, *drop_remainder, collate, context)
+                let input = inputs[0].open(&Context { grain: sizes[0], ..context.clone() })?;
+                batch::open(input, sizes, *drop_remainder, collate, context)
             }
             Node::Bucket { buckets, drop_remainder } => bucket::open(input()?, buckets, *drop_remainder, context),
             Node::Unbatch { stage, .. } => unbatch::open(input()?, stage),
@@ -88,8 +87,8 @@ impl Dataset {
             }
             Node::NotEmpty(number) => choose::open_not_empty(input()?, *number),
             Node::Conform => concatenate::open_conforming(input()?, &self.spec),
-            Node::EvenOut { ranks } => even_out::open(input()?, *ranks),
-            &Node::Deal { ranks, rank, remainder } => deal::open(&inputs[0], ranks, rank, remainder, context)?,
+            Node::EvenOut(phases) => even_out::open(input()?, phases),
+            Node::Deal { phases, rank, remainder } => deal::open(&inputs[0], phases, *rank, *remainder, context)?,
             &Node::Runs { workers, worker, length } => runs::open(input()?, workers, worker, length),
         })
     }

@@ -116,6 +116,9 @@ pub struct Pipelined<F> {
     job_rows: usize,
     depth: usize,
     chunk_rows: usize,
+    grain: usize,
+    /// How far the jobs so far reach past a multiple of the grain.
+    overhang: usize,
 }
 
 impl<F: Feeder> Pipelined<F> {
@@ -130,6 +133,8 @@ impl<F: Feeder> Pipelined<F> {
             job_rows: 1,
             depth: 1,
             chunk_rows: context.chunk_rows,
+            grain: context.grain,
+            overhang: 0,
         }
     }
 
@@ -156,8 +161,10 @@ impl<F: Feeder> Pipelined<F> {
             let promised: usize = self.jobs.iter().map(|(rows, ..)| rows).sum();
             let unmet @ 1.. = demand.saturating_sub(promised as u64) else { return };
             let cursor = if self.is_resumable { self.feeder.cursor() } else { None };
-            match self.feeder.feed((self.job_rows as u64).min(unmet) as usize, unmet) {
+            let excess = if self.job_rows >= self.grain { (self.overhang + self.job_rows) % self.grain } else { 0 };
+            match self.feeder.feed(((self.job_rows - excess) as u64).min(unmet) as usize, unmet) {
                 Ok(Feed::Job { rows, work }) => {
+                    self.overhang = (self.overhang + rows) % self.grain;
                     let timed = || {
                         let start = Instant::now();
                         (work(), start.elapsed())

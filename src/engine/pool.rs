@@ -6,7 +6,8 @@ use crossbeam_channel::{Receiver, Sender, bounded, select_biased, unbounded};
 
 use super::profile;
 use crate::error::{Culprit, Result, fault};
-use crate::{interrupt, run_state};
+use crate::interrupt;
+use crate::storage::run_state;
 
 type Task = Box<dyn FnOnce() + Send>;
 

@@ -1,5 +1,6 @@
 //! The consumer's end of a stream.
 
+mod fetch_ahead;
 mod lookahead;
 mod rewritten;
 
@@ -26,9 +27,10 @@ pub struct Reader {
     tick: Option<Tick>,
     meter: Option<Arc<Meter>>,
     is_resumable: bool,
+    fetches_ahead: bool,
     /// The stream's last cursor, and the position that it is for.
     last_cursor: (Option<Arc<Cursor>>, u64),
-    /// Since the last_cursor: the last position at which anything failed, and how many did there.
+    /// Since that cursor: the last position at which anything failed, and how many did there.
     errors: Option<(u64, u64)>,
     /// If its stream is that of a rewritten plan.
     rewrite: Option<Box<rewritten::Rewrite>>,
@@ -52,6 +54,7 @@ impl Reader {
             tick,
             meter,
             is_resumable: context.is_resumable,
+            fetches_ahead: false,
             last_cursor: (None, 0),
             errors: None,
             rewrite: None,
@@ -83,6 +86,9 @@ impl Reader {
         };
         let (chunk, rest) = chunk.split((rows.min(self.chunk_rows) as u64).min(demand) as usize);
         self.held = rest;
+        if self.fetches_ahead {
+            self.fetch_ahead(&chunk);
+        }
         self.position += chunk.len() as u64;
         Ok(Step::Rows(chunk))
     }

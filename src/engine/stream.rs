@@ -40,6 +40,8 @@ pub struct Context {
     pub is_shared: bool,
     /// Whether a later stage passes over bad elements. They take no position then, so only reading tells where one is.
     pub(super) drops_bad: bool,
+    /// The size of the batches that the elements go into. Jobs that end where batches do spare them a copy.
+    pub(super) grain: usize,
     pub(super) dropped: Arc<Dropped>,
     pub(super) pool: Option<Arc<Pool>>,
 }
@@ -62,6 +64,7 @@ impl Context {
             part: WHOLE,
             is_shared: false,
             drops_bad: false,
+            grain: 1,
             dropped: Arc::default(),
             pool,
         }

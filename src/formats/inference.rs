@@ -1,5 +1,10 @@
 //! Which float a written number needs.
 
+use std::ops::Range;
+
+use wide::u8x16;
+
+const WINDOW: usize = 16;
 /// The excess lets a tie pass whichever way float64 rounded it.
 const HALF_A_DIGIT: f64 = 0.500_001;
 const POWERS_OF_TEN: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
@@ -7,44 +12,69 @@ const POWERS_OF_TEN: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1
 /// A number in its commonest spelling: perhaps a minus, and up to 15 digits with no leading zero and perhaps a mark inside.
 #[derive(Clone, Copy)]
 pub struct Plain {
-    pub value: f64,
+    /// Its digits as a whole number, with its sign.
+    digits: f64,
     /// Ten to the number of digits after the mark.
     scale: f64,
 }
 
 impl Plain {
-    /// All its digits are read at once, since a loop over them would mispredict its end for each number.
-    #[inline(always)]
+    pub const NAN: Plain = Plain { digits: f64::NAN, scale: 1.0 };
+
     pub fn parse(text: &[u8], mark: u8) -> Option<Plain> {
-        const EACH: u128 = u128::MAX / 0xff;
-        let unsigned = text.strip_prefix(b"-").unwrap_or(text);
-        let length = unsigned.len();
-        // The bytes end at the top, and zeros come before them.
-        let bytes = match (unsigned.first_chunk(), unsigned.last_chunk()) {
-            _ if !(1..16).contains(&length) => return None,
-            (Some(&first), Some(&last)) => {
-                u128::from(u64::from_le_bytes(first)) << (128 - 8 * length) | u128::from(u64::from_le_bytes(last)) << 64
-            }
-            _ => u128::from(unsigned.iter().fold(0u64, |bytes, &byte| bytes >> 8 | u64::from(byte) << 56)) << 64,
-        };
-        let mut digits = bytes ^ (EACH * u128::from(b'0')) << (128 - 8 * length);
-        let others = (digits.wrapping_add(EACH * (0x7f - 9)) | digits) & (EACH * 0x80);
-        let places = if others == 0 { 0 } else { others.leading_zeros() as usize / 8 };
-        if others != 0 {
-            if !others.is_power_of_two() || !(1..length - 1).contains(&places) || unsigned[length - 1 - places] != mark
-            {
-                return None;
-            }
-            let fraction = !(u128::MAX >> (8 * places));
-            digits = digits & fraction | digits << 8 & !fraction;
+        let mut padded = [0; 2 * WINDOW];
+        padded.get_mut(WINDOW..WINDOW + text.len())?.copy_from_slice(text);
+        Plain::ending(&padded[..WINDOW + text.len()], text.len(), mark)
+    }
+
+    /// The number at `span`, which is quicker if the text has more before it.
+    #[inline(always)]
+    pub fn at(text: &[u8], span: Range<usize>, mark: u8) -> Option<Plain> {
+        if span.end > WINDOW {
+            Plain::ending(&text[..span.end], span.len(), mark)
+        } else {
+            Plain::parse(&text[span], mark)
         }
-        if let [b'0', b'0'..=b'9', ..] = unsigned {
+    }
+
+    /// The last `length` bytes. All are read at once, since a loop over them would mispredict its end for each number.
+    #[inline(always)]
+    fn ending(text: &[u8], length: usize, mark: u8) -> Option<Plain> {
+        let before_and_window: &[u8; WINDOW + 1] = text.last_chunk()?;
+        let window = u8x16::from_array(*before_and_window.last_chunk()?);
+        let is_negative = *before_and_window.get((WINDOW + 1).checked_sub(length)?)? == b'-';
+        let length = length - usize::from(is_negative);
+        if !(1..WINDOW).contains(&length) {
             return None;
         }
-        let whole = eight_digits(digits as u64) * 100_000_000 + eight_digits((digits >> 64) as u64);
-        // Both sides are exact, so the quotient is rounded once.
-        let size = whole as i64 as f64 / POWERS_OF_TEN[places];
-        Some(Plain { value: if length < text.len() { -size } else { size }, scale: POWERS_OF_TEN[places] })
+        let digits = window - u8x16::splat(b'0');
+        let others = !(digits.min(u8x16::splat(9)).simd_eq(digits).to_bitmask() as u16) >> (WINDOW - length);
+        let marks = window.simd_eq(u8x16::splat(mark)).to_bitmask() as u16 >> (WINDOW - length);
+        let has_mark = others != 0;
+        let whole_digits = if has_mark { others.trailing_zeros() as usize } else { length };
+        let places = (length - whole_digits).saturating_sub(1);
+        let has_leading_zero = (before_and_window[WINDOW + 1 - length] == b'0') & (whole_digits > 1);
+        if (others != marks)
+            | (others & others.wrapping_sub(1) != 0)
+            | (whole_digits == 0)
+            | (has_mark & (places == 0))
+            | has_leading_zero
+        {
+            return None;
+        }
+        // The digits before the mark move up into its place.
+        let moved = u8x16::from_array(*before_and_window.first_chunk()?) - u8x16::splat(b'0');
+        let staying = last_bytes(if has_mark { places } else { length });
+        let digits = (digits & staying | moved & !staying) & last_bytes(length - usize::from(has_mark));
+        let [high, low] = bytemuck::cast::<_, [u64; 2]>(digits).map(|half| eight_digits(u64::from_le(half)));
+        let size = (high * 100_000_000 + low) as i64 as f64;
+        Some(Plain { digits: if is_negative { -size } else { size }, scale: POWERS_OF_TEN[places] })
+    }
+
+    /// Both sides are exact, so the quotient is rounded once.
+    #[inline(always)]
+    pub fn value(self) -> f64 {
+        self.digits / self.scale
     }
 
     pub fn has_mark(self) -> bool {
@@ -54,8 +84,16 @@ impl Plain {
     /// If so, float32 keeps its digits, and rounding its value gives the nearest float32.
     #[inline(always)]
     pub fn is_surely_float32(self) -> bool {
-        (f64::from(self.value as f32) - self.value).abs() * self.scale < 0.5 && !is_between_float32s(self.value)
+        let value = self.value();
+        ((f64::from(value as f32) - value).abs() * self.scale < 0.5) & !is_between_float32s(value)
     }
+}
+
+/// A mask of the last `count` bytes of a window.
+#[inline(always)]
+fn last_bytes(count: usize) -> u8x16 {
+    const STEP: [[u8; WINDOW]; 2] = [[0; WINDOW], [0xff; WINDOW]];
+    u8x16::from_array(std::array::from_fn(|at| STEP.as_flattened()[count % WINDOW + at]))
 }
 
 /// The number that a digit in each byte spells, from the lowest byte on.
@@ -69,7 +107,8 @@ pub fn eight_digits(digits: u64) -> u64 {
 /// Whether `value` lies just halfway between two float32s, which is where rounding twice goes wrong.
 #[inline(always)]
 pub fn is_between_float32s(value: f64) -> bool {
-    value.to_bits().trailing_zeros() == f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS - 1
+    const HALF: u64 = 1 << (f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS - 1);
+    value.to_bits() % (2 * HALF) == HALF
 }
 
 /// Whether float32 keeps every written digit of the number `text`, whose value is `value`.
@@ -106,11 +145,13 @@ mod tests {
         #[test]
         fn plain_numbers_are_read_like_any(text in "-?[0-9]{1,9}([.][0-9]{1,9})?|[0-9.+eé/:-]{0,17}") {
             let plain = Plain::parse(text.as_bytes(), b'.');
+            let within = Plain::at(format!("1234567.89,-12.345{text}").as_bytes(), 18..18 + text.len(), b'.');
+            assert_eq!(plain.map(|plain| plain.value()), within.map(|plain| plain.value()));
             let is_plain = regex::Regex::new(r"^-?(0|[1-9][0-9]*)([.][0-9]+)?$").unwrap().is_match(&text);
             assert_eq!(plain.is_some(), is_plain && text.trim_start_matches('-').len() < 16);
             if let Some(plain) = plain {
-                assert_eq!(plain.value.to_bits(), text.parse::<f64>().unwrap().to_bits());
-                assert!(!plain.is_surely_float32() || fits(&text) && plain.value as f32 == text.parse::<f32>().unwrap());
+                assert_eq!(plain.value().to_bits(), text.parse::<f64>().unwrap().to_bits());
+                assert!(!plain.is_surely_float32() || fits(&text) && plain.value() as f32 == text.parse::<f32>().unwrap());
             }
         }
     }

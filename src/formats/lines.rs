@@ -1,8 +1,10 @@
 //! Text files as a string for each line.
 
+use std::sync::Arc;
+
 use super::encoding::Encoding;
-use super::source::{Fields, FileReader, Request, Rows, Source, Task};
-use super::text::{Block, Lines};
+use super::source::{Fields, FileReader, RecordParser, Request, Rows, Source, Task};
+use super::text::{Block, Lines, locate_lines};
 use crate::error::Result;
 use crate::storage::input::Input;
 use crate::storage::paths::FilePath;
@@ -15,6 +17,10 @@ impl Source for TextLines {
         Some(Tree::Leaf(TensorSpec::scalar(DType::String)))
     }
 
+    fn is_indexable(&self) -> bool {
+        true
+    }
+
     fn open(&self, file: &FilePath, _: &Fields) -> Result<Box<dyn FileReader>> {
         Ok(Box::new(Lines::new(Input::open(file)?, self.0)?))
     }
@@ -23,6 +29,19 @@ impl Source for TextLines {
 impl FileReader for Lines {
     fn progress(&self) -> f64 {
         Lines::progress(self)
+    }
+
+    fn locate(&mut self, note: &mut dyn FnMut(u64, u64)) -> Result<bool> {
+        locate_lines(
+            &self.path().clone(),
+            || self.next_block(usize::MAX),
+            |block| Some(block.line_numbers().collect()),
+            note,
+        )
+    }
+
+    fn parser(&self) -> Option<RecordParser> {
+        Some(Arc::new(|text, line| vec![Ok(split(&Block::of_lines(text, line)))]))
     }
 
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {

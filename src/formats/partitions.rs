@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 
-use super::source::{Fields, FileReader, Request, Rows, Source, Task};
+use super::source::{Fields, FileReader, RecordParser, Request, Rows, Source, Task};
 use crate::error::{Error, Result, bail};
 use crate::storage::paths::FilePath;
 use crate::tensor::{Column, Dense, Names, StringsBuilder, Tensor, TensorSpec, Tree};
@@ -110,6 +110,18 @@ struct Partitioned {
     positions: HashMap<Arc<str>, usize>,
 }
 
+impl Partitioned {
+    fn stored_fields(&self, fields: &Fields) -> Fields {
+        let mut leaves = 0..;
+        let numbered = self.source.spec().unwrap_or(Tree::None).map(|_| leaves.next());
+        let mut is_read = vec![false; leaves.start];
+        for (leaf, stored) in self.layout.record(&numbered, |_| None).leaves().into_iter().enumerate() {
+            stored.iter().for_each(|&stored| is_read[stored] = fields.has(leaf));
+        }
+        Fields::only(&is_read)
+    }
+}
+
 impl Source for Partitioned {
     fn spec(&self) -> Option<Tree<TensorSpec>> {
         Some(self.layout.record(&self.source.spec()?, |values| TensorSpec::scalar(values.dtype())))
@@ -131,14 +143,16 @@ impl Source for Partitioned {
         self.source.count(file)
     }
 
+    fn is_indexable(&self) -> bool {
+        self.source.is_indexable()
+    }
+
+    fn fetch_ahead(&self, files: &[FilePath], opened: usize, fields: &Fields) {
+        self.source.fetch_ahead(files, opened, &self.stored_fields(fields));
+    }
+
     fn open(&self, file: &FilePath, fields: &Fields) -> Result<Box<dyn FileReader>> {
-        let mut leaves = 0..;
-        let numbered = self.source.spec().unwrap_or(Tree::None).map(|_| leaves.next());
-        let mut is_read = vec![false; leaves.start];
-        for (leaf, stored) in self.layout.record(&numbered, |_| None).leaves().into_iter().enumerate() {
-            stored.iter().for_each(|&stored| is_read[stored] = fields.has(leaf));
-        }
-        let stored = self.source.open(file, &Fields::only(&is_read))?;
+        let stored = self.source.open(file, &self.stored_fields(fields))?;
         Ok(Box::new(PartitionReader { stored, layout: self.layout.clone(), position: self.positions[&file.shown] }))
     }
 }
@@ -150,18 +164,34 @@ struct PartitionReader {
     position: usize,
 }
 
+impl PartitionReader {
+    /// Adds the columns of its folders.
+    fn extender(&self) -> impl Fn(Rows) -> Rows + use<> {
+        let (layout, position) = (self.layout.clone(), self.position);
+        move |rows| {
+            let repeated = |values: &Dense| Column::Constant(Tensor::from(values.row(position)), rows.numbers.len());
+            Rows { columns: layout.record(&rows.columns, repeated), ..rows }
+        }
+    }
+}
+
 impl FileReader for PartitionReader {
+    fn locate(&mut self, note: &mut dyn FnMut(u64, u64)) -> Result<bool> {
+        self.stored.locate(note)
+    }
+
+    fn parser(&self) -> Option<RecordParser> {
+        let (parse, extend) = (self.stored.parser()?, self.extender());
+        Some(Arc::new(move |bytes, first| parse(bytes, first).into_iter().map(|piece| piece.map(&extend)).collect()))
+    }
+
     fn progress(&self) -> f64 {
         self.stored.progress()
     }
 
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         let Some(task) = self.stored.next_task(request)? else { return Ok(None) };
-        let (layout, position) = (self.layout.clone(), self.position);
-        let extend = move |rows: Rows| {
-            let repeated = |values: &Dense| Column::Constant(Tensor::from(values.row(position)), rows.numbers.len());
-            Rows { columns: layout.record(&rows.columns, repeated), ..rows }
-        };
+        let extend = self.extender();
         Ok(Some(Task::new(task.most_rows, move || (task.work)().map(move |piece| piece.map(&extend)))))
     }
 

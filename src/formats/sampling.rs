@@ -1,19 +1,19 @@
 //! Which records a spec is inferred from: all of a small input, and samples spread over a large one.
 
-use std::fs::File;
-use std::io::{Cursor, Read, Seek, SeekFrom};
+use std::io::Cursor;
 
 use memchr::{memchr, memrchr};
 
 use crate::error::{Error, Result};
+use crate::storage::file::SteadyFile;
 use crate::storage::input::Input;
 use crate::storage::paths::FilePath;
+use crate::storage::remote::fetch_heads;
 
 /// An input up to this size is read whole.
 const SMALL_BYTES: u64 = 32 << 20;
 /// What a compressed byte is taken to hold.
 const EXPANSION: u64 = 5;
-const COMPRESSED: [&str; 6] = ["gz", "zst", "bz2", "xz", "zip", "zlib"];
 /// However small its files, no more than this is read from the start of an input.
 const MOST_HEAD_BYTES: usize = 64 << 20;
 const MOST_SEARCHED_BYTES: usize = 512 << 20;
@@ -68,8 +68,12 @@ pub fn sample<S: Sampler>(files: &[FilePath], sampler: &mut S) -> Result<Option<
     let rest = walk.read_each(files, Amount { records, bytes: MOST_HEAD_BYTES })?;
     if S::SPREADS {
         let count = rest.len().min(SPREAD_FILES);
-        for index in 0..count {
-            let file = &rest[index * (rest.len() - 1) / (count - 1).max(1)];
+        let spread = (0..count).map(|index| &rest[index * (rest.len() - 1) / (count - 1).max(1)]);
+        fetch_heads(spread.clone(), 1);
+        for file in spread.clone().filter(|file| file.object.is_some()) {
+            (1..=STRETCHES / count).for_each(|nth| _ = open_stretch(file, nth, STRETCHES / count));
+        }
+        for file in spread {
             let mut left = Amount { records: SPREAD_RECORDS, bytes: MOST_HEAD_BYTES / SPREAD_FILES / 4 };
             if file.is_regular() {
                 walk.read(file, &mut left, STRETCHES / count)?;
@@ -90,9 +94,9 @@ pub fn search<S: Sampler>(files: &[FilePath], sampler: &mut S) -> Result<Option<
 
 fn is_small(files: &[FilePath]) -> bool {
     let add = |total: u64, file: &FilePath| {
-        let bytes = file.actual.metadata().ok().filter(|_| file.is_regular())?.len();
-        let is_compressed = file.extension().is_some_and(|extension| COMPRESSED.contains(&&*extension));
-        Some(total + bytes * if is_compressed { EXPANSION } else { 1 }).filter(|&total| total <= SMALL_BYTES)
+        let bytes = file.size()?;
+        Some(total + bytes * if file.is_named_as_compressed() { EXPANSION } else { 1 })
+            .filter(|&total| total <= SMALL_BYTES)
     };
     files.iter().try_fold(0, add).is_some()
 }
@@ -105,10 +109,13 @@ struct Walk<'a, S> {
 impl<S: Sampler> Walk<'_, S> {
     /// Observes records from the start while any are `left`, and gives the files that it did not finish.
     fn read_each<'f>(&mut self, mut files: &'f [FilePath], mut left: Amount) -> Result<&'f [FilePath]> {
-        while let Some((file, later)) = files.split_first()
-            && self.read(file, &mut left, 0)?
-        {
-            files = later;
+        let mut ahead = if left.records == usize::MAX { files.len() } else { 1 };
+        while let Some((file, later)) = files.split_first() {
+            fetch_heads(files.iter().take(ahead), left.bytes as u64 / 8);
+            if !self.read(file, &mut left, 0)? {
+                break;
+            }
+            (files, ahead) = (later, ahead.saturating_mul(4));
         }
         Ok(files)
     }
@@ -130,8 +137,8 @@ impl<S: Sampler> Walk<'_, S> {
             left.records = left.records.saturating_sub(amount.records);
             left.bytes = left.bytes.saturating_sub(amount.bytes);
         }
-        for lines in (1..=stretches).filter_map(|nth| stretch(path, nth as u64, stretches as u64)) {
-            self.sampler.observe_stretch(&file, lines)?;
+        for lines in (1..=stretches).filter_map(|nth| stretch(path, nth, stretches).transpose()) {
+            self.sampler.observe_stretch(&file, lines?)?;
         }
         Ok(false)
     }
@@ -147,14 +154,23 @@ impl<S: Sampler> Walk<'_, S> {
     }
 }
 
-/// The whole lines just before `nth` `count`ths of a file. None where zero bytes show that it is not plain text.
-fn stretch(path: &FilePath, nth: u64, count: u64) -> Option<Input> {
-    let mut file = File::open(&path.actual).ok()?;
-    let end = (u128::from(file.metadata().ok()?.len()) * u128::from(nth) / u128::from(count)) as u64;
-    file.seek(SeekFrom::Start(end.saturating_sub(STRETCH_BYTES))).ok()?;
-    let mut bytes = Vec::new();
-    file.take(STRETCH_BYTES).read_to_end(&mut bytes).ok()?;
-    let lines = memchr(b'\n', &bytes)? + 1..memrchr(b'\n', &bytes)? + 1;
-    let is_text = memchr(0, &bytes).is_none() && end > 2 * STRETCH_BYTES;
-    is_text.then(|| Input::plain(path, Cursor::new(bytes[lines].to_vec())))
+/// A file and the offset of the stretch just before `nth` `count`ths of it, which a store is asked for now.
+fn open_stretch(path: &FilePath, nth: usize, count: usize) -> Option<(SteadyFile, u64)> {
+    let file = SteadyFile::open(path).ok()?;
+    let end = (u128::from(file.size()?) * nth as u128 / count as u128) as u64;
+    let start = end.checked_sub(STRETCH_BYTES).filter(|&start| start > STRETCH_BYTES)?;
+    if let Some(remote) = file.remote() {
+        remote.cut_at(vec![start, end]);
+        remote.fetch_ahead(start..end);
+    }
+    Some((file, start))
+}
+
+/// The whole lines of such a stretch. None where zero bytes show that it is not plain text.
+fn stretch(path: &FilePath, nth: usize, count: usize) -> Result<Option<Input>> {
+    let Some((file, start)) = open_stretch(path, nth, count) else { return Ok(None) };
+    let mut bytes = vec![0; STRETCH_BYTES as usize];
+    file.read_at(&mut bytes, start).map_err(|cause| file.unreadable(path, cause))?;
+    let ends = memchr(b'\n', &bytes).zip(memrchr(b'\n', &bytes)).filter(|_| memchr(0, &bytes).is_none());
+    Ok(ends.map(|(first, last)| Input::plain(path, Cursor::new(bytes[first + 1..=last].to_vec()))))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result, fault};
 use crate::storage::paths::FilePath;
+use crate::storage::remote::fetch_heads;
 use crate::tensor::{Column, TensorSpec, Tree};
 
 /// A format with its arguments and its spec settled, which can read any of a set of files.
@@ -37,6 +38,16 @@ pub trait Source: Send + Sync {
         true
     }
 
+    /// Whether the readers of its plain files can [`FileReader::locate`] their records.
+    fn is_indexable(&self) -> bool {
+        false
+    }
+
+    /// Asks a store for what will be read first of the `files` that come next, after so many have been `opened`.
+    fn fetch_ahead(&self, files: &[FilePath], _opened: usize, _fields: &Fields) {
+        fetch_heads(files, 8 << 20);
+    }
+
     fn open(&self, file: &FilePath, fields: &Fields) -> Result<Box<dyn FileReader>>;
 }
 
@@ -44,8 +55,8 @@ impl dyn Source {
     /// Among how many workers `file` is worth dividing.
     pub fn splits(&self, file: &FilePath) -> u64 {
         const SPLIT_BYTES: u64 = if cfg!(test) { 128 << 10 } else { 32 << 20 };
-        let bytes = file.actual.metadata().ok().filter(|_| self.is_divisible() && file.is_regular());
-        bytes.map_or(1, |found| found.len().div_ceil(SPLIT_BYTES).max(1))
+        let bytes = file.size().filter(|_| self.is_divisible());
+        bytes.map_or(1, |bytes| bytes.div_ceil(SPLIT_BYTES).max(1))
     }
 }
 
@@ -92,6 +103,16 @@ pub trait FileReader: Send {
         None
     }
 
+    /// Reads a fresh reader's file to its end, and tells `note` the offset and the number of each record. A record
+    /// reaches to the next, or to the end. False if they don't lie in the file just as [`Self::parser`] takes them.
+    fn locate(&mut self, _note: &mut dyn FnMut(u64, u64)) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn parser(&self) -> Option<RecordParser> {
+        None
+    }
+
     /// Where the next task would begin, as numbers that [`Self::seek`] understands in every later release.
     /// None if it can't say, in which case a resumed run reads its way there.
     fn bookmark(&self) -> Option<Vec<u64>> {
@@ -103,6 +124,9 @@ pub trait FileReader: Send {
         Ok(())
     }
 }
+
+/// Parses the bytes of some records of one file, end to end. It numbers them as if they lay so from the given one on.
+pub type RecordParser = Arc<dyn Fn(Vec<u8>, u64) -> Vec<Result<Rows>> + Send + Sync>;
 
 /// Parsing that any thread can do. It gives runs of sound records, with an error in place of each other record.
 pub struct Task {

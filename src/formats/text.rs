@@ -2,6 +2,10 @@
 //!
 //! Neither the sizes of reads nor those of blocks change what is decoded.
 
+mod offsets;
+
+pub use offsets::locate_lines;
+
 use memchr::{memchr, memchr_iter, memchr2, memchr3_iter, memrchr};
 
 use super::encoding::{Decoded, Encoding};
@@ -68,6 +72,8 @@ pub struct Lines {
     has_ended: bool,
     next_line: u64,
     read_bytes: usize,
+    /// The mean length of the last lines.
+    line_bytes: usize,
     longest_line: usize,
 }
 
@@ -84,6 +90,7 @@ impl Lines {
             has_ended: false,
             next_line: 1,
             read_bytes: LEAST_READ_BYTES,
+            line_bytes: usize::MAX,
             longest_line: usize::try_from(max_record_bytes()).unwrap_or(usize::MAX),
         })
     }
@@ -97,6 +104,10 @@ impl Lines {
             line_count += block.line_count;
         }
         (line_count > 0).then(|| Block { text: text.into(), first_line: 1, line_count })
+    }
+
+    pub fn path(&self) -> &FilePath {
+        &self.path
     }
 
     /// For a table, whose cells may hold other line breaks than those that end its rows.
@@ -140,6 +151,7 @@ impl Lines {
         let block = Block { text: self.ready.slice(0..length), first_line: self.next_line, line_count };
         self.ready = self.ready.slice(length..self.ready.bytes().len());
         self.next_line += line_count as u64;
+        self.line_bytes = length / line_count.max(1);
         block
     }
 
@@ -149,7 +161,9 @@ impl Lines {
         let outcome = self.source.read_some(&mut self.partial, self.read_bytes);
         self.has_ended = !matches!(outcome, Ok(true));
         outcome.map_err(|error| error.with_note(format!("in line {}", self.next_line)))?;
-        self.read_bytes = (2 * (self.partial.len() - fresh)).clamp(LEAST_READ_BYTES, MOST_READ_BYTES);
+        // A block should stay in a core's cache while it is parsed, unless that would leave it few lines.
+        let most = self.line_bytes.saturating_mul(1024).clamp(MOST_READ_BYTES / 4, MOST_READ_BYTES);
+        self.read_bytes = (2 * (self.partial.len() - fresh)).clamp(LEAST_READ_BYTES, most);
 
         if let Ending::Undecided(first_break) = self.ending {
             self.ending = self.decide_ending(first_break, fresh);

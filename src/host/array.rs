@@ -38,7 +38,7 @@ impl Array {
 
     /// Some bytes of a file, mapped, so that a run fails if they change. None if the file hasn't them.
     pub fn in_file(dtype: String, shape: Vec<usize>, path: &Path, range: Range<usize>) -> Option<Array> {
-        let path = FilePath { shown: path.to_string_lossy().into(), actual: path.into() };
+        let path = FilePath::local(path.to_string_lossy(), path);
         let (whole, file) = mapped::map(&path).ok()?;
         (range.end <= whole.bytes().len()).then(|| Array { dtype, shape, bytes: whole.slice(range), file: Some(file) })
     }

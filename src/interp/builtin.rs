@@ -32,20 +32,23 @@ impl Builtin {
 pub struct Effects {
     /// It prints or writes, which must happen once and in order.
     pub acts: bool,
+    pub reads_files: bool,
     pub writes_files: bool,
     /// It draws random numbers.
     pub draws: bool,
 }
 
 impl Effects {
-    pub const NONE: Effects = Effects { acts: false, writes_files: false, draws: false };
+    pub const NONE: Effects = Effects { acts: false, reads_files: false, writes_files: false, draws: false };
     pub const PRINTS: Effects = Effects { acts: true, ..Effects::NONE };
     pub const WRITES: Effects = Effects { acts: true, writes_files: true, ..Effects::NONE };
+    pub const READS: Effects = Effects { reads_files: true, ..Effects::NONE };
     pub const DRAWS: Effects = Effects { draws: true, ..Effects::NONE };
 
     pub fn union(self, other: Effects) -> Effects {
         Effects {
             acts: self.acts | other.acts,
+            reads_files: self.reads_files | other.reads_files,
             writes_files: self.writes_files | other.writes_files,
             draws: self.draws | other.draws,
         }

@@ -7,7 +7,7 @@ use super::invoke::Argument;
 use super::{Author, Entry, FromValue, Machine, Term, Value};
 use crate::error::{Error, ErrorKind, Result, Site, Warn, ensure, fault};
 use crate::limits::MAX_DEPTH;
-use crate::plan::{Callback, Dataset, ElementSpec, Size, Stage};
+use crate::plan::{Callback, Dataset, ElementSpec, Node, Size, Stage};
 use crate::storage::paths::{self, FilePath};
 use crate::storage::shards;
 use crate::storage::stamp::Pattern;
@@ -161,7 +161,10 @@ impl Call<'_> {
     }
 
     /// One of several datasets that this call gives, which `part` tells apart.
-    pub fn named_dataset(&self, stage: Stage, part: &str) -> Dataset {
+    pub fn named_dataset(&self, mut stage: Stage, part: &str) -> Dataset {
+        if let Node::Files(files) = &mut stage.node {
+            files.reading = self.digest().map(|digest| digest.0);
+        }
         let file_bytes = stage.file_bytes.map(|upstream| upstream.saturating_add(self.file_bytes));
         let maker = [Value::Builtin(std::slice::from_ref(self.entry)), Value::string(part)];
         let names = self.entry.parameters().iter().map(|parameter| parameter.name);
@@ -212,11 +215,11 @@ impl Call<'_> {
 
     /// The files that a path or glob means.
     pub fn find_files(&mut self, pattern: Pattern) -> Result<Vec<FilePath>> {
-        let files = self.consult_files(|| shards::list(|| paths::expand(&pattern.text, &pattern.base)))?;
+        let expand = if self.is_in_stage() { paths::expand_listed } else { paths::expand };
+        let files = self.consult_files(|| shards::list(|| expand(&pattern.text, &pattern.base)))?;
         self.note_files(pattern, &files);
         if self.session.options.watcher.is_some() || self.is_checking() {
-            self.file_bytes +=
-                files.iter().filter_map(|file| file.actual.metadata().ok()).map(|found| found.len()).sum::<u64>();
+            self.file_bytes += files.iter().filter_map(FilePath::size).sum::<u64>();
         }
         Ok(files)
     }

@@ -10,7 +10,6 @@ use crate::error::{Culprit, Result, ensure, fault};
 use crate::plan::{Dataset, Provenance};
 use crate::storage::paths::FilePath;
 use crate::storage::stamp::{Pattern, Snapshot, stamp_by_time};
-use crate::wording::printable;
 
 /// Of the files that only stage functions name, a checkpoint keeps the stamps of this many.
 const MOST_STAMPS: usize = 10_000;
@@ -33,7 +32,7 @@ pub(super) struct Inputs {
 
 fn require_stamp(pattern: &Pattern, stamp: Option<u64>) -> Result<u64> {
     stamp.ok_or_else(|| {
-        fault!("cannot tell whether {} changes: it is a pipe, or is gone", printable(&pattern.text); "read from a regular file")
+        fault!("cannot tell whether {} changes: it is a pipe, or is gone", pattern.shown(); "read from a regular file")
             .blaming(Culprit::Machine)
     })
 }
@@ -42,8 +41,8 @@ impl Session {
     /// Call it before a stage's function reads the `files` of a pattern.
     pub fn note_read(&self, pattern: impl FnOnce() -> Pattern, files: &[FilePath]) {
         let Inputs { read, most_read, .. } = &mut *self.inputs();
-        if read.len() < *most_read {
-            read.entry(pattern()).or_insert_with(|| stamp_by_time(files).unwrap_or_default());
+        if let Some(pattern) = (read.len() < *most_read).then(pattern).filter(|pattern| !pattern.may_hold_a_secret()) {
+            read.entry(pattern).or_insert_with(|| stamp_by_time(files).unwrap_or_default());
         }
     }
 
@@ -83,7 +82,7 @@ impl Session {
         let named = self.inputs().named.clone();
         for (pattern, snapshots) in named {
             let is_current = snapshots.last().is_some_and(|snapshot| snapshot.stamp() == snapshot.stamp_now());
-            ensure!(is_current, "the data in {} has changed since it was saved", printable(&pattern.text));
+            ensure!(is_current, "the data in {} has changed since it was saved", pattern.shown());
         }
         Ok(())
     }
@@ -107,7 +106,7 @@ impl Session {
         for (pattern, snapshots) in &inputs.named {
             for snapshot in snapshots {
                 let stamp = require_stamp(pattern, snapshot.stamp())?;
-                facts.push((format!("the data in {}", printable(&pattern.text)), stamp));
+                facts.push((format!("the data in {}", pattern.shown()), stamp));
             }
         }
         facts.push(("the seed".into(), seed));

@@ -14,8 +14,8 @@ use super::sources::Sampled;
 use super::{Findings, Table, Value};
 use crate::engine::{Context, Profile, Watcher};
 use crate::error::{Error, Result};
-use crate::run_state::{self, RunState};
 use crate::storage::mapped::Watch;
+use crate::storage::run_state::{self, RunState};
 
 /// Where `print` writes. It is given whole lines.
 pub type Printer = Box<dyn Fn(&str) -> io::Result<()> + Send + Sync>;
@@ -39,6 +39,10 @@ pub struct Options {
     pub uses_rules: bool,
     /// Replaces the default limits on size.
     pub max_bytes: Option<u64>,
+    /// For an editor, which must not contact a store.
+    pub is_offline: bool,
+    /// Replaces the user's.
+    pub cache_folder: Option<PathBuf>,
     pub params: Vec<(String, Param)>,
     /// Whether a name in `params` that the script uses needs no `param` line.
     pub implies_params: bool,
@@ -58,6 +62,8 @@ impl Default for Options {
             chunk_rows: Context::CHUNK_ROWS,
             uses_rules: true,
             max_bytes: None,
+            is_offline: false,
+            cache_folder: None,
             params: vec![],
             implies_params: false,
             working_folder: PathBuf::new(),
@@ -100,7 +106,12 @@ impl Session {
     pub fn new(options: Options, builtins: &'static Table) -> Arc<Session> {
         let seed = options.seed.unwrap_or_else(|| RandomState::new().hash_one(()));
         Arc::new(Session {
-            state: Arc::new(RunState { max_bytes: options.max_bytes, ..RunState::default() }),
+            state: Arc::new(RunState {
+                max_bytes: options.max_bytes,
+                is_offline: options.is_offline,
+                cache_folder: options.cache_folder.clone(),
+                ..RunState::default()
+            }),
             options,
             builtins,
             mapped: Watch::default(),

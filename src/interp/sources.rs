@@ -41,11 +41,16 @@ impl Call<'_> {
         Ok(source)
     }
 
-    fn key(&self, files: &[FilePath]) -> Option<u64> {
-        let mut digest = Digest(stamp_by_time(files).filter(|_| !self.is_in_stage())?);
-        digest.bytes(self.name().as_bytes()).bytes(files[0].actual.as_os_str().as_encoded_bytes());
+    /// Of its name and arguments. None inside a stage's function, where calls are many.
+    pub(super) fn digest(&self) -> Option<Digest> {
+        let mut digest = (!self.is_in_stage()).then(Digest::default)?;
+        digest.bytes(self.name().as_bytes());
         self.arguments.iter().try_for_each(|argument| digest.value(&argument.value)).ok()?;
-        Some(digest.0)
+        Some(digest)
+    }
+
+    fn key(&self, files: &[FilePath]) -> Option<u64> {
+        Some(self.digest()?.number(stamp_by_time(files)?).bytes(files[0].actual.as_os_str().as_encoded_bytes()).0)
     }
 
     /// Refuses a `layout` guessed from `file` if this script has guessed another: a feature would be in two columns.

@@ -73,6 +73,7 @@ impl Machine {
             stage,
             spec,
             has_effects: effects.acts,
+            reads_files: effects.reads_files,
             is_random: effects.draws || makes_random_stage,
             sharded: (0, 0),
             random_key: effects.draws.then(|| self.stage_key()),

@@ -95,7 +95,7 @@ fn lint_stage(stage: &Dataset, upstream: &Upstream, is_seeded: bool, lints: &mut
         Node::Shard { count, .. } if count != 1 && !is_seeded => {
             raise(Lint::UnseededShard, upstream.unseeded_shuffle.map(unseeded_shard));
         }
-        Node::Cache(_) | Node::CacheInFile { .. } => {
+        Node::Cache(_) | Node::CacheInFile(_) => {
             let error = fault!(
                 "this cache freezes what is random before it, so every epoch is the same";
                 "put `cache` before the shuffle and the random stages"

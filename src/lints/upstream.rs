@@ -186,7 +186,7 @@ impl Upstream {
             | Node::Unbatch { is_flat_map: true, .. }
             | Node::IgnoreErrors { .. }
             | Node::Pack { .. }
-            | Node::Unique
+            | Node::Unique { .. }
             | Node::Partition { .. }
             | Node::Bucket { .. }
             | Node::GroupBy { .. }
@@ -232,14 +232,14 @@ impl Upstream {
                 (self.repeat, self.batch) = (None, None)
             }
             Node::Unbatch { .. } => (self.batch, self.regrouped) = (None, None),
-            Node::Cache(_) | Node::CacheInFile { .. } => self.freeze(Some(0), stage),
+            Node::Cache(_) | Node::CacheInFile(_) => self.freeze(Some(0), stage),
             Node::AtEpoch(epoch) => self.freeze((!stage.is_placeholder).then_some(epoch), stage),
             Node::Table(_) | Node::SparseSlices { .. } | Node::Range { .. } | Node::Files(_) => {}
             Node::Map(_) | Node::Filter(_) | Node::Merged(_) | Node::Keyed(_) | Node::Scan { .. } => {}
-            Node::TakeWhile(_) | Node::Partition { .. } | Node::Unique | Node::IgnoreErrors { .. } => {}
+            Node::TakeWhile(_) | Node::Partition { .. } | Node::Unique { .. } | Node::IgnoreErrors { .. } => {}
             Node::Enumerate(_) | Node::Identity | Node::Window(_) | Node::GroupBy { .. } | Node::WindowsByKey(_) => {}
             Node::Zip(_) | Node::Concatenate | Node::Choose { .. } | Node::NotEmpty(_) | Node::Conform => {}
-            Node::EvenOut { .. } | Node::Deal { .. } | Node::Runs { .. } => {}
+            Node::EvenOut(_) | Node::Deal { .. } | Node::Runs { .. } => {}
         }
     }
 

@@ -117,6 +117,7 @@ pub struct Callback {
     /// The spec of its result.
     pub spec: ElementSpec,
     pub has_effects: bool,
+    pub reads_files: bool,
     /// Whether it, or a dataset that it makes, draws on the seed.
     pub is_random: bool,
     /// Why it has no graph, if it has none.

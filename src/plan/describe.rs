@@ -57,7 +57,7 @@ impl Dataset {
             Node::Frame(_) => "frame".into(),
             Node::Unbatch { .. } => "unbatch".into(),
             Node::NotEmpty(_) => "not_empty".into(),
-            Node::EvenOut { .. } => "even_out".into(),
+            Node::EvenOut(_) => "even_out".into(),
             Node::Deal { .. } | Node::Runs { .. } => "deal".into(),
             _ => named("stage"),
         }

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::{
-    Bucket, Callback, Chunk, Collate, Element, Provenance, Remainder, Scope, Seed, Shuffling, WindowSize, Windowing,
+    Bucket, Callback, Chunk, Collate, Element, Phases, Provenance, Remainder, Scope, Seed, Shuffling, WindowSize,
+    Windowing,
 };
 use crate::error::{Result, Site, Warn};
 use crate::formats::source::{Fields, Source};
@@ -68,7 +69,9 @@ pub enum Node {
         seed: u64,
         share: Range<f64>,
     },
-    Unique,
+    Unique {
+        is_keyed: bool,
+    },
     /// Its input is keyed by class.
     Resample {
         target: Vec<f64>,
@@ -83,11 +86,7 @@ pub enum Node {
     Enumerate(i64),
     AtEpoch(u64),
     Cache(Kept),
-    CacheInFile {
-        path: FilePath,
-        provenance: Arc<dyn Provenance>,
-        warn: Warn,
-    },
+    CacheInFile(CacheFile),
     /// Changes nothing.
     Identity,
 
@@ -140,12 +139,10 @@ pub enum Node {
     Conform,
 
     /// Cuts the last batches so that their number divides by that of the ranks.
-    EvenOut {
-        ranks: u64,
-    },
-    /// One rank's elements, each paired with whether it only fills the last round.
+    EvenOut(Phases),
+    /// One rank's elements, and with several ranks each is paired with whether it only fills the last round.
     Deal {
-        ranks: u64,
+        phases: Phases,
         rank: u64,
         remainder: Remainder,
     },
@@ -176,6 +173,27 @@ pub struct Files {
     pub paths: Arc<[FilePath]>,
     /// Those that anything reads.
     pub fields: Fields,
+    /// A digest of the call that reads them. None inside a stage's function.
+    pub reading: Option<u64>,
+}
+
+impl Files {
+    /// Whether a whole shuffle tries to fetch their records by an index. Smaller files are quicker to hold.
+    pub fn suit_an_index(&self) -> bool {
+        const LEAST_BYTES: u64 = if cfg!(test) { 0 } else { 16 << 20 };
+        let plain_size =
+            |file: &FilePath| file.size().filter(|_| file.object.is_none() && !file.is_named_as_compressed());
+        self.reading.is_some()
+            && self.source.is_indexable()
+            && self.paths.iter().map(plain_size).sum::<Option<u64>>() > Some(LEAST_BYTES)
+    }
+}
+
+#[derive(Clone)]
+pub struct CacheFile {
+    pub path: FilePath,
+    pub provenance: Arc<dyn Provenance>,
+    pub warn: Warn,
 }
 
 /// A `map` or a `filter`, among several.

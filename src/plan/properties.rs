@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Dataset, Node};
+use super::{Dataset, Node, Phase};
 use crate::tensor::mix;
 use crate::wording::plural;
 
@@ -82,7 +82,7 @@ impl Node {
             }
             Node::Merged(ref transforms) if transforms.iter().any(|transform| transform.is_filter) => Size::Unknown,
             Node::Map(_) | Node::Merged(_) | Node::Keyed(_) | Node::Scan { .. } | Node::Shuffle(_) => input,
-            Node::Enumerate(_) | Node::AtEpoch(_) | Node::Cache(_) | Node::CacheInFile { .. } => input,
+            Node::Enumerate(_) | Node::AtEpoch(_) | Node::Cache(_) | Node::CacheInFile(_) => input,
             Node::Identity | Node::NotEmpty(_) | Node::Conform => input,
             Node::Repeat(Some(0)) | Node::Take(0) => Size::Exactly(0),
             Node::Repeat(_) if input == Size::Exactly(0) => input,
@@ -93,8 +93,10 @@ impl Node {
             Node::Take(count) => input.map(|size| Some(size.min(count))),
             Node::Skip(count) => input.map(|size| Some(size.saturating_sub(count))),
             Node::Shard { count: 0, .. } => Size::Unknown,
-            Node::Shard { count, index, remainder } | Node::Deal { ranks: count, rank: index, remainder } => {
-                input.map(|size| Some(remainder.count(size, count, index)))
+            Node::Shard { count, index, remainder } => input.map(|size| Some(remainder.count(size, count, index))),
+            Node::Deal { ref phases, rank, remainder } => {
+                let Phase { step, position, ranks, .. } = phases.last();
+                input.map(|size| Some(step + remainder.count(size.saturating_sub(position), ranks, rank)))
             }
             Node::IgnoreErrors { .. } | Node::Bucket { .. } => if_endless,
             Node::Batch { ref sizes, drop_remainder, .. } => {
@@ -113,9 +115,9 @@ impl Node {
             Node::Concatenate | Node::Sample { stop_on_empty: false, .. } => sizes().fold(Size::Exactly(0), Size::plus),
             Node::Sample { .. } if sizes().all(|size| size == Size::Endless) => Size::Endless,
             Node::Generator(_) | Node::Unknown | Node::Filter(_) | Node::Interleave { .. } => Size::Unknown,
-            Node::TakeWhile(_) | Node::Partition { .. } | Node::Unique | Node::Resample { .. } => Size::Unknown,
+            Node::TakeWhile(_) | Node::Partition { .. } | Node::Unique { .. } | Node::Resample { .. } => Size::Unknown,
             Node::Unbatch { .. } | Node::Pack { .. } | Node::GroupBy { .. } | Node::WindowsByKey(_) => Size::Unknown,
-            Node::Choose { .. } | Node::Sample { .. } | Node::EvenOut { .. } | Node::Runs { .. } => Size::Unknown,
+            Node::Choose { .. } | Node::Sample { .. } | Node::EvenOut(_) | Node::Runs { .. } => Size::Unknown,
         }
     }
 

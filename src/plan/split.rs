@@ -17,17 +17,17 @@ pub fn most_parts(dataset: &Dataset) -> Result<u64> {
             ("it has no files or rows to divide", "begin with a reader, `list_files`, `from_slices` or `from_range`")
         }
         (Node::Repeat(_), Size::Endless) => ("it never ends", "give it a count, or loop over the epochs in Python"),
-        (Node::Cache(_) | Node::CacheInFile { .. }, _) => {
+        (Node::Cache(_) | Node::CacheInFile(_), _) => {
             ("each worker would keep only a part", "leave it out, and call Ray's `materialize()`")
         }
         (Node::Scan { .. } | Node::Take(_) | Node::Skip(_) | Node::TakeWhile(_) | Node::Shard { .. }, _) => {
             NEEDS_OTHERS
         }
-        (Node::Unique | Node::Resample { .. } | Node::Enumerate(_) | Node::Window(_) | Node::Frame(_), _) => {
+        (Node::Unique { .. } | Node::Resample { .. } | Node::Enumerate(_) | Node::Window(_) | Node::Frame(_), _) => {
             NEEDS_OTHERS
         }
         (Node::GroupBy { .. } | Node::WindowsByKey(_) | Node::Zip(_) | Node::Choose { .. }, _) => NEEDS_OTHERS,
-        (Node::Sample { .. } | Node::EvenOut { .. } | Node::Deal { .. } | Node::Runs { .. }, _) => NEEDS_OTHERS,
+        (Node::Sample { .. } | Node::EvenOut(_) | Node::Deal { .. } | Node::Runs { .. }, _) => NEEDS_OTHERS,
         (
             Node::Map(_)
             | Node::Filter(_)

@@ -2,14 +2,17 @@
 //! Rust API and the Python package all go through it.
 
 mod check;
+mod dealing;
 mod pass;
+mod refit;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
 pub use check::{Checked, check, check_with, leaks};
-pub use pass::{Dealing, Pass, PassSettings, Place, Turn};
+pub use dealing::{Dealing, Turn};
+pub use pass::{Pass, PassSettings, Place};
 
 use crate::builtins;
 use crate::error::Error;

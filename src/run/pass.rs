@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::engine::{Checkpoint, Facts, Mark, Reader, stages};
-use crate::error::{Result, bail};
+use super::Dealing;
+use super::refit::{DEALING, last_take, refitted};
+use crate::engine::{Checkpoint, Facts, Mark, Reader};
+use crate::error::Result;
 use crate::interp::Session;
 use crate::interp::digest::Digest;
-use crate::plan::{Chunk, Dataset, Node, Remainder, Stage};
+use crate::plan::{Chunk, Dataset, Phases};
 use crate::tensor::mix;
-use crate::wording::names;
 
 #[derive(Default)]
 pub struct PassSettings {
@@ -22,56 +23,6 @@ pub struct PassSettings {
     pub dealing: Option<Dealing>,
 }
 
-pub struct Dealing {
-    /// Where the dataset is in the script's result.
-    pub path: String,
-    /// With several, each element comes in a pair with whether it is a repeat.
-    pub ranks: Turn,
-    /// `"even"`, or as in `shard`.
-    pub remainder: String,
-    /// A rank's processes, which take `run` elements at a time.
-    pub workers: Turn,
-    pub run: u64,
-    /// Reads only part `.0` of `.1` of the sources, which [`crate::plan::most_parts`] must have allowed.
-    pub part: Option<(u64, u64)>,
-}
-
-/// One of several that elements are dealt to.
-#[derive(Clone, Copy)]
-pub struct Turn {
-    pub index: u64,
-    pub count: u64,
-}
-
-impl Dealing {
-    /// The elements that it gets of `whole`, and a digest of how they are dealt. States hold that, so it is frozen.
-    fn share_of(&self, whole: &Dataset) -> Result<(Dataset, u64)> {
-        let Dealing { ranks, workers, run, .. } = *self;
-        let (mut share, mut dealing) = (whole.clone(), Digest::default());
-        if ranks.count > 1 {
-            let remainder = match Remainder::NAMED.iter().find(|(name, _)| *name == self.remainder) {
-                Some(&(_, remainder)) => remainder,
-                None if self.remainder == "even" => {
-                    share = stages::even_out(&share, ranks.count);
-                    Remainder::Pad
-                }
-                None => bail!("`remainder` can't be {}", names([&self.remainder])),
-            };
-            share = stages::deal(&share, ranks.count, ranks.index, remainder).into();
-            dealing.number(ranks.count).bytes(self.remainder.as_bytes());
-        }
-        if workers.count > 1 {
-            share =
-                Stage::over(&share, Node::Runs { workers: workers.count, worker: workers.index, length: run }).into();
-            dealing.number(workers.count).bytes(b"keep");
-            if run > 1 {
-                dealing.number(run);
-            }
-        }
-        Ok((share, dealing.0))
-    }
-}
-
 pub struct Pass {
     reader: Reader,
     identity: Arc<Identity>,
@@ -80,11 +31,14 @@ pub struct Pass {
 /// What tells a pass from others.
 struct Identity {
     session: Arc<Session>,
+    whole: Dataset,
+    phases: Phases,
     seed: u64,
     epoch: u64,
     own_facts: Facts,
     /// Put off until they are asked for, since they take a look at every file and parameter.
     facts: OnceLock<Result<Facts>>,
+    last_take: OnceLock<Option<[u64; 2]>>,
 }
 
 impl Identity {
@@ -104,13 +58,17 @@ impl Pass {
         session.enter();
         let (seed, epoch) = (settings.seed.unwrap_or(session.seed()), settings.epoch);
         let mut context = session.context_for(seed, epoch, settings.threads);
-        let (mut dataset, mut own_facts) = (dataset.clone(), Facts::new());
-        if let Some(dealing) = &settings.dealing {
-            let digest;
-            (dataset, digest) = dealing.share_of(&dataset)?;
+        let dealing = settings.dealing.as_ref();
+        let refit = |saved| refitted(saved, &session.facts(seed)?, session, dataset, dealing);
+        let saved = saved.map(refit).transpose()?;
+        let phases = saved.as_ref().and_then(|saved| saved.phases.clone());
+        let phases = phases.unwrap_or_else(|| Phases::of(dealing.map_or(1, |dealing| dealing.ranks.count)));
+        let (whole, mut dataset, mut own_facts) = (dataset.clone(), dataset.clone(), Facts::new());
+        if let Some(dealing) = dealing {
+            dataset = dealing.share_of(&whole, &phases)?;
             own_facts = vec![
                 ("the choice among the script's datasets".into(), Digest::default().bytes(dealing.path.as_bytes()).0),
-                ("the number of ranks or workers, or the remainder".into(), digest),
+                (DEALING.into(), dealing.digest(&phases)),
                 ("the epoch".into(), epoch),
             ];
             context.is_shared = dealing.ranks.count > 1 || dealing.workers.count > 1 || saved.is_some();
@@ -118,9 +76,11 @@ impl Pass {
                 (context.part, context.salt) = ((index, count), mix(index, count));
             }
         }
-        let identity = Arc::new(Identity { session: session.clone(), seed, epoch, own_facts, facts: OnceLock::new() });
+        let (facts, last_take) = Default::default();
+        let identity =
+            Arc::new(Identity { session: session.clone(), whole, phases, seed, epoch, own_facts, facts, last_take });
         let reader = match saved {
-            Some(saved) => session.open_resumable(&dataset, context, Some((saved, &identity.facts()?)))?,
+            Some(saved) => session.open_resumable(&dataset, context, Some((&saved, &identity.facts()?)))?,
             None if settings.is_resumable => session.open_resumable(&dataset, context, None)?,
             None => dataset.start(&context)?,
         };
@@ -163,13 +123,15 @@ impl Place {
     }
 
     pub(crate) fn checkpoint(&self) -> Result<Checkpoint> {
-        let Identity { session, seed, epoch, .. } = &*self.pass;
+        let Identity { session, whole, phases, seed, epoch, .. } = &*self.pass;
         Ok(Checkpoint {
             seed: *seed,
             epoch: *epoch,
             facts: self.pass.facts()?,
             files_read: session.files_read(),
             mark: self.mark.clone(),
+            phases: Some(phases.clone()),
+            last_take: *self.pass.last_take.get_or_init(|| last_take(session, whole)),
         })
     }
 }

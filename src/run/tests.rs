@@ -18,6 +18,7 @@ const RECORDS: &str = r#"from_range(90) |> map(n => {a: n, b: n * 7 % 13, s: f"r
 
 const FORMATS: &[&str] = &[
     "csv",
+    "tfrecord",
     "jsonl",
     #[cfg(feature = "parquet")]
     "parquet",
@@ -34,6 +35,8 @@ const STAGES: &[&str] = &[
     "filter(r => r.b % 3 != 0)",
     "filter(r => random.uniform([]) < 0.8)",
     "shuffle(11)",
+    "shuffle",
+    "unique(r => r.a % 60)",
     "take(47)",
     "skip(5)",
     "shard(3, 1)",
@@ -50,15 +53,25 @@ const STAGES: &[&str] = &[
 const ENDINGS: &[&str] =
     &["", "|> map(r => r.a)", "|> map(r => r.s) |> batch(5)", "|> batch(7) |> map(r => r.b)", "|> map(r => 0)"];
 
-fn scripts() -> impl Strategy<Value = String> {
-    let readers = FORMATS.iter().map(|format| format!("read_{format}(\"rows*.{format}\")"));
-    let sources = select(readers.chain([RECORDS.into()]).collect::<Vec<_>>());
-    let pipelines = sources.prop_recursive(6, 12, 2, |input| {
+fn reader_of(format: &str) -> String {
+    format!("read_{}", format.replace("tfrecord", "examples"))
+}
+
+fn pipelines() -> impl Strategy<Value = String> {
+    let readers = FORMATS.iter().map(|format| format!("{}(\"rows*.{format}\")", reader_of(format)));
+    let others = [
+        RECORDS.into(),
+        format!("{RECORDS} |> cache(\"rows.cache\")"),
+        r#"read_lines("rows*.jsonl") |> map(s => {a: strings.length(s), b: strings.length(s) % 7, s})"#.into(),
+    ];
+    let sources = select(readers.chain(others).collect::<Vec<_>>());
+    sources.prop_recursive(6, 12, 2, |input| {
         let joins = select(
             &[
                 "concatenate(A, B)",
                 "sample_from_datasets([A |> concatenate(FIRST), B |> concatenate(FIRST)], [0.3, 0.7])",
-                "zip(A, B) |> map((x, y) => {a: x.a, b: y.b, s: x.s})",
+                "sample_from_datasets([A |> concatenate(FIRST) |> repeat, B |> concatenate(FIRST) |> repeat]) |> take(70)",
+ "zip(A, B) |> map((x, y) => {a: x.a, b: y.b, s: x.s})",
             ][..],
         );
         prop_oneof![
@@ -67,8 +80,11 @@ fn scripts() -> impl Strategy<Value = String> {
                 join.replace("FIRST", "from_tensors({a: 1, b: 1, s: \"\"})").replace('A', &a).replace('B', &b)
             }),
         ]
-    });
-    (pipelines, select(ENDINGS)).prop_map(|(pipeline, ending)| format!("{pipeline} {ending}"))
+    })
+}
+
+fn scripts() -> impl Strategy<Value = String> {
+    (pipelines(), select(ENDINGS)).prop_map(|(pipeline, ending)| format!("{pipeline} {ending}"))
 }
 
 /// What must not matter: whether rules apply, the rows of a chunk, and the threads.
@@ -79,8 +95,15 @@ const TUNINGS: [Tuning; 4] = [(true, 4096, 1), (true, 3, 3), (false, 64, 2), (tr
 
 fn evaluate(text: &str, folder: &Path, (uses_rules, chunk_rows, threads): Tuning) -> (Arc<Session>, Option<Value>) {
     let warnings = Box::new(|_: &Session, _: &_| {});
-    let session =
-        super::session(Options { seed: Some(3), uses_rules, chunk_rows, threads, warnings, ..Options::default() });
+    let session = super::session(Options {
+        cache_folder: Some(folder.join("cache")),
+        seed: Some(3),
+        uses_rules,
+        chunk_rows,
+        threads,
+        warnings,
+        ..Options::default()
+    });
     let source = session.add_source(Source { name: "script".into(), text: text.into(), folder: folder.into() });
     let (result, _) = super::evaluate(&session, source).unwrap_or_else(|errors| panic!("{text}: {}", errors[0]));
     (session, result)
@@ -114,12 +137,17 @@ fn read(mut pass: Pass, most: usize) -> (Vec<String>, Checkpoint) {
     (elements, Checkpoint::from_bytes(&saved).unwrap())
 }
 
-#[test]
-fn rules_chunks_threads_and_resumes_cannot_be_observed() {
+fn folder_of_rows() -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     for format in FORMATS {
         evaluate(&format!("write({RECORDS}, \"rows.{format}\", shards=2)"), folder.path(), PLAIN);
     }
+    folder
+}
+
+#[test]
+fn rules_chunks_threads_and_resumes_cannot_be_observed() {
+    let folder = folder_of_rows();
     let config = Config { cases: 80, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let cases = (scripts(), 1..4u64, 0..3u64, [0..40usize, 0..15]);
     let outcome = TestRunner::new(config).run(&cases, |(script, ranks, rank, stops)| {
@@ -141,13 +169,56 @@ fn rules_chunks_threads_and_resumes_cannot_be_observed() {
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
 }
 
+/// The rows of `steps` steps of all the ranks in the order that they were dealt, and the first rank's place after them.
+fn dealt(script: &str, folder: &Path, ranks: u64, saved: Option<&Checkpoint>, steps: usize) -> (Vec<i64>, Checkpoint) {
+    let (mut rounds, mut after) = (vec![vec![]; 1000], None);
+    for rank in 0..ranks {
+        let (session, dataset) = pipeline(script, folder, TUNINGS[(rank + ranks) as usize % 4]);
+        let mut pass =
+            Pass::open(&session, &dataset, &settings(Turn { index: rank, count: ranks }, None), saved).unwrap();
+        for round in rounds.iter_mut().take(steps) {
+            let Some(chunk) = pass.next_chunk(1).unwrap() else { break };
+            let parts: Vec<_> = chunk
+                .columns("")
+                .unwrap()
+                .leaves()
+                .iter()
+                .map(|column| column.row(0).flat_values().ints().to_vec())
+                .collect();
+            round.extend(parts[0].iter().filter(|_| parts.get(1).is_none_or(|is_repeat| is_repeat == &[0])));
+        }
+        after.get_or_insert_with(|| pass.place_before(0).checkpoint().unwrap().to_bytes().unwrap());
+    }
+    (rounds.concat(), Checkpoint::from_bytes(&after.unwrap()).unwrap())
+}
+
+#[test]
+fn any_ranks_go_on_from_a_state_in_the_same_order() {
+    let folder = folder_of_rows();
+    let config = Config { cases: 100, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() };
+    let cases = (pipelines(), 1..8usize, [1..5u64, 1..6, 1..4], [0..9usize, 0..5], prop::option::of(1..12usize));
+    let outcome = TestRunner::new(config).run(&cases, |(pipeline, size, ranks, steps, first_count)| {
+        // The first leg may have a shorter `take`, and then runs to its end.
+        let script = |count| format!("{pipeline} |> map(r => r.a) |> batch({size}) |> take({count})");
+        let (expected, _) = dealt(&script(500), folder.path(), 1, None, usize::MAX);
+        prop_assume!(first_count.is_none_or(|count| count * size < expected.len()));
+        let first_steps = first_count.map_or(steps[0], |_| usize::MAX);
+        let (first, saved) = dealt(&script(first_count.unwrap_or(500)), folder.path(), ranks[0], None, first_steps);
+        let (second, saved) = dealt(&script(500), folder.path(), ranks[1], Some(&saved), steps[1]);
+        let (rest, _) = dealt(&script(500), folder.path(), ranks[2], Some(&saved), usize::MAX);
+        prop_assert_eq!([first, second, rest].concat(), expected);
+        Ok(())
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
 #[test]
 fn parts_divide_one_large_file_between_them() {
     let folder = tempfile::tempdir().unwrap();
-    let rows = "from_range(20000) |> map(n => {n, cube: n * n * n, noise: random.uniform([], dtype=float64)})";
+    let rows = "from_range(20000) |> map(n => {n, cube: n * n * n, noise: random.uniform([])})";
     for format in FORMATS {
         evaluate(&format!("write({rows}, \"large.{format}\")"), folder.path(), TUNINGS[0]);
-        let script = format!("read_{format}(\"large.{format}\") |> map(r => r.n)");
+        let script = format!("{}(\"large.{format}\") |> map(r => r.n)", reader_of(format));
         let (session, dataset) = pipeline(&script, folder.path(), TUNINGS[0]);
         let count = crate::plan::most_parts(&dataset).unwrap();
         let part = |index| {

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+use super::remote::redacted;
+use super::remote::upload::{Staged, Upload};
 use crate::error::{Culprit, Error, Result, fault};
 use crate::wording::{describe, quoted};
 
@@ -27,11 +29,25 @@ enum Draft {
     Named(TempPath),
     /// The target is a device or a pipe, which must not be replaced.
     InPlace,
+    /// A temporary file, which a store gets when it is complete.
+    Remote(Upload),
 }
 
 impl AtomicFile {
     pub fn create(path: &Path) -> Result<AtomicFile> {
-        AtomicFile::open(path).map_err(|cause| unwritable(path, cause))
+        let Some(upload) = Upload::to(path)? else {
+            return AtomicFile::open(path).map_err(|cause| unwritable(path, cause));
+        };
+        let file =
+            BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile().map_err(|cause| unwritable(path, cause))?);
+        Ok(AtomicFile { file, path: path.into(), target: path.into(), draft: Draft::Remote(upload) })
+    }
+
+    /// Sends a store all but the word that makes it appear. None for a local file.
+    pub fn stage(mut self) -> Result<Option<Staged>> {
+        self.complete()?;
+        let Draft::Remote(upload) = self.draft else { return Ok(None) };
+        upload.stage(self.file.into_parts().0).map(Some)
     }
 
     fn open(path: &Path) -> io::Result<AtomicFile> {
@@ -57,7 +73,7 @@ impl AtomicFile {
     /// committing any.
     pub fn complete(&mut self) -> Result<()> {
         let synced = self.file.flush().and_then(|()| match self.draft {
-            Draft::InPlace => Ok(()),
+            Draft::InPlace | Draft::Remote(_) => Ok(()),
             _ => self.file.get_ref().sync_all(),
         });
         synced.map_err(|cause| unwritable(&self.path, cause))
@@ -66,6 +82,9 @@ impl AtomicFile {
     /// Makes any missing folders, and puts the file in place in one step.
     pub fn commit(mut self) -> Result<()> {
         self.complete()?;
+        if let Draft::Remote(upload) = self.draft {
+            return upload.send(self.file.into_parts().0);
+        }
         publish(self.file.get_ref(), self.draft, &self.target).map_err(|cause| unwritable(&self.path, cause))
     }
 
@@ -107,7 +126,7 @@ pub fn unwritable(path: &Path, cause: io::Error) -> Error {
         IsADirectory => "name a file in that folder",
         _ => "check the path",
     };
-    fault!("cannot write {}: {}", quoted(path.as_os_str().as_encoded_bytes()), describe(&cause); "{fix}")
+    fault!("cannot write {}: {}", quoted(&redacted(path.as_os_str().as_encoded_bytes())), describe(&cause); "{fix}")
         .blaming(Culprit::Machine)
 }
 
@@ -150,7 +169,7 @@ fn inherit(file: &File, old: &fs::Metadata) -> io::Result<()> {
 fn publish(file: &File, draft: Draft, target: &Path) -> io::Result<()> {
     let folder = target.parent().unwrap_or(target);
     let name = match draft {
-        Draft::InPlace => return Ok(()),
+        Draft::InPlace | Draft::Remote(_) => return Ok(()),
         Draft::Named(name) => name,
         // A link can't replace a file, so it takes a rename as well.
         Draft::Nameless => with_hidden_name(nearest_folder(target), |name| nameless::link(file, name))?.1,

@@ -1,19 +1,19 @@
 //! A file or pipe as a stream of bytes, with any compression undone.
 
-use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::sync::atomic::Ordering;
 
 use super::compression::{Compression, MAGIC_BYTES};
+use super::file::SteadyFile;
 use super::paths::FilePath;
 use super::pipe::Pipe;
 use super::signature::{self, HEAD_BYTES};
-use super::stamp::{SteadyFile, changed};
 use super::unzip;
 use crate::error::{Culprit, Error, Result, bail, fault};
+use crate::interrupt;
 use crate::limits::{check_record_bytes, max_record_bytes};
+use crate::storage::run_state;
 use crate::wording::describe;
-use crate::{interrupt, run_state};
 
 /// The most that one step of reading allocates ahead of the bytes that have come.
 const STEP_BYTES: usize = 4 << 20;
@@ -47,7 +47,7 @@ impl Input {
     fn open_with(path: &FilePath, read_pipe: fn(Pipe) -> Option<Box<dyn Read + Send>>) -> Result<Input> {
         let unreadable = |cause| path.unreadable(cause);
         if !path.is_pipe() {
-            let file = SteadyFile::new(File::open(&path.actual).map_err(unreadable)?);
+            let file = SteadyFile::open(path)?;
             return Ok(Input { file: Some(file.clone()), ..Input::plain(path, Metered(file)) });
         }
         let Some(bytes) = read_pipe(Pipe::at(path).map_err(unreadable)?) else {
@@ -118,9 +118,7 @@ impl Input {
 
     /// The share of its file that has been read; 0 for a pipe.
     pub fn progress(&self) -> f64 {
-        let share = |own: &SteadyFile| {
-            Some((&*own.file).stream_position().ok()? as f64 / own.file.metadata().ok()?.len().max(1) as f64)
-        };
+        let share = |own: &SteadyFile| Some(own.clone().stream_position().ok()? as f64 / own.size()?.max(1) as f64);
         self.file.as_ref().and_then(share).unwrap_or(0.0)
     }
 
@@ -162,10 +160,9 @@ impl Input {
     /// Passes over `count` bytes, or fewer at the end, and says how many. In a plain file it reads none of them.
     pub fn skip(&mut self, count: usize) -> Result<usize> {
         let target = self.position.saturating_add(count as u64);
-        let reaches =
-            |own: &SteadyFile| own.file.metadata().is_ok_and(|found| found.is_file() && found.len() >= target);
+        let reaches = |own: &SteadyFile| own.size() >= Some(target);
         if let Some(mut own) = self.file.clone().filter(|own| !self.is_compressed() && reaches(own)) {
-            self.position = own.file.seek(SeekFrom::Start(target)).map_err(|cause| self.failure(cause))?;
+            self.position = own.seek(SeekFrom::Start(target)).map_err(|cause| self.failure(cause))?;
             self.bytes = Box::new(Metered(own));
             return Ok(count);
         }
@@ -178,8 +175,8 @@ impl Input {
     }
 
     fn failure(&self, cause: io::Error) -> Error {
-        if self.file.as_ref().is_some_and(SteadyFile::has_changed) {
-            return changed(&self.path);
+        if let Some(error) = self.file.as_ref().and_then(|file| file.failure(&self.path)) {
+            return error;
         }
         let (Some(compression), None) = (self.compression, cause.raw_os_error()) else {
             return self.path.unreadable(cause);
@@ -209,17 +206,16 @@ impl Read for Metered {
 /// All the bytes of a file or pipe, compressed or not.
 pub fn read_untouched(path: &FilePath) -> Result<Vec<u8>> {
     let (mut bytes, most) = (Vec::new(), max_record_bytes().saturating_add(1));
-    let outcome = if path.is_standard_input() {
-        io::stdin().take(most).read_to_end(&mut bytes)
+    let size = if path.is_standard_input() {
+        io::stdin().take(most).read_to_end(&mut bytes).map_err(|cause| path.unreadable(cause))?
     } else {
-        let file = File::open(&path.actual).map_err(|cause| path.unreadable(cause))?;
-        let size = file.metadata().map_or(0, |found| found.len());
+        let file = SteadyFile::open(path)?;
+        let size = file.size().unwrap_or(0);
         check_record_bytes(path, size)?;
         bytes.reserve_exact(size as usize);
         count_bytes_read(size);
-        SteadyFile::new(file).take(most).read_to_end(&mut bytes)
+        file.clone().take(most).read_to_end(&mut bytes).map_err(|cause| file.unreadable(path, cause))?
     };
-    let size = outcome.map_err(|cause| path.unreadable(cause))?;
     check_record_bytes(format_args!("just the start of {path}"), size as u64)?;
     Ok(bytes)
 }
@@ -231,7 +227,7 @@ pub mod tests {
     use super::*;
 
     pub fn input_of(bytes: &[u8]) -> Input {
-        let path = FilePath { shown: "data".into(), actual: "data".into() };
+        let path = FilePath::local("data", "data");
         Input::plain(&path, Cursor::new(bytes.to_vec())).decompressed().unwrap()
     }
 
@@ -259,7 +255,7 @@ pub mod tests {
         for bytes in compressed(&plain).into_iter().chain([plain.clone()]) {
             std::fs::write(&file, bytes).unwrap();
             for count in [0, 1, 700, plain.len() - 1, plain.len(), usize::MAX] {
-                let mut input = Input::open(&FilePath { shown: "data".into(), actual: file.path().into() }).unwrap();
+                let mut input = Input::open(&FilePath::local("data", file.path())).unwrap();
                 let mut out = Vec::new();
                 let passed = input.read_into(&mut out, 1).unwrap() + input.skip(count).unwrap();
                 input.read_into(&mut out, usize::MAX).unwrap();

@@ -45,7 +45,7 @@ impl Original {
     }
 }
 
-fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
+pub(super) fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
     #[cfg(unix)]
     return std::os::unix::fs::MetadataExt::ino(a) == std::os::unix::fs::MetadataExt::ino(b);
     #[cfg(not(unix))]
@@ -102,6 +102,10 @@ impl Watch {
             .unwrap_or_else(PoisonError::into_inner)
             .into_iter()
             .for_each(|original| self.add(original));
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).iter().map(|original| original.found.len()).sum()
     }
 
     /// Fails if a file has changed. One that is no longer mapped is checked for a last time.

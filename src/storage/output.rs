@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use flate2::write::GzEncoder;
 
 use super::atomic::{AtomicFile, unwritable};
+use super::paths::resolved;
+use super::remote::redacted;
 use crate::error::{Error, Result, bail, ensure};
 use crate::wording::quoted;
 
@@ -46,7 +48,7 @@ impl Destination {
     }
 
     pub fn path(&self) -> PathBuf {
-        self.base.join(self.name())
+        resolved(&self.base, &self.name())
     }
 
     /// `error` as the reason why this can't be written.
@@ -62,7 +64,7 @@ impl Destination {
 /// As messages name it.
 impl std::fmt::Display for Destination {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&quoted(self.name().as_bytes()))
+        f.write_str(&quoted(&redacted(self.name().as_bytes())))
     }
 }
 

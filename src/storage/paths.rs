@@ -1,7 +1,7 @@
 //! From a path argument to the files that it means.
 
-mod braces;
-mod folder;
+pub(super) mod braces;
+pub(super) mod folder;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,32 +10,59 @@ use std::{fmt, fs, io};
 use glob::{MatchOptions, Pattern};
 
 pub use self::folder::is_bookkeeping;
+use super::remote::{self, Object};
 use crate::error::{Culprit, Error, Result, bail, ensure, fault};
 use crate::interrupt;
 use crate::wording::{describe, nearest, printable, quoted};
 
 const STANDARD_INPUT: &str = "-";
-const WILDCARDS: [char; 3] = ['*', '?', '['];
+pub(super) const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FilePath {
     /// Spelled as the script spelled it.
     pub shown: Arc<str>,
+    /// Of an object, its URL.
     pub actual: PathBuf,
+    /// None for a local file.
+    pub object: Option<Arc<Object>>,
 }
 
 impl FilePath {
+    pub fn local(shown: impl Into<Arc<str>>, actual: impl Into<PathBuf>) -> FilePath {
+        FilePath { shown: shown.into(), actual: actual.into(), object: None }
+    }
+
+    /// None unless it is regular.
+    pub fn size(&self) -> Option<u64> {
+        match &self.object {
+            Some(object) => Some(object.size),
+            None => self
+                .actual
+                .metadata()
+                .ok()
+                .filter(|found| found.is_file() && !self.is_standard_input())
+                .map(|found| found.len()),
+        }
+    }
+
     pub fn is_standard_input(&self) -> bool {
         &*self.shown == STANDARD_INPUT
     }
 
     /// The folder that its spelling starts from, if that is relative.
     pub fn base(&self) -> Option<&Path> {
-        self.actual.to_str()?.strip_suffix(&*self.shown).filter(|_| !self.shown.starts_with('/')).map(Path::new)
+        self.actual
+            .to_str()?
+            .strip_suffix(&*self.shown)
+            .filter(|_| !self.shown.starts_with('/') && self.object.is_none())
+            .map(Path::new)
     }
 
     pub fn name(&self) -> &str {
-        self.shown.rsplit('/').next().unwrap_or_default()
+        let is_web = self.object.is_some() && self.shown.starts_with("http");
+        let path = self.shown.split_once('?').filter(|_| is_web).map_or(&*self.shown, |(path, _)| path);
+        path.rsplit('/').next().unwrap_or_default()
     }
 
     /// The last one, in lower case and with no dot.
@@ -43,9 +70,14 @@ impl FilePath {
         Path::new(self.name()).extension().map(|extension| extension.to_string_lossy().to_lowercase())
     }
 
+    pub fn is_named_as_compressed(&self) -> bool {
+        self.extension()
+            .is_some_and(|extension| ["gz", "zst", "bz2", "xz", "zip", "zlib", "tgz"].contains(&&*extension))
+    }
+
     /// Whether it can be read twice, unlike a pipe.
     pub fn is_regular(&self) -> bool {
-        !self.is_standard_input() && self.actual.is_file()
+        self.size().is_some()
     }
 
     /// Whether reading uses its bytes up.
@@ -68,7 +100,7 @@ impl fmt::Display for FilePath {
         if self.is_standard_input() {
             f.write_str("standard input")
         } else {
-            f.write_str(&quoted(self.shown.as_bytes()))
+            f.write_str(&quoted(&remote::redacted(self.shown.as_bytes())))
         }
     }
 }
@@ -77,6 +109,16 @@ impl fmt::Display for FilePath {
 /// of their choices in turn. There is at least one.
 pub fn expand(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
     matching(pattern, base).map_err(|error| error.blaming(Culprit::Machine))
+}
+
+/// Like [`expand`], but an object that `list_files` has named is taken as that found it.
+pub fn expand_listed(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
+    remote::listed(pattern).map_or_else(|| expand(pattern, base), |file| Ok(vec![file]))
+}
+
+/// Where `path` is, if a relative one starts from `base`.
+pub fn resolved(base: &Path, path: &str) -> PathBuf {
+    if remote::is_url(path.as_bytes()) { path.into() } else { base.join(path) }
 }
 
 /// The folders that `pattern` begins with and that hold no wildcard or braces, each with its slash.
@@ -90,7 +132,10 @@ fn matching(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
         bail!("the path {} is not UTF-8", quoted(pattern); "rename the file, or match it with `*`")
     };
     ensure!(!pattern.is_empty(), "the path is empty"; "name a file, or write \"-\" for standard input");
-    let literal = FilePath { shown: pattern.into(), actual: base.join(pattern) };
+    if remote::is_url(pattern.as_bytes()) {
+        return remote::expand(pattern);
+    }
+    let literal = FilePath::local(pattern, base.join(pattern));
     let is_glob = pattern.contains(WILDCARDS);
     match fs::metadata(&literal.actual) {
         _ if literal.is_standard_input() => return Ok(vec![literal]),
@@ -125,7 +170,7 @@ fn walk(shown: &str, folder: &Path, parts: &[&str], files: &mut Vec<FilePath>) -
     let [part, rest @ ..] = parts else { return walk(shown, folder, &["*"], files) };
     let mut enter = |name: &str, actual: PathBuf, rest: &[&str]| {
         if rest.is_empty() && actual.metadata().is_ok_and(|found| !found.is_dir()) {
-            files.push(FilePath { shown: format!("{shown}{name}").into(), actual });
+            files.push(FilePath::local(format!("{shown}{name}"), actual));
         } else if !rest.is_empty() && actual.is_dir() {
             walk(&format!("{shown}{name}/"), &actual, rest, files)?;
         }

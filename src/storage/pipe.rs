@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::paths::FilePath;
-use crate::run_state;
+use crate::storage::run_state;
 
 type Bytes = Box<dyn Read + Send>;
 

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::atomic::{AtomicFile, unwritable};
 use super::paths::FilePath;
+use super::remote::upload::{Staged, Upload};
 use super::stamp::Version;
 use crate::error::{Culprit, Result, fault};
 use crate::interrupt;
@@ -71,6 +72,9 @@ pub fn publish(whole: &Path, shards: Vec<AtomicFile>) -> Result<()> {
     let failed = |cause| unwritable(whole, cause);
     let (folder, marker) = (folder_of(whole), hidden(whole, MARKER));
     let count = format!("{:05}", shards.len());
+    if let Some(marker) = Upload::to(&marker)? {
+        return publish_in_store(whole, shards, &marker, &count);
+    }
     fs::create_dir_all(folder).map_err(failed)?;
     let _lock = Lock::take(folder, File::try_lock)?;
     let mut staged = Vec::new();
@@ -89,6 +93,29 @@ pub fn publish(whole: &Path, shards: Vec<AtomicFile>) -> Result<()> {
         }
     }
     fs::remove_file(marker).map_err(failed)
+}
+
+/// A store has no locks, so a reader that meets the marker can't tell whether to wait.
+fn publish_in_store(whole: &Path, shards: Vec<AtomicFile>, marker: &Upload, count: &str) -> Result<()> {
+    let staged: Vec<_> = shards.into_iter().map(AtomicFile::stage).collect::<Result<_>>()?;
+    marker.put(Vec::new())?;
+    staged.into_iter().flatten().try_for_each(Staged::complete)?;
+    for path in marker.neighbours()?.into_iter().map(|name| whole.with_file_name(name)) {
+        if set_of(&path).is_some_and(|(set, own)| set == whole && own != count) {
+            Upload::to(&path)?.iter().try_for_each(Upload::delete)?;
+        }
+    }
+    marker.delete()
+}
+
+/// Refuses `files` in a store if the marker of one of their sets is among their `neighbours`.
+pub(super) fn refuse_unfinished(files: &[FilePath], neighbours: &[FilePath]) -> Result<()> {
+    let markers: BTreeSet<_> = sets(files).keys().map(|whole| hidden(whole, MARKER)).collect();
+    let Some(marker) = neighbours.iter().find(|file| markers.contains(&file.actual)) else { return Ok(()) };
+    Err(fault!(
+        "a write is replacing these shards, or was stopped while it did, so some are old and some new";
+        "wait for it to remove {marker}, or write them again"
+    ))
 }
 
 /// The sets that `files` belong to, each with one of its shards for each count.
@@ -121,10 +148,8 @@ fn at_rest<T>(files: &[FilePath], look: impl FnOnce() -> Result<T>) -> Result<T>
 /// What `find` finds, unless that holds two writings of one set.
 pub fn list(find: impl Fn() -> Result<Vec<FilePath>>) -> Result<Vec<FilePath>> {
     let files = find()?;
-    if !files.iter().any(|file| set_of(&file.actual).is_some()) {
-        return Ok(files);
-    }
-    let files = at_rest(&files, find)?;
+    let is_local_shard = |file: &FilePath| file.object.is_none() && set_of(&file.actual).is_some();
+    let files = if files.iter().any(is_local_shard) { at_rest(&files, find)? } else { files };
     let sets = sets(&files);
     let unsharded = files.iter().find_map(|file| Some([file, *sets.get(&file.actual)?.values().next()?]));
     let two_counts = || sets.values().find_map(|set| Some([*set.values().next()?, *set.values().nth(1)?]));

@@ -1,12 +1,12 @@
 //! Stamps of input files, which tell whether they have changed since a checkpoint or a cache was made from them.
 
-use std::fs::{File, Metadata};
-use std::io::{self, Read};
+use std::fs::Metadata;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::paths::{self, FilePath};
+use super::remote::redacted;
 use crate::error::{Culprit, Error, Result, fault};
 use crate::tensor::mix;
 
@@ -18,13 +18,17 @@ const CLOCK_TICK: Duration = Duration::from_secs(2);
 /// What tells one content of a file from the next, without reading it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Version {
-    bytes: u64,
-    modified: SystemTime,
+    pub bytes: u64,
+    /// Nanoseconds since 1970; of an object, a hash of its tag.
+    mark: u64,
 }
 
 impl Version {
     /// None for a pipe, or a file that is gone.
     pub fn of(file: &FilePath) -> Option<Version> {
+        if let Some(object) = &file.object {
+            return Some(Version { bytes: object.size, mark: farmhash2::fingerprint64(object.tag.as_bytes()) });
+        }
         let found = file.actual.metadata().ok()?;
         (found.is_file() && !file.is_standard_input()).then(|| Version::from(&found))
     }
@@ -35,7 +39,7 @@ impl Version {
     }
 
     fn is_recent(self) -> bool {
-        self.modified.elapsed().is_ok_and(|age| age < CLOCK_TICK)
+        (UNIX_EPOCH + Duration::from_nanos(self.mark)).elapsed().is_ok_and(|age| age < CLOCK_TICK)
     }
 }
 
@@ -44,55 +48,10 @@ pub fn changed(file: &FilePath) -> Error {
         .blaming(Culprit::Machine)
 }
 
-/// An open file, whose reads fail once it has been written to or cut.
-#[derive(Clone)]
-pub struct SteadyFile {
-    pub file: Arc<File>,
-    /// None for a device.
-    version: Option<Version>,
-}
-
-impl SteadyFile {
-    pub fn new(file: File) -> SteadyFile {
-        let version = file.metadata().ok().filter(Metadata::is_file).map(|found| Version::from(&found));
-        SteadyFile { file: Arc::new(file), version }
-    }
-
-    pub fn has_changed(&self) -> bool {
-        self.version.is_some_and(|version| self.file.metadata().is_ok_and(|found| Version::from(&found) != version))
-    }
-
-    /// Safe beside other such reads of the same file, unlike a seek and a read.
-    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        #[cfg(unix)]
-        let count = std::os::unix::fs::FileExt::read_at(&*self.file, buffer, offset)?;
-        #[cfg(windows)]
-        let count = std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, offset)?;
-        self.unless_changed(count)
-    }
-
-    fn unless_changed(&self, count: usize) -> io::Result<usize> {
-        if self.has_changed() { Err(io::Error::other("it has changed")) } else { Ok(count) }
-    }
-}
-
-impl Read for SteadyFile {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut count = self.file.read(buffer)?;
-        // Workers that divide a file must cut it alike, whatever pieces a network gives them.
-        while self.version.is_some()
-            && (1..buffer.len()).contains(&count)
-            && let more @ 1.. = self.file.read(&mut buffer[count..])?
-        {
-            count += more;
-        }
-        self.unless_changed(count)
-    }
-}
-
 impl From<&Metadata> for Version {
     fn from(found: &Metadata) -> Version {
-        Version { bytes: found.len(), modified: found.modified().unwrap_or(UNIX_EPOCH) }
+        let time = found.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        Version { bytes: found.len(), mark: time.unwrap_or_default().as_nanos() as u64 }
     }
 }
 
@@ -147,11 +106,15 @@ pub fn stamp_by_time(files: &[FilePath]) -> Option<u64> {
 /// Checkpoints hold it, so it is frozen.
 fn digest(files: &[FilePath], versions: &[Version], by_content: bool) -> Option<u64> {
     files.iter().zip(versions).try_fold(0, |stamp, (file, version)| {
-        let detail = match by_content {
+        let detail = match by_content && file.object.is_none() {
             true => farmhash2::fingerprint64(&std::fs::read(&file.actual).ok()?),
-            false => version.modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64,
+            false => version.mark,
         };
-        Some([farmhash2::fingerprint64(file.shown.as_bytes()), version.bytes, detail].into_iter().fold(stamp, mix))
+        Some(
+            [farmhash2::fingerprint64(&redacted(file.shown.as_bytes())), version.bytes, detail]
+                .into_iter()
+                .fold(stamp, mix),
+        )
     })
 }
 
@@ -163,9 +126,18 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    /// As messages and states name it.
+    pub fn shown(&self) -> String {
+        crate::wording::printable(&redacted(&self.text))
+    }
+
+    pub fn may_hold_a_secret(&self) -> bool {
+        *redacted(&self.text) != *self.text
+    }
+
     /// A digest of the names, sizes and times of the files that match now. None for a pipe, or if none match.
     pub fn stamp(&self) -> Option<u64> {
-        stamp_by_time(&paths::expand(&self.text, &self.base).ok()?)
+        stamp_by_time(&paths::expand_listed(&self.text, &self.base).ok()?)
     }
 
     /// The first of `files` that is not as it was stamped. A file that was missing has the stamp 0.

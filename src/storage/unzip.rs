@@ -6,17 +6,20 @@ use flate2::CrcReader;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::compression::Compression;
+use super::file::SteadyFile;
 use super::paths::FilePath;
-use super::stamp::SteadyFile;
 use crate::error::{Result, bail, ensure, fault};
 use crate::wording::names;
 
 pub const MAGIC: &[u8] = b"PK\x03\x04";
 
 /// The content of the archive's only file. `file` is the archive, open.
-pub fn only_file(path: &FilePath, file: SteadyFile) -> Result<Box<dyn Read + Send>> {
-    let damaged = |cause| fault!("{path} is a cut or corrupt zip archive: {cause}"; "copy or download the file again");
-    let mut archive = ZipArchive::new(BufReader::new(&*file.file)).map_err(damaged)?;
+pub fn only_file(path: &FilePath, mut file: SteadyFile) -> Result<Box<dyn Read + Send>> {
+    let damaged = |cause| {
+        let error = fault!("{path} is a cut or corrupt zip archive: {cause}"; "copy or download the file again");
+        file.failure(path).unwrap_or(error)
+    };
+    let mut archive = ZipArchive::new(BufReader::new(file.clone())).map_err(damaged)?;
     let listed: Vec<String> = archive.file_names_raw().map(|name| String::from_utf8_lossy(name).into()).collect();
     ensure!(
         !listed.iter().any(|name| name.starts_with("xl/") || name == "content.xml"),
@@ -35,7 +38,7 @@ pub fn only_file(path: &FilePath, file: SteadyFile) -> Result<Box<dyn Read + Sen
     );
     let (start, size, checksum) = (entry.data_start().unwrap_or_default(), entry.compressed_size(), entry.crc32());
     drop(entry);
-    (&*file.file).seek(SeekFrom::Start(start)).map_err(|cause| path.unreadable(cause))?;
+    file.seek(SeekFrom::Start(start)).map_err(|cause| path.unreadable(cause))?;
     let packed = Box::new(BufReader::new(file.take(size)));
     let content = match method {
         CompressionMethod::Stored => packed,

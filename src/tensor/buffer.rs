@@ -24,7 +24,8 @@ enum Storage {
     },
 }
 
-trait Owner: Send + Sync {
+/// What keeps the bytes of a buffer alive.
+pub trait Owner: Send + Sync {
     fn bytes(&self) -> &[u8];
 
     /// None if the bytes are only on loan, as those of a mapped file are.
@@ -57,7 +58,7 @@ impl Buffer {
         Buffer::owned_by(Lender(owner))
     }
 
-    fn owned_by(owner: impl Owner + 'static) -> Buffer {
+    pub fn owned_by(owner: impl Owner + 'static) -> Buffer {
         match owner.bytes().len() {
             ..=INLINE_BYTES => Buffer::copy_of(owner.bytes()),
             len => Buffer(Storage::Shared { owner: Arc::new(owner), range: 0..len }),

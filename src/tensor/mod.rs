@@ -28,7 +28,7 @@ mod tree;
 
 use std::sync::Arc;
 
-pub use buffer::Buffer;
+pub use buffer::{Buffer, Owner};
 pub use builder::DenseBuilder;
 pub use column::Column;
 pub use dense::{Dense, Run};

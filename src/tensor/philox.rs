@@ -14,6 +14,14 @@ impl Philox {
         Philox { key, stream, position: 0, block: [0; 4] }
     }
 
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    pub fn seek(&mut self, position: u64) {
+        (self.position, self.block) = (position, self.block(position / 4));
+    }
+
     /// The four words of block `number`.
     #[inline]
     pub fn block(&self, number: u64) -> [u32; 4] {

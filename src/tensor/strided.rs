@@ -71,6 +71,10 @@ impl Layout {
     /// Calls `visit` with the start of each line along the last axis.
     fn for_each_line(&self, mut visit: impl FnMut(usize)) {
         let outer = self.shape.len() - 1;
+        if outer == 1 {
+            return (0..self.shape[0] as isize)
+                .for_each(|line| visit(self.start.wrapping_add_signed(line * self.strides[0])));
+        }
         let (mut position, mut start) = (Dims::from_elem(0, outer), self.start);
         for _ in 0..self.shape[..outer].iter().product() {
             visit(start);
@@ -121,6 +125,7 @@ impl Dense {
             _ => with_width!(self.dtype(), T => {
                 let (values, mut copy) = (self.values::<T>(), Vec::with_capacity(size));
                 walk.for_each_line(|start| match step {
+                    1 if length == 4 => copy.extend_from_slice(&values[start..start + 4]),
                     1 if length > 4 => copy.extend_from_slice(&values[start..start + length]),
                     // One channel of an image.
                     3 => every_third(&values[start..=start + 3 * (length - 1)], &mut copy),

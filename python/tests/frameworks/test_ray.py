@@ -3,6 +3,9 @@
 import os
 import signal
 import socket
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -69,3 +72,19 @@ def test_a_batch_is_a_row():
 def test_a_stage_that_cannot_be_split_is_named(stage):
     with pytest.raises(tfpipe.Error, match=f"`{stage.split('(')[0]}` can't be split"):
         tfpipe.ray.from_dataset(tfpipe.eval(f"from_range(9) |> {stage} |> batch(2)"))
+
+
+def test_urls_large_files_and_shuffled_listings(tmp_path):
+    (tmp_path / "large.txt").write_text("".join(f"{n:0999}\n" for n in range(70_000)))
+    numbers = tfpipe.eval("read_lines(path) |> map(s => strings.to_number(s, int64))", path=str(tmp_path / "large.txt"))
+    assert numbers._pipeline.most_parts() == 3
+    assert sorted(row["item"] for row in tfpipe.ray.from_dataset(numbers).take_all()) == list(range(70_000))
+
+    for n in range(4):
+        (tmp_path / f"{n}.txt").write_text(f"file {n}")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/{{0..3}}.txt"
+        texts = tfpipe.eval("list_files(url, shuffle=true) |> map(io.read_file)", url=url)
+        assert plain(tfpipe.ray.from_dataset(texts).take_all()) == plain({"item": text} for text in texts)
+        server.shutdown()

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::stages::reshaping;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::interp::{Builtin, Call};
-use crate::plan::{Dataset, Kept, Node};
+use crate::plan::{CacheFile, Dataset, Kept, Node};
 use crate::storage::paths::FilePath;
+use crate::storage::remote::is_url;
 
 pub const BUILTINS: &[Builtin] = &[Builtin {
     signature: r#"cache(dataset, filename="", key=none)"#,
@@ -20,9 +21,10 @@ fn cache(call: &mut Call) -> Result<Node> {
     if shown.is_empty() {
         return Ok(Node::Cache(Kept::default()));
     }
-    let path = FilePath { actual: call.path("filename")?.base.join(&*shown), shown };
+    ensure!(!is_url(shown.as_bytes()), "a cache can't lie in a store"; "give it a local path, or `write` the elements and read them back");
+    let path = FilePath::local(shown.clone(), call.path("filename")?.base.join(&*shown));
     let input: Dataset = call.arg("dataset")?;
     let provenance = call.provenance(&input, call.value("key"))?;
     input.spec.map_tensors("cache", |spec| Ok(spec.clone()))?;
-    Ok(Node::CacheInFile { path, provenance, warn: call.warner() })
+    Ok(Node::CacheInFile(CacheFile { path, provenance, warn: call.warner() }))
 }

@@ -85,12 +85,15 @@ pub const BUILTINS: &[Builtin] = &[
         run: shard,
     },
     Builtin {
-        signature: "unique(dataset)",
-        doc: "Drops each element that equals an earlier one.",
-        example: "from_slices([3, 1, 3]) |> unique",
+        signature: "unique(dataset, key=none)",
+        doc: "Drops each element that equals an earlier one, or whose `key` does.",
+        example: "from_slices([3, 1, 13]) |> unique(n => n % 10)",
         run: |call| {
             let input: Dataset = call.arg("dataset")?;
-            call.stage(Stage::new(Node::Unique, &[&input], input.spec.map_tensors("unique", |spec| Ok(spec.clone()))?))
+            let key = call.has("key").then(|| call.callback("key", input.spec())).transpose()?;
+            key.as_ref().map_or(input.spec(), |key| &key.spec).map_tensors("unique", |spec| Ok(spec.clone()))?;
+            let keyed = key.as_ref().map_or(input.clone(), |key| stages::keyed::keyed(&input, key));
+            call.stage(Stage::new(Node::Unique { is_keyed: key.is_some() }, &[&keyed], input.spec.clone()))
         },
     },
     Builtin {

@@ -15,14 +15,14 @@ pub mod write;
 use crate::interp::{Effects, Family};
 
 pub const FAMILIES: &[Family] = &[
-    Family::pure("Files", arrays::BUILTINS),
-    Family::pure("Files", text::BUILTINS),
-    Family::pure("Files", json::BUILTINS),
-    Family::pure("Files", tfrecord::BUILTINS),
+    Family { title: "Files", effects: Effects::READS, builtins: arrays::BUILTINS },
+    Family { title: "Files", effects: Effects::READS, builtins: text::BUILTINS },
+    Family { title: "Files", effects: Effects::READS, builtins: json::BUILTINS },
+    Family { title: "Files", effects: Effects::READS, builtins: tfrecord::BUILTINS },
     Family::pure("Files", serialized::BUILTINS),
-    Family::pure("Files", csv::BUILTINS),
-    Family::pure("Files", parquet::BUILTINS),
-    Family::pure("Files", libsvm::BUILTINS),
-    Family::pure("Files", tar::BUILTINS),
+    Family { title: "Files", effects: Effects::READS, builtins: csv::BUILTINS },
+    Family { title: "Files", effects: Effects::READS, builtins: parquet::BUILTINS },
+    Family { title: "Files", effects: Effects::READS, builtins: libsvm::BUILTINS },
+    Family { title: "Files", effects: Effects::READS, builtins: tar::BUILTINS },
     Family { title: "Files", effects: Effects::WRITES, builtins: write::BUILTINS },
 ];

@@ -11,6 +11,7 @@ use crate::interp::{Author, Builtin, Call, Session, Term, Value};
 use crate::plan::{Chunk, Lane, Origin, Shuffling, Stage};
 use crate::storage::input::read_untouched;
 use crate::storage::paths::{self, FilePath};
+use crate::storage::remote;
 use crate::storage::stamp::Pattern;
 use crate::tensor::{Column, DType, Dense, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec, Tree};
 use crate::wording::quoted;
@@ -49,6 +50,7 @@ fn read_lines(call: &mut Call) -> Result<Stage> {
 fn list_files(call: &mut Call) -> Result<Stage> {
     let files = files(call, "file_pattern")?;
     call.session.note_listed(&files);
+    remote::note_listed(&files);
     let names: Arc<[Arc<str>]> = files.into_iter().map(|file| file.shown).collect();
     let paths = Column::Stacked(names.iter().map(|name| name.as_bytes()).collect::<StringsBuilder>().into_vector());
     let listing = Chunk::with_origin(Tree::Leaf(Lane::Tensors(paths)), names.len(), Some(Origin::of_files(names)));
@@ -78,10 +80,10 @@ fn read_file(call: &mut Call) -> Result<Value> {
 }
 
 fn find(path: &Pattern) -> Result<FilePath> {
-    match paths::expand(&path.text, &path.base)?.pop() {
+    match paths::expand_listed(&path.text, &path.base)?.pop() {
         Some(file) if *file.shown.as_bytes() == *path.text => Ok(file),
         _ => Err(fault!(
-            "`io.read_file` reads one file, and {} is a glob or a folder", quoted(&path.text);
+            "`io.read_file` reads one file, and {} is a glob or a folder", quoted(&remote::redacted(&path.text));
             "write `list_files(pattern) |> map(io.read_file)`"
         )
         .blaming(Culprit::Script)),

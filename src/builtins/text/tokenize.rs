@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
 
-use crate::builtins::files::reading::files;
 use crate::error::{Culprit, ErrorKind, Result, bail};
 use crate::formats::tokenizer::Tokenizer;
 use crate::interp::{Builtin, Call, Term, Value};
 use crate::storage::paths::FilePath;
+use crate::storage::remote::is_url;
+use crate::storage::stamp::Version;
 use crate::tensor::ops::text::lists::{on_all_rows, spec_of_lists, to_lists};
 use crate::tensor::{Column, DType, Job, Op, Operand, Tensor, TensorSpec};
 
@@ -21,7 +21,7 @@ pub const BUILTINS: &[Builtin] = &[Builtin {
 
 fn tokenize(call: &mut Call) -> Result<Value> {
     let add_special_tokens = call.arg("add_special_tokens")?;
-    let tokenizer = files(call, "tokenizer").and_then(|found| match &found[..] {
+    let tokenizer = tokenizer_files(call).and_then(|found| match &found[..] {
         [file] => call.consult_files(|| loaded(file)),
         _ => bail!("`tokenizer` matches {} files", found.len(); "name one"),
     });
@@ -35,14 +35,23 @@ fn tokenize(call: &mut Call) -> Result<Value> {
     }
 }
 
+/// A model's folder, or its name on the Hub, stands for the `tokenizer.json` in it.
+fn tokenizer_files(call: &mut Call) -> Result<Vec<FilePath>> {
+    let mut pattern = call.path("tokenizer")?;
+    let text = String::from_utf8_lossy(&pattern.text).into_owned();
+    if !text.ends_with(".json") && is_url(&pattern.text) && !text.contains('?') || pattern.base.join(&text).is_dir() {
+        pattern.text = format!("{}/tokenizer.json", text.trim_end_matches('/')).into_bytes().into();
+    }
+    call.find_files(pattern)
+}
+
 /// A check, a trace and a function that runs an element at a time each ask for the same file, so the last few are kept.
 fn loaded(file: &FilePath) -> Result<Arc<Tokenizer>> {
-    type Version = (PathBuf, Option<(u64, Option<SystemTime>)>);
+    type Key = (PathBuf, Option<Version>);
     const MOST_KEPT: usize = 8;
-    static KEPT: Mutex<Vec<(Version, Arc<Tokenizer>)>> = Mutex::new(Vec::new());
+    static KEPT: Mutex<Vec<(Key, Arc<Tokenizer>)>> = Mutex::new(Vec::new());
 
-    let state = file.actual.metadata().ok().map(|found| (found.len(), found.modified().ok()));
-    let version = (std::path::absolute(&file.actual).map_err(|cause| file.unreadable(cause))?, state);
+    let version = (std::path::absolute(&file.actual).map_err(|cause| file.unreadable(cause))?, Version::of(file));
     let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some((_, tokenizer)) = kept.iter().find(|(own, _)| *own == version) {
         return Ok(tokenizer.clone());

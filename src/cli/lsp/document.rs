@@ -35,7 +35,10 @@ fn checker(warnings: Arc<Mutex<Vec<Error>>>) -> Interpreter {
     let keep = move |_: &Session, warning: &Error| {
         warnings.lock().unwrap_or_else(PoisonError::into_inner).push(warning.clone())
     };
-    Interpreter::new(crate::run::session(Options { warnings: Box::new(keep), ..Options::default() }), Mode::Check)
+    Interpreter::new(
+        crate::run::session(Options { warnings: Box::new(keep), is_offline: true, ..Options::default() }),
+        Mode::Check,
+    )
 }
 
 impl Document {

@@ -55,3 +55,25 @@ impl Reader {
         })
     }
 }
+
+impl Mark {
+    /// The same mark, with its last stage's inputs no further on than `most`.
+    pub fn with_inputs_up_to(&self, most: u64) -> Mark {
+        let Some(cursor) = &self.cursor else { return self.clone() };
+        let is_label = matches!(cursor.parts(), Ok(([LABEL, _], [_])));
+        let held_back = |input: &Mark| {
+            if is_label {
+                input.with_inputs_up_to(most)
+            } else {
+                Mark { position: input.position.min(most), ..input.clone() }
+            }
+        };
+        Mark {
+            cursor: Some(Arc::new(Cursor {
+                inputs: cursor.inputs.iter().map(held_back).collect(),
+                ..Cursor::clone(cursor)
+            })),
+            ..self.clone()
+        }
+    }
+}

@@ -105,6 +105,8 @@ impl Batcher {
 
     fn hold(&mut self, batches: usize, demand: u64) -> Result<Feed> {
         let (size, batches) = (self.sizes[0], if self.sizes.len() > 1 { 1 } else { batches });
+        // A chunk that is cut would have to be copied for a host, so a larger one than was asked for is taken whole.
+        let batches = if batches > 1 { 2 * batches } else { 1 };
         while self.held_rows < size {
             let wanted = demand.saturating_mul(size as u64) - self.held_rows as u64;
             match self.input.next_up_to(batches.saturating_mul(size) - self.held_rows, wanted)? {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::concatenate::conformed;
 use super::keyed::integers;
 use super::merge::{MergeInput, Merged, Merger, Taken, Turns};
-use crate::engine::{Context, Reader, Step, Stream};
+use crate::engine::{Context, Cursor, Reader, Step, Stream, misfit};
 use crate::error::{Culprit, Result, bail, ensure, fault};
 use crate::plan::{Dataset, ElementSpec, Node, Seed, Stage};
 use crate::tensor::{Philox, Shape};
@@ -68,9 +68,10 @@ fn open(
     stop_on_empty: bool,
     context: &Context,
 ) -> Result<Box<dyn Stream>> {
+    let never_ends = !context.drops_bad && inputs.iter().all(|input| input.endless.is_some());
     let inputs =
         inputs.iter().map(|input| Ok(Some(conformed(input, spec).open(context)?.into()))).collect::<Result<_>>()?;
-    Ok(Merged::from(Choose { inputs, chooser, chosen: None, stop_on_empty }).boxed())
+    Ok(Merged::from(Choose { inputs, chooser, chosen: None, stop_on_empty, never_ends }).boxed())
 }
 
 /// An input of a mixture must have elements, or its share would vanish unseen.
@@ -93,6 +94,15 @@ impl Stream for NotEmpty {
             .blaming(Culprit::Script)),
             step => Ok(step),
         }
+    }
+
+    /// The first element is made, to see that there is one.
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        (self.input.position() > 0).then(|| self.input.skip(count)).transpose()
+    }
+
+    fn input(&mut self) -> Option<&mut Reader> {
+        Some(&mut self.input)
     }
 }
 
@@ -137,9 +147,60 @@ struct Choose {
     /// The input that owes the next element.
     chosen: Option<usize>,
     stop_on_empty: bool,
+    never_ends: bool,
 }
 
 impl Turns for Choose {
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        let is_foreseeable =
+            self.never_ends && matches!(self.chooser, Chooser::Random(..)) && self.inputs.iter().all(Option::is_some);
+        if !is_foreseeable || self.chosen.is_some() {
+            return Ok(None);
+        }
+        let mut counts = vec![0; self.inputs.len()];
+        for _ in 0..count {
+            crate::interrupt::check()?;
+            self.chooser.next(&self.inputs, 1)?.into_iter().for_each(|chosen| counts[chosen] += 1);
+        }
+        for (input, count) in self.inputs.iter_mut().flatten().zip(counts) {
+            if input.skip(count)? < count {
+                return Err(fault!("an endless dataset of the mixture has ended"; "check that it has elements")
+                    .blaming(Culprit::Script));
+            }
+        }
+        Ok(Some(count))
+    }
+
+    /// The generator's position, and 1 for each input that goes on; then the marks of those, and of the choices.
+    fn cursor(&mut self) -> Option<Cursor> {
+        let mut inputs: Vec<_> = self.inputs.iter_mut().flatten().map(MergeInput::mark).collect();
+        let position = match &mut self.chooser {
+            _ if self.chosen.is_some() => return None,
+            Chooser::Random(random, _) => random.position(),
+            Chooser::Given(reader, choices) => {
+                inputs.push(reader.mark_before(choices.len()));
+                0
+            }
+        };
+        let numbers = [position].into_iter().chain(self.inputs.iter().map(|input| input.is_some().into())).collect();
+        Some(Cursor { numbers, inputs, chunks: vec![] })
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        let (&position, goes_on) =
+            cursor.numbers.split_first().filter(|(_, flags)| flags.len() == self.inputs.len()).ok_or_else(misfit)?;
+        let mut marks = cursor.inputs.iter();
+        for (input, &goes_on) in self.inputs.iter_mut().zip(goes_on) {
+            input.take_if(|_| goes_on == 0);
+            input.iter_mut().try_for_each(|input| input.restore(marks.next().ok_or_else(misfit)?))?;
+        }
+        match &mut self.chooser {
+            Chooser::Random(random, _) => random.seek(position),
+            Chooser::Given(reader, _) => reader.restore(marks.next().ok_or_else(misfit)?)?,
+        }
+        Ok(())
+    }
+
     fn turn(&mut self, merger: &mut Merger) -> Result<bool> {
         let chosen = self
             .chosen

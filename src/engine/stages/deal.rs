@@ -1,25 +1,26 @@
 //! One rank's turns at a pipeline's output. Unlike `shard` it passes over the others' elements without making them.
 
-use crate::engine::{Context, Cursor, Reader, Step, Stream};
+use crate::engine::{Context, Cursor, Reader, Step, Stream, ready};
 use crate::error::Result;
-use crate::plan::{Chunk, Dataset, Lane, Node, Remainder, Stage};
+use crate::plan::{Chunk, Dataset, Lane, Node, Phase, Phases, Remainder, Stage};
 use crate::tensor::{Column, DType, Dense, TensorSpec, Tree};
 
-/// Each element comes in a pair, with whether it is a repeat that only fills the last round.
-pub fn deal(input: &Dataset, ranks: u64, rank: u64, remainder: Remainder) -> Stage {
-    let spec = Tree::Tuple(vec![input.spec.clone(), TensorSpec::scalar(DType::Bool).into()]);
-    Stage::new(Node::Deal { ranks, rank, remainder }, &[input], spec)
+/// With several ranks each element comes in a pair, with whether it is a repeat that only fills the last round.
+pub fn deal(input: &Dataset, phases: &Phases, rank: u64, remainder: Remainder) -> Stage {
+    let paired = || Tree::Tuple(vec![input.spec.clone(), TensorSpec::scalar(DType::Bool).into()]);
+    let spec = if phases.last().ranks > 1 { paired() } else { input.spec.clone() };
+    Stage::new(Node::Deal { phases: phases.clone(), rank, remainder }, &[input], spec)
 }
 
 pub fn open(
     source: &Dataset,
-    ranks: u64,
+    phases: &Phases,
     rank: u64,
     remainder: Remainder,
     context: &Context,
 ) -> Result<Box<dyn Stream>> {
-    Ok(Deal { input: source.open(context)?, source: source.clone(), context: context.clone(), ranks, rank, remainder }
-        .boxed())
+    let (input, phases) = (source.open(context)?, phases.clone());
+    Ok(Deal { input, source: source.clone(), context: context.clone(), phases, step: 0, rank, remainder }.boxed())
 }
 
 fn marked(elements: &Chunk, is_repeat: bool) -> Chunk {
@@ -32,7 +33,9 @@ struct Deal {
     input: Reader,
     source: Dataset,
     context: Context,
-    ranks: u64,
+    phases: Phases,
+    step: u64,
+    /// In the last phase.
     rank: u64,
     remainder: Remainder,
 }
@@ -44,16 +47,31 @@ impl Deal {
         again.skip((self.rank - dealt) % self.input.position())?;
         again.next_chunk(1)
     }
+
+    /// Moves the input to the round of `step`, and says how far that was.
+    fn reach(&mut self, step: u64) -> Result<u64> {
+        self.step = step;
+        self.input.skip(self.phases.position_of(step).saturating_sub(self.input.position()))
+    }
 }
 
 impl Stream for Deal {
-    fn next(&mut self, _: u64) -> Result<Step> {
-        let mut dealt = self.input.skip(self.rank)?;
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        let Phase { step: first, ranks, .. } = self.phases.last();
+        // An earlier phase is only gone through on the way to a saved place.
+        let is_past = self.step < first;
+        if ranks == 1 && !is_past {
+            let chunk = ready!(self.input.next(demand)?);
+            self.step += chunk.len() as u64;
+            return Ok(Step::Rows(chunk));
+        }
+        let mut dealt = self.input.skip(if is_past { 0 } else { self.rank })?;
         let own = self.input.next_chunk(1)?;
-        dealt += u64::from(own.is_some()) + self.input.skip(self.ranks - 1 - self.rank)?;
+        dealt += u64::from(own.is_some()) + self.reach(self.step + 1)?;
         let is_repeat = own.is_none();
         let own = match self.remainder {
-            Remainder::Drop if dealt < self.ranks => None,
+            _ if is_past => own,
+            Remainder::Drop if dealt < ranks => None,
             Remainder::Pad if own.is_none() && dealt > 0 => self.padding(dealt)?,
             _ => own,
         };
@@ -61,16 +79,27 @@ impl Stream for Deal {
     }
 
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
-        let passed = self.input.skip(count.saturating_mul(self.ranks))?;
-        Ok(Some(self.remainder.count(passed, self.ranks, self.rank)))
+        let start = self.step;
+        self.reach(start.saturating_add(count))?;
+        let phase = self.phases.at_step(self.step);
+        let rounds = self.remainder.count(
+            self.input.position().saturating_sub(phase.position),
+            phase.ranks,
+            self.rank % phase.ranks,
+        );
+        self.step = self.step.min(phase.step + rounds).max(start);
+        Ok(Some(self.step - start))
     }
 
     /// None in the last round, where ranks differ in whether they have an element.
     fn cursor(&mut self) -> Option<Cursor> {
-        self.input.position().is_multiple_of(self.ranks).then(|| self.input.as_cursor())
+        (self.input.position() == self.phases.position_of(self.step)).then(|| self.input.as_cursor())
     }
 
     fn restore(&mut self, cursor: &Cursor) -> Result<()> {
-        self.input.restore_cursor(cursor)
+        self.input.restore_cursor(cursor)?;
+        let phase = self.phases.at_position(self.input.position());
+        self.step = phase.step + (self.input.position() - phase.position) / phase.ranks;
+        Ok(())
     }
 }

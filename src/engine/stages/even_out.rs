@@ -5,34 +5,35 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::map;
-use crate::engine::{Cursor, Reader, Step, Stream};
+use crate::engine::{Cursor, Reader, Step, Stream, ready};
 use crate::error::Result;
 use crate::limits::with_stack;
-use crate::plan::{Batched, Chunk, Dataset, Item, Node, Size, Stage};
+use crate::plan::{Batched, Chunk, Dataset, Item, Node, Phases, Size, Stage};
 use crate::tensor::{Column, Tensor};
 
-/// `dataset` with a multiple of `ranks` elements, as far as its batches can be divided. They are cut before any `map`
+/// `dataset` with a multiple of the ranks for its size, as far as its batches can be divided. They are cut before any `map`
 /// sees them, since a function may move the rows off the first axis.
-pub fn even_out(dataset: &Dataset, ranks: u64) -> Dataset {
+pub fn even_out(dataset: &Dataset, phases: &Phases) -> Dataset {
     match (dataset.batched, &dataset.node) {
         (Batched::Mapped, Node::Map(function)) => {
-            let input = with_stack(|| even_out(&dataset.inputs[0], ranks));
+            let input = with_stack(|| even_out(&dataset.inputs[0], phases));
             Dataset::new(dataset.site(), map(&input, function.clone()))
         }
         (Batched::Divisible, _) if dataset.size != Size::Endless => {
-            Stage::over(dataset, Node::EvenOut { ranks }).into()
+            Stage::over(dataset, Node::EvenOut(phases.clone())).into()
         }
         _ => dataset.clone(),
     }
 }
 
-pub fn open(input: Reader, ranks: u64) -> Box<dyn Stream> {
-    EvenOut { input, ranks, tail: None, batch: None }.boxed()
+pub fn open(input: Reader, phases: &Phases) -> Box<dyn Stream> {
+    EvenOut { input, phases: phases.clone(), given: 0, tail: None, batch: None }.boxed()
 }
 
 struct EvenOut {
     input: Reader,
-    ranks: u64,
+    phases: Phases,
+    given: u64,
     /// All that is left to give, once a short last round is in sight.
     tail: Option<VecDeque<Piece>>,
     /// The batch that the last piece was cut from.
@@ -87,27 +88,41 @@ fn rows_of(batch: &Chunk, rows: Range<usize>) -> Result<Chunk> {
 impl EvenOut {
     /// At the start of each round, looks for the end. Gives how many elements the round still has.
     fn look_ahead(&mut self) -> Result<u64> {
-        let position = self.input.position();
-        if self.tail.is_none() && position.is_multiple_of(self.ranks) {
-            let two_rounds = self.ranks.saturating_mul(2);
+        let (given, phase) = (self.given, self.phases.at_position(self.given));
+        // Other ranks need other cuts, which is possible while no piece of a batch has gone out.
+        let is_uncut = |piece: &Piece| piece.batch == given && piece.rows.as_ref().is_none_or(|rows| rows.start == 0);
+        if given == phase.position && self.tail.take_if(|tail| tail.front().is_some_and(is_uncut)).is_some() {
+            self.input.skip(given - self.input.position())?;
+        }
+        let into_round = (given - phase.position) % phase.ranks;
+        let was_shorter = self.phases.all().iter().any(|later| later.is_extension && later.position > given);
+        if self.tail.is_none() && into_round == 0 && !was_shorter {
+            let two_rounds = phase.ranks.saturating_mul(2);
             let left = self.input.count_left(two_rounds)?;
-            if left < two_rounds && !left.is_multiple_of(self.ranks) {
-                self.tail = Some(pieces(position, &self.input.batch_sizes_left()?, self.ranks as usize));
+            if left < two_rounds && !left.is_multiple_of(phase.ranks) {
+                self.tail = Some(pieces(given, &self.input.batch_sizes_left()?, phase.ranks as usize));
             }
         }
-        Ok(self.ranks - position % self.ranks)
+        let in_phase =
+            self.phases.all().iter().find(|next| next.position > given).map_or(u64::MAX, |next| next.position - given);
+        Ok(if phase.ranks == 1 { in_phase } else { in_phase.min(phase.ranks - into_round) })
     }
 }
 
 impl Stream for EvenOut {
     fn next(&mut self, demand: u64) -> Result<Step> {
         let in_round = self.look_ahead()?;
-        let Some(tail) = &mut self.tail else { return self.input.next(demand.min(in_round)) };
+        let Some(tail) = &mut self.tail else {
+            let chunk = ready!(self.input.next(demand.min(in_round))?);
+            self.given += chunk.len() as u64;
+            return Ok(Step::Rows(chunk));
+        };
         let Some(piece) = tail.pop_front() else {
             // No element is left, but there may be an error.
             self.input.skip(u64::MAX - self.input.position())?;
             return Ok(Step::End);
         };
+        self.given += 1;
         if let Some(between) = piece.batch.checked_sub(self.input.position()) {
             self.input.skip(between)?;
             self.batch = self.input.next_chunk(1)?;
@@ -124,13 +139,13 @@ impl Stream for EvenOut {
         while left > 0 {
             let in_round = self.look_ahead()?;
             let skipped = match &mut self.tail {
-                Some(tail) => tail.drain(..left.min(tail.len() as u64) as usize).len() as u64,
+                Some(tail) => tail.drain(..left.min(in_round).min(tail.len() as u64) as usize).len() as u64,
                 None => self.input.skip(left.min(in_round))?,
             };
             if skipped == 0 {
                 break;
             }
-            left -= skipped;
+            (left, self.given) = (left - skipped, self.given + skipped);
         }
         Ok(Some(count - left))
     }
@@ -140,7 +155,7 @@ impl Stream for EvenOut {
     }
 
     fn restore(&mut self, cursor: &Cursor) -> Result<()> {
-        self.input.restore_cursor(cursor)
+        self.input.restore_cursor(cursor).map(|()| self.given = self.input.position())
     }
 }
 

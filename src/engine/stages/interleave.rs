@@ -36,7 +36,7 @@ pub fn open(
     context: &Context,
 ) -> Result<Box<dyn Stream>> {
     let turns = Interleave {
-        input: input.open(context)?,
+        input: input.open(context)?.for_reading_files(function.reads_files),
         held: None,
         has_more: true,
         function: function.clone(),

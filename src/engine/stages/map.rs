@@ -36,7 +36,8 @@ impl Calls {
         yields: Yield,
         work: fn(&Callback, &Chunk, Scope) -> Pieces,
     ) -> Result<Box<dyn Stream>> {
-        let (input, scope) = (source.open(context)?, function.scope(source, context.scope()));
+        let (input, scope) =
+            (source.open(context)?.for_reading_files(function.reads_files), function.scope(source, context.scope()));
         Ok(Pipelined::new(Calls { input, function: function.clone(), scope, yields, work }, context)
             .starting_at(4)
             .boxed())

@@ -27,6 +27,17 @@ impl From<Reader> for MergeInput {
 }
 
 impl MergeInput {
+    pub fn restore(&mut self, mark: &Mark) -> Result<()> {
+        self.reader.restore(mark)
+    }
+
+    /// Gives how many it has passed.
+    pub fn skip(&mut self, count: u64) -> Result<u64> {
+        let held = count.min(self.chunk.as_ref().map_or(0, |chunk| chunk.len() - self.used) as u64);
+        self.used += held as usize;
+        Ok(held + self.reader.skip(count - held)?)
+    }
+
     pub fn mark(&mut self) -> Mark {
         self.reader.mark_before(self.chunk.as_ref().map_or(0, |chunk| chunk.len() - self.used))
     }
@@ -104,6 +115,11 @@ pub trait Turns: Send {
     /// False at the end.
     fn turn(&mut self, merger: &mut Merger) -> Result<bool>;
 
+    /// As [`Stream::skip`].
+    fn skip(&mut self, _count: u64) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
     /// As [`Stream::cursor`].
     fn cursor(&mut self) -> Option<Cursor> {
         None
@@ -142,6 +158,10 @@ impl<T: Turns> Stream for Merged<T> {
             break;
         }
         self.merger.finish()
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        if self.stop.is_none() { self.turns.skip(count) } else { Ok(None) }
     }
 
     fn cursor(&mut self) -> Option<Cursor> {

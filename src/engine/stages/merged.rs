@@ -120,7 +120,8 @@ impl Jobs {
     /// None once it reads files itself.
     fn reader(&mut self) -> Result<Option<&mut Reader>> {
         if self.input.is_none() {
-            self.input = Some(Input::Reader(self.chain.input.open(&self.context)?));
+            let reads_files = self.stage.node.functions().any(|function| function.reads_files);
+            self.input = Some(Input::Reader(self.chain.input.open(&self.context)?.for_reading_files(reads_files)));
         }
         Ok(if let Some(Input::Reader(reader)) = &mut self.input { Some(reader) } else { None })
     }

@@ -15,7 +15,7 @@ pub(super) mod group_by;
 pub(super) mod group_by_window;
 pub(super) mod ignore_errors;
 pub(super) mod interleave;
-pub(super) mod keyed;
+pub mod keyed;
 pub(super) mod map;
 pub(super) mod merged;
 pub(super) mod pack;
@@ -37,6 +37,7 @@ pub(super) mod zip;
 mod groups;
 mod merge;
 mod shuffle_buffer;
+mod shuffle_order;
 
 pub use batch::{batch, collate};
 pub use bucket::bucket;

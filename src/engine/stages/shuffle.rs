@@ -1,10 +1,18 @@
 //! `shuffle`, in the very order that TensorFlow gives for a seed.
 
+use std::fs::File;
+use std::io::BufWriter;
+use std::sync::Arc;
+
 use super::shuffle_buffer::ShuffleBuffer;
-use crate::engine::{Context, Cursor, Reader, Step, Stream, misfit};
+use super::shuffle_order::Order;
+use crate::engine::records::{FrameWriter, Frames, Indexed, Records};
+use crate::engine::{Context, Cursor, Feed, Feeder, Pipelined, Reader, Step, Stream, UNBOUNDED, misfit};
 use crate::error::{Result, ensure};
 use crate::limits::check_held_bytes;
+use crate::memory;
 use crate::plan::{Chunk, Dataset, Node, Shuffling, Stage};
+use crate::storage::cache_folder::{spill_failure, spill_file};
 use crate::tensor::{Philox, Run};
 
 /// TensorFlow's graph seed when only an operation's is given.
@@ -23,12 +31,24 @@ pub fn open(input: &Dataset, shuffling: Shuffling, context: &Context) -> Result<
     let capacity = shuffling.buffer_size.unwrap_or(usize::MAX);
     let (random, chunk_rows) = (generator(shuffling, context), context.chunk_rows);
     if let Some(table) = in_memory(input, context).filter(|table| u32::try_from(table.len()).is_ok()) {
-        let entered = table.len().min(capacity);
-        let queue = ShuffleBuffer::new((0..entered as u32).collect(), random);
-        return Ok(InMemory { entered, table, queue, chunk_rows }.boxed());
+        return Ok(InMemory { order: Order::new(table.len(), capacity, random), table, chunk_rows }.boxed());
     }
-    let (input, queue) = (input.open(context)?, ShuffleBuffer::new(vec![], random));
-    Ok(Streaming { input, capacity, chunk_rows, queue, store: vec![], stored_rows: 0, saved_at: 0 }.boxed())
+    let is_whole = shuffling.buffer_size.is_none();
+    if let Some(records) = on_disk(input, is_whole, context)? {
+        return OnDisk::open(records, capacity, random, context);
+    }
+    let (input, queue) = (input.open(context)?, ShuffleBuffer::new(vec![], random.clone()));
+    let held = Streaming {
+        input,
+        capacity,
+        chunk_rows,
+        queue,
+        store: vec![],
+        stored_rows: 0,
+        room: memory::budget(),
+        saved_at: 0,
+    };
+    Ok(if is_whole { Whole::Holding(held, random, context.clone()).boxed() } else { held.boxed() })
 }
 
 fn generator(shuffling: Shuffling, context: &Context) -> Philox {
@@ -54,74 +74,164 @@ fn in_memory(input: &Dataset, context: &Context) -> Option<Chunk> {
     }
 }
 
-/// Shuffles the row numbers of a table, at four bytes each.
-struct InMemory {
-    table: Chunk,
-    queue: ShuffleBuffer<u32>,
-    /// The number of rows that have entered the queue.
-    entered: usize,
-    chunk_rows: usize,
+/// The elements on a disk, if fetching them by number is the better way.
+fn on_disk(input: &Dataset, is_whole: bool, context: &Context) -> Result<Option<Arc<dyn Records>>> {
+    /// A smaller cache is quicker to hold, and smaller elements are quicker for every rank to read in order.
+    const LEAST_BYTES: u64 = if cfg!(test) { 0 } else { 16 << 20 };
+    const LEAST_ROW_BYTES: u64 = if cfg!(test) { 0 } else { 1 << 10 };
+    let records: Option<Arc<dyn Records>> = match &input.node {
+        _ if context.part.1 > 1 || !context.uses_rules => None,
+        // A bad record that is dropped takes no place in the order, and only reading tells which they are.
+        Node::Files(files) if is_whole && !context.drops_bad && files.suit_an_index() => {
+            Indexed::open(files, context)?.map(|indexed| Arc::new(indexed) as _)
+        }
+        Node::CacheInFile(cache) if is_whole || context.is_shared => {
+            let suits = |frames: &Frames| {
+                frames.byte_size() > if is_whole { LEAST_BYTES } else { LEAST_ROW_BYTES * frames.count() }
+            };
+            super::cache_file::frames(&input.inputs[0], cache, true, context)?
+                .filter(suits)
+                .map(|frames| Arc::new(frames) as _)
+        }
+        _ => None,
+    };
+    Ok(records.filter(|records| u32::try_from(records.count()).is_ok()))
 }
 
-impl InMemory {
-    /// Makes `count` draws, or as many as are left.
-    fn draw(&mut self, count: usize, mut drawn: impl FnMut(u32)) {
-        // Entering rows are queued ahead of their turn, so a long way is gone in steps.
-        const STEP: usize = 4096;
-        let refilled = count.min(self.table.len() - self.entered);
-        let end = self.entered + refilled;
-        for start in (self.entered..end).step_by(STEP) {
-            self.queue.exchange(start as u32..end.min(start + STEP) as u32, &mut drawn);
-        }
-        self.entered = end;
-        (refilled..count).map_while(|_| self.queue.draw()).for_each(drawn);
-    }
+/// The draws of a cursor from a pass that held its buffer. Skipping is quick, so those that go by number give none.
+fn draws_of(cursor: &Cursor) -> Result<u64> {
+    cursor.parts().map(|([draws], [_])| draws)
+}
 
-    /// Makes draws up to number `target`. A row stays in the queue for about as many draws as the queue is long, so
-    /// a far target is reached by starting shortly before it with unknown rows, and seeing that they have all left.
-    fn advance_to(&mut self, target: u64) {
-        const UNKNOWN: u32 = u32::MAX;
-        let (length, now) = (self.queue.len() as u64, self.queue.draws());
-        let (last_full, mut lead) = (target.min(self.table.len() as u64 - length), length.saturating_mul(24));
-        while last_full > now + lead && self.entered < self.table.len() {
-            let (known, entered) = (self.queue.items().to_vec(), self.entered);
-            self.queue.reset(vec![UNKNOWN; length as usize], last_full - lead);
-            self.entered = (last_full - lead + length) as usize;
-            self.draw(lead as usize, drop);
-            if !self.queue.items().contains(&UNKNOWN) {
-                break;
-            }
-            self.queue.reset(known, now);
-            (self.entered, lead) = (entered, 2 * lead);
-        }
-        self.draw((target - self.queue.draws()) as usize, drop);
-    }
+struct InMemory {
+    table: Chunk,
+    order: Order,
+    chunk_rows: usize,
 }
 
 impl Stream for InMemory {
     fn next(&mut self, demand: u64) -> Result<Step> {
         let count = demand.min(self.chunk_rows as u64) as usize;
         let mut rows = Vec::with_capacity(count);
-        self.draw(count, |row| rows.push(row as usize));
+        self.order.draw(count, |row| rows.push(row as usize));
         Ok(if rows.is_empty() { Step::End } else { Step::Rows(self.table.pick(rows)) })
     }
 
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
-        let (done, total) = (self.queue.draws(), self.table.len() as u64);
-        match count < total - done {
-            true => self.advance_to(done + count),
-            false => {
-                self.queue.reset(vec![], total);
-                self.entered = self.table.len();
-            }
-        }
-        Ok(Some(self.queue.draws() - done))
+        Ok(Some(self.order.skip(count)))
     }
 
-    /// It gives no cursor, since skipping is quick; but it takes that of a pass that had no table yet.
     fn restore(&mut self, cursor: &Cursor) -> Result<()> {
-        let ([draws], [_]) = cursor.parts()?;
-        Stream::skip(self, draws).map(drop)
+        draws_of(cursor).map(|draws| _ = self.order.skip(draws))
+    }
+}
+
+struct OnDisk {
+    records: Arc<dyn Records>,
+    order: Order,
+}
+
+impl OnDisk {
+    fn open(records: Arc<dyn Records>, capacity: usize, random: Philox, context: &Context) -> Result<Box<dyn Stream>> {
+        let total = records.count() as usize;
+        ensure!(u32::try_from(total).is_ok(), "cannot shuffle {total} elements as a whole"; "give `shuffle` a buffer size");
+        check_held_bytes("the order of the shuffle", 4.0 * total.min(capacity) as f64)?;
+        Ok(Pipelined::new(OnDisk { records, order: Order::new(total, capacity, random) }, context)
+            .starting_at(16)
+            .boxed())
+    }
+}
+
+impl Feeder for OnDisk {
+    fn feed(&mut self, rows: usize, _: u64) -> Result<Feed> {
+        let (records, mut numbers) = (self.records.clone(), Vec::with_capacity(rows));
+        self.order.draw(rows, |number| numbers.push(number.into()));
+        Ok(if numbers.is_empty() { Feed::End } else { Feed::job(numbers.len(), move || records.fetch(&numbers)) })
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        Ok(Some(self.order.skip(count)))
+    }
+
+    fn count_left(&mut self, most: u64) -> Result<Option<u64>> {
+        Ok(Some(most.min(self.order.left())))
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        draws_of(cursor).map(|draws| _ = self.order.skip(draws))
+    }
+}
+
+/// A whole shuffle holds its elements while they fit, and from then on writes them to a file.
+enum Whole {
+    Holding(Streaming, Philox, Context),
+    Spilling(Reader, FrameWriter<BufWriter<File>>, Philox, Context),
+    Drawing(Box<dyn Stream>),
+    /// The disk has failed.
+    Lost,
+}
+
+impl Whole {
+    fn advanced(self) -> Result<Whole> {
+        const NAME: &str = "the file that a shuffle spills to";
+        Ok(match self {
+            Whole::Holding(held, random, context) => {
+                let mut spill = FrameWriter::new(BufWriter::with_capacity(1 << 20, spill_file()?), NAME.into());
+                held.store.iter().try_for_each(|chunk| spill.add(chunk, "shuffle"))?;
+                Whole::Spilling(held.input, spill, random, context)
+            }
+            Whole::Spilling(_, mut spill, random, context) => {
+                let starts = spill.take_starts();
+                let file = spill.file.into_inner().map_err(|error| spill_failure(error.into_error()))?;
+                Whole::Drawing(OnDisk::open(
+                    Arc::new(Frames { file, name: NAME.into(), starts }),
+                    usize::MAX,
+                    random,
+                    &context,
+                )?)
+            }
+            last => last,
+        })
+    }
+
+    fn stream(&mut self) -> Option<&mut dyn Stream> {
+        match self {
+            Whole::Holding(held, ..) => Some(held),
+            Whole::Drawing(drawing) => Some(&mut **drawing),
+            Whole::Spilling(..) | Whole::Lost => None,
+        }
+    }
+}
+
+impl Stream for Whole {
+    fn next(&mut self, demand: u64) -> Result<Step> {
+        match self {
+            Whole::Holding(held, ..) if held.should_spill() => {}
+            Whole::Spilling(input, spill, ..) => match input.next(UNBOUNDED)? {
+                Step::Rows(chunk) => return spill.add(&chunk, "shuffle").map(|()| Step::Again),
+                Step::Again => return Ok(Step::Again),
+                Step::End => {}
+            },
+            _ => return self.stream().map_or(Ok(Step::End), |stream| stream.next(demand)),
+        }
+        *self = std::mem::replace(self, Whole::Lost).advanced()?;
+        Ok(Step::Again)
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        self.stream().map_or(Ok(None), |stream| stream.skip(count))
+    }
+
+    fn count_left(&mut self, most: u64) -> Result<Option<u64>> {
+        self.stream().map_or(Ok(None), |stream| stream.count_left(most))
+    }
+
+    fn cursor(&mut self) -> Option<Cursor> {
+        self.stream()?.cursor()
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        self.stream().ok_or_else(misfit)?.restore(cursor)
     }
 }
 
@@ -134,11 +244,18 @@ struct Streaming {
     queue: ShuffleBuffer<(u32, u32)>,
     store: Vec<Chunk>,
     stored_rows: usize,
+    /// How many more bytes a whole shuffle may hold.
+    room: u64,
     /// The number of draws at the last cursor.
     saved_at: u64,
 }
 
 impl Streaming {
+    /// Nested datasets can't be written.
+    fn should_spill(&self) -> bool {
+        self.room == 0 && self.queue.draws() == 0 && self.store.last().is_some_and(Chunk::is_plain)
+    }
+
     /// The elements at the given places in the store.
     fn fetch(&self, places: impl Iterator<Item = (u32, u32)>) -> Result<Chunk> {
         let (mut used, mut renumbered) = (Vec::new(), vec![usize::MAX; self.store.len()]);
@@ -187,6 +304,7 @@ impl Stream for Streaming {
                     }
                 }
                 self.stored_rows += chunk.len();
+                self.room = self.room.saturating_sub((chunk.len() * (chunk.row_bytes() + 8)) as u64);
                 self.store.push(chunk);
             }
             Step::End if self.queue.len() > 0 => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::collate;
 use crate::engine::source::table;
-use crate::engine::{Reader, Step, Stream};
+use crate::engine::{Cursor, Reader, Step, Stream, misfit};
 use crate::error::Result;
 use crate::limits::{MAX_RANK, check_gathered_bytes};
 use crate::plan::{Chunk, Collate, Dataset, ElementSpec, ItemSpec, Lane, Node, Pieces, Stacking, Stage, Windowing};
@@ -143,5 +143,24 @@ impl Stream for Windows {
             self.cut(count.min(demand))?;
         }
         Ok(Step::Again)
+    }
+
+    /// Given only while little is buffered, since a saved state holds that.
+    fn cursor(&mut self) -> Option<Cursor> {
+        let is_small = self.buffered() < 2 * self.windowing.span() as u64;
+        let is_plain =
+            self.ready.is_empty() && is_small && self.parts.len() < 64 && self.parts.iter().all(Chunk::is_plain);
+        is_plain.then(|| Cursor { chunks: self.parts.clone(), ..Cursor::new([self.start], [self.input.mark()]) })
+    }
+
+    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
+        let ([start], [input]) = cursor.parts()?;
+        self.input.restore(input)?;
+        (self.start, self.parts) = (start, cursor.chunks.clone());
+        if self.buffered() == self.parts.iter().map(|part| part.len() as u64).sum::<u64>() {
+            Ok(())
+        } else {
+            Err(misfit())
+        }
     }
 }

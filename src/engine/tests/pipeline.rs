@@ -217,6 +217,7 @@ fn callback(
         stage: "map",
         spec: spec.into(),
         has_effects: false,
+        reads_files: false,
         obstacle: None,
         is_random: false,
         random_key: None,
@@ -299,6 +300,7 @@ impl Pipeline {
                     stage: "interleave",
                     spec,
                     has_effects: false,
+                    reads_files: false,
                     obstacle: None,
                     is_random: true,
                     random_key: None,
@@ -366,6 +368,8 @@ impl Pipeline {
                     epoch: 0,
                     facts: vec![],
                     files_read: vec![],
+                    phases: None,
+                    last_take: None,
                     mark: reader.mark_before(undelivered),
                 }
                 .to_bytes()

@@ -124,7 +124,7 @@ fn refusal(path: &FilePath) -> impl Fn(Error) -> Error {
 /// All the uncompressed bytes.
 fn contents(path: &FilePath, watch: &Watch) -> Result<Buffer> {
     let mut input = Input::open(path)?;
-    let size = if path.is_regular() { path.actual.metadata().map_or(0, |found| found.len()) } else { 0 };
+    let size = path.size().filter(|_| path.object.is_none()).unwrap_or(0);
     if size >= LEAST_MAPPED_BYTES && !input.is_compressed() {
         let (bytes, original) = mapped::map(path)?;
         watch.add(original);

@@ -4,7 +4,7 @@ use crate::tensor::Sparse;
 
 fn loaded(name: &str, bytes: &[u8]) -> Result<Tree<Tensor>> {
     let folder = tempfile::tempdir().unwrap();
-    let path = FilePath { shown: name.into(), actual: folder.path().join(name) };
+    let path = FilePath::local(name, folder.path().join(name));
     std::fs::write(&path.actual, bytes).unwrap();
     let (spec, value) = (spec(&path), load(&path, &Watch::default())?);
     assert_eq!(spec.unwrap(), value.map(Tensor::spec));

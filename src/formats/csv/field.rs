@@ -13,6 +13,7 @@ use crate::formats::inference::{Plain, fits_float32};
 use crate::formats::settings::converted_default;
 use crate::storage::paths::FilePath;
 use crate::tensor::number::{Native, with_integer};
+use crate::tensor::ops::simd::{append, widest};
 use crate::tensor::{DType, Dense, StringsBuilder, key};
 use crate::wording::{excerpt, names};
 
@@ -85,13 +86,14 @@ impl Field {
             float if float.is_float() => {
                 let default =
                     self.default.as_ref().map_or(f64::NAN, |default| default.cast(DType::Float64).values()[0]);
-                let read = |span: Range<usize>| match Plain::parse(&grid.text[span.clone()], style.mark) {
-                    Some(plain) if float == DType::Float64 || float == DType::Float32 && plain.is_surely_float32() => {
-                        Some(plain.value)
+                let mut values = plain_floats(grid, column, style.mark, float);
+                for (value, row) in values.iter_mut().zip(&grid.rows).filter(|(value, _)| value.is_nan()) {
+                    match self.float(word_at(grid, grid.span(row, column)), style, default) {
+                        Some(found) => *value = found,
+                        None => refuse(row),
                     }
-                    _ => self.float(word_at(grid, span), style, default),
-                };
-                Dense::vector(each(grid, column, refuse, read)).cast(float)
+                }
+                Dense::vector(values).cast(float)
             }
             integer => {
                 with_integer!(integer, T => Dense::vector(self.integers::<T>(grid, column, style.marks, refuse)))
@@ -201,6 +203,20 @@ impl Field {
             false => error.with_note(format!("{dtype} was inferred from a sample of the rows")),
         }
     }
+}
+
+/// The cells that are plain numbers which `dtype` keeps, and NaN for the others. Dividing apart lets that be vectorised.
+#[rustfmt::skip]
+fn plain_floats(grid: &Grid, column: usize, mark: u8, dtype: DType) -> Vec<f64> {
+    let (mut plain, mut values) = (Vec::with_capacity(grid.rows.len()), Vec::with_capacity(grid.rows.len()));
+    widest(#[inline(always)] || {
+        for row in &grid.rows {
+            plain.push(Plain::at(grid.text, grid.span(row, column), mark).unwrap_or(Plain::NAN));
+        }
+        let is_kept = |plain: &Plain| (dtype == DType::Float64) | (dtype == DType::Float32) & plain.is_surely_float32();
+        append(&mut values, plain.iter().map(|plain| if is_kept(plain) { plain.value() } else { f64::NAN }));
+    });
+    values
 }
 
 #[inline]

@@ -13,8 +13,8 @@ use super::layout::Layout;
 use super::marks::{Marked, Marks};
 use super::schema::{Options, Schema, match_columns};
 use crate::error::{Culprit, Error, Result, fault};
-use crate::formats::source::{Fields, FileReader, Request, Rows, Source, Task};
-use crate::formats::text::{Block, Lines};
+use crate::formats::source::{Fields, FileReader, RecordParser, Request, Rows, Source, Task};
+use crate::formats::text::{Block, Lines, locate_lines};
 use crate::storage::input::Input;
 use crate::storage::paths::FilePath;
 use crate::tensor::{Column, TensorSpec, Tree};
@@ -35,6 +35,10 @@ impl Source for Csv {
     }
 
     fn can_skip_fields(&self) -> bool {
+        true
+    }
+
+    fn is_indexable(&self) -> bool {
         true
     }
 
@@ -61,6 +65,22 @@ struct CsvReader {
 impl FileReader for CsvReader {
     fn progress(&self) -> f64 {
         self.blocks.progress()
+    }
+
+    fn locate(&mut self, note: &mut dyn FnMut(u64, u64)) -> Result<bool> {
+        let Some(Parser { layout, .. }) = self.parser.as_deref() else { return Ok(true) };
+        let records = |block: &Block| {
+            let grid = Grid::new(block, layout.delimiter());
+            // An open decimal mark is settled by reading in order.
+            let is_settled = layout.marks != Marks::Either && grid.bad_quotes.is_empty();
+            is_settled.then(|| grid.rows.iter().map(|row| row.line).collect())
+        };
+        locate_lines(&layout.path, || self.blocks.next(usize::MAX, layout.delimiter()), records, note)
+    }
+
+    fn parser(&self) -> Option<RecordParser> {
+        let parser = self.parser.clone()?;
+        Some(Arc::new(move |text, line| parser.parse(&Block::of_lines(text, line), None)))
     }
 
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {

@@ -14,7 +14,7 @@ fn read_in_blocks(text: &[u8], options: Options, most: usize) -> Result<Vec<Stri
 
 fn read_after_sample(sample: &[u8], text: &[u8], options: Options, most: usize) -> Result<Vec<String>> {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let path = FilePath { shown: "t".into(), actual: file.path().into() };
+    let path = FilePath::local("t", file.path());
     std::fs::write(&file, sample).unwrap();
     let source = Csv::infer(std::slice::from_ref(&path), options)?;
     std::fs::write(&file, text).unwrap();

@@ -36,7 +36,8 @@ impl Flat {
         is_added
     }
 
-    fn push(&self, mut rest: &[u8], builders: &mut [Builder], row: usize) -> Option<bool> {
+    fn push(&self, line: &[u8], builders: &mut [Builder], row: usize) -> Option<bool> {
+        let mut rest = line;
         for (key, builder) in self.keys.iter().zip(builders) {
             rest = rest.get(key.len()..).filter(|_| key.iter().zip(rest).all(|(a, b)| a == b))?;
             builder.catch_up(row);
@@ -47,7 +48,8 @@ impl Flat {
             } else {
                 let number;
                 (number, rest) = rest.split_at(end_of_number(rest)?);
-                let plain = Plain::parse(number, b'.')?;
+                let end = line.len() - rest.len();
+                let plain = Plain::at(line, end - number.len()..end, b'.')?;
                 builder.is_unread || builder.push_plain(plain, number)
             };
             is_kept.then_some(())?;

@@ -86,7 +86,7 @@ impl Builder<'_> {
                 if let Some(plain) =
                     Plain::parse(text, b'.').filter(|plain| !leaf.dtype.is_half() && plain.is_surely_float32())
                 {
-                    floats.push(plain.value);
+                    floats.push(plain.value());
                     return true;
                 }
                 let value = parse_float(text);
@@ -177,7 +177,7 @@ impl Builder<'_> {
     pub fn push_plain(&mut self, plain: Plain, text: &[u8]) -> bool {
         let is_usual = self.takes(Content::Numbers) && !self.leaf.dtype.is_half();
         match &mut self.values {
-            Values::Floats(floats, _) if is_usual && plain.is_surely_float32() => floats.push(plain.value),
+            Values::Floats(floats, _) if is_usual && plain.is_surely_float32() => floats.push(plain.value()),
             _ => return self.push_number(text),
         }
         true

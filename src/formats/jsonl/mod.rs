@@ -15,12 +15,13 @@ mod write;
 use std::sync::Arc;
 
 pub use decode::DecodeJson;
-use records::Records;
+use records::{Batch, Records};
 pub use schema::Schema;
 pub use write::encoder;
 
 use super::encoding::Encoding;
-use super::source::{Fields, FileReader, Request, Source, Task};
+use super::source::{Fields, FileReader, RecordParser, Request, Source, Task};
+use super::text::Block;
 use crate::error::{Error, Result};
 use crate::storage::input::Input;
 use crate::storage::paths::FilePath;
@@ -57,6 +58,10 @@ impl Source for Json {
         true
     }
 
+    fn is_indexable(&self) -> bool {
+        true
+    }
+
     fn open(&self, file: &FilePath, fields: &Fields) -> Result<Box<dyn FileReader>> {
         let records = Records::open(file, Input::open, self.encoding)?;
         Ok(Box::new(JsonReader { records, schema: self.schema.clone().unwrap_or_default(), fields: fields.clone() }))
@@ -72,6 +77,17 @@ struct JsonReader {
 impl FileReader for JsonReader {
     fn progress(&self) -> f64 {
         self.records.progress()
+    }
+
+    fn locate(&mut self, note: &mut dyn FnMut(u64, u64)) -> Result<bool> {
+        self.records.locate(note)
+    }
+
+    fn parser(&self) -> Option<RecordParser> {
+        let (schema, fields, path) = (self.schema.clone(), self.fields.clone(), self.records.path().clone());
+        Some(Arc::new(move |text, line| {
+            parse::parse(&Batch::of_lines(Block::of_lines(text, line), &path), &schema, &fields)
+        }))
     }
 
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {

@@ -6,7 +6,7 @@ use super::items::{Framing, Items};
 use crate::error::{Error, Result, fault};
 use crate::formats::encoding::{Decoding, Encoding};
 use crate::formats::sampling::Amount;
-use crate::formats::text::{Block, Lines};
+use crate::formats::text::{Block, Lines, locate_lines};
 use crate::limits::MAX_DEPTH;
 use crate::storage::input::Input;
 use crate::storage::paths::FilePath;
@@ -41,6 +41,18 @@ impl Records {
         Ok(block.map(|block| Batch { block, path: self.path.clone(), numbering }))
     }
 
+    /// As [`crate::formats::source::FileReader::locate`].
+    pub fn locate(&mut self, note: &mut dyn FnMut(u64, u64)) -> Result<bool> {
+        let Texts::Lines(lines) = &mut self.texts else { return Ok(false) };
+        let records =
+            |block: &Block| Some(Batch::of_lines(block.clone(), &self.path).records().map(|(line, _)| line).collect());
+        locate_lines(&self.path, || lines.next_block(usize::MAX), records, note)
+    }
+
+    pub fn path(&self) -> &FilePath {
+        &self.path
+    }
+
     /// One array is never divided.
     pub fn progress(&self) -> f64 {
         if let Texts::Lines(lines) = &self.texts { lines.progress() } else { 0.0 }
@@ -68,6 +80,10 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub fn of_lines(block: Block, path: &FilePath) -> Batch {
+        Batch { block, path: path.clone(), numbering: Numbering::Lines }
+    }
+
     /// What the records' numbers count.
     pub fn unit(&self) -> &'static str {
         if let Numbering::Records(_) = self.numbering { "record" } else { "line" }

@@ -8,7 +8,7 @@ fn read_in_batches(bytes: &[u8], rows: usize) -> Result<Vec<String>> {
 
 fn read_after_sample(sample: &[u8], bytes: &[u8], rows: usize) -> Result<Vec<String>> {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let path = FilePath { shown: "f".into(), actual: file.path().into() };
+    let path = FilePath::local("f", file.path());
     std::fs::write(&file, sample).unwrap();
     let source = Json::infer(std::slice::from_ref(&path), &Tree::None, Encoding::default())?;
     std::fs::write(&file, bytes).unwrap();

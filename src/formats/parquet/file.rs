@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
 use bytes::Bytes;
@@ -14,44 +14,81 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::basic::Type as Physical;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::ParquetMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::guard::guarded;
 use crate::error::{Culprit, Error, Result, ensure, fault};
+use crate::storage::file::SteadyFile;
 use crate::storage::input::{Input, count_bytes_read};
 use crate::storage::paths::FilePath;
-use crate::storage::stamp::{SteadyFile, changed};
 use crate::wording::describe;
 
 const MAGIC: &[u8; 4] = b"PAR1";
 const ENCRYPTED_MAGIC: &[u8; 4] = b"PARE";
+/// Enough for most footers.
+const TAIL_BYTES: u64 = 128 << 10;
 const COPY_BYTES: usize = 1 << 20;
 
 pub struct ParquetFile {
     pub path: FilePath,
     /// With the types that Parquet itself states, which are few.
     pub footer: ArrowReaderMetadata,
+    for_reading: OnceLock<ArrowReaderMetadata>,
     bytes: Ranged,
 }
 
 impl ParquetFile {
-    pub fn open(mut input: Input) -> Result<ParquetFile> {
-        let (path, mut magic) = (input.path().clone(), Vec::new());
+    /// `open` is [`Input::open`] or [`Input::sample`].
+    pub fn open(path: &FilePath, open: fn(&FilePath) -> Result<Input>) -> Result<ParquetFile> {
+        // An object's start would be a request of its own, so it is looked at only if its end is wrong.
+        if let Some(file) = with_tail_on_its_way(path)
+            && has_footer(&file, path)?
+        {
+            return ParquetFile::of(path, file);
+        }
+        let (mut input, mut magic) = (open(path)?, Vec::new());
         input.read_into(&mut magic, MAGIC.len())?;
         ensure!(magic != ENCRYPTED_MAGIC, "{path} is encrypted Parquet"; "decrypt it first");
         ensure!(magic == MAGIC, "{path} is not Parquet: it does not begin with `PAR1`"; "see what it is with `tfp inspect`");
-        let unreadable = |cause| path.unreadable(cause);
         let file = match path.is_regular() && !input.is_compressed() {
-            true => File::open(&path.actual).map_err(unreadable)?,
-            false => spool(input)?,
+            true => SteadyFile::open(path)?,
+            false => SteadyFile::new(spool(input)?),
         };
-        let size = file.metadata().map_err(unreadable)?.len();
-        let bytes = Ranged { file: SteadyFile::new(file), position: 0, size };
-        bytes.at(size.saturating_sub(MAGIC.len() as u64)).read_exact(&mut magic).map_err(unreadable)?;
-        ensure!(magic == MAGIC, "{path} is cut short: it ends at offset {size}, with no Parquet footer"; "copy or download the file again");
-        let footer = guarded(|| footer(&bytes)).map_err(|problem| damaged(format!("the footer of {path}"), problem))?;
-        Ok(ParquetFile { path, footer, bytes })
+        let size = file.size().unwrap_or(0);
+        ensure!(has_footer(&file, path)?, "{path} is cut short: it ends at offset {size}, with no Parquet footer"; "copy or download the file again");
+        ParquetFile::of(path, file)
+    }
+
+    fn of(path: &FilePath, file: SteadyFile) -> Result<ParquetFile> {
+        let mut bytes = Ranged { size: file.size().unwrap_or(0), file, position: 0 };
+        let footer = guarded(|| footer(&bytes)).map_err(|problem| {
+            bytes.file.failure(path).unwrap_or_else(|| damaged(format!("the footer of {path}"), problem))
+        })?;
+        if path.object.is_some() {
+            bytes.file = SteadyFile::open(path)?;
+            let chunks = footer.metadata().row_groups().iter().flat_map(|group| group.columns()).map(extent);
+            // A small file has come whole with its footer.
+            if let Some(remote) = bytes.file.remote().filter(|_| bytes.size > TAIL_BYTES) {
+                remote.cut_at(chunks.flat_map(|chunk| [chunk.start, chunk.end]).collect());
+            }
+        }
+        Ok(ParquetFile { path: path.clone(), footer, for_reading: OnceLock::new(), bytes })
+    }
+
+    /// Asks a store for the `columns` of the row groups from `first` on, while there is `room`, which it lowers.
+    pub fn fetch_ahead(&self, first: usize, columns: &[usize], room: &mut u64) {
+        let Some(remote) = self.bytes.file.remote() else { return };
+        for group in self.metadata().row_groups().iter().skip(first) {
+            let most = (*room / columns.len().max(1) as u64).max(1);
+            for chunk in columns.iter().map(|&column| extent(group.column(column))) {
+                remote.fetch_ahead(chunk.start..chunk.end.min(chunk.start + most));
+                *room = room.saturating_sub((chunk.end - chunk.start).max(TAIL_BYTES));
+            }
+            if *room == 0 {
+                return;
+            }
+        }
     }
 
     pub fn metadata(&self) -> &ParquetMetaData {
@@ -75,11 +112,12 @@ impl ParquetFile {
         batch_rows: usize,
     ) -> Result<ParquetRecordBatchReader> {
         guarded(|| {
-            let mut builder =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(self.bytes.clone(), self.footer.clone())
-                    .with_row_groups(vec![group])
-                    .with_projection(ProjectionMask::leaves(self.footer.parquet_schema(), columns.iter().copied()))
-                    .with_batch_size(batch_rows);
+            let footer =
+                self.for_reading.get_or_init(|| with_dictionaries(&self.footer).unwrap_or(self.footer.clone()));
+            let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.bytes.clone(), footer.clone())
+                .with_row_groups(vec![group])
+                .with_projection(ProjectionMask::leaves(self.footer.parquet_schema(), columns.iter().copied()))
+                .with_batch_size(batch_rows);
             if rows.len() < self.rows_in(group) {
                 let selection =
                     RowSelection::from(vec![RowSelector::skip(rows.start), RowSelector::select(rows.len())]);
@@ -92,8 +130,29 @@ impl ParquetFile {
 
     /// The error for a `problem` with its pages.
     pub fn failure(&self, problem: Error) -> Error {
-        if self.bytes.file.has_changed() { changed(&self.path) } else { damaged(self.path.to_string(), problem) }
+        self.bytes.file.failure(&self.path).unwrap_or_else(|| damaged(self.path.to_string(), problem))
     }
+}
+
+/// None for a local file.
+pub fn with_tail_on_its_way(path: &FilePath) -> Option<SteadyFile> {
+    let file = SteadyFile::open(path.object.as_ref().and(Some(path))?).ok()?;
+    let remote = file.remote()?;
+    let tail = remote.size().saturating_sub(TAIL_BYTES);
+    remote.cut_at(vec![tail]);
+    remote.fetch_ahead(tail..remote.size());
+    Some(file)
+}
+
+fn has_footer(file: &SteadyFile, path: &FilePath) -> Result<bool> {
+    let (mut magic, size) = ([0; MAGIC.len()], file.size().unwrap_or(0));
+    file.read_at(&mut magic, size.saturating_sub(MAGIC.len() as u64)).map_err(|cause| file.unreadable(path, cause))?;
+    Ok(magic == *MAGIC && size > MAGIC.len() as u64)
+}
+
+fn extent(chunk: &ColumnChunkMetaData) -> Range<u64> {
+    let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()).max(0) as u64;
+    start..start + chunk.compressed_size().max(0) as u64
 }
 
 fn footer(bytes: &Ranged) -> Result<ArrowReaderMetadata, ParquetError> {
@@ -112,6 +171,25 @@ fn footer(bytes: &Ranged) -> Result<ArrowReaderMetadata, ParquetError> {
     }
     let fields: Vec<_> = footer.schema().fields().iter().map(|field| in_microseconds(field, &mut are_int96)).collect();
     ArrowReaderMetadata::try_new(metadata.clone(), options.with_schema(Arc::new(Schema::new(fields))))
+}
+
+/// Has the text columns that are stored as keys read as keys, since looking short strings up is quicker here.
+fn with_dictionaries(footer: &ArrowReaderMetadata) -> Option<ArrowReaderMetadata> {
+    let (metadata, leaves) = (footer.metadata(), footer.parquet_schema());
+    let mut fields = footer.schema().fields().to_vec();
+    for leaf in 0..leaves.num_columns() {
+        // Stored plainly, each string would take four bytes for its length alone.
+        let is_keyed = |chunk: &ColumnChunkMetaData| chunk.uncompressed_size() / 4 < chunk.num_values();
+        let field = fields.get_mut(leaves.get_column_root_idx(leaf))?;
+        if *field.data_type() == DataType::Utf8
+            && metadata.row_groups().iter().all(|group| is_keyed(group.column(leaf)))
+        {
+            let keyed = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+            *field = Arc::new(field.as_ref().clone().with_data_type(keyed));
+        }
+    }
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true).with_schema(Arc::new(Schema::new(fields)));
+    ArrowReaderMetadata::try_new(metadata.clone(), options).ok()
 }
 
 /// Spark's old timestamps would be read as nanoseconds, which wrap after the year 2262. `are_int96` tells of each leaf.
@@ -180,9 +258,9 @@ impl Length for Ranged {
 impl ChunkReader for Ranged {
     type T = BufReader<Ranged>;
 
-    /// It reads the header of a page, which is short.
+    /// It reads the header of a page, which is short. From a store it must not read on into the next column.
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::with_capacity(512, self.at(start)))
+        Ok(BufReader::with_capacity(if self.file.remote().is_some() { 1 } else { 512 }, self.at(start)))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {

@@ -26,6 +26,9 @@ const BATCH_BYTES: u64 = 2 << 20;
 const MOST_BATCH_ROWS: u64 = 4096;
 const LEAST_WIDE_BATCH_ROWS: u64 = 128;
 
+/// How far the requests to a store run ahead.
+const AHEAD_BYTES: u64 = 32 << 20;
+
 pub struct Parquet(Arc<Schema>);
 
 impl Parquet {
@@ -49,6 +52,22 @@ impl Source for Parquet {
 
     fn can_skip_fields(&self) -> bool {
         true
+    }
+
+    /// Finding a file's columns means parsing its footer, so this looks far ahead, but only now and then.
+    fn fetch_ahead(&self, files: &[FilePath], opened: usize, fields: &Fields) {
+        const EVERY: usize = 8;
+        let is_large = files[0].size() > Some(AHEAD_BYTES / 16);
+        if !is_large && !opened.is_multiple_of(EVERY) {
+            return;
+        }
+        let mut room = AHEAD_BYTES;
+        for path in files.iter().take(6 * EVERY).take_while(|path| path.object.is_some()) {
+            match Decoder::open(path, self.0.clone(), fields) {
+                Ok(decoder) if room > 0 => decoder.file.fetch_ahead(0, &decoder.columns, &mut room),
+                _ => return,
+            }
+        }
     }
 
     fn open(&self, path: &FilePath, fields: &Fields) -> Result<Box<dyn FileReader>> {
@@ -105,6 +124,9 @@ impl FileReader for ParquetReader {
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         let Some(decoder) = self.decoder.clone() else { return Ok(None) };
         let Some(rest) = self.rest_of_group(&decoder.file) else { return Ok(None) };
+        if self.batches.is_none() {
+            decoder.file.fetch_ahead(rest.group, &decoder.columns, &mut { AHEAD_BYTES });
+        }
         // An error loses the rest of the row group.
         self.next.rows.start = rest.rows.end;
         if self.batches.is_none()
@@ -166,7 +188,7 @@ struct Decoder {
 
 impl Decoder {
     fn open(path: &FilePath, schema: Arc<Schema>, fields: &Fields) -> Result<Decoder> {
-        let file = ParquetFile::open(Input::open(path)?)?;
+        let file = ParquetFile::open(path, Input::open)?;
         if schema.counts.get(&path.actual).is_some_and(|&count| count != file.rows()) {
             let error =
                 fault!("{path} has another number of rows than when the script began"; "run or load the script again");

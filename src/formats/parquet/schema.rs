@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::file::ParquetFile;
+use super::file::{ParquetFile, with_tail_on_its_way};
 use super::flatten::flatten;
 use super::guard::guarded;
 use super::layout::{Leaf, layout};
@@ -57,21 +57,25 @@ pub struct Schema {
 /// Whether `file` is one that writers of tables leave beside their data: a note, or a part with no rows.
 pub fn holds_no_table(file: &FilePath) -> bool {
     let is_part = file.name().starts_with("part-") || file.name().starts_with("00000");
-    is_bookkeeping(file.name())
-        || is_part && file.actual.metadata().is_ok_and(|found| found.is_file() && found.len() == 0)
+    is_bookkeeping(file.name()) || is_part && file.size() == Some(0)
 }
+
+const FOOTERS_AHEAD: usize = 128;
 
 impl Schema {
     /// It passes over damage, which reading reports in its place.
     pub fn infer(files: &[FilePath], options: Options) -> Result<Schema> {
         let (mut found, mut damage) = (None::<Tree<Target>>, None);
         let mut counts = HashMap::new();
+        let mut upcoming = files.iter();
+        upcoming.by_ref().take(FOOTERS_AHEAD).for_each(|path| _ = with_tail_on_its_way(path));
         for path in files {
+            upcoming.next().and_then(with_tail_on_its_way);
             if holds_no_table(path) {
                 counts.insert(path.actual.clone(), 0);
                 continue;
             }
-            let file = match Input::sample(path).and_then(ParquetFile::open) {
+            let file = match ParquetFile::open(path, Input::sample) {
                 Err(error) if error.is_bad_element() => {
                     damage.get_or_insert(error);
                     continue;

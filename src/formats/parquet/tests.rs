@@ -15,7 +15,7 @@ fn encode(spec: &Tree<TensorSpec>, columns: &Tree<Column>, rows: usize) -> Vec<u
 fn decode(bytes: &[u8]) -> Result<(Tree<TensorSpec>, Vec<Tree<Column>>)> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
-    let path = FilePath { shown: "f".into(), actual: file.path().into() };
+    let path = FilePath::local("f", file.path());
     let options = Options { columns: None, defaults: Tree::None, dtypes: Tree::None };
     let source = Parquet::infer(std::slice::from_ref(&path), options)?;
     let batches = read_all(&source, &path, 2)?.into_iter().map(|piece| Ok(piece?.columns));

@@ -3,13 +3,13 @@
 use std::io::Write;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal128Type, Decimal256Type};
-use arrow_array::{Array, ArrayRef};
-use arrow_buffer::i256;
+use arrow_array::types::{Decimal128Type, Decimal256Type, Int32Type};
+use arrow_array::{Array, ArrayRef, DictionaryArray};
+use arrow_buffer::{MutableBuffer, i256};
 use arrow_schema::{DataType, TimeUnit};
 use chrono::NaiveDate;
 
-use crate::tensor::{Buffer, DType, Dense, StringsBuilder};
+use crate::tensor::{Buffer, DType, Dense, Owner, StringsBuilder};
 
 /// Arrow's type for each dtype of numbers that it has.
 pub const NUMBERS: [(DType, DataType); 11] = [
@@ -73,6 +73,7 @@ impl Meaning {
         Some(match self {
             Meaning::Null => Dense::zeros(DType::String, &[array.len()]),
             Meaning::Plain(DType::Bool) => Dense::bools(&[array.len()], array.as_boolean().values()),
+            Meaning::Plain(DType::String) if let Some(keys) = array.as_dictionary_opt() => looked_up(keys)?,
             Meaning::Plain(DType::String) => strings(array),
             Meaning::Plain(dtype) => numbers(array, dtype),
             Meaning::Time(unit) => {
@@ -102,19 +103,46 @@ impl Meaning {
     }
 }
 
-/// Lends tensors the memory of an array.
-struct Lent(arrow_buffer::Buffer);
+/// The memory of an array, which becomes the tensor's own once the array is gone.
+enum Adopted {
+    Shared(arrow_buffer::Buffer),
+    Own(MutableBuffer),
+}
 
-impl AsRef<[u8]> for Lent {
-    fn as_ref(&self) -> &[u8] {
-        self.0.as_slice()
+impl Owner for Adopted {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Adopted::Shared(bytes) => bytes,
+            Adopted::Own(bytes) => bytes,
+        }
+    }
+
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        if let Adopted::Shared(bytes) = self {
+            *self = std::mem::take(bytes).into_mutable().map_or_else(Adopted::Shared, Adopted::Own);
+        }
+        if let Adopted::Own(bytes) = self { Some(bytes) } else { None }
     }
 }
 
 fn numbers(array: &ArrayRef, dtype: DType) -> Dense {
     let data = array.to_data();
     let bytes = data.buffers()[0].slice_with_length(data.offset() * dtype.width(), array.len() * dtype.width());
-    Dense::from_buffer(dtype, &[array.len()], Buffer::from_owner(Lent(bytes)))
+    Dense::from_buffer(dtype, &[array.len()], Buffer::owned_by(Adopted::Shared(bytes)))
+}
+
+/// None if a key is not in the dictionary.
+fn looked_up(array: &DictionaryArray<Int32Type>) -> Option<Dense> {
+    let (offsets, bytes) =
+        array.values().as_string_opt::<i32>().map(|words| (words.value_offsets(), words.values()))?;
+    let mut strings = StringsBuilder::with_capacity(array.len(), 8 * array.len());
+    for (position, &key) in array.keys().values().iter().enumerate() {
+        match offsets.get(key as usize..).and_then(<[_]>::first_chunk) {
+            Some(&[start, end]) => strings.push_from(bytes, start as usize..end as usize),
+            None => array.is_null(position).then(|| strings.end())?,
+        }
+    }
+    Some(strings.into_vector())
 }
 
 fn strings(array: &ArrayRef) -> Dense {
@@ -131,7 +159,7 @@ fn strings(array: &ArrayRef) -> Dense {
         }
     };
     let offsets: Vec<usize> = offsets.iter().map(|&offset| offset as usize).collect();
-    Dense::from_offsets(&[array.len()], offsets.into(), Buffer::from_owner(Lent(bytes.clone())))
+    Dense::from_offsets(&[array.len()], offsets.into(), Buffer::owned_by(Adopted::Shared(bytes.clone())))
 }
 
 /// Nanoseconds are rounded down.

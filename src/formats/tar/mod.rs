@@ -8,7 +8,7 @@ pub use members::begins_archive;
 use members::{Member, Members};
 use rustc_hash::FxHashSet;
 
-use super::source::{Fields, FileReader, Request, Rows, Source, Task, foreign_bookmark};
+use super::source::{Fields, FileReader, RecordParser, Request, Rows, Source, Task, foreign_bookmark};
 use crate::error::{Culprit, Error, Result, fault};
 use crate::storage::input::Input;
 use crate::storage::paths::FilePath;
@@ -99,6 +99,10 @@ impl Source for Extensions {
     }
 
     fn can_skip_fields(&self) -> bool {
+        true
+    }
+
+    fn is_indexable(&self) -> bool {
         true
     }
 
@@ -230,6 +234,35 @@ impl FileReader for Samples {
         let Some(Block { columns, numbers, error }) = self.next_block(request.rows) else { return Ok(None) };
         let rows = Rows { columns, numbers, unit: "sample" };
         Ok(Some(Task::new(rows.numbers.len(), || [Ok(rows)].into_iter().chain(error.map(Err)))))
+    }
+
+    fn locate(&mut self, note: &mut dyn FnMut(u64, u64)) -> Result<bool> {
+        if self.members.as_ref().is_some_and(|members| members.input.is_compressed()) {
+            return Ok(false);
+        }
+        self.read = Fields::only(&vec![false; 1 + self.fields.names.len()]);
+        let mut offset = 0;
+        while let Some(block) = self.next_block(1) {
+            block.error.map_or(Ok(()), Err)?;
+            block.numbers.iter().for_each(|&number| note(offset, number));
+            offset = self.upcoming.as_ref().map_or(0, |member| member.offset);
+        }
+        Ok(true)
+    }
+
+    fn parser(&self) -> Option<RecordParser> {
+        let (fields, read, path) =
+            (self.fields.clone(), self.read.clone(), self.members.as_ref()?.input.path().clone());
+        Some(Arc::new(move |bytes, count| {
+            let closed = std::io::Read::chain(std::io::Cursor::new(bytes), &[0; 512][..]);
+            let mut samples =
+                Samples { read: read.clone(), count, ..Samples::new(Input::plain(&path, closed), fields.clone()) };
+            let pieces = |Block { columns, numbers, error }| {
+                let rows = (!numbers.is_empty()).then_some(Rows { columns, numbers, unit: "sample" });
+                rows.map(Ok).into_iter().chain(error.map(Err))
+            };
+            std::iter::from_fn(|| samples.next_block(usize::MAX)).flat_map(pieces).collect()
+        }))
     }
 
     /// The offset and the number of the next sample, if its header has been read.

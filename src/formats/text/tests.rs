@@ -19,7 +19,7 @@ impl<R: Read> Read for Trickle<R> {
 }
 
 fn open(bytes: impl Read + Send + 'static, encoding: Encoding) -> Result<Lines> {
-    Lines::new(Input::plain(&FilePath { shown: "data".into(), actual: "data".into() }, bytes).decompressed()?, encoding)
+    Lines::new(Input::plain(&FilePath::local("data", "data"), bytes).decompressed()?, encoding)
 }
 
 /// The lines, with each error's headline after a `!` in its place.

@@ -87,6 +87,29 @@ impl Records {
         Records { input, held, number: 0, offset: 0, read_bytes: LEAST_READ_BYTES, ending: None, is_lost: false }
     }
 
+    /// `bytes` are whole records of `path`, from the one of that `number` on.
+    pub fn among(path: &FilePath, bytes: Vec<u8>, number: u64) -> Records {
+        Records { held: bytes.into(), number, ..Records::new(Input::plain(path, std::io::empty())) }
+    }
+
+    pub fn path(&self) -> &FilePath {
+        self.input.path()
+    }
+
+    /// As [`crate::formats::source::FileReader::locate`].
+    pub fn locate(&mut self, note: &mut dyn FnMut(u64, u64)) -> Result<bool> {
+        let mut offset = 0;
+        while let Some(block) =
+            (!self.input.is_compressed()).then(|| self.next_block(usize::MAX)).transpose()?.flatten()
+        {
+            for (size, number) in block.sizes.into_iter().zip(block.first..) {
+                note(offset, number);
+                offset += size as u64;
+            }
+        }
+        Ok(!self.input.is_compressed())
+    }
+
     /// At most `most` records, or none at the end. An error comes after the good records, and ends the file.
     pub fn next_block(&mut self, most: usize) -> Result<Option<Block>> {
         if self.is_lost || !self.hold_a_record().inspect_err(|_| self.is_lost = true)? {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Block, Failure, Records, Schema};
 use crate::error::Result;
-use crate::formats::source::{Fields, FileReader, Request, Rows, Source, Task};
+use crate::formats::source::{Fields, FileReader, RecordParser, Request, Rows, Source, Task};
 use crate::storage::input::Input;
 use crate::storage::paths::FilePath;
 use crate::tensor::{Column, DType, StringsBuilder, TensorSpec, Tree};
@@ -36,6 +36,10 @@ impl Source for TfRecords {
         self.spec.clone()
     }
 
+    fn is_indexable(&self) -> bool {
+        true
+    }
+
     fn open(&self, file: &FilePath, _: &Fields) -> Result<Box<dyn FileReader>> {
         Ok(Box::new(RecordReader { records: Records::new(Input::open(file)?), schema: self.schema.clone() }))
     }
@@ -55,6 +59,18 @@ impl FileReader for RecordReader {
         let Some(block) = self.records.next_block(request.rows)? else { return Ok(None) };
         let schema = self.schema.clone();
         Ok(Some(Task::new(block.count(), move || Decoding { block: &block, schema: schema.as_deref() }.pieces())))
+    }
+
+    fn locate(&mut self, note: &mut dyn FnMut(u64, u64)) -> Result<bool> {
+        self.records.locate(note)
+    }
+
+    fn parser(&self) -> Option<RecordParser> {
+        let (schema, path) = (self.schema.clone(), self.records.path().clone());
+        Some(Arc::new(move |bytes, number| match Records::among(&path, bytes, number).next_block(usize::MAX) {
+            Ok(block) => block.map_or(vec![], |block| Decoding { block: &block, schema: schema.as_deref() }.pieces()),
+            Err(error) => vec![Err(error)],
+        }))
     }
 
     fn bookmark(&self) -> Option<Vec<u64>> {

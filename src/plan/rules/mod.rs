@@ -7,6 +7,7 @@ mod merge;
 mod prune;
 mod repeats;
 mod shard_first;
+mod shuffle_first;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -32,6 +33,7 @@ pub fn rewritten(written: &Dataset, latitude: Latitude) -> Dataset {
     if latitude.skips_work && !any_stage(&plan, |stage| matches!(stage.node, Node::IgnoreErrors { .. })) {
         plan = everywhere(&plan, |stage| each_graph(stage, dead_code::rewrite));
         plan = everywhere(&plan, shard_first::rewrite);
+        plan = everywhere(&plan, shuffle_first::rewrite);
         plan = prune::rewrite(&plan);
     }
     plan = everywhere(&plan, |stage| each_graph(stage, fuse::rewrite));

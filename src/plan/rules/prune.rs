@@ -76,7 +76,7 @@ fn narrowed(stage: &Dataset, needs: &[bool]) -> (Option<Node>, Vec<Needs>) {
             vec![of_input]
         }
         Node::Enumerate(_) => vec![needs[1..].into()],
-        Node::Deal { .. } => vec![needs[..needs.len() - 1].into()],
+        Node::Deal { .. } => vec![needs[..stage.inputs[0].spec.leaves().len()].into()],
         Node::Zip(_) => {
             let mut rest = needs;
             let leaves = stage.inputs.iter().map(|input| input.spec.leaves().len());
@@ -86,17 +86,20 @@ fn narrowed(stage: &Dataset, needs: &[bool]) -> (Option<Node>, Vec<Needs>) {
         Node::AtEpoch(_) | Node::Identity | Node::Frame(_) | Node::NotEmpty(_) | Node::Runs { .. } => {
             vec![needs.into()]
         }
+        Node::EvenOut(_) => vec![needs.into()],
         Node::Batch { collate, .. } if collate.is_blind() => vec![needs.into()],
         // They look at whole elements, keep them for other consumers, or join them with another input's.
         Node::Batch { .. } | Node::Bucket { .. } | Node::Unbatch { .. } | Node::Window(_) | Node::Pack { .. } => {
             everything()
         }
-        Node::Merged(_) | Node::Scan { .. } | Node::Interleave { .. } | Node::Partition { .. } | Node::Unique => {
-            everything()
-        }
-        Node::Resample { .. } | Node::IgnoreErrors { .. } | Node::Cache(_) | Node::CacheInFile { .. } => everything(),
+        Node::Merged(_)
+        | Node::Scan { .. }
+        | Node::Interleave { .. }
+        | Node::Partition { .. }
+        | Node::Unique { .. } => everything(),
+        Node::Resample { .. } | Node::IgnoreErrors { .. } | Node::Cache(_) | Node::CacheInFile(_) => everything(),
         Node::GroupBy { .. } | Node::WindowsByKey(_) | Node::Concatenate | Node::Choose { .. } => everything(),
-        Node::Sample { .. } | Node::Conform | Node::EvenOut { .. } => everything(),
+        Node::Sample { .. } | Node::Conform => everything(),
         Node::Table(_) | Node::SparseSlices { .. } | Node::Range { .. } => vec![],
         Node::Files(_) | Node::Generator(_) | Node::Unknown => vec![],
     };

@@ -17,12 +17,21 @@ pub fn is_bookkeeping(name: &str) -> bool {
 
 /// The files under `folder` at any depth, sorted. They are of one kind, and there is at least one.
 pub fn data_files(folder: &FilePath) -> Result<Vec<FilePath>> {
-    if let Some((_, kind)) = LOGS.iter().find(|(log, _)| folder.actual.join(log).is_dir()) {
+    let mut files = Vec::new();
+    walk(&format!("{}/", folder.shown.trim_end_matches('/')), &folder.actual, &["**"], &mut files)?;
+    as_table(folder, files, |name| folder.actual.join(name).is_dir())
+}
+
+/// Those of all the `files` under `folder` that hold its rows.
+pub fn as_table(
+    folder: &FilePath,
+    mut files: Vec<FilePath>,
+    has_folder: impl Fn(&str) -> bool,
+) -> Result<Vec<FilePath>> {
+    if let Some((_, kind)) = LOGS.iter().find(|(log, _)| has_folder(log)) {
         bail!("{folder} is a {kind} table, whose files also hold deleted rows"; "export it as plain Parquet");
     }
     let shown = format!("{}/", folder.shown.trim_end_matches('/'));
-    let mut files = Vec::new();
-    walk(&shown, &folder.actual, &["**"], &mut files)?;
     files.retain(|file| !file.shown[shown.len()..].split('/').any(is_bookkeeping));
     files.sort_by(|a, b| a.shown.cmp(&b.shown));
     ensure!(!files.is_empty(), "the folder {folder} has no files"; "check that its writer has finished");

@@ -91,10 +91,12 @@ impl<'a, T: Native> Tiles<'a, T> {
     }
 
     /// The values of one of the [`tiles`].
+    #[inline]
     pub fn get(&mut self, tile: Range<usize>) -> &[T] {
         let (start, count) = (tile.start, tile.len());
         match &self.access {
             Access::Borrow => &self.values[start..][..count],
+            Access::Cycle if self.values.len() == 1 => &self.scratch[..count],
             Access::Cycle => &self.scratch[start % self.values.len()..][..count],
             Access::Expand(walk) => {
                 expand(self.values, &walk.shape, &walk.strides, start, &mut self.scratch[..count]);

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::broadcast::{Tiles, broadcast_dims};
 use super::pointwise::{Pointwise, Wrapper};
-use super::simd::append;
+use super::simd::{append, prefetch};
 use crate::tensor::lift::MOST_CHUNK_VALUES;
 use crate::tensor::{DType, Dense, Dims, Kind, Shape, TensorSpec};
 
@@ -135,6 +135,7 @@ impl Formula {
         }
         let floats: Vec<_> = inputs.iter().map(|input| input.cast(DType::Float32)).collect();
         let mut readers: Vec<_> = floats.iter().map(|input| Tiles::<f32>::new(input, &shape)).collect();
+        let streamed: Vec<_> = floats.iter().filter(|input| input.size() == size).map(Dense::values::<f32>).collect();
         let mut registers = vec![Vec::new(); self.registers];
         for step in &self.steps {
             registers[step.register].reserve_exact(if step.is_result { size } else { size.min(TILE) });
@@ -142,7 +143,19 @@ impl Formula {
         for start in (0..size).step_by(TILE) {
             let tile = start..size.min(start + TILE);
             let tiles: SmallVec<[_; 16]> = readers.iter_mut().map(|reader| reader.get(tile.clone())).collect();
-            for step in &self.steps {
+            let share = TILE.div_ceil(self.steps.len()).next_multiple_of(16);
+            for (number, step) in self.steps.iter().enumerate() {
+                // Each step fetches its share of the next tile, so that memory works while the steps do.
+                let ahead = tile.end + number * share..(tile.end + (number + 1) * share).min(tile.end + TILE);
+                streamed.iter().filter_map(|values| values.get(ahead.clone())).for_each(prefetch);
+                for &(result, _) in &self.results {
+                    let register: &mut Vec<f32> = &mut registers[self.steps[result].register];
+                    let filled = register.len();
+                    register
+                        .spare_capacity_mut()
+                        .get(ahead.start - filled..ahead.end.max(ahead.start) - filled)
+                        .inspect(|room| prefetch(room));
+                }
                 let mut results = std::mem::take(&mut registers[step.register]);
                 results.truncate(if step.is_result { start } else { 0 });
                 let mut operands = [&[][..]; 3];

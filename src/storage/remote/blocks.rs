@@ -1,0 +1,127 @@
+//! The parts of objects that are on their way or have just come, from the disk if they are there.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use rustc_hash::FxHashMap;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+
+use super::client::{Client, Target, patiently};
+use super::disk::{Disk, Lookup};
+use super::failure::Failure;
+use super::lock;
+use super::object::Object;
+use crate::error::Result;
+
+const MOST_REQUESTS: usize = 128;
+const MOST_HELD_BYTES: u64 = 256 << 20;
+const MOST_HELD_BLOCKS: usize = 4096;
+
+type Fetch = Shared<BoxFuture<'static, Result<Bytes, Failure>>>;
+
+pub struct Blocks {
+    held: Mutex<Held>,
+    supply: Arc<Supply>,
+}
+
+#[derive(Default)]
+struct Held {
+    /// Each with its size, and the turn at which it was last asked for.
+    by_name: FxHashMap<u128, (Fetch, u64, u64)>,
+    bytes: u64,
+    turn: u64,
+}
+
+impl Held {
+    fn remove(&mut self, name: u128) {
+        self.bytes -= self.by_name.remove(&name).map_or(0, |(_, bytes, _)| bytes);
+    }
+}
+
+struct Supply {
+    disk: Option<Arc<Disk>>,
+    requests: Semaphore,
+    patience: Duration,
+}
+
+impl Supply {
+    async fn fetch(&self, object: &Object, target: &Target, range: Range<u64>) -> Result<Bytes, Failure> {
+        let (_permit, name, start) = (self.requests.acquire().await, object.name_of(&range), Instant::now());
+        let mut claim = None;
+        while let Some(disk) = self.disk.clone().filter(|_| object.may_be_kept() && start.elapsed() < self.patience / 4)
+        {
+            match spawn_blocking(move || disk.look_up(name)).await {
+                Ok(Ok(Lookup::Found(bytes))) => return Ok(bytes),
+                Ok(Ok(Lookup::Busy)) => tokio::time::sleep(Duration::from_millis(5)).await,
+                Ok(Ok(Lookup::Claimed(own))) => {
+                    claim = Some(own);
+                    break;
+                }
+                // The disk only saves time, so a read does without it.
+                _ => break,
+            }
+        }
+        let bytes = patiently(self.patience, || object.download(target, range.clone())).await?;
+        if let Some((claim, disk)) = claim.zip(self.disk.clone()) {
+            let bytes = bytes.clone();
+            _ = spawn_blocking(move || disk.keep(claim, &bytes)).await;
+        }
+        Ok(bytes)
+    }
+}
+
+impl Blocks {
+    pub fn new(cache_folder: Option<PathBuf>, patience: Duration) -> Result<Blocks> {
+        let supply = Supply {
+            disk: Disk::under(cache_folder)?.map(Arc::new),
+            requests: Semaphore::new(MOST_REQUESTS),
+            patience,
+        };
+        Ok(Blocks { held: Mutex::default(), supply: Arc::new(supply) })
+    }
+}
+
+impl Client {
+    /// Starts to fetch a block, unless that has been done.
+    pub fn request(&self, object: &Arc<Object>, range: Range<u64>) -> Result<Fetch> {
+        let (name, bytes) = (object.name_of(&range), range.end - range.start);
+        let held = &mut *lock(&self.blocks.held);
+        held.turn += 1;
+        if let Some((fetch, _, turn)) = held.by_name.get_mut(&name) {
+            *turn = held.turn;
+            return Ok(fetch.clone());
+        }
+        while (held.bytes + bytes > MOST_HELD_BYTES.min(crate::memory::budget())
+            || held.by_name.len() >= MOST_HELD_BLOCKS)
+            && let Some((&oldest, _)) = held.by_name.iter().min_by_key(|(_, (.., turn))| *turn)
+        {
+            held.remove(oldest);
+        }
+        let (supply, target, object) = (self.blocks.supply.clone(), self.target(&object.address)?, object.clone());
+        let task = self.handle.spawn(async move { supply.fetch(&object, &target, range).await });
+        let fetch = task
+            .map(|outcome| outcome.unwrap_or_else(|_| Err(Failure::Network("a request crashed".into()))))
+            .boxed()
+            .shared();
+        held.by_name.insert(name, (fetch.clone(), bytes, held.turn));
+        held.bytes += bytes;
+        Ok(fetch)
+    }
+
+    /// Waits for a block. It stays in memory until it is released, or crowded out.
+    pub fn block(&self, object: &Arc<Object>, range: Range<u64>) -> Result<Result<Bytes, Failure>> {
+        let fetch = self.request(object, range.clone())?;
+        let outcome = fetch.clone().now_or_never().map_or_else(|| self.wait(fetch), Ok)?;
+        Ok(outcome.inspect_err(|_| self.release(object, &range)))
+    }
+
+    pub fn release(&self, object: &Object, range: &Range<u64>) {
+        lock(&self.blocks.held).remove(object.name_of(range));
+    }
+}
