@@ -26,6 +26,21 @@ def corpus(out: Path) -> None:
     shutil.copy(hf_hub_download("openai-community/gpt2", "tokenizer.json"), out / "tokenizer.json")
 
 
+def chats(rng: np.random.Generator, out: Path) -> None:
+    """One to three exchanges each, with lengths spread as those of public chat sets are."""
+    text = "".join(json.loads(line)["text"] for line in (out / "corpus/0.jsonl").read_text().splitlines())
+
+    def message(role: str, usual_length: int) -> dict[str, str]:
+        start = rng.integers(len(text))
+        return {"role": role, "content": text[start : start + 1 + int(usual_length * rng.lognormal(0, 0.7))]}
+
+    turns = [[("user", 120), ("assistant", 450)] * count for count in rng.integers(1, 4, 20_000)]
+    lines = (json.dumps({"messages": [message(*turn) for turn in chat]}) + "\n" for chat in turns)
+    (out / "chats.jsonl").write_text("".join(lines))
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        shutil.copy(hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name), out / "chat_model" / name)
+
+
 def tables(rng: np.random.Generator, out: Path) -> None:
     numbers = {f"n{i}": rng.exponential(50, ROWS).astype("f4") for i in range(20)}
     categories = {f"c{i}": pl.Series(rng.zipf(1.3, ROWS) % 50_000).cast(str) for i in range(4)}
@@ -39,10 +54,11 @@ def tables(rng: np.random.Generator, out: Path) -> None:
 
 def make(out: Path) -> None:
     rng = np.random.default_rng(7)
-    for folder in ("jpeg", "corpus", "events"):
+    for folder in ("jpeg", "corpus", "events", "chat_model"):
         (out / folder).mkdir(parents=True, exist_ok=True)
     images(rng, 1.024, out / "jpeg")
     corpus(out)
+    chats(rng, out)
     tables(rng, out)
     np.save(out / "signal.npy", rng.standard_normal((500_000, 4), np.float32))
     np.save(out / "points.npy", rng.standard_normal((500_000, 64), np.float32))

@@ -46,6 +46,26 @@ def pretrain(data: Path) -> Work:
     return work
 
 
+def chat(data: Path) -> Work:
+    import datasets
+    from transformers import AutoTokenizer
+    from trl import pack_dataset
+
+    tokenizer = AutoTokenizer.from_pretrained(data / "chat_model")
+    datasets.disable_caching()
+    datasets.disable_progress_bars()
+    chats = datasets.load_dataset("json", data_files=str(data / "chats.jsonl"), split="train")
+
+    def tokenized(batch: dict[str, Any]) -> dict[str, Any]:
+        return {"input_ids": tokenizer.apply_chat_template(batch["messages"])["input_ids"]}
+
+    def work() -> int:
+        ids = chats.map(tokenized, batched=True, num_proc=os.cpu_count(), remove_columns="messages")
+        return len(pack_dataset(ids, 2048, strategy="bfd"))
+
+    return work
+
+
 def parquet(data: Path) -> Work:
     columns = [pl.col(f"n{i}").log1p() for i in range(1, 12, 2)]
     return lambda: len(pl.scan_parquet(data / "table.parquet").select(columns).collect().to_numpy(order="c"))
@@ -115,6 +135,7 @@ def forecast(data: Path) -> Work:
 RIVALS: dict[str, tuple[str, Callable[[Path], Work]]] = {
     "imagenet": ("DALI", imagenet),
     "pretrain": ("Zephon", pretrain),
+    "chat": ("datasets and TRL", chat),
     "parquet": ("polars", parquet),
     "parquet_all": ("polars", parquet_all),
     "parquet_filtered": ("polars", parquet_filtered),

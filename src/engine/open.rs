@@ -1,8 +1,10 @@
 //! From a plan to streams.
 
+use std::sync::Arc;
+
 use super::profile::metered;
 use super::stages::*;
-use super::{Context, Reader, Stream, files, source};
+use super::{Context, Reader, Stream, files, records, source};
 use crate::error::{Error, Result};
 use crate::plan::rules::{self, Latitude};
 use crate::plan::{Dataset, Node};
@@ -41,6 +43,9 @@ impl Dataset {
             Node::SparseSlices { tensors, rows } => source::of_sparse_slices(tensors, *rows, context),
             &Node::Range { start, step, count, dtype } => source::of_range(start, step, count, dtype, context),
             Node::Files(files) => files::open(files, context)?,
+            Node::Numbered(records) => {
+                records::in_order(Arc::new(records.clone()), context.share_of(records.count()), context)
+            }
             Node::Generator(generator) => source::of_generator(&**generator, context)?,
             Node::Unknown => unreachable!("an unknown source is a placeholder"),
             Node::Map(function) => map::open(&inputs[0], function, context)?,
@@ -76,7 +81,9 @@ impl Dataset {
             Node::Unbatch { stage, .. } => unbatch::open(input()?, stage),
             Node::Window(windowing) => window::open(input()?, *windowing, window::as_datasets),
             Node::Frame(windowing) => window::open(input()?, *windowing, window::as_batches),
-            Node::Pack { length, pad_value } => pack::open(input()?, *length, pad_value),
+            Node::Pack(packing) => pack::open(input()?, packing),
+            Node::BudgetBatch { budget, is_keyed } => budget::open(input()?, budget, *is_keyed),
+            Node::Mix(mixture) => mix::open(self, mixture, context),
             Node::GroupBy { adjacent } => group_by::open(input()?, *adjacent),
             Node::WindowsByKey(size) => group_by_window::open(&inputs[0], size, context)?,
             Node::Zip(structure) => zip::open(self, structure, context)?,

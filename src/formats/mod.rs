@@ -2,6 +2,8 @@
 
 mod absent;
 pub mod arrays;
+#[cfg_attr(not(feature = "parquet"), path = "arrow/absent.rs")]
+pub mod arrow;
 pub mod columns;
 pub mod csv;
 pub mod encoder;
@@ -24,7 +26,7 @@ pub mod source;
 pub mod tar;
 pub mod text;
 pub mod tfrecord;
-#[cfg_attr(not(feature = "tokenizers"), path = "tokenizer/absent.rs")]
 pub mod tokenizer;
+pub mod tokens;
 mod txt;
 pub mod write;

@@ -60,6 +60,42 @@ impl dyn Source {
     }
 }
 
+/// Records that are known by number from the start, with no index to build.
+pub trait Numbered: Send + Sync {
+    fn spec(&self) -> Tree<TensorSpec>;
+
+    fn count(&self) -> u64;
+
+    /// If not, a shuffle does better to read them in order.
+    fn is_quick_at_random(&self) -> bool {
+        true
+    }
+
+    /// At least one, in this order.
+    fn rows(&self, numbers: &[u64]) -> Result<Tree<Column>>;
+}
+
+/// Where each of several parts begins among the records of all.
+pub struct Parts(Vec<u64>);
+
+impl Parts {
+    pub fn of(counts: impl Iterator<Item = u64>) -> Parts {
+        let mut firsts = vec![0u64];
+        counts.for_each(|count| firsts.push(firsts[firsts.len() - 1].saturating_add(count)));
+        Parts(firsts)
+    }
+
+    pub fn total(&self) -> u64 {
+        self.0[self.0.len() - 1]
+    }
+
+    /// The part that holds a record, and its number there.
+    pub fn find(&self, number: u64) -> (usize, usize) {
+        let part = self.0.partition_point(|&first| first <= number) - 1;
+        (part, (number - self.0[part]) as usize)
+    }
+}
+
 /// The leaves of a source's spec that are read. A reader may give [`Column::unread`] for the others.
 #[derive(Clone, Default)]
 pub struct Fields(Option<Arc<[bool]>>);

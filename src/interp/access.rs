@@ -25,7 +25,19 @@ enum Key {
     AnySize,
 }
 
+impl Key {
+    fn is_name(&self) -> bool {
+        matches!(self, Key::One(Value::Str(_) | Value::Unknown))
+            || matches!(self, Key::One(Value::Tensor(term)) if term.dtype() == DType::String)
+    }
+}
+
 impl Machine {
+    /// One row of a record that has them.
+    pub(super) fn row(&mut self, table: &Value, row: Value) -> Result<Value> {
+        self.subscript(table, &[Key::One(row)])
+    }
+
     /// `is_called` is whether a call follows, which suggests that a method was meant.
     pub(super) fn field(&mut self, value: &Value, name: &str, is_called: bool) -> Result<Value> {
         let is_field = matches!(value, Value::Record(record) if record.get(name).is_some());
@@ -118,6 +130,11 @@ impl Machine {
     fn subscript(&mut self, value: &Value, keys: &[Key]) -> Result<Value> {
         match (value, keys) {
             (Value::DType(dtype), _) => return self.spec_literal(*dtype, keys),
+            (Value::Record(record), [key]) if !key.is_name() && value.has_rows()? => {
+                self.row_count(value)?;
+                return value
+                    .with_items(record.values.iter().map(|field| self.subscript(field, keys)).collect::<Result<_>>()?);
+            }
             (Value::Record(record), [Key::One(key)]) => return record.field(&String::from_value(key, self)?).cloned(),
             (Value::Tuple(items), [Key::One(key)]) => return pick(items, i64::from_value(key, self)?, value),
             (Value::List(items), [Key::One(key)]) => match i64::from_value(key, self) {

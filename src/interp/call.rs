@@ -11,7 +11,7 @@ use crate::plan::{Callback, Dataset, ElementSpec, Node, Size, Stage};
 use crate::storage::paths::{self, FilePath};
 use crate::storage::shards;
 use crate::storage::stamp::Pattern;
-use crate::tensor::Op;
+use crate::tensor::{MultiOp, Op};
 use crate::wording::{excerpt, names};
 
 pub struct Call<'a> {
@@ -122,6 +122,14 @@ impl Call<'_> {
         }
     }
 
+    /// A number argument from 0 to 1.
+    pub fn share(&mut self, name: &str) -> Result<f64> {
+        match self.arg(name)? {
+            share @ 0.0..=1.0 => Ok(share),
+            other => Err(self.blame(name, fault!("`{name}` can't be {other}"; "use a number from 0 to 1"))),
+        }
+    }
+
     /// What goes with the one of `choices` that a string argument names, in any case.
     pub fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Result<T> {
         let given: Arc<[u8]> = self.arg(name)?;
@@ -136,6 +144,17 @@ impl Call<'_> {
     pub fn run(&mut self, op: impl Op, names: &[&str]) -> Result<Value> {
         let inputs = names.iter().map(|name| self.arg(name)).collect::<Result<Vec<Term>>>()?;
         Ok(self.machine.apply(op, &inputs)?.into())
+    }
+
+    /// Like [`Self::run`], for an `op` that could have several results and has one.
+    pub fn run_one(&mut self, op: impl MultiOp + 'static, names: &[&str]) -> Result<Value> {
+        let inputs = names.iter().map(|name| self.arg(name)).collect::<Result<Vec<Term>>>()?;
+        Ok(self.machine.apply_multi(op, &inputs)?.swap_remove(0).into())
+    }
+
+    /// Applies an `op` with several results, and gives them as a record of these `fields`.
+    pub fn run_to_record(&mut self, op: impl MultiOp + 'static, inputs: &[Term], fields: &[&str]) -> Result<Value> {
+        Value::record(fields.iter().copied().zip(self.machine.apply_multi(op, inputs)?.into_iter().map(Value::from)))
     }
 
     /// Applies `op` to one tensor argument, and then some that are read as [`Self::sizes`].
@@ -207,7 +226,7 @@ impl Call<'_> {
         }
     }
 
-    fn pattern(&mut self, value: &Value) -> Result<Pattern> {
+    pub fn pattern(&mut self, value: &Value) -> Result<Pattern> {
         let author = if let Value::Str(text) = value { text.author } else { Author::Unknown };
         let text = FromValue::from_value(value, self.machine)?;
         Ok(self.session.pattern(text, author, self.site))

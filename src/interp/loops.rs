@@ -9,7 +9,7 @@ use crate::error::{Error, Result, Site, ensure};
 use crate::interrupt;
 use crate::plan::{ElementSpec, Size};
 use crate::syntax::ast::{Block, Expr, Pattern};
-use crate::tensor::{Hints, SparseRows, Tensor};
+use crate::tensor::{DType, Hints, SparseRows, Tensor, TensorSpec};
 
 /// A trace unrolls loops of up to this many turns.
 const MOST_UNROLLED: usize = 1024;
@@ -69,6 +69,16 @@ impl Machine {
             Value::Int(count) => {
                 Err(iterable.mismatch("something to loop over").with_help(format!("write `range({count})`")))
             }
+            Value::Record(_) if iterable.has_rows()? => {
+                let count = self.row_count(iterable)?.require_known()?.flat_values().ints()[0];
+                if self.is_abstract() && count > MOST_UNROLLED as i64 {
+                    return Err(Error::not_known_yet("it loops over many rows"));
+                }
+                Ok(Walk::Items(
+                    Items::new((0..count).map(|row| self.row(iterable, Value::Int(row))).collect::<Result<_>>()?)?,
+                    0,
+                ))
+            }
             Value::Record(_) => {
                 Err(iterable.mismatch("something to loop over").with_help("loop over its `keys` or `values`"))
             }
@@ -76,7 +86,7 @@ impl Machine {
         }
     }
 
-    /// Keeps the possible_jumps about jumps in a loop apart from those of the loop around it.
+    /// Keeps the possible jumps in a loop apart from those of the loop around it.
     pub(super) fn in_loop(&mut self, run: impl FnOnce(&mut Machine) -> Flow<()>) -> Flow<()> {
         let outer = std::mem::take(&mut self.frame.possible_jumps.may_have_left_loop);
         let outcome = run(self);
@@ -145,6 +155,9 @@ impl Machine {
             Value::List(items) | Value::Tuple(items) => items.iter().cloned().reduce(|a, b| self.either(&a, &b, false)),
             Value::Tensor(term) if term.spec().shape.dims().is_ok_and(|dims| dims[0] == Some(0)) => None,
             Value::Tensor(term) => Some(Term::opaque(term.spec().row()).with_untyped(term.is_untyped()).into()),
+            Value::Record(_) if source.has_rows().unwrap_or(false) => {
+                Some(self.row(source, Term::opaque(TensorSpec::scalar(DType::Int64)).into()).unwrap_or(Value::Unknown))
+            }
             Value::Dataset(dataset) if dataset.size == Size::Exactly(0) => None,
             Value::Dataset(dataset) => Some(Value::opaque(dataset.spec())?),
             _ => Some(Value::Unknown),

@@ -22,6 +22,7 @@ mod machine;
 mod made;
 mod operators;
 mod promotion;
+mod rows;
 mod script;
 mod session;
 mod sources;

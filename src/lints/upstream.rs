@@ -185,7 +185,9 @@ impl Upstream {
             | Node::Interleave { .. }
             | Node::Unbatch { is_flat_map: true, .. }
             | Node::IgnoreErrors { .. }
-            | Node::Pack { .. }
+            | Node::Pack(_)
+            | Node::BudgetBatch { .. }
+            | Node::Mix(_)
             | Node::Unique { .. }
             | Node::Partition { .. }
             | Node::Bucket { .. }
@@ -224,21 +226,26 @@ impl Upstream {
                 self.repeat = Some(site);
                 self.orders().for_each(Order::note_repeat);
             }
-            Node::Batch { .. } | Node::Bucket { .. } => {
+            Node::Batch { .. } | Node::Bucket { .. } | Node::BudgetBatch { .. } => {
                 (self.batch, self.regrouped) = (Some(site), self.regrouped.or(self.reshuffle))
             }
-            Node::Pack { .. } | Node::Frame(_) => self.regrouped = self.regrouped.or(self.reshuffle),
+            Node::Pack(_) | Node::Frame(_) => self.regrouped = self.regrouped.or(self.reshuffle),
             Node::Interleave { .. } | Node::Unbatch { is_flat_map: true, .. } => {
                 (self.repeat, self.batch) = (None, None)
             }
             Node::Unbatch { .. } => (self.batch, self.regrouped) = (None, None),
             Node::Cache(_) | Node::CacheInFile(_) => self.freeze(Some(0), stage),
             Node::AtEpoch(epoch) => self.freeze((!stage.is_placeholder).then_some(epoch), stage),
-            Node::Table(_) | Node::SparseSlices { .. } | Node::Range { .. } | Node::Files(_) => {}
+            Node::Table(_) | Node::SparseSlices { .. } | Node::Range { .. } | Node::Files(_) | Node::Numbered(_) => {}
             Node::Map(_) | Node::Filter(_) | Node::Merged(_) | Node::Keyed(_) | Node::Scan { .. } => {}
             Node::TakeWhile(_) | Node::Partition { .. } | Node::Unique { .. } | Node::IgnoreErrors { .. } => {}
             Node::Enumerate(_) | Node::Identity | Node::Window(_) | Node::GroupBy { .. } | Node::WindowsByKey(_) => {}
-            Node::Zip(_) | Node::Concatenate | Node::Choose { .. } | Node::NotEmpty(_) | Node::Conform => {}
+            Node::Zip(_)
+            | Node::Mix(_)
+            | Node::Concatenate
+            | Node::Choose { .. }
+            | Node::NotEmpty(_)
+            | Node::Conform => {}
             Node::EvenOut(_) | Node::Deal { .. } | Node::Runs { .. } => {}
         }
     }

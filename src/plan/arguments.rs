@@ -1,9 +1,11 @@
 //! The arguments of nodes that are more than a number.
 
-use super::Callback;
-use crate::error::Result;
+use std::sync::Arc;
+
+use super::{Callback, Padded};
+use crate::error::{Result, Warn};
 use crate::storage::stamp::Pattern;
-use crate::tensor::mix;
+use crate::tensor::{Dense, mix};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Seed {
@@ -97,4 +99,61 @@ pub trait Provenance: Send + Sync {
 
     /// The files that stage functions have read so far, each with its stamp from just before.
     fn files_read(&self) -> Vec<(Pattern, u64)>;
+}
+
+#[derive(Clone)]
+pub struct Packing {
+    pub length: usize,
+    /// By the path of a field; the others are padded with zero.
+    pub pad_values: Vec<(String, Dense)>,
+    /// How many documents are fitted together. None to cut them where a row ends.
+    pub lookahead: Option<usize>,
+    pub overlong: Option<Overlong>,
+    pub drop_remainder: bool,
+    pub warn: Warn,
+}
+
+/// What becomes of a document that is longer than a row.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Overlong {
+    Error,
+    Truncate,
+    Split,
+    Drop,
+}
+
+#[derive(Clone)]
+pub struct Budget {
+    /// The most that a batch's rows times its longest length may be.
+    pub total: f64,
+    pub most_rows: usize,
+    pub multiple: usize,
+    /// How many elements are sorted by length together. None to keep their order.
+    pub lookahead: Option<usize>,
+    pub padded: Padded,
+}
+
+#[derive(Clone)]
+pub struct Mixture {
+    /// As messages name the sources.
+    pub names: Arc<[String]>,
+    /// Ascending counts of tokens, each with the shares there. Between two they change in a straight line.
+    pub schedule: Arc<[(f64, Vec<f64>)]>,
+    /// That whose length counts.
+    pub field: Option<String>,
+    /// Whether a source that runs out begins again.
+    pub repeats: bool,
+    pub reports: bool,
+    pub warn: Warn,
+}
+
+impl Mixture {
+    pub fn shares_at(&self, tokens: f64, shares: &mut Vec<f64>) {
+        let next = self.schedule.partition_point(|&(at, _)| at <= tokens);
+        let [(start, before), (end, after)] =
+            [next.max(1) - 1, next.min(self.schedule.len() - 1)].map(|point| &self.schedule[point]);
+        let progress = if end > start { (tokens - start) / (end - start) } else { 0.0 };
+        shares.clear();
+        shares.extend(before.iter().zip(after).map(|(before, after)| before + (after - before) * progress));
+    }
 }

@@ -55,7 +55,18 @@ pub struct Padded {
 impl Collate for Padded {
     fn spec(&self, element: &ElementSpec, size: Dim) -> Result<ElementSpec> {
         element.map_tensors("padded_batch", |spec| Ok(spec.clone()))?;
-        let batch = element.try_zip(&self.paddings, |leaf, padding| match (leaf, &padding.shape) {
+        let rounded = |leaf: &ItemSpec, padding: &Padding| match leaf {
+            ItemSpec::Tensor(spec) if spec.kind == Kind::Dense && padding.multiple > 1 => {
+                let round = |(axis, dim): (usize, &Dim)| {
+                    if axis == 0 { (*dim)?.checked_next_multiple_of(padding.multiple) } else { *dim }
+                };
+                Ok(ItemSpec::Tensor(
+                    spec.with_shape(spec.shape.map(|dims| dims.iter().enumerate().map(round).collect())),
+                ))
+            }
+            _ => Ok(leaf.clone()),
+        };
+        let batch = element.try_zip(&self.paddings, rounded)?.try_zip(&self.paddings, |leaf, padding| match (leaf, &padding.shape) {
             (ItemSpec::Tensor(spec), Some(wanted)) if spec.kind == Kind::Dense => {
                 let dims = spec.shape.dims().unwrap_or(wanted);
                 let padded = Shape::from(&wanted[..]);

@@ -18,7 +18,9 @@ pub mod rules;
 mod share;
 mod split;
 
-pub use arguments::{Provenance, Remainder, Seed, Shuffling, WindowSize, Windowing};
+pub use arguments::{
+    Budget, Mixture, Overlong, Packing, Provenance, Remainder, Seed, Shuffling, WindowSize, Windowing,
+};
 pub use callback::{Callback, Function, Scope, Seeding};
 pub use chunk::{Chunk, Lane, Pieces};
 pub use collate::{Bucket, Collate, Padded, Raggedly, Sparsely, Stacking};

@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::{
-    Bucket, Callback, Chunk, Collate, Element, Phases, Provenance, Remainder, Scope, Seed, Shuffling, WindowSize,
-    Windowing,
+    Bucket, Budget, Callback, Chunk, Collate, Element, Mixture, Packing, Phases, Provenance, Remainder, Scope, Seed,
+    Shuffling, WindowSize, Windowing,
 };
 use crate::error::{Result, Site, Warn};
-use crate::formats::source::{Fields, Source};
+use crate::formats::source::{Fields, Numbered, Source};
 use crate::storage::paths::FilePath;
-use crate::tensor::{DType, Dense, Tensor, Tree};
+use crate::tensor::{DType, Tensor, Tree};
 
 #[derive(Clone)]
 pub enum Node {
@@ -29,6 +29,7 @@ pub enum Node {
         dtype: DType,
     },
     Files(Files),
+    Numbered(Arc<dyn Numbered>),
     Generator(Arc<Generate>),
     /// A source of which a check or a trace knows only the spec, and perhaps the size.
     Unknown,
@@ -111,9 +112,11 @@ pub enum Node {
     Window(Windowing),
     /// Runs of elements as batches.
     Frame(Windowing),
-    Pack {
-        length: usize,
-        pad_value: Option<Dense>,
+    Pack(Packing),
+    /// If it is keyed, its input is so by length.
+    BudgetBatch {
+        budget: Budget,
+        is_keyed: bool,
     },
     GroupBy {
         adjacent: bool,
@@ -133,6 +136,7 @@ pub enum Node {
         each_epoch: bool,
         stop_on_empty: bool,
     },
+    Mix(Mixture),
     /// Fails if the input at this position of a mixture has no elements.
     NotEmpty(usize),
     /// Casts and reorders its input's fields to its own spec.

@@ -76,6 +76,9 @@ impl Node {
             Node::Table(ref elements) => Size::Exactly(elements.len() as u64),
             Node::SparseSlices { rows, .. } => Size::Exactly(rows as u64),
             Node::Range { count, .. } => count.map_or(Size::Endless, |count| Size::Exactly(count).map(Some)),
+            Node::Numbered(ref records) => Size::Exactly(records.count()),
+            Node::Mix(ref mixture) if mixture.repeats || sizes().all(|size| size == Size::Endless) => Size::Endless,
+            Node::Mix(_) => Size::Unknown,
             Node::Files(ref files) => {
                 let counts = files.paths.iter().map(|path| files.source.count(path));
                 counts.sum::<Option<u64>>().map_or(Size::Unknown, Size::Exactly)
@@ -98,7 +101,7 @@ impl Node {
                 let Phase { step, position, ranks, .. } = phases.last();
                 input.map(|size| Some(step + remainder.count(size.saturating_sub(position), ranks, rank)))
             }
-            Node::IgnoreErrors { .. } | Node::Bucket { .. } => if_endless,
+            Node::IgnoreErrors { .. } | Node::Bucket { .. } | Node::BudgetBatch { .. } => if_endless,
             Node::Batch { ref sizes, drop_remainder, .. } => {
                 let only = sizes.first().filter(|first| sizes.iter().all(|size| size == *first));
                 input.map(|size| Some(batch_count(size, *only?, drop_remainder)))
@@ -116,7 +119,7 @@ impl Node {
             Node::Sample { .. } if sizes().all(|size| size == Size::Endless) => Size::Endless,
             Node::Generator(_) | Node::Unknown | Node::Filter(_) | Node::Interleave { .. } => Size::Unknown,
             Node::TakeWhile(_) | Node::Partition { .. } | Node::Unique { .. } | Node::Resample { .. } => Size::Unknown,
-            Node::Unbatch { .. } | Node::Pack { .. } | Node::GroupBy { .. } | Node::WindowsByKey(_) => Size::Unknown,
+            Node::Unbatch { .. } | Node::Pack(_) | Node::GroupBy { .. } | Node::WindowsByKey(_) => Size::Unknown,
             Node::Choose { .. } | Node::Sample { .. } | Node::EvenOut(_) | Node::Runs { .. } => Size::Unknown,
         }
     }
@@ -132,7 +135,9 @@ impl Node {
                 Node::Take(_) | Node::TakeWhile(_) | Node::Choose { .. } | Node::Sample { stop_on_empty: true, .. },
                 _,
             ) => None,
-            (Node::Zip(_), _) => inherited.filter(|_| inputs.iter().all(|input| input.endless.is_some())),
+            (Node::Zip(_) | Node::Mix(_), _) => {
+                inherited.filter(|_| inputs.iter().all(|input| input.endless.is_some()))
+            }
             (Node::Interleave { function, .. }, _) => {
                 let inner = function.function.given_dataset();
                 inherited
@@ -154,8 +159,8 @@ impl Node {
             Node::Batch { drop_remainder: true, .. } | Node::Bucket { drop_remainder: true, .. } => {
                 Batched::Indivisible
             }
-            Node::Batch { .. } | Node::Bucket { .. } => Batched::Divisible,
-            Node::Unbatch { .. } | Node::Pack { .. } => Batched::No,
+            Node::Batch { .. } | Node::Bucket { .. } | Node::BudgetBatch { .. } => Batched::Divisible,
+            Node::Unbatch { .. } | Node::Pack(_) => Batched::No,
             Node::Map(_) if inputs[0].batched == Batched::Divisible => Batched::Mapped,
             Node::Map(_) => inputs[0].batched,
             Node::Scan { .. } if inputs[0].batched != Batched::No => Batched::Indivisible,

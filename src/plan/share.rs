@@ -9,11 +9,12 @@ pub fn done_by_every_rank(stage: &Dataset) -> Option<(Dataset, &'static str)> {
     let why = match &stage.node {
         _ if stage.has_effects => "it or an earlier stage may print or write",
         Node::Table(_) | Node::SparseSlices { .. } | Node::Range { .. } | Node::Unknown => return None,
-        Node::CacheInFile(_) => return None,
+        Node::CacheInFile(_) | Node::Numbered(_) => return None,
+        Node::BudgetBatch { .. } | Node::Mix(_) => "it goes by the lengths of all the elements",
         Node::Files(_) if stage.size.exact().is_some() => return None,
         Node::Files(_) => "its records are found by reading; a whole `shuffle` of large, plain files would index them",
         Node::Shuffle(shuffling) => match &stage.inputs[0].node {
-            Node::Table(_) | Node::CacheInFile(_) => return None,
+            Node::Table(_) | Node::CacheInFile(_) | Node::Numbered(_) => return None,
             Node::Files(files) if shuffling.buffer_size.is_none() && files.suit_an_index() => return None,
             _ => "it must hold its elements",
         },
@@ -33,7 +34,7 @@ pub fn done_by_every_rank(stage: &Dataset) -> Option<(Dataset, &'static str)> {
             KEEPS_SOME
         }
         Node::Resample { .. } | Node::IgnoreErrors { .. } => KEEPS_SOME,
-        Node::Interleave { .. } | Node::Unbatch { .. } | Node::Pack { .. } | Node::Bucket { .. } => REGROUPS,
+        Node::Interleave { .. } | Node::Unbatch { .. } | Node::Pack(_) | Node::Bucket { .. } => REGROUPS,
         Node::Batch { .. } | Node::Window(_) | Node::Frame(_) | Node::GroupBy { .. } | Node::WindowsByKey(_) => {
             REGROUPS
         }

@@ -48,6 +48,11 @@ const STAGES: &[&str] = &[
     "batch(4) |> unbatch",
     "window(3, 2) |> flat_map(w => zip(w) |> batch(3)) |> map(w => {a: reduce_sum(w.a), b: w.b[0], s: w.s[-1]})",
     "map(r => range(r.b % 5 + 1) + r.a) |> pack(8) |> map(p => {a: reduce_sum(p.tokens), b: p.tokens[0], s: \"p\"})",
+    "map(r => range(r.b % 5 + 1) + r.a) |> pack(8, strategy=\"best_fit\", lookahead=9) \
+        |> map(p => {a: reduce_sum(p.tokens), b: p.tokens[0], s: \"p\"})",
+    "map(r => range(r.b % 5 + 1) + r.a) |> budget_batch(12, lookahead=7) |> map(p => {a: reduce_sum(p), b: p[0, 0], s: \"p\"})",
+    "map(r => range(r.b % 5 + 1) + r.a) |> (d => mix([d, from_tensors([1, 2]) |> repeat], when_empty=\"stop\")) \
+        |> map(p => {a: reduce_sum(p), b: p[0], s: \"m\"})",
 ];
 
 const ENDINGS: &[&str] =

@@ -203,6 +203,13 @@ impl Read for Metered {
     }
 }
 
+/// All the uncompressed bytes of a small file.
+pub fn read_whole(path: &FilePath) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    Input::sample(path)?.read_into(&mut bytes, max_record_bytes().saturating_add(1) as usize)?;
+    check_record_bytes(path, bytes.len() as u64).map(|()| bytes)
+}
+
 /// All the bytes of a file or pipe, compressed or not.
 pub fn read_untouched(path: &FilePath) -> Result<Vec<u8>> {
     let (mut bytes, most) = (Vec::new(), max_record_bytes().saturating_add(1));

@@ -65,6 +65,15 @@ impl FilePath {
         path.rsplit('/').next().unwrap_or_default()
     }
 
+    /// The file of this name in the same folder, if there is one.
+    pub fn beside(&self, name: &str) -> Result<Option<FilePath>> {
+        let shown = format!("{}{name}", &self.shown[..self.shown.rfind('/').map_or(0, |slash| slash + 1)]);
+        if self.object.is_some() {
+            return remote::find(&shown);
+        }
+        Ok(Some(FilePath::local(shown, self.actual.with_file_name(name))).filter(FilePath::is_regular))
+    }
+
     /// The last one, in lower case and with no dot.
     pub fn extension(&self) -> Option<String> {
         Path::new(self.name()).extension().map(|extension| extension.to_string_lossy().to_lowercase())

@@ -166,6 +166,13 @@ impl<'a> Operand<'a> {
         Ok(())
     }
 
+    /// Refuses all but a dense tensor with one of these numbers of axes, which `wanted` describes.
+    pub fn require_rank(&self, name: &str, ranks: std::ops::RangeInclusive<usize>, wanted: &str) -> Result<&[Dim]> {
+        let dims = self.dense_dims()?;
+        ensure!(ranks.contains(&dims.len()), "`{name}` must be {wanted}, found {}", self.spec; "check its shape");
+        Ok(dims)
+    }
+
     /// Lets dense and ragged tensors through.
     pub fn refuse_sparse(&self) -> Result<()> {
         if self.kind == Kind::Sparse { self.require_dense() } else { Ok(()) }

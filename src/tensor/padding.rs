@@ -6,7 +6,7 @@ use super::{Column, DType, Dense, DenseBuilder, Dim, Dims, Kind, Ragged, Shape, 
 use crate::error::{Result, bail, ensure};
 
 /// How to pad the rows of one column.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Padding {
     /// The shape to reach, with the batch's largest size for each `?`; or none for a `?` on every axis.
     pub shape: Option<Vec<Dim>>,
@@ -15,6 +15,8 @@ pub struct Padding {
     pub truncate: bool,
     /// Whether padding goes before the values. Truncation then drops the first ones.
     pub left: bool,
+    /// If above 1, a first size that `shape` leaves open is raised to a multiple of it.
+    pub multiple: usize,
 }
 
 /// A dense row, inside whatever holds its values.
@@ -49,7 +51,9 @@ impl Column {
         let fits = |dense: &Dense| {
             padding.shape.as_ref().is_none_or(|shape| Shape::of(&dense.shape()[1..]).agrees_with(&shape[..].into()))
         };
-        if matches!(self, Column::Stacked(dense) if fits(dense)) || self.row(0).as_dense().is_none() {
+        if matches!(self, Column::Stacked(dense) if fits(dense) && (padding.multiple <= 1 || dense.rank() == 1))
+            || self.row(0).as_dense().is_none()
+        {
             return self.batches(size, first);
         }
         self.each_batch(size, |rows| {
@@ -159,7 +163,10 @@ fn bounds(rows: &[Row], first: u64, wanted: Option<&[Dim]>, truncate: bool, fix:
 
 fn pad(rows: &[Row], first: u64, padding: &Padding) -> Result<Dense> {
     const FIX: &str = "raise `padded_shapes`, write `none` there to pad to the longest, or pass `truncate=true`";
-    let (dtype, shape) = (dtype_of(rows), bounds(rows, first, padding.shape.as_deref(), padding.truncate, FIX)?);
+    let (dtype, mut shape) = (dtype_of(rows), bounds(rows, first, padding.shape.as_deref(), padding.truncate, FIX)?);
+    if shape.len() > 1 && padding.shape.as_ref().is_none_or(|stated| stated[0].is_none()) {
+        shape[1] = shape[1].checked_next_multiple_of(padding.multiple.max(1)).unwrap_or(usize::MAX);
+    }
     TensorSpec::dense(dtype, Shape::of(&shape)).check_limits()?;
     let value = match &padding.value {
         None => Dense::zeros(dtype, &[]),

@@ -65,6 +65,30 @@ def with_transformers(rows, by_script, resume=None):
     seen["gathered"] = trainer.predict(data(rows + 1, by_script, "")).predictions.tolist()
 
 
+def with_fine_tuning(script, chats, model, is_packed):
+    from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
+
+    rows = tfpipe.load(script, chats=chats, model=model, length=160, packed=is_packed)
+    # All the rows go in one step, whose loss is the mean over their trained tokens.
+    count = sum(1 for _ in rows)
+    assert count % 2 == 0
+    arguments = TrainingArguments(
+        "out",
+        use_cpu=True,
+        max_steps=2,
+        per_device_train_batch_size=count // 2,
+        logging_steps=1,
+        optim="sgd",
+        save_strategy="no",
+        report_to=[],
+    )
+    network = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    network.config.use_cache = False
+    trainer = Trainer(network, arguments, train_dataset=tfpipe.torch.Dataset(rows, seed=0))
+    trainer.train()
+    seen.update(rows=count, losses=[entry["loss"] for entry in trainer.state.log_history if "loss" in entry])
+
+
 def with_lightning(rows, by_script, workers=0, is_stateful=False, resume=None, save_every=None, stages="|> shuffle"):
     import lightning
     from torchdata.stateful_dataloader import StatefulDataLoader

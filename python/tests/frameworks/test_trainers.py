@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from huggingface_hub import snapshot_download
 
 
 @pytest.fixture
@@ -99,3 +100,13 @@ def test_lightning(job, options, step):
 def test_lightning_is_refused_a_state_that_is_ahead(job):
     with pytest.raises(RuntimeError, match="reads a batch ahead"):
         job("lightning", rows=26, by_script=True, is_stateful=True, stages="|> filter(x => x > 0)")
+
+
+def test_packing_leaves_the_loss_alone(job, tmp_path):
+    model = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns="*.json", local_files_only=True)
+    examples = Path(__file__).parents[3] / "examples"
+    options = {"script": str(examples / "chat.tfp"), "chats": str(examples / "data/chats.jsonl"), "model": model}
+    packed, apart = (job("fine_tuning", is_packed=is_packed, **options)[0] for is_packed in (True, False))
+    assert (packed["rows"], apart["rows"]) == (2, 4)
+    assert packed["losses"][1] < packed["losses"][0]
+    assert packed["losses"] == pytest.approx(apart["losses"], abs=2e-4)

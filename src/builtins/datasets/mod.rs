@@ -2,6 +2,7 @@
 
 pub mod cache;
 pub mod consume;
+mod lengths;
 pub mod prepare;
 pub mod sequences;
 pub mod sources;
@@ -16,6 +17,7 @@ pub const FAMILIES: &[Family] = &[
     Family::pure("Dataset stages", cache::BUILTINS),
     Family::pure("Nesting, mixing and grouping", stream::BUILTINS),
     Family::pure("Sequences of different lengths", sequences::BUILTINS),
+    Family::pure("Sequences of different lengths", lengths::BUILTINS),
     Family::pure("Preparing data", prepare::BUILTINS),
     Family::pure("Consuming datasets", consume::BUILTINS),
 ];

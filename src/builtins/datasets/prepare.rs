@@ -1,7 +1,6 @@
 //! Splitting, summarising, grouping and packing: what is written by hand elsewhere, and often wrongly.
 
 use super::consume::finite;
-use super::sequences::padding_value;
 use crate::engine::{UNBOUNDED, stages};
 use crate::error::{Result, bail, ensure};
 use crate::interp::{Builtin, Call, FromValue, Record, Term, Value};
@@ -38,18 +37,6 @@ pub const BUILTINS: &[Builtin] = &[
             let input = if adjacent { call.arg("dataset")? } else { finite(call)? };
             let key = call.callback("key", input.spec())?;
             call.stage(stages::group_by(&input, &key, adjacent)?)
-        },
-    },
-    Builtin {
-        signature: "pack(dataset, length, pad_value=0)",
-        doc: "Lays sequences end to end in rows of `length`, as `{tokens, segment_ids, positions}`.",
-        example: "from_slices([[1, 2, 3], [4, 5]]) |> pack(4)",
-        run: |call| {
-            let (input, length, value): (Dataset, _, _) =
-                (call.arg("dataset")?, call.positive("length")?, call.value("pad_value"));
-            let leaf = input.spec().as_tensor().map_or(ItemSpec::Unknown, |spec| ItemSpec::Tensor(spec.clone()));
-            let value = (!value.is(&Value::Int(0))).then(|| padding_value(call, &value, &leaf)).transpose();
-            call.stage(stages::pack(&input, length, value.map_err(|error| call.blame("pad_value", error))?)?)
         },
     },
     Builtin {

@@ -19,7 +19,7 @@ pub const BUILTINS: &[Builtin] = &[
     },
     Builtin {
         signature: "padded_batch(dataset, batch_size, padded_shapes=none, padding_values=none, drop_remainder=false, \
-            truncate=false, side=\"right\", with_lengths=false)",
+            truncate=false, side=\"right\", with_lengths=false, pad_to_multiple_of=1)",
         doc: "Batches elements of different shapes, padded to `padded_shapes` or else to the largest in the batch.",
         example: "from_slices([[1, 2, 3], [4]]) |> padded_batch(2)",
         run: |call| {
@@ -47,7 +47,7 @@ pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: "bucket_by_sequence_length(dataset, element_length_func, bucket_boundaries, bucket_batch_sizes, \
             padded_shapes=none, padding_values=none, pad_to_bucket_boundary=false, no_padding=false, \
-            drop_remainder=false, truncate=false, side=\"right\", with_lengths=false)",
+            drop_remainder=false, truncate=false, side=\"right\", with_lengths=false, pad_to_multiple_of=1)",
         doc: "Pads elements of like length together, with a batch size for each bucket of lengths.",
         example: "from_range(8) |> map(n => range(n)) |> bucket_by_sequence_length(len, [4], [3, 2])",
         run: bucket_by_sequence_length,
@@ -88,12 +88,19 @@ impl FromValue for Sizes {
 }
 
 fn padded(call: &mut Call) -> Result<Padded> {
-    let input: Dataset = call.arg("dataset")?;
-    let (shapes, values) = (call.value("padded_shapes"), call.value("padding_values"));
-    let left = call.choice("side", &[("left", true), ("right", false)])?;
-    let plain = Padding { shape: None, value: None, truncate: call.arg("truncate")?, left };
+    let plain = Padding {
+        truncate: call.arg("truncate")?,
+        multiple: call.positive("pad_to_multiple_of")?,
+        ..Padding::default()
+    };
+    padded_by(call, &call.value("padded_shapes"), plain)
+}
+
+pub(super) fn padded_by(call: &mut Call, shapes: &Value, plain: Padding) -> Result<Padded> {
+    let (input, values): (Dataset, _) = (call.arg("dataset")?, call.value("padding_values"));
+    let plain = Padding { left: call.choice("side", &[("left", true), ("right", false)])?, ..plain };
     Ok(Padded {
-        paddings: paddings(call, input.spec(), &shapes, &values, &plain)?,
+        paddings: paddings(call, input.spec(), shapes, &values, &plain)?,
         with_lengths: call.arg("with_lengths")?,
     })
 }

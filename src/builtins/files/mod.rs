@@ -4,6 +4,7 @@ pub mod arrays;
 pub mod csv;
 pub mod json;
 pub mod libsvm;
+mod numbered;
 pub mod parquet;
 pub mod reading;
 pub mod serialized;
@@ -24,5 +25,6 @@ pub const FAMILIES: &[Family] = &[
     Family { title: "Files", effects: Effects::READS, builtins: parquet::BUILTINS },
     Family { title: "Files", effects: Effects::READS, builtins: libsvm::BUILTINS },
     Family { title: "Files", effects: Effects::READS, builtins: tar::BUILTINS },
+    Family { title: "Files", effects: Effects::READS, builtins: numbered::BUILTINS },
     Family { title: "Files", effects: Effects::WRITES, builtins: write::BUILTINS },
 ];

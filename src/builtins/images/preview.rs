@@ -12,14 +12,18 @@ use crate::tensor::{Dense, Kind, TensorSpec};
 const MOST_IMAGES: usize = 1024;
 
 pub const BUILTINS: &[Builtin] = &[Builtin {
-    signature: "preview(dataset, path, count=16)",
-    doc: "Writes the first images of a dataset, batched or not, to a PNG as a contact sheet.",
+    signature: "preview(dataset, path=none, count=16, tokenizer=none)",
+    doc: "Writes the first images of a dataset, batched or not, to a PNG as a contact sheet; or with a `tokenizer`, prints its first rows of tokens.",
     example: r#"list_files("data/shapes/*/*.png") |> map(io.read_file) |> map(io.decode_png) |> preview("out/sheet.png")"#,
     run: preview,
 }];
 
 fn preview(call: &mut Call) -> Result<Value> {
     let (dataset, count): (Dataset, _) = (call.arg("dataset")?, call.positive("count")?);
+    if call.has("tokenizer") {
+        return crate::builtins::text::preview::preview_tokens(call, &dataset, count);
+    }
+    ensure!(call.has("path"), "`preview` has nowhere to show this"; "pass the path of a PNG, or for tokens `tokenizer=`");
     let path = destination(call, "path")?.path();
     if path.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("png")) {
         return Err(call.blame("path", fault!("a contact sheet is a PNG"; "end its name in `.png`")));

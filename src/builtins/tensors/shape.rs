@@ -1,14 +1,12 @@
 //! Reading and changing shapes.
 
-use std::sync::Arc;
-
-use crate::error::{Culprit, Error, Result, ensure, fault};
+use crate::error::{Error, Result, ensure, fault};
 use crate::interp::{Builtin, Call, FromValue, Term, Value};
 use crate::plan::ItemSpec;
 use crate::tensor::ops::axes::{BroadcastTo, EnsureShape, ExpandDims, Squeeze, Transpose};
 use crate::tensor::ops::cast::Settle;
 use crate::tensor::ops::shape::{Measure, Reshape};
-use crate::tensor::{DType, Shape, key};
+use crate::tensor::{DType, Shape};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -31,7 +29,7 @@ pub const BUILTINS: &[Builtin] = &[
     },
     Builtin {
         signature: "len(x)",
-        doc: "The size of a tensor's first axis, or the number of items in a list, a tuple, a record that is no table, or a dataset of known size.",
+        doc: "The size of a tensor's first axis, the rows of a record of vectors, or the items of a list, a tuple, another record or a dataset of known size.",
         example: "len(zeros([2, 3]))",
         run: |call| match call.value("x") {
             Value::Dataset(dataset) if let Some(size) = dataset.size.exact() => Ok(Value::count(size)),
@@ -40,13 +38,7 @@ pub const BUILTINS: &[Builtin] = &[
                 let error = fault!("this dataset has no length: {}", dataset.size; "use `count` to run through it");
                 Err(call.blame("x", error))
             }
-            record @ Value::Record(_) if let Some(column) = first_column(&record)? => {
-                let error = fault!(
-                    "`len` of this record could mean its fields or the rows in them";
-                    "write `len(x{column})` for the rows, as of a list of JSON objects, or `len(keys(x))` for the fields"
-                );
-                Err(call.blame("x", error.blaming(Culprit::Script)))
-            }
+            record if record.has_rows()? => Ok(call.row_count(&record)?.into()),
             value => match value.items() {
                 Some(items) => Ok(Value::count(items.len())),
                 None => Ok(measured(call, Measure::Len, "x")?.into()),
@@ -140,20 +132,4 @@ fn ensure_shape(call: &mut Call) -> Result<Value> {
         }
     };
     Ok(call.asserting(|machine| machine.apply(EnsureShape(shape), &[x]))?.into())
-}
-
-/// If every leaf of `value` has rows: the way to the first, such as `.a.b`.
-fn first_column(value: &Value) -> Result<Option<String>> {
-    Ok(match value {
-        Value::Record(record) => {
-            let column =
-                |(name, field): (&Arc<str>, _)| Ok(first_column(field)?.map(|rest| format!(".{}{rest}", key(name))));
-            let columns = record.iter().map(column).collect::<Result<Option<Vec<_>>>>()?;
-            columns.and_then(|columns| columns.into_iter().next())
-        }
-        Value::Tensor(term) => (!term.spec().shape.dims()?.is_empty()).then(String::new),
-        Value::List(_) => Some(String::new()),
-        Value::Unknown => return Err(value.mismatch("a tensor")),
-        _ => None,
-    })
 }

@@ -41,6 +41,8 @@ pub fn readers(file: &FilePath) -> Result<&'static [Reader]> {
     Ok(match &head[..] {
         _ if tar::begins_archive(&head) => &[TAR],
         [b'P', b'A', b'R', b'1', ..] => &[PARQUET],
+        _ if head.starts_with(b"ARROW1") || is_named(&["arrow", "arrows", "feather"]) => &[("Arrow", "read_arrow(PATH)")],
+        _ if head.starts_with(b"MMIDIDX") => &[("Megatron's token ids", "read_megatron(PATH)")],
         _ if arrays::Format::of_content(&head).is_some() || is_named(&["npy", "npz", "safetensors", "mtx"]) => ARRAYS,
         // A record's length is eight bytes, and text has no run of zeros.
         [_, _, _, _, 0, 0, 0, 0, ..] => TFRECORD,

@@ -129,9 +129,10 @@ impl Frames {
         }
         Ok(())
     }
+}
 
-    /// Some consecutive elements, and at least one.
-    pub fn fetch_run(&self, numbers: Range<u64>) -> Pieces {
+impl Records for Frames {
+    fn fetch_run(&self, numbers: Range<u64>) -> Pieces {
         let (frames, mut chunks) = (self.frame_of(numbers.start)..self.frame_of(numbers.end - 1) + 1, Vec::new());
         let outcome = self.read(frames.clone(), &mut chunks);
         for (chunk, &[first, _]) in chunks.iter_mut().zip(&self.starts[frames]) {
@@ -141,9 +142,7 @@ impl Frames {
         let joined = (!chunks.is_empty()).then(|| Chunk::concat(&chunks).ok()).flatten();
         joined.map_or(chunks, |all| vec![all]).into_iter().map(Ok).chain(outcome.err().map(Err)).collect()
     }
-}
 
-impl Records for Frames {
     fn count(&self) -> u64 {
         self.starts[self.starts.len() - 1][0]
     }

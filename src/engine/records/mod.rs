@@ -6,6 +6,12 @@ mod index;
 pub use frames::{FrameWriter, Frames};
 pub use index::Indexed;
 
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Context, Feed, Feeder, Pipelined, Stream};
+use crate::error::Result;
+use crate::formats::source::Numbered;
 use crate::plan::{Chunk, Pieces};
 use crate::tensor::Run;
 
@@ -14,6 +20,54 @@ pub trait Records: Send + Sync {
 
     /// The elements of these numbers, in this order.
     fn fetch(&self, numbers: &[u64]) -> Pieces;
+
+    /// Some consecutive elements, and at least one.
+    fn fetch_run(&self, numbers: Range<u64>) -> Pieces {
+        self.fetch(&numbers.collect::<Vec<_>>())
+    }
+}
+
+impl Records for Arc<dyn Numbered> {
+    fn count(&self) -> u64 {
+        Numbered::count(&**self)
+    }
+
+    fn fetch(&self, numbers: &[u64]) -> Pieces {
+        match self.rows(numbers) {
+            Err(_) if numbers.len() > 1 => numbers.chunks(1).flat_map(|one| self.fetch(one)).collect(),
+            columns => vec![columns.map(|columns| Chunk::of_columns(&columns, numbers.len()))],
+        }
+    }
+}
+
+pub fn in_order(records: Arc<dyn Records>, left: Range<u64>, context: &Context) -> Box<dyn Stream> {
+    Pipelined::new(InOrder { records, left }, context).starting_at(16).boxed()
+}
+
+struct InOrder {
+    records: Arc<dyn Records>,
+    left: Range<u64>,
+}
+
+impl Feeder for InOrder {
+    fn feed(&mut self, rows: usize, _: u64) -> Result<Feed> {
+        let (records, numbers) =
+            (self.records.clone(), self.left.start..self.left.end.min(self.left.start + rows as u64));
+        self.left.start = numbers.end;
+        Ok(if numbers.is_empty() {
+            Feed::End
+        } else {
+            Feed::job((numbers.end - numbers.start) as usize, move || records.fetch_run(numbers))
+        })
+    }
+
+    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
+        self.count_left(count).inspect(|skipped| self.left.start += skipped.unwrap_or(0))
+    }
+
+    fn count_left(&mut self, most: u64) -> Result<Option<u64>> {
+        Ok(Some(most.min(self.left.end - self.left.start)))
+    }
 }
 
 /// The rows at `places`, each a position among the `sources` and a row there.

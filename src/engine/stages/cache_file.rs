@@ -7,8 +7,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use crate::engine::records::{FrameWriter, Frames, Records};
-use crate::engine::{Context, Feed, Feeder, Pipelined, Reader, Step, Stream, UNBOUNDED};
+use crate::engine::records::{FrameWriter, Frames, Records, in_order};
+use crate::engine::{Context, Reader, Step, Stream, UNBOUNDED};
 use crate::error::{Culprit, Result, Warn, ensure, fault};
 use crate::formats::columns::{self, Writer};
 use crate::plan::{CacheFile, Dataset, Provenance};
@@ -27,7 +27,10 @@ type Draft = FrameWriter<AtomicFile>;
 pub fn open(input: &Dataset, cache: &CacheFile, context: &Context) -> Result<Box<dyn Stream>> {
     // A rank that waited for another's pass would keep that one waiting in its first all-reduce.
     Ok(match frames(input, cache, context.is_shared, context)? {
-        Some(frames) => Pipelined::new(InOrder { frames: Arc::new(frames), next: 0 }, context).starting_at(16).boxed(),
+        Some(frames) => {
+            let all = 0..frames.count();
+            in_order(Arc::new(frames), all, context)
+        }
         None => Fill::open(input, cache, context)?.boxed(),
     })
 }
@@ -147,31 +150,6 @@ fn starts_if_fresh(file: &File, key: u64) -> Option<Vec<[u64; 2]>> {
         starts.push([rows + columns::Reader(&chunk).number().ok()?, next]);
     }
     Some(starts)
-}
-
-struct InOrder {
-    frames: Arc<Frames>,
-    next: u64,
-}
-
-impl Feeder for InOrder {
-    fn feed(&mut self, rows: usize, _: u64) -> Result<Feed> {
-        let (frames, numbers) = (self.frames.clone(), self.next..self.frames.count().min(self.next + rows as u64));
-        self.next = numbers.end;
-        Ok(if numbers.is_empty() {
-            Feed::End
-        } else {
-            Feed::job((numbers.end - numbers.start) as usize, move || frames.fetch_run(numbers))
-        })
-    }
-
-    fn skip(&mut self, count: u64) -> Result<Option<u64>> {
-        self.count_left(count).inspect(|skipped| self.next += skipped.unwrap_or(0))
-    }
-
-    fn count_left(&mut self, most: u64) -> Result<Option<u64>> {
-        Ok(Some(most.min(self.frames.count() - self.next)))
-    }
 }
 
 #[cfg(test)]

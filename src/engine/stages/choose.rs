@@ -36,7 +36,7 @@ pub fn sample_from(
     Ok(Stage::new(node, &inputs.iter().collect::<Vec<_>>(), joined_spec(inputs)?))
 }
 
-fn joined_spec(inputs: &[Dataset]) -> Result<ElementSpec> {
+pub(super) fn joined_spec(inputs: &[Dataset]) -> Result<ElementSpec> {
     let Some((first, others)) = inputs.split_first() else {
         bail!("there is no dataset to draw from"; "pass at least one")
     };

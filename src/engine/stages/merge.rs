@@ -27,6 +27,15 @@ impl From<Reader> for MergeInput {
 }
 
 impl MergeInput {
+    pub fn position(&self) -> u64 {
+        self.reader.position()
+    }
+
+    /// The chunk and the row of the element that was taken last.
+    pub fn last(&self) -> Option<(&Chunk, usize)> {
+        self.chunk.as_ref().zip(self.used.checked_sub(1))
+    }
+
     pub fn restore(&mut self, mark: &Mark) -> Result<()> {
         self.reader.restore(mark)
     }

@@ -3,6 +3,7 @@
 
 pub(super) mod batch;
 pub(super) mod bucket;
+pub(super) mod budget;
 pub(super) mod cache;
 pub(super) mod cache_file;
 pub(super) mod choose;
@@ -18,6 +19,7 @@ pub(super) mod interleave;
 pub mod keyed;
 pub(super) mod map;
 pub(super) mod merged;
+pub(super) mod mix;
 pub(super) mod pack;
 pub(super) mod partition;
 pub(super) mod repeat;
@@ -36,11 +38,14 @@ pub(super) mod zip;
 
 mod groups;
 mod merge;
+mod regroup;
 mod shuffle_buffer;
 mod shuffle_order;
+mod tally;
 
 pub use batch::{batch, collate};
 pub use bucket::bucket;
+pub use budget::budget_batch;
 pub use choose::{choose_from, sample_from};
 pub use concatenate::concatenate;
 pub use deal::deal;
@@ -52,6 +57,7 @@ pub use group_by_window::windows_by_key;
 pub(super) use ignore_errors::Dropped;
 pub use interleave::{flat_map, interleave};
 pub use map::map;
+pub use mix::mix;
 pub use pack::pack;
 pub use partition::part;
 pub use resample::rejection_resample;

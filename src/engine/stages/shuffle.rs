@@ -81,6 +81,9 @@ fn on_disk(input: &Dataset, is_whole: bool, context: &Context) -> Result<Option<
     const LEAST_ROW_BYTES: u64 = if cfg!(test) { 0 } else { 1 << 10 };
     let records: Option<Arc<dyn Records>> = match &input.node {
         _ if context.part.1 > 1 || !context.uses_rules => None,
+        Node::Numbered(records) if !context.drops_bad && records.is_quick_at_random() => {
+            Some(Arc::new(records.clone()))
+        }
         // A bad record that is dropped takes no place in the order, and only reading tells which they are.
         Node::Files(files) if is_whole && !context.drops_bad && files.suit_an_index() => {
             Indexed::open(files, context)?.map(|indexed| Arc::new(indexed) as _)

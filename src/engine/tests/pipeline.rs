@@ -314,10 +314,7 @@ impl Pipeline {
             Pipeline::Bucket(input, form, size) => {
                 let input = held_as(&input.build(), *form);
                 let length = callback(&input, Form::Scalar.spec(), true, |number| Some(Form::Scalar.hold(number)));
-                let padded = Padded {
-                    paddings: Tree::Leaf(Padding { shape: None, value: None, truncate: false, left: false }),
-                    with_lengths: false,
-                };
+                let padded = Padded { paddings: Tree::Leaf(Padding::default()), with_lengths: false };
                 let bucket = |boundary| crate::plan::Bucket {
                     boundary,
                     batch_size: *size,

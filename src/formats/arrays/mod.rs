@@ -122,7 +122,7 @@ fn refusal(path: &FilePath) -> impl Fn(Error) -> Error {
 }
 
 /// All the uncompressed bytes.
-fn contents(path: &FilePath, watch: &Watch) -> Result<Buffer> {
+pub(super) fn contents(path: &FilePath, watch: &Watch) -> Result<Buffer> {
     let mut input = Input::open(path)?;
     let size = path.size().filter(|_| path.object.is_none()).unwrap_or(0);
     if size >= LEAST_MAPPED_BYTES && !input.is_compressed() {

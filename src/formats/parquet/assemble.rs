@@ -2,10 +2,10 @@
 
 use arrow_buffer::NullBuffer;
 
-use super::flatten::Flat;
 use super::schema::Target;
-use super::values::{Meaning, decimal_as_float, decimal_as_integer};
 use crate::error::{Error, fault};
+use crate::formats::arrow::flatten::Flat;
+use crate::formats::arrow::values::{Meaning, decimal_as_float, decimal_as_integer};
 use crate::formats::nesting::Nesting;
 use crate::formats::settings::spelled;
 use crate::tensor::number::with_integer;

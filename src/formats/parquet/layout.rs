@@ -8,8 +8,8 @@ use parquet::arrow::parquet_to_arrow_schema;
 
 use super::file::ParquetFile;
 use super::guard::guarded;
-use super::values::Meaning;
 use crate::error::{Result, bail, fault};
+use crate::formats::arrow::values::Meaning;
 use crate::limits::{MAX_DEPTH, MAX_RANK};
 use crate::tensor::{Dim, Tree};
 use crate::wording::{names, suggest};

@@ -2,13 +2,11 @@
 
 mod assemble;
 mod file;
-mod flatten;
 mod groups;
 mod guard;
 mod layout;
 mod read;
 mod schema;
-mod values;
 mod write;
 
 pub use read::Parquet;

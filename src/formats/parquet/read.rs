@@ -9,11 +9,11 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
 use super::assemble::{Misfit, assemble};
 use super::file::ParquetFile;
-use super::flatten::flatten;
 use super::guard::guarded;
 use super::layout::Leaf;
 use super::schema::{Options, Schema, holds_no_table};
 use crate::error::{Culprit, Error, Result, fault};
+use crate::formats::arrow::flatten::flatten;
 use crate::formats::source::{Fields, FileReader, Request, Rows, Source, Task, foreign_bookmark};
 use crate::limits::check_record_bytes;
 use crate::storage::input::Input;

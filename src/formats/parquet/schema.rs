@@ -7,11 +7,11 @@ use std::sync::Arc;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::file::{ParquetFile, with_tail_on_its_way};
-use super::flatten::flatten;
 use super::guard::guarded;
 use super::layout::{Leaf, layout};
-use super::values::Meaning;
 use crate::error::{Error, Result, bail, ensure, fault};
+use crate::formats::arrow::flatten::flatten;
+use crate::formats::arrow::values::Meaning;
 use crate::formats::nesting::list_spec;
 use crate::formats::settings::{converted_default, paired};
 use crate::interrupt;

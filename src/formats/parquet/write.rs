@@ -13,8 +13,8 @@ use arrow_schema::ArrowError;
 use rustc_hash::FxHashSet;
 
 use super::groups::Groups;
-use super::values::NUMBERS;
 use crate::error::{Error, Result, bail, ensure, fault};
+use crate::formats::arrow::values::NUMBERS;
 use crate::formats::encoder::{Encoder, require_records};
 use crate::formats::nesting::Nesting;
 use crate::tensor::{Column, DType, Dense, DenseBuilder, Dim, Tensor, TensorSpec, Tree};

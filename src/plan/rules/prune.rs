@@ -89,7 +89,7 @@ fn narrowed(stage: &Dataset, needs: &[bool]) -> (Option<Node>, Vec<Needs>) {
         Node::EvenOut(_) => vec![needs.into()],
         Node::Batch { collate, .. } if collate.is_blind() => vec![needs.into()],
         // They look at whole elements, keep them for other consumers, or join them with another input's.
-        Node::Batch { .. } | Node::Bucket { .. } | Node::Unbatch { .. } | Node::Window(_) | Node::Pack { .. } => {
+        Node::Batch { .. } | Node::Bucket { .. } | Node::Unbatch { .. } | Node::Window(_) | Node::Pack(_) => {
             everything()
         }
         Node::Merged(_)
@@ -99,9 +99,9 @@ fn narrowed(stage: &Dataset, needs: &[bool]) -> (Option<Node>, Vec<Needs>) {
         | Node::Unique { .. } => everything(),
         Node::Resample { .. } | Node::IgnoreErrors { .. } | Node::Cache(_) | Node::CacheInFile(_) => everything(),
         Node::GroupBy { .. } | Node::WindowsByKey(_) | Node::Concatenate | Node::Choose { .. } => everything(),
-        Node::Sample { .. } | Node::Conform => everything(),
+        Node::Sample { .. } | Node::Mix(_) | Node::BudgetBatch { .. } | Node::Conform => everything(),
         Node::Table(_) | Node::SparseSlices { .. } | Node::Range { .. } => vec![],
-        Node::Files(_) | Node::Generator(_) | Node::Unknown => vec![],
+        Node::Files(_) | Node::Numbered(_) | Node::Generator(_) | Node::Unknown => vec![],
     };
     (None, of_inputs)
 }

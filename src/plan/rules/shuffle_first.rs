@@ -15,6 +15,7 @@ pub fn rewrite(stage: &Dataset) -> Option<Dataset> {
     let shuffle = Dataset::new(stage.site(), Stage { name: stage.name, ..Stage::over(before, stage.node.clone()) });
     let shuffle = match &before.node {
         Node::Files(files) if files.suit_an_index() => shuffle,
+        Node::Numbered(records) if records.is_quick_at_random() => shuffle,
         Node::Table(_) if function.reads_files => shuffle,
         _ => with_stack(|| rewrite(&shuffle))?,
     };

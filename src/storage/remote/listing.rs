@@ -83,6 +83,16 @@ pub fn expand(pattern: &str) -> Result<Vec<FilePath>> {
     Ok(files)
 }
 
+/// The object of just this name, if there is one.
+pub fn find(url: &str) -> Result<Option<FilePath>> {
+    let (address, client) = (Address::parse(url)?, client()?);
+    match client.wait(Object::find(address.clone(), client.target(&address)?))? {
+        Ok(object) => Ok(Some(file(url, object))),
+        Err(Failure::Missing) => Ok(None),
+        Err(failure) => Err(failure.error(address.scheme, format_args!("read {}", shown(url)))),
+    }
+}
+
 /// The objects in the folder at `address`, at any depth or just there.
 pub(super) fn objects_in(client: &Client, address: &Address, is_deep: bool) -> Result<Result<Vec<Object>, Failure>> {
     let address = address.with_key(address.key.trim_end_matches('/'));

@@ -20,7 +20,7 @@ use std::time::Instant;
 pub use address::{is_url, redacted};
 use client::Client;
 pub use file::{RemoteFile, fetch_heads};
-pub use listing::{expand, has_listed, listed, note_listed};
+pub use listing::{expand, find, has_listed, listed, note_listed};
 pub use object::Object;
 
 use super::paths::FilePath;

@@ -82,7 +82,8 @@ impl Object {
         let response = target.store.get_opts(&target.path, options).await.map_err(Failure::from);
         let response =
             response.map_err(|failure| if failure == Failure::Missing { Failure::Changed } else { failure })?;
-        let is_same = self.trust == Trust::Immutable || tag_of(&response.meta) == self.tag;
+        let is_untagged = response.meta.e_tag.is_none() && response.meta.last_modified.timestamp() == 0;
+        let is_same = self.trust == Trust::Immutable || is_untagged || tag_of(&response.meta) == self.tag;
         if is_same && response.meta.size == self.size { Ok(response) } else { Err(Failure::Changed) }
     }
 

@@ -10,6 +10,11 @@ pub fn generators(keys: &Dense) -> impl ExactSizeIterator<Item = Philox> {
     keys.values::<u64>().as_chunks().0.iter().map(|&[key, stream]| Philox::new(key, stream))
 }
 
+/// That of one key.
+pub fn generator(key: &Dense) -> Philox {
+    generators(key).next().expect("one key")
+}
+
 /// A result whose part for each key is set by `draw`, which is also told the key's position.
 fn fill<T: Default + Clone>(job: &Job, draw: impl Fn(&mut Philox, usize, &mut [T])) -> Vec<T> {
     let (generators, size) = (generators(job.dense(0)), job.shape().iter().product());

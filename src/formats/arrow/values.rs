@@ -43,13 +43,16 @@ impl Meaning {
     pub fn of(stored: &DataType, noted: &DataType) -> Result<Meaning, String> {
         use DataType::*;
         Ok(match (stored, noted) {
-            (Timestamp(unit, _) | Time32(unit) | Time64(unit), _) => Meaning::Time(*unit),
+            (Dictionary(_, values), _) => return Meaning::of(values, values),
+            (Timestamp(unit, _) | Time32(unit) | Time64(unit) | Duration(unit), _) => Meaning::Time(*unit),
             (Int32 | Int64, Timestamp(unit, _) | Time32(unit) | Time64(unit) | Duration(unit)) => Meaning::Time(*unit),
             (Null, _) => Meaning::Null,
             (Date32, _) => Meaning::Date,
             (Decimal128(..) | Decimal256(..), _) => Meaning::Decimal,
             (Boolean, _) => Meaning::Plain(DType::Bool),
-            (Utf8 | Binary | FixedSizeBinary(_), _) => Meaning::Plain(DType::String),
+            (Utf8 | Binary | LargeUtf8 | LargeBinary | Utf8View | BinaryView | FixedSizeBinary(_), _) => {
+                Meaning::Plain(DType::String)
+            }
             (Interval(_), _) => return Err("intervals".into()),
             _ => match NUMBERS.iter().find(|(_, own)| own == stored) {
                 Some(&(dtype, _)) => Meaning::Plain(dtype),
@@ -73,7 +76,16 @@ impl Meaning {
         Some(match self {
             Meaning::Null => Dense::zeros(DType::String, &[array.len()]),
             Meaning::Plain(DType::Bool) => Dense::bools(&[array.len()], array.as_boolean().values()),
-            Meaning::Plain(DType::String) if let Some(keys) = array.as_dictionary_opt() => looked_up(keys)?,
+            Meaning::Plain(DType::String)
+                if let Some(keys) =
+                    array.as_dictionary_opt().filter(|keys| *keys.values().data_type() == DataType::Utf8) =>
+            {
+                looked_up(keys)?
+            }
+            _ if let Some(keyed) = array.as_any_dictionary_opt() => match self.decode(keyed.values())? {
+                values if values.size() == 0 => Dense::zeros(values.dtype(), &[array.len()]),
+                values => values.take(&keyed.normalized_keys()),
+            },
             Meaning::Plain(DType::String) => strings(array),
             Meaning::Plain(dtype) => numbers(array, dtype),
             Meaning::Time(unit) => {
@@ -145,18 +157,19 @@ fn looked_up(array: &DictionaryArray<Int32Type>) -> Option<Dense> {
     Some(strings.into_vector())
 }
 
+fn copied<S: AsRef<[u8]> + Default>(strings: impl Iterator<Item = Option<S>>) -> Dense {
+    strings.map(Option::unwrap_or_default).collect::<StringsBuilder>().into_vector()
+}
+
 fn strings(array: &ArrayRef) -> Dense {
     let (offsets, bytes) = match array.data_type() {
         DataType::Utf8 => (array.as_string::<i32>().value_offsets(), array.as_string::<i32>().values()),
         DataType::Binary => (array.as_binary::<i32>().value_offsets(), array.as_binary::<i32>().values()),
-        _ => {
-            return array
-                .as_fixed_size_binary()
-                .iter()
-                .map(Option::unwrap_or_default)
-                .collect::<StringsBuilder>()
-                .into_vector();
-        }
+        DataType::LargeUtf8 => return copied(array.as_string::<i64>().iter()),
+        DataType::LargeBinary => return copied(array.as_binary::<i64>().iter()),
+        DataType::Utf8View => return copied(array.as_string_view().iter()),
+        DataType::BinaryView => return copied(array.as_binary_view().iter()),
+        _ => return copied(array.as_fixed_size_binary().iter()),
     };
     let offsets: Vec<usize> = offsets.iter().map(|&offset| offset as usize).collect();
     Dense::from_offsets(&[array.len()], offsets.into(), Buffer::owned_by(Adopted::Shared(bytes.clone())))

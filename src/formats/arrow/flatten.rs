@@ -33,15 +33,22 @@ pub fn flatten(columns: &[ArrayRef]) -> Vec<Flat> {
 
 fn add(array: &ArrayRef, outer_nulls: Option<&NullBuffer>, splits: &[Vec<i64>], leaves: &mut Vec<Flat>) {
     let nulls = NullBuffer::union(outer_nulls, array.logical_nulls().as_ref()).filter(|nulls| nulls.null_count() > 0);
-    let (offsets, items): (&OffsetBuffer<i32>, ArrayRef) = match array.data_type() {
-        DataType::List(_) => (array.as_list::<i32>().offsets(), array.as_list::<i32>().values().clone()),
-        DataType::Map(..) => (array.as_map().offsets(), Arc::new(array.as_map().entries().clone())),
+    let wide = |offsets: &OffsetBuffer<i32>| offsets.iter().map(|&offset| i64::from(offset)).collect();
+    let (offsets, items): (Vec<i64>, ArrayRef) = match array.data_type() {
+        DataType::List(_) => (wide(array.as_list().offsets()), array.as_list::<i32>().values().clone()),
+        DataType::LargeList(_) => (array.as_list::<i64>().offsets().to_vec(), array.as_list::<i64>().values().clone()),
+        DataType::Map(..) => (wide(array.as_map().offsets()), Arc::new(array.as_map().entries().clone())),
+        &DataType::FixedSizeList(_, size) => {
+            let ends = (0..=array.len() as i64).map(|list| list * i64::from(size)).collect();
+            let nulls = nulls.map(|nulls| nulls.expand(size as usize));
+            return add(array.as_fixed_size_list().values(), nulls.as_ref(), &[splits, &[ends]].concat(), leaves);
+        }
         DataType::Struct(_) => {
             return array.as_struct().columns().iter().for_each(|field| add(field, nulls.as_ref(), splits, leaves));
         }
         _ => return leaves.push(Flat { nesting: Nesting { splits: splits.into() }, values: array.clone(), nulls }),
     };
     let (first, last) = (offsets[0], offsets[offsets.len() - 1]);
-    let ends = offsets.iter().map(|end| i64::from(end - first)).collect();
+    let ends = offsets.iter().map(|end| end - first).collect();
     add(&items.slice(first as usize, (last - first) as usize), None, &[splits, &[ends]].concat(), leaves);
 }
