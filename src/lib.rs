@@ -3,6 +3,7 @@
 mod allocator;
 mod error;
 mod interrupt;
+mod kept;
 mod limits;
 mod memory;
 mod wording;

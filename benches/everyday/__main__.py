@@ -27,7 +27,7 @@ def rows_in(batch: Any) -> int:
 
 def own(workload: str, threads: int | None) -> Work:
     def work() -> int:
-        result = tfpipe.load(HERE / f"{workload}.tfp", data=str(DATA))
+        result = tfpipe.load(HERE / f"{workload.partition(':')[0]}.tfp", data=str(DATA))
         is_dataset = isinstance(result, tfpipe.Dataset)
         return sum(map(rows_in, result.iter(seed=0, threads=threads))) if is_dataset else int(result)
 

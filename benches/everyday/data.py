@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import soundfile
 from huggingface_hub import hf_hub_download
 
 from make_data import images
@@ -41,6 +42,14 @@ def chats(rng: np.random.Generator, out: Path) -> None:
         shutil.copy(hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name), out / "chat_model" / name)
 
 
+def sounds(rng: np.random.Generator, out: Path) -> None:
+    """Swelling tones over noise, of 4 to 16 seconds at 16 kHz. They shrink to about half, as read speech does."""
+    for number in range(640):
+        time = np.arange(rng.integers(64_000, 256_000)) / 16_000
+        voice = np.sin(time * rng.uniform(600, 1500) + 20 * np.sin(3 * time)) * np.sin(7 * time) ** 2
+        soundfile.write(out / f"flac/{number}.flac", 0.2 * voice + 0.002 * rng.standard_normal(len(time)), 16_000)
+
+
 def tables(rng: np.random.Generator, out: Path) -> None:
     numbers = {f"n{i}": rng.exponential(50, ROWS).astype("f4") for i in range(20)}
     categories = {f"c{i}": pl.Series(rng.zipf(1.3, ROWS) % 50_000).cast(str) for i in range(4)}
@@ -54,11 +63,12 @@ def tables(rng: np.random.Generator, out: Path) -> None:
 
 def make(out: Path) -> None:
     rng = np.random.default_rng(7)
-    for folder in ("jpeg", "corpus", "events", "chat_model"):
+    for folder in ("jpeg", "corpus", "events", "chat_model", "flac"):
         (out / folder).mkdir(parents=True, exist_ok=True)
     images(rng, 1.024, out / "jpeg")
     corpus(out)
     chats(rng, out)
+    sounds(rng, out)
     tables(rng, out)
     np.save(out / "signal.npy", rng.standard_normal((500_000, 4), np.float32))
     np.save(out / "points.npy", rng.standard_normal((500_000, 64), np.float32))

@@ -29,6 +29,52 @@ def imagenet(data: Path) -> Work:
     return lambda: sum(len(pipeline.run()[0]) for _ in range(len(files) // 64))
 
 
+def loader(paths: list[Path], example: Callable[[Path], Any], size: int, collate: Callable[..., Any]) -> Work:
+    """PyTorch's `DataLoader`, with a worker for each core."""
+    from torch.utils.data import DataLoader
+
+    def batch(chosen: list[Path]) -> Any:
+        return collate([example(path) for path in chosen])
+
+    return lambda: sum(map(len, DataLoader(paths, size, num_workers=os.cpu_count(), collate_fn=batch)))
+
+
+def rand_augment(data: Path) -> Work:
+    import torch
+    from torchvision.io import decode_image
+    from torchvision.transforms import v2
+
+    steps = [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip(), v2.RandAugment(), v2.ToDtype(torch.float32, True)]
+    recipe = v2.Compose([*steps, v2.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]), v2.RandomErasing(0.25)])
+    return loader(sorted(data.glob("jpeg/*")), lambda path: recipe(decode_image(path, "RGB")), 64, torch.stack)
+
+
+def speech_by_torchaudio(data: Path) -> Work:
+    import soundfile
+    import torch
+    import torchaudio
+
+    mel = torchaudio.transforms.MelSpectrogram(n_mels=80, hop_length=160)
+
+    def features(path: Path) -> Any:
+        return (mel(torch.from_numpy(soundfile.read(path, dtype="float32")[0])) + 1e-6).log().T
+
+    return loader(sorted(data.glob("flac/*")), features, 32, lambda rows: torch.nn.utils.rnn.pad_sequence(rows, True))
+
+
+def speech_by_dali(data: Path) -> Work:
+    from nvidia.dali import Pipeline, fn, math, types
+
+    files = sorted(map(str, data.glob("flac/*")))
+    with Pipeline(batch_size=32, num_threads=os.cpu_count(), device_id=None) as pipeline:
+        sound, _ = fn.decoders.audio(fn.readers.file(files=files)[0], dtype=types.FLOAT, downmix=True)
+        powers = fn.spectrogram(sound, nfft=400, window_length=400, window_step=160)
+        mel = fn.mel_filter_bank(powers, nfilter=80, sample_rate=16_000, mel_formula="htk", normalize=False)
+        pipeline.set_outputs(fn.pad(math.log(mel + 1e-6)))
+    pipeline.build()
+    return lambda: sum(len(pipeline.run()[0]) for _ in range(len(files) // 32))
+
+
 def pretrain(data: Path) -> Work:
     from transformers import PreTrainedTokenizerFast
     from zephon import Pipeline
@@ -134,6 +180,9 @@ def forecast(data: Path) -> Work:
 
 RIVALS: dict[str, tuple[str, Callable[[Path], Work]]] = {
     "imagenet": ("DALI", imagenet),
+    "rand_augment": ("torchvision", rand_augment),
+    "speech": ("torchaudio", speech_by_torchaudio),
+    "speech:dali": ("DALI", speech_by_dali),
     "pretrain": ("Zephon", pretrain),
     "chat": ("datasets and TRL", chat),
     "parquet": ("polars", parquet),

@@ -3,7 +3,8 @@
 import functools
 import operator
 import sys
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from . import _native
 from ._epochs import EpochCounter, unknown_epoch
@@ -108,12 +109,13 @@ class Dataset:
         remainder: Remainder = "even",
         threads: int | None = None,
         to: Target = "numpy",
+        device: Any = None,
     ) -> Iterator:
         """One pass: the next epoch, unless `epoch` names one.
 
         `seed` replaces the script's, as `--seed` does. The elements are dealt in turn to `world_size` ranks, and
         `remainder` says what becomes of a last round that is short. `threads` is all cores by default, and changes
-        only the speed.
+        only the speed. With a `device`, each batch is copied there while the one before is in use.
         """
         one_of("to", to, ("numpy", "torch", "jax"))
         plan = self._plan(seed, epoch or 0, rank, world_size, remainder, threads)
@@ -122,9 +124,14 @@ class Dataset:
 
             self._check_dealt_by_accelerate(seed, _consumer.find(self).deals_to or 1, world_size)
         counter = self._counters.setdefault((rank, world_size), self._new_counter(plan))
+        make: Callable[..., Iterator] = Iterator
+        if device is not None:
+            from ._devices import DeviceIterator, sender
+
+            make = functools.partial(DeviceIterator, sender(to, device))
         if epoch is not None:
-            return Iterator(self, plan, to, counter, is_counted=False)
-        iterator = Iterator(self, plan._replace(epoch=counter.begin()), to, counter, is_counted=True)
+            return make(self, plan, to, counter, is_counted=False)
+        iterator = make(self, plan._replace(epoch=counter.begin()), to, counter, is_counted=True)
         if counter.is_in_doubt and self._habits.varies_with_epoch:
             iterator._refuse_unless_resumed(unknown_epoch("name it, as in `iter(epoch=epoch)`"))
         return iterator

@@ -169,20 +169,24 @@ class Iterator:
         if self._run:
             self._run.passes.discard(self)
 
+    def _progress(self) -> tuple[_native.Place, int, bool]:
+        """The start of a block, how many of its elements have been delivered, and whether the end has."""
+        return self._place or self._begin(self._plan, None), self._taken, self._has_ended
+
     def state_dict(self) -> dict[str, Any]:
         """The state after the last element delivered. It holds only numbers and strings, so JSON can store it."""
         if self._error and not self._place:
             raise self._error
-        place = self._place or self._begin(self._plan, None)
+        place, taken, has_ended = self._progress()
         return {
             "tfpipe_state": STATE_VERSION,
             "seed": str(self._plan.seed),  # Not every reader of JSON has 64-bit integers.
             "epoch": self._plan.epoch,
-            "position": self._position,
-            "has_ended": self._has_ended,
+            "position": place.position + taken,
+            "has_ended": has_ended,
             "remainder": self._plan.remainder,
             "run": self._plan.run,
-            "checkpoint": binascii.b2a_base64(place.state_after(self._taken), newline=False).decode(),
+            "checkpoint": binascii.b2a_base64(place.state_after(taken), newline=False).decode(),
         }
 
     def load_state_dict(self, state: abc.Mapping[str, Any]) -> None:

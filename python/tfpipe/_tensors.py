@@ -4,6 +4,15 @@ from itertools import pairwise
 from typing import Any
 
 
+def _moved(part: Any, device: Any, non_blocking: bool) -> Any:
+    """Strings stay where they are."""
+    from ._frameworks import torch_tensor
+
+    if getattr(part, "dtype", None) == object:  # noqa: E721
+        return part
+    return (part if hasattr(part, "to") else torch_tensor(part)).to(device, non_blocking=non_blocking)
+
+
 class Sparse:
     """`values[i]` stands at `indices[i]` of a tensor that is otherwise zero."""
 
@@ -14,6 +23,11 @@ class Sparse:
 
     def __repr__(self) -> str:
         return f"tfpipe.Sparse(indices={self.indices!r}, values={self.values!r}, dense_shape={self.dense_shape})"
+
+    def to(self, device: Any, non_blocking: bool = False) -> "Sparse":
+        """Its parts as PyTorch's tensors on a device."""
+        indices, values = (_moved(part, device, non_blocking) for part in (self.indices, self.values))
+        return Sparse(indices, values, self.dense_shape)
 
     def to_dense(self) -> Any:
         import numpy as np
@@ -53,6 +67,10 @@ class Ragged:
 
     def __len__(self) -> int:
         return len(self.row_splits) - 1
+
+    def to(self, device: Any, non_blocking: bool = False) -> "Ragged":
+        """Its parts as PyTorch's tensors on a device."""
+        return Ragged(_moved(self.values, device, non_blocking), _moved(self.row_splits, device, non_blocking))
 
     def to_list(self) -> list[Any]:
         values = self.values.to_list() if isinstance(self.values, Ragged) else self.values.tolist()

@@ -1,5 +1,6 @@
 //! The names that scripts call, by family. Each builtin is declared once, and all tools read [`table`].
 
+mod audio;
 mod datasets;
 mod files;
 mod images;
@@ -16,8 +17,15 @@ pub use scripts::script::{help, index};
 use crate::interp::{Family, Table};
 
 /// In the order of the reference.
-const FAMILIES: [&[Family]; 6] =
-    [datasets::FAMILIES, files::FAMILIES, tensors::FAMILIES, text::FAMILIES, images::FAMILIES, scripts::FAMILIES];
+const FAMILIES: [&[Family]; 7] = [
+    datasets::FAMILIES,
+    files::FAMILIES,
+    tensors::FAMILIES,
+    text::FAMILIES,
+    images::FAMILIES,
+    audio::FAMILIES,
+    scripts::FAMILIES,
+];
 
 pub fn table() -> &'static Table {
     static TABLE: LazyLock<Table> = LazyLock::new(|| Table::new(FAMILIES.into_iter().flatten()));

@@ -4,6 +4,7 @@ mod absent;
 pub mod arrays;
 #[cfg_attr(not(feature = "parquet"), path = "arrow/absent.rs")]
 pub mod arrow;
+pub mod audio;
 pub mod columns;
 pub mod csv;
 pub mod encoder;

@@ -22,6 +22,7 @@ mod machine;
 mod made;
 mod operators;
 mod promotion;
+mod rates;
 mod rows;
 mod script;
 mod session;

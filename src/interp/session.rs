@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use super::bases::Bases;
 use super::diagnostic::{Severity, Source, render};
 use super::inputs::Inputs;
+use super::rates::SampleRates;
 use super::sources::Sampled;
 use super::{Findings, Table, Value};
 use crate::engine::{Context, Profile, Watcher};
@@ -85,6 +86,7 @@ pub struct Session {
     pub builtins: &'static Table,
     /// The files that its tensors lie in. Check it after reading them, and before anything made from them goes out.
     pub mapped: Watch,
+    pub sample_rates: SampleRates,
     state: Arc<RunState>,
     sources: RwLock<Vec<Arc<Source>>>,
     seed: AtomicU64,
@@ -115,6 +117,7 @@ impl Session {
             options,
             builtins,
             mapped: Watch::default(),
+            sample_rates: SampleRates::default(),
             sources: RwLock::default(),
             seed: seed.into(),
             warned: Mutex::default(),

@@ -38,7 +38,7 @@ impl Collate for Stacking {
 
 pub struct Bucket {
     /// The lengths in it are below this; none for the last bucket.
-    pub boundary: Option<i64>,
+    pub boundary: Option<f64>,
     pub batch_size: usize,
     /// None if no element may fall in it.
     pub collate: Option<Arc<dyn Collate>>,
@@ -48,8 +48,15 @@ pub struct Bucket {
 #[derive(Clone)]
 pub struct Padded {
     pub paddings: Tree<Padding>,
-    /// Whether a batch comes with the first size of each of its rows, as `(batch, lengths)`.
-    pub with_lengths: bool,
+    /// If there are any, a batch comes as `(batch, lengths)`.
+    pub lengths: Option<Lengths>,
+}
+
+/// Which sizes of each row before its padding.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lengths {
+    First,
+    All,
 }
 
 impl Collate for Padded {
@@ -77,16 +84,22 @@ impl Collate for Padded {
             (ItemSpec::Tensor(spec), _) => Ok(ItemSpec::Tensor(spec.batched(size))),
             _ => Ok(ItemSpec::Unknown),
         })?;
-        let lengths = || element.map_tensors("padded_batch", |_| Ok(TensorSpec::dense(DType::Int64, [size])));
-        Ok(if self.with_lengths { Tree::Tuple(vec![batch, lengths()?]) } else { batch })
+        let lengths = || {
+            element.map_tensors("padded_batch", |spec| {
+                let axes = (self.lengths == Some(Lengths::All)).then(|| spec.shape.rank());
+                Ok(TensorSpec::dense(DType::Int64, [size].into_iter().chain(axes).collect::<Shape>()))
+            })
+        };
+        Ok(if self.lengths.is_some() { Tree::Tuple(vec![batch, lengths()?]) } else { batch })
     }
 
     fn batches(&self, columns: &Tree<Column>, size: usize, first: u64) -> Result<Tree<Column>> {
         let paired = columns.try_zip(&self.paddings, |column, padding| Ok((column, padding)))?;
         let batches = paired.try_map_named(|(column, padding)| column.padded_batches(size, first, padding))?;
+        let measure = if self.lengths == Some(Lengths::All) { Column::shapes } else { Column::lengths };
         let lengths =
-            || paired.try_map(|(column, padding)| Column::Stacked(column.lengths(padding)).batches(size, first));
-        Ok(if self.with_lengths { Tree::Tuple(vec![batches, lengths()?]) } else { batches })
+            || paired.try_map(|(column, padding)| Column::Stacked(measure(column, padding)).batches(size, first));
+        Ok(if self.lengths.is_some() { Tree::Tuple(vec![batches, lengths()?]) } else { batches })
     }
 }
 

@@ -23,7 +23,7 @@ pub use arguments::{
 };
 pub use callback::{Callback, Function, Scope, Seeding};
 pub use chunk::{Chunk, Lane, Pieces};
-pub use collate::{Bucket, Collate, Padded, Raggedly, Sparsely, Stacking};
+pub use collate::{Bucket, Collate, Lengths, Padded, Raggedly, Sparsely, Stacking};
 pub use dataset::{Dataset, Stage};
 pub use element::{Element, ElementSpec, Item, ItemSpec, holds_datasets};
 pub use node::{CacheFile, Files, Generate, Generated, Generation, Kept, Node, Transform};

@@ -74,6 +74,17 @@ impl Column {
         }
     }
 
+    /// All the sizes of each row, as `padding` leaves them. The rows have one rank.
+    pub fn shapes(&self, padding: &Padding) -> Dense {
+        let most = |axis: usize| padding.shape.as_ref().and_then(|shape| *shape.get(axis)?).unwrap_or(usize::MAX);
+        let (rank, mut sizes) = (self.row(0).rank(), Vec::new());
+        for shape in self.iter().map(|row| row.spec().shape) {
+            let dims = shape.dims().unwrap_or_default();
+            sizes.extend((0..rank).map(|axis| dims.get(axis).copied().flatten().unwrap_or(0).min(most(axis))));
+        }
+        Dense::sizes(sizes).reshaped(&[self.iter().count(), rank])
+    }
+
     /// Each `size` rows as one tensor with `ragged_rank` ragged axes, or with all but the first if none is given.
     pub fn ragged_batches(&self, size: usize, first: u64, ragged_rank: Option<usize>) -> Result<Column> {
         let example = self.row(0).spec();

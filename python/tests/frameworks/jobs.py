@@ -68,7 +68,10 @@ def with_transformers(rows, by_script, resume=None):
 def with_fine_tuning(script, chats, model, is_packed):
     from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 
-    rows = tfpipe.load(script, chats=chats, model=model, length=160, packed=is_packed)
+    apart = f"""read_jsonl("{chats}") |> map(r => tokenize_chat(r, "{model}"))
+        |> map(r => {{input_ids: r.ids, attention_mask: ones_like(r.ids), labels: where(r.mask, r.ids, -100)}})
+        |> padded_batch(4, padding_values={{labels: -100}}) |> unbatch"""
+    rows = tfpipe.load(script, chats=chats, model=model, length=160) if is_packed else tfpipe.eval(apart)
     # All the rows go in one step, whose loss is the mean over their trained tokens.
     count = sum(1 for _ in rows)
     assert count % 2 == 0

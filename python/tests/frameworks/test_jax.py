@@ -13,3 +13,9 @@ def test_arrays_are_jax_arrays():
 def test_integers_are_never_cut():
     with pytest.raises(tfpipe.Error, match="jax_enable_x64"):
         next(tfpipe.eval("from_slices([2 ** 40])").iter(to="jax"))
+
+
+def test_a_device():
+    batches = list(tfpipe.eval("from_range(3) |> batch(2)").iter(to="jax", device="cpu"))
+    assert [batch.tolist() for batch in batches] == [[0, 1], [2]]
+    assert all(batch.committed for batch in batches)

@@ -159,3 +159,15 @@ def test_workers_share_the_cores(monkeypatch):
     monkeypatch.setattr("tfpipe._native.cores", lambda: 16)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     assert list(DataLoader(Threads(), batch_size=None, num_workers=2)) == [4, 4]
+
+
+def test_a_device_is_one_batch_ahead_and_its_state_is_not():
+    dataset = tfpipe.eval('from_range(1, 8) |> map(n => {n, items: range(n), name: "a"}) |> ragged_batch(2)')
+    on_device, plain = dataset.iter(epoch=0, to="torch", device="meta"), dataset.iter(epoch=0, to="torch")
+    for expected in plain:
+        batch = next(on_device)
+        assert batch["n"].device.type == batch["items"].row_splits.device.type == "meta"
+        assert batch["items"].values.shape == expected["items"].to("meta").values.shape
+        assert on_device.state_dict() == plain.state_dict()
+    assert list(on_device) == []
+    assert on_device.state_dict() == plain.state_dict()

@@ -6,7 +6,7 @@ use super::stages::batching;
 use crate::engine::stages;
 use crate::error::{Result, bail, ensure};
 use crate::interp::{Argument, Builtin, Call, FromValue, Machine, Value};
-use crate::plan::{Bucket, Collate, Dataset, ElementSpec, ItemSpec, Padded, Raggedly, Sparsely, Stacking};
+use crate::plan::{Bucket, Collate, Dataset, ElementSpec, ItemSpec, Lengths, Padded, Raggedly, Sparsely, Stacking};
 use crate::tensor::{Dense, Dim, Padding, Tree};
 use crate::wording::plural;
 
@@ -101,7 +101,10 @@ pub(super) fn padded_by(call: &mut Call, shapes: &Value, plain: Padding) -> Resu
     let plain = Padding { left: call.choice("side", &[("left", true), ("right", false)])?, ..plain };
     Ok(Padded {
         paddings: paddings(call, input.spec(), shapes, &values, &plain)?,
-        with_lengths: call.arg("with_lengths")?,
+        lengths: match call.value("with_lengths") {
+            Value::Str(_) => Some(call.choice("with_lengths", &[("all", Lengths::All)])?),
+            _ => call.arg::<bool>("with_lengths")?.then_some(Lengths::First),
+        },
     })
 }
 
@@ -163,18 +166,18 @@ pub fn padding_value(machine: &mut Machine, value: &Value, leaf: &ItemSpec) -> R
 fn bucket_by_sequence_length(call: &mut Call) -> Result<Value> {
     let input: Dataset = call.arg("dataset")?;
     let length = call.callback("element_length_func", input.spec())?;
-    let (boundaries, sizes): (Vec<i64>, Vec<i64>) = (call.arg("bucket_boundaries")?, call.arg("bucket_batch_sizes")?);
+    let (boundaries, sizes): (Vec<f64>, Vec<i64>) = (call.arg("bucket_boundaries")?, call.arg("bucket_batch_sizes")?);
     let buckets = plural(boundaries.len() + 1, "bucket");
     ensure!(sizes.len() == boundaries.len() + 1, "there are {buckets}, but {}", plural(sizes.len(), "batch size"); "give one more batch size than boundaries");
-    ensure!(boundaries.is_sorted_by(|a, b| a < b), "the boundaries {boundaries:?} don't ascend"; "sort them, with no repeats");
+    ensure!(boundaries.is_sorted_by(|a, b| a < b), "the boundaries [{}] don't ascend", crate::wording::commas(&boundaries); "sort them, with no repeats");
     ensure!(sizes.iter().all(|&size| size > 0), "the batch sizes {sizes:?} must be at least 1"; "use positive numbers");
     let (padded, to_boundary, no_padding) =
         (padded(call)?, call.arg::<bool>("pad_to_bucket_boundary")?, call.arg::<bool>("no_padding")?);
-    let collate = |boundary: Option<i64>| -> Result<Option<Arc<dyn Collate>>> {
+    let collate = |boundary: Option<f64>| -> Result<Option<Arc<dyn Collate>>> {
         Ok(match boundary {
             _ if no_padding => Some(Arc::new(Stacking)),
             _ if !to_boundary => Some(Arc::new(padded.clone())),
-            Some(boundary) => Some(Arc::new(padded_to(&padded, input.spec(), (boundary.max(1) - 1) as usize)?)),
+            Some(boundary) => Some(Arc::new(padded_to(&padded, input.spec(), (boundary.ceil() - 1.0) as usize)?)),
             None => None,
         })
     };

@@ -1,14 +1,28 @@
 //! Images.
 
-pub mod files;
-pub mod preview;
-pub mod transforms;
+mod arguments;
+mod augment;
+mod boxes;
+mod color;
+mod files;
+mod geometry;
+mod labelled;
+mod preview;
+mod sample;
+pub mod scale;
+mod tiles;
 
 use crate::interp::{Effects, Family};
 
 pub const FAMILIES: &[Family] = &[
     Family::pure("Images", files::BUILTINS),
-    Family::pure("Images", transforms::BUILTINS),
-    Family { title: "Images", effects: Effects::DRAWS, builtins: transforms::RANDOM },
+    Family { title: "Images", effects: Effects::READS, builtins: labelled::BUILTINS },
+    Family::pure("Images", geometry::BUILTINS),
+    Family::pure("Images", color::BUILTINS),
+    Family::pure("Images", augment::BUILTINS),
+    Family::pure("Images", boxes::BUILTINS),
+    Family { title: "Images", effects: Effects::DRAWS, builtins: geometry::RANDOM },
+    Family { title: "Images", effects: Effects::DRAWS, builtins: color::RANDOM },
+    Family { title: "Images", effects: Effects::DRAWS, builtins: augment::RANDOM },
     Family { title: "Images", effects: Effects::WRITES, builtins: preview::BUILTINS },
 ];

@@ -1,7 +1,8 @@
 //! Functions of each value of one tensor.
 
-use crate::builtins::images::transforms::keeping_scale;
-use crate::interp::Builtin;
+use crate::builtins::audio::spectra::of_complex;
+use crate::builtins::images::scale::keeping_scale;
+use crate::interp::{Builtin, Value};
 use crate::tensor::DType;
 use crate::tensor::ops::cast::Cast;
 use crate::tensor::ops::unary::Unary;
@@ -19,9 +20,14 @@ pub const BUILTINS: &[Builtin] = &[
     },
     Builtin {
         signature: "abs(x)",
-        doc: "The absolute value of each number.",
+        doc: "The absolute value of each number; of `{real, imag}`, the magnitude.",
         example: "abs([-2, 3])",
-        run: |call| call.run(Unary::Abs, &["x"]),
+        run: |call| match call.value("x") {
+            Value::Record(record) if record.get("imag").is_some() => {
+                of_complex(call, "x", |number| number.norm_sqr().sqrt())
+            }
+            _ => call.run(Unary::Abs, &["x"]),
+        },
     },
     Builtin {
         signature: "sign(x)",

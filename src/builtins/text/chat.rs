@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::tokenize::utf8;
-use super::tokenizer::{Kept, named};
+use super::tokenizer::named;
 use crate::error::{Culprit, Result, Warn, bail, fault};
 use crate::formats::tokenizer::chat::Chat;
 use crate::formats::tokenizer::conversation::Conversation;
 use crate::formats::tokenizer::json::Json;
 use crate::interp::{Builtin, Call, Machine, Term, Value};
+use crate::kept::Kept;
 use crate::tensor::{DType, Dense, MultiOp, Operand, Outputs, Tensor, TensorSpec};
 
 /// The fields of a record that a chat is made of.

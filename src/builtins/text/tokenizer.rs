@@ -1,37 +1,17 @@
 //! The argument `tokenizer`: a path, or the record that the builtin of that name gives.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use crate::error::{Culprit, ErrorKind, Result, bail};
 use crate::formats::tokenizer::{Model, Tokenizer};
 use crate::interp::{Call, Value};
+use crate::kept::Kept;
 use crate::storage::paths::FilePath;
 use crate::storage::remote::{self, is_url};
 use crate::storage::stamp::{Pattern, Version};
 
 const FILE: &str = "tokenizer.json";
-
-/// A check, a trace and a function that runs an element at a time each ask for the same files, so the last few are kept.
-pub struct Kept<K, T>(Mutex<Vec<(K, Arc<T>)>>);
-
-impl<K: PartialEq, T> Kept<K, T> {
-    pub const fn new() -> Kept<K, T> {
-        Kept(Mutex::new(Vec::new()))
-    }
-
-    pub fn get(&self, key: K, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        const MOST_KEPT: usize = 8;
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, found)) = kept.iter().find(|(own, _)| *own == key) {
-            return Ok(found.clone());
-        }
-        let made = Arc::new(make()?);
-        kept.insert(0, (key, made.clone()));
-        kept.truncate(MOST_KEPT);
-        Ok(made)
-    }
-}
 
 pub type Identity = (Option<PathBuf>, Option<Version>);
 

@@ -1,7 +1,7 @@
 //! Tells a file's format from its first bytes, and where they don't say, from its name.
 
 use crate::error::{Result, bail};
-use crate::formats::{arrays, tar};
+use crate::formats::{arrays, audio, tar};
 use crate::storage::input::Input;
 use crate::storage::paths::FilePath;
 
@@ -16,6 +16,11 @@ const JSONL: Reader = ("JSON Lines", "read_jsonl(PATH)");
 const LIBSVM: Reader = ("libsvm", "read_libsvm(PATH)");
 const CSV: Reader = ("CSV", "read_csv(PATH)");
 const LINES: Reader = ("text", "read_lines(PATH)");
+const SOUND: Reader = (
+    "audio",
+    "list_files(PATH) |> map(path => audio.decode(io.read_file(path), mixed_rates=true)) \
+     |> map(clip => {..clip, seconds: audio.duration(clip), channels: shape(clip.audio)[1]})",
+);
 
 const HEAD_BYTES: usize = 4096;
 
@@ -41,8 +46,11 @@ pub fn readers(file: &FilePath) -> Result<&'static [Reader]> {
     Ok(match &head[..] {
         _ if tar::begins_archive(&head) => &[TAR],
         [b'P', b'A', b'R', b'1', ..] => &[PARQUET],
-        _ if head.starts_with(b"ARROW1") || is_named(&["arrow", "arrows", "feather"]) => &[("Arrow", "read_arrow(PATH)")],
+        _ if head.starts_with(b"ARROW1") || is_named(&["arrow", "arrows", "feather"]) => {
+            &[("Arrow", "read_arrow(PATH)")]
+        }
         _ if head.starts_with(b"MMIDIDX") => &[("Megatron's token ids", "read_megatron(PATH)")],
+        _ if audio::begins_sound(&head) => &[SOUND],
         _ if arrays::Format::of_content(&head).is_some() || is_named(&["npy", "npz", "safetensors", "mtx"]) => ARRAYS,
         // A record's length is eight bytes, and text has no run of zeros.
         [_, _, _, _, 0, 0, 0, 0, ..] => TFRECORD,

@@ -4,13 +4,17 @@ use std::sync::Arc;
 
 use super::collate;
 use super::groups::{Group, Groups};
-use super::keyed::{check_integer, integers, keyed, split_keys};
+use super::keyed::{keyed, numbers, split_keys};
 use crate::engine::{Context, Cursor, Feed, Feeder, Pipelined, Reader, Step, Stream, misfit};
 use crate::error::{Result, ensure, fault};
-use crate::plan::{Bucket, Callback, Chunk, Dataset, Node, Stage};
+use crate::plan::{Bucket, Callback, Chunk, Dataset, ElementSpec, Node, Stage};
+use crate::tensor::{Kind, TensorSpec};
 
 pub fn bucket(input: &Dataset, length: &Callback, buckets: Vec<Bucket>, drop_remainder: bool) -> Result<Stage> {
-    check_integer(length)?;
+    let is_number =
+        |spec: &TensorSpec| spec.dtype.is_number() && spec.kind == Kind::Dense && spec.shape.rank().unwrap_or(0) == 0;
+    let fits = length.spec == ElementSpec::UNKNOWN || length.spec.as_tensor().is_some_and(is_number);
+    ensure!(fits, "the function of `{}` must return one number, found {}", length.stage, length.spec; "return a length or a duration");
     let mut specs = buckets.iter().filter_map(|bucket| {
         Some(bucket.collate.as_ref()?.spec(input.spec(), drop_remainder.then_some(bucket.batch_size)))
     });
@@ -36,9 +40,9 @@ impl Bucketer {
     /// Gives the batches that these elements fill, in order, each with its bucket as its key.
     fn deal(&mut self, pairs: &Chunk) -> Result<Vec<Result<Group>>> {
         let ((elements, lengths), first) = (split_keys(pairs), self.input.position() - pairs.len() as u64);
-        let lengths = integers(&lengths, "a length")?;
-        let lengths = lengths.values::<i64>();
-        let bucket_of = |length: &i64| {
+        let lengths = numbers(&lengths, "a length")?;
+        let lengths = lengths.values::<f64>();
+        let bucket_of = |length: &f64| {
             self.buckets.partition_point(|bucket| bucket.boundary.is_some_and(|end| end <= *length)) as i64
         };
         Ok(self.groups.deal(&elements, lengths.iter().map(bucket_of), |number, row| {

@@ -1,12 +1,12 @@
 //! `budget_batch`: as many elements as fit a budget once they are padded to the longest.
 
 use super::collate;
-use super::keyed::{keyed, split_keys};
+use super::keyed::{keyed, numbers, split_keys};
 use super::regroup::{Planner, Regroup};
 use crate::engine::{Reader, Stream};
-use crate::error::{Culprit, Result, bail, fault};
+use crate::error::{Culprit, Result, fault};
 use crate::plan::{Budget, Callback, Chunk, Collate, Dataset, Node, Pieces, Stage};
-use crate::tensor::{DType, Tree};
+use crate::tensor::Tree;
 
 /// Where the order is kept, the stretch changes nothing but the speed.
 const STRETCH_IN_ORDER: usize = 64;
@@ -54,8 +54,7 @@ impl Batcher {
             return Ok((chunk.clone(), padded.collect()));
         }
         let (elements, keys) = split_keys(chunk);
-        let Tree::Leaf(keys) = keys.columns("a length")? else { bail!("a length must be one number"; "return one") };
-        Ok((elements, keys.scalars("a length", "number", DType::is_number)?.cast(DType::Float64).values().to_vec()))
+        Ok((elements, numbers(&keys, "a length")?.values().to_vec()))
     }
 }
 

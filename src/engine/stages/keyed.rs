@@ -49,3 +49,11 @@ pub fn integers(elements: &Chunk, what: &str) -> Result<Dense> {
         _ => bail!("{what} must be a scalar integer, found {}", elements.spec(); "return one integer"),
     }
 }
+
+/// Likewise for any numbers, as a float64 vector.
+pub fn numbers(elements: &Chunk, what: &str) -> Result<Dense> {
+    match elements.columns(what) {
+        Ok(Tree::Leaf(column)) => Ok(column.scalars(what, "number", DType::is_number)?.cast(DType::Float64)),
+        _ => bail!("{what} must be one number, found {}", elements.spec(); "return one"),
+    }
+}

@@ -314,9 +314,9 @@ impl Pipeline {
             Pipeline::Bucket(input, form, size) => {
                 let input = held_as(&input.build(), *form);
                 let length = callback(&input, Form::Scalar.spec(), true, |number| Some(Form::Scalar.hold(number)));
-                let padded = Padded { paddings: Tree::Leaf(Padding::default()), with_lengths: false };
-                let bucket = |boundary| crate::plan::Bucket {
-                    boundary,
+                let padded = Padded { paddings: Tree::Leaf(Padding::default()), lengths: None };
+                let bucket = |boundary: Option<i64>| crate::plan::Bucket {
+                    boundary: boundary.map(|own| own as f64),
                     batch_size: *size,
                     collate: Some(Arc::new(padded.clone())),
                 };

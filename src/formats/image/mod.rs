@@ -1,5 +1,7 @@
 //! Image files, told apart by content, as `[height, width, channels]` tensors.
 
+pub mod annotations;
+pub mod coco_mask;
 pub mod jpeg;
 mod orientation;
 mod other;

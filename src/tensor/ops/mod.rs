@@ -2,6 +2,7 @@
 
 pub mod arithmetic;
 pub mod arrange;
+pub mod audio;
 pub mod axes;
 pub mod base64;
 pub mod binary;
@@ -10,7 +11,8 @@ pub mod cast;
 pub mod choose;
 pub mod compare;
 pub mod defined;
-mod elementary;
+mod distributions;
+pub mod elementary;
 pub mod format;
 pub mod formula;
 pub mod gather;
@@ -34,6 +36,7 @@ pub mod reduce;
 pub mod scatter;
 pub mod segments;
 pub mod shape;
+pub mod signal;
 pub mod simd;
 pub mod slice;
 pub mod spans;

@@ -1,26 +1,13 @@
 //! Random flips and crops. The first input of each is the key of its draw.
 
-use super::geometry::{Flip, reframed};
-use super::resize::{Method, Resize, resized_spec};
-use super::{image_dims, sizes};
+use super::annotations::Geometric;
+use super::geometry::{Flip, pasted, reframed};
+use super::resize::Resize;
+use super::warp::Affine;
+use super::{each_image, image_dims, sizes};
 use crate::error::{Result, ensure};
-use crate::tensor::ops::random::generators;
+use crate::tensor::ops::random::generator;
 use crate::tensor::{Dense, Job, Layout, Op, Operand, Philox, Shape, Tensor, TensorSpec};
-
-fn generator(job: &Job) -> Philox {
-    generators(job.dense(0)).next().expect("one key")
-}
-
-/// Changes each image of a batch, or the one image, by itself.
-fn each_image(job: &Job, mut change: impl FnMut(&Dense) -> Dense) -> Tensor {
-    match job.dense(1) {
-        image if image.rank() == 3 => change(image).into(),
-        batch => {
-            Dense::join(&(0..batch.shape()[0]).map(|image| change(&batch.row(image))).collect::<Vec<_>>(), &job.shape())
-                .into()
-        }
-    }
-}
 
 /// Flips each image half of the time.
 pub struct RandomFlip(pub Flip);
@@ -31,8 +18,18 @@ impl Op for RandomFlip {
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let mut random = generator(job);
-        Ok(each_image(job, |image| if random.below(2) == 0 { self.0.of(image) } else { image.clone() }))
+        let mut random = generator(job.dense(0));
+        Ok(each_image(job.dense(1), |image| if random.below(2) == 0 { self.0.of(image) } else { image.clone() }).into())
+    }
+}
+
+impl Geometric for RandomFlip {
+    fn image(&self) -> usize {
+        1
+    }
+
+    fn map(&self, inputs: &[&Dense], from: [f64; 2], to: [f64; 2]) -> Affine {
+        if generator(inputs[0]).below(2) == 0 { self.0.map(&[], from, to) } else { Affine::IDENTITY }
     }
 }
 
@@ -49,11 +46,23 @@ impl Op for RandomCrop {
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let (mut walk, mut random) = (Layout::row_major(job.dense(1).shape()), generator(job));
+        let (mut walk, mut random) = (Layout::row_major(job.dense(1).shape()), generator(job.dense(0)));
         for (axis, size) in job.shape().into_iter().enumerate() {
             walk.narrow(axis, random.below((walk.shape[axis] - size + 1) as u64) as usize, size, 1);
         }
         Ok(job.dense(1).strided(&walk).into())
+    }
+}
+
+impl Geometric for RandomCrop {
+    fn image(&self) -> usize {
+        1
+    }
+
+    fn map(&self, inputs: &[&Dense], from: [f64; 2], to: [f64; 2]) -> Affine {
+        let mut random = generator(inputs[0]);
+        let [top, left] = [0, 1].map(|axis| random.below((from[axis] - to[axis]) as u64 + 1) as f64);
+        Affine::shift(-left, -top)
     }
 }
 
@@ -63,6 +72,7 @@ pub struct RandomResizedCrop {
     pub scale: [f64; 2],
     /// The range of width over height.
     pub ratio: [f64; 2],
+    pub resize: Resize,
 }
 
 impl RandomResizedCrop {
@@ -70,8 +80,8 @@ impl RandomResizedCrop {
     fn draw(&self, random: &mut Philox, height: f64, width: f64) -> [(i64, i64); 2] {
         const TRIES: usize = 10;
         for _ in 0..TRIES {
-            let mut between = |[least, most]: [f64; 2]| least + random.unit_f64() * (most - least);
-            let (area, ratio) = (height * width * between(self.scale), between(self.ratio.map(f64::ln)).exp());
+            let (area, ratio) =
+                (height * width * random.between(self.scale), random.between(self.ratio.map(f64::ln)).exp());
             let sides = [((area / ratio).sqrt().round(), height), ((area * ratio).sqrt().round(), width)];
             if sides.iter().all(|(side, whole)| (1.0..=*whole).contains(side)) {
                 return sides.map(|(side, whole)| (random.below((whole - side) as u64 + 1) as i64, side as i64));
@@ -87,15 +97,79 @@ impl RandomResizedCrop {
 
 impl Op for RandomResizedCrop {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
-        resized_spec(&inputs[1], &inputs[2], false)
+        self.resize.spec(&inputs[1..])
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let (mut random, size, [height, width, _]) = (generator(job), job.dense(2).ints(), sizes(job.dense(1)));
-        let resize = Resize { method: Method::Bilinear, antialias: false, keep_aspect: false };
-        Ok(each_image(job, |image| {
+        let (mut random, size, [height, width, _]) =
+            (generator(job.dense(0)), job.dense(2).ints(), sizes(job.dense(1)));
+        Ok(each_image(job.dense(1), |image| {
             let [down, across] = self.draw(&mut random, height as f64, width as f64);
-            resize.to(&reframed(image, down, across), [size[0] as usize, size[1] as usize])
-        }))
+            self.resize.to(&reframed(image, down, across), [size[0] as usize, size[1] as usize])
+        })
+        .into())
+    }
+}
+
+impl Geometric for RandomResizedCrop {
+    fn image(&self) -> usize {
+        1
+    }
+
+    fn map(&self, inputs: &[&Dense], from: [f64; 2], to: [f64; 2]) -> Affine {
+        let [(top, height), (left, width)] = self.draw(&mut generator(inputs[0]), from[0], from[1]);
+        Affine::shift(-left as f64, -top as f64).then(Affine::stretch([height as f64, width as f64], to))
+    }
+}
+
+/// Covers a box of random area and aspect. Inputs: a key and images.
+pub struct RandomErasing {
+    pub chance: f64,
+    pub scale: [f64; 2],
+    /// The range of height over width.
+    pub ratio: [f64; 2],
+    /// One value, or one for each channel. None stands for normal noise.
+    pub value: Option<Vec<f64>>,
+}
+
+impl RandomErasing {
+    fn erased(&self, image: &Dense, random: &mut Philox) -> Option<Dense> {
+        const TRIES: usize = 10;
+        let [height, width, channels] = sizes(image);
+        (random.unit_f64() < self.chance).then_some(())?;
+        let sides = (0..TRIES).find_map(|_| {
+            let area = (height * width) as f64 * random.between(self.scale);
+            let ratio = random.between(self.ratio.map(f64::ln)).exp();
+            let sides = [area * ratio, area / ratio].map(|square| square.sqrt().round() as usize);
+            (sides[0] < height && sides[1] < width).then_some(sides)
+        })?;
+        let [top, left] = [height - sides[0], width - sides[1]].map(|room| random.below(room as u64 + 1) as usize);
+        let values = (0..sides[0] * sides[1] * channels)
+            .map(|at| self.value.as_ref().map_or_else(|| random.normal(), |value| value[at % value.len()]));
+        Some(pasted(
+            image,
+            &Dense::new(&[sides[0], sides[1], channels], values.collect()).cast(image.dtype()),
+            top,
+            left,
+        ))
+    }
+}
+
+impl Op for RandomErasing {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        let channels = image_dims(&inputs[1])?[2];
+        let fits = match &self.value {
+            Some(value) => {
+                value.len() == 1 || !value.is_empty() && channels.is_none_or(|channels| channels == value.len())
+            }
+            None => inputs[1].dtype.is_float(),
+        };
+        ensure!(fits, "`value` doesn't suit {}", inputs[1].spec; "give one number, one for each channel, or for normalised floats \"random\"");
+        Ok(inputs[1].spec.clone())
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        let mut random = generator(job.dense(0));
+        Ok(each_image(job.dense(1), |image| self.erased(image, &mut random).unwrap_or_else(|| image.clone())).into())
     }
 }

@@ -1,7 +1,8 @@
 //! Changes to the values of pixels. Integers span their dtype's range, and floats run from 0 to 1.
 
+use super::spaces::{self, Pixel};
 use super::{image_dims, sizes};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, ensure};
 use crate::tensor::ops::simd;
 use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
 
@@ -39,6 +40,37 @@ pub enum Recolor {
     Contrast,
     /// To mean 0 and deviation 1 in each image.
     Standardize,
+    /// Turns by the scalar.
+    Hue,
+    /// Scales by the scalar.
+    Saturation,
+    /// Raises to the first scalar, and multiplies by the second.
+    Gamma,
+}
+
+/// Takes float pixels from one colour space to another.
+pub struct ChangeSpace(pub fn(Pixel) -> Pixel);
+
+fn require_three_channels(image: &Operand) -> Result<()> {
+    ensure!(matches!(image.dense_dims()?.last(), Some(None | Some(3))), "{} is not RGB", image.spec; "its last axis must have 3 channels");
+    Ok(())
+}
+
+impl Op for ChangeSpace {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        ensure!(inputs[0].dtype.is_float(), "colour spaces are for floats, not {}", inputs[0].spec; "call `image.convert_image_dtype(x, float32)` first");
+        require_three_channels(&inputs[0]).map(|()| inputs[0].spec.clone())
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        let pixels = job.dense(0).cast(DType::Float32);
+        Ok(Dense::new(&job.shape(), pixels.values().as_chunks().0.iter().flat_map(|&pixel| self.0(pixel)).collect())
+            .into())
+    }
+
+    fn batching(&self, _: &[bool]) -> Batching {
+        Batching::Leading
+    }
 }
 
 fn mean(values: impl ExactSizeIterator<Item = f32>) -> f32 {
@@ -58,12 +90,11 @@ impl Op for Recolor {
                 Ok(image.with_dtype(*dtype))
             }
             Recolor::Grey => {
-                let Some((&(None | Some(3)), outer)) = image.shape.dims()?.split_last() else {
-                    bail!("{} is not RGB", image.spec; "its last axis must have 3 channels")
-                };
-                Ok(image.with_shape([outer, &[Some(1)]].concat()))
+                require_three_channels(image)?;
+                Ok(image.with_shape(image.shape.map(|dims| [&dims[..dims.len() - 1], &[Some(1)]].concat().into())))
             }
-            Recolor::Brightness => Ok(image.spec.clone()),
+            Recolor::Hue | Recolor::Saturation => require_three_channels(image).map(|()| image.spec.clone()),
+            Recolor::Brightness | Recolor::Gamma => Ok(image.spec.clone()),
             Recolor::Contrast => image_dims(image).map(|_| image.spec.clone()),
             Recolor::Standardize => image_dims(image).map(|_| image.with_dtype(DType::Float32)),
         }
@@ -105,6 +136,17 @@ impl Op for Recolor {
                     let deviation = variance.max(1.0 / pixels.len() as f32).sqrt();
                     pixels.iter_mut().for_each(|value| *value = (*value - centre) / deviation);
                 }
+            }
+            Recolor::Hue | Recolor::Saturation => {
+                let change =
+                    if *self == Recolor::Hue { spaces::with_hue_turned } else { spaces::with_saturation_scaled };
+                let amount = amount();
+                values.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = change(*pixel, amount));
+            }
+            Recolor::Gamma => {
+                let (gamma, gain) = (amount(), job.dense(2).values::<f32>()[0]);
+                ensure!(gamma >= 0.0, "`gamma` can't be {gamma}"; "use 0 or more");
+                values.iter_mut().for_each(|value| *value = gain * value.powf(gamma));
             }
             _ => {
                 let delta = amount();

@@ -1,5 +1,7 @@
 //! Cropping, padding, flipping and turning.
 
+use super::annotations::Geometric;
+use super::warp::Affine;
 use super::{image_dims, sizes, with_sides};
 use crate::error::{Result, ensure};
 use crate::tensor::number::with_width;
@@ -16,6 +18,8 @@ pub enum Reframe {
     Pad,
     /// Inputs: a height and a width, centred.
     CropOrPad,
+    /// The same, with an odd pixel where torchvision leaves it.
+    Centre,
 }
 
 impl Reframe {
@@ -34,6 +38,9 @@ impl Reframe {
             (_, &[start, length]) => {
                 ensure!((0..=length - size).contains(&start), "the image's {side} of {size} from {start} is not inside the target's {length}"; "move the image, or enlarge the target");
                 Ok((-start, length))
+            }
+            (Reframe::Centre, &[length]) if length <= size => {
+                Ok((((size - length) as f64 / 2.0).round_ties_even() as i64, length))
             }
             _ => Ok(((size - given[0]) / 2, given[0])),
         }
@@ -75,6 +82,16 @@ impl Op for Reframe {
     }
 }
 
+impl Geometric for Reframe {
+    fn map(&self, inputs: &[&Dense], from: [f64; 2], _: [f64; 2]) -> Affine {
+        let [top, left] = [0, 1].map(|axis| {
+            let given: Vec<_> = inputs.iter().skip(1 + axis).step_by(2).map(|input| input.ints()[0]).collect();
+            self.span(SIDES[axis], from[axis] as i64, &given).map_or(0.0, |(start, _)| start as f64)
+        });
+        Affine::shift(-left, -top)
+    }
+}
+
 /// The frame overlaps the images, unless they have no pixels.
 pub(super) fn reframed(images: &Dense, (top, height): (i64, i64), (left, width): (i64, i64)) -> Dense {
     let ([own_height, own_width, channels], lead) = (sizes(images), &images.shape()[..images.rank() - 3]);
@@ -97,6 +114,20 @@ pub(super) fn reframed(images: &Dense, (top, height): (i64, i64), (left, width):
         }
     }
     out.finish(&shape)
+}
+
+/// One image with a `patch` laid over it, which must fit.
+pub(super) fn pasted(image: &Dense, patch: &Dense, top: usize, left: usize) -> Dense {
+    let [_, width, channels] = sizes(image);
+    let (mut out, line, mut done) = (DenseBuilder::with_capacity(image.dtype(), image.size()), patch.row_size(), 0);
+    for row in 0..patch.shape()[0] {
+        let start = ((top + row) * width + left) * channels;
+        out.extend(image, done..start);
+        out.extend(patch, row * line..(row + 1) * line);
+        done = start + line;
+    }
+    out.extend(image, done..image.size());
+    out.finish(image.shape())
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -140,6 +171,15 @@ impl Op for Flip {
     }
 }
 
+impl Geometric for Flip {
+    fn map(&self, _: &[&Dense], [height, width]: [f64; 2], _: [f64; 2]) -> Affine {
+        match self {
+            Flip::LeftRight => Affine([[-1.0, 0.0, width], [0.0, 1.0, 0.0]]),
+            Flip::UpDown => Affine([[1.0, 0.0, 0.0], [0.0, -1.0, height]]),
+        }
+    }
+}
+
 /// Inputs: images, and the number of quarter turns counter-clockwise.
 pub struct Rotate;
 
@@ -167,5 +207,12 @@ impl Op for Rotate {
 
     fn batching(&self, varies: &[bool]) -> Batching {
         Batching::Leading.if_only_first(varies)
+    }
+}
+
+impl Geometric for Rotate {
+    fn map(&self, inputs: &[&Dense], [height, width]: [f64; 2], _: [f64; 2]) -> Affine {
+        let widths = [width, height, width].into_iter().take(inputs[1].ints()[0].rem_euclid(4) as usize);
+        widths.fold(Affine::IDENTITY, |map, width| map.then(Affine([[0.0, 1.0, 0.0], [-1.0, 0.0, width]])))
     }
 }

@@ -1,10 +1,19 @@
 //! Operations on images: tensors whose last three axes are height, width and channels.
 
+pub mod annotations;
 pub mod augment;
+pub mod blur;
+pub mod boxes;
 pub mod color;
 pub mod geometry;
+pub mod mixing;
+pub mod patches;
+pub mod policies;
 pub mod resize;
 pub mod sheet;
+pub mod spaces;
+pub mod tone;
+pub mod warp;
 
 use crate::error::{Result, ensure};
 use crate::tensor::{DType, Dense, Dim, Operand, TensorSpec};
@@ -27,6 +36,15 @@ fn with_sides(spec: &TensorSpec, sides: [Dim; 2]) -> TensorSpec {
 }
 
 /// The height, width and channels of any number of images.
-fn sizes(images: &Dense) -> [usize; 3] {
+pub fn sizes(images: &Dense) -> [usize; 3] {
     std::array::from_fn(|axis| images.shape()[images.rank() - 3 + axis])
+}
+
+/// Changes each image of a batch, or the one image, by itself. The results must have one shape.
+pub fn each_image(images: &Dense, mut change: impl FnMut(&Dense) -> Dense) -> Dense {
+    if images.rank() == 3 {
+        return change(images);
+    }
+    let changed: Vec<_> = (0..images.shape()[0]).map(|image| change(&images.row(image))).collect();
+    changed.first().map_or(images.clone(), |first| Dense::join(&changed, &[&[changed.len()], first.shape()].concat()))
 }

@@ -1,7 +1,12 @@
 //! Resizing, with TensorFlow's half-pixel centres and its kernels.
 
+use std::f32::consts::PI;
+
 use wide::f32x4;
 
+use super::annotations::Geometric;
+use super::geometry::reframed;
+use super::warp::Affine;
 use super::{image_dims, sizes, with_sides};
 use crate::error::{Result, ensure};
 use crate::tensor::number::{Native, dispatch};
@@ -14,6 +19,10 @@ pub enum Method {
     Nearest,
     Bicubic,
     Area,
+    /// With this radius.
+    Lanczos(u8),
+    Gaussian,
+    Mitchell,
 }
 
 /// Inputs: images, and their new height and width.
@@ -41,12 +50,27 @@ fn keys_cubic(distance: f32) -> f32 {
     }
 }
 
+fn mitchell_cubic(distance: f32) -> f32 {
+    match distance.abs() {
+        x @ ..1.0 => (7.0 / 6.0 * x - 2.0) * x * x + 8.0 / 9.0,
+        x @ ..2.0 => ((-7.0 / 18.0 * x + 2.0) * x - 10.0 / 3.0) * x + 16.0 / 9.0,
+        _ => 0.0,
+    }
+}
+
+fn lanczos(distance: f32, radius: f32) -> f32 {
+    let sinc = |x: f32| if x < 1e-3 { 1.0 } else { (PI * x).sin() / (PI * x) };
+    if distance.abs() > radius { 0.0 } else { sinc(distance.abs()) * sinc(distance.abs() / radius) }
+}
+
 impl Resize {
     fn taps(self, from: usize, to: usize) -> Taps {
         let scale = from as f32 / to as f32;
         let stretch = if self.antialias { scale.max(1.0) } else { 1.0 };
         let radius = match self.method {
-            Method::Bicubic => 2.0 * stretch,
+            Method::Bicubic | Method::Mitchell => 2.0 * stretch,
+            Method::Lanczos(radius) => f32::from(radius) * stretch,
+            Method::Gaussian => 1.5 * stretch,
             Method::Area => (scale + 1.0) / 2.0,
             _ => stretch,
         };
@@ -61,6 +85,10 @@ impl Resize {
             let start = (((centre - radius).floor() + 1.0) as usize).min(from - count);
             let weight = |source: usize| match (self.method, source as f32 - centre) {
                 (Method::Bicubic, distance) => keys_cubic(distance / stretch),
+                (Method::Mitchell, distance) => mitchell_cubic(distance / stretch),
+                (Method::Lanczos(lobes), distance) => lanczos(distance / stretch, lobes.into()),
+                (Method::Gaussian, distance) if distance.abs() >= radius => 0.0,
+                (Method::Gaussian, distance) => (-2.0 * (distance / stretch).powi(2)).exp(),
                 (Method::Area, distance) => (radius - distance.abs()).clamp(0.0, scale.min(1.0)),
                 (_, distance) => (1.0 - distance.abs() / stretch).max(0.0),
             };
@@ -69,6 +97,10 @@ impl Resize {
             taps.starts.push(start);
         }
         taps
+    }
+
+    fn dtype(self, images: &Operand) -> DType {
+        if self.method == Method::Nearest { images.dtype } else { DType::Float32 }
     }
 
     /// `images` must have pixels. Only `Nearest` keeps their dtype; the others give float32.
@@ -114,6 +146,9 @@ fn blend<T: Native + Into<f32>>(images: &Dense, down: &Taps, across: &Taps) -> V
             );
             match (channels, across.count) {
                 (3, 2) => blend_colors(&row, across, 2, &mut out),
+                (3, 3) => blend_colors(&row, across, 3, &mut out),
+                (3, 4) => blend_colors(&row, across, 4, &mut out),
+                (3, 5) => blend_colors(&row, across, 5, &mut out),
                 (3, taps) => blend_colors(&row, across, taps, &mut out),
                 _ => blend_pixels(&row, across, channels, &mut out),
             }
@@ -160,7 +195,7 @@ fn blend_pixels(row: &[f32], across: &Taps, channels: usize, out: &mut [f32]) {
 }
 
 /// The spec of `images` resized to the operand `size`.
-pub(super) fn resized_spec(images: &Operand, size: &Operand, keep_aspect: bool) -> Result<TensorSpec> {
+fn resized_spec(images: &Operand, size: &Operand, keep_aspect: bool) -> Result<TensorSpec> {
     let ([height, width, _], wanted) = (image_dims(images)?, size.sizes("size")?);
     ensure!(height != Some(0) && width != Some(0), "cannot resize {}, which has no pixels", images.spec; "filter out empty images");
     ensure!(wanted.len() == 2 && !wanted.contains(&Some(0)), "`size` must be a positive height and width"; "write it like `[224, 224]`");
@@ -177,8 +212,7 @@ pub(super) fn resized_spec(images: &Operand, size: &Operand, keep_aspect: bool) 
 
 impl Op for Resize {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
-        let spec = resized_spec(&inputs[0], &inputs[1], self.keep_aspect)?;
-        Ok(if self.method == Method::Nearest { spec.with_dtype(inputs[0].dtype) } else { spec })
+        Ok(resized_spec(&inputs[0], &inputs[1], self.keep_aspect)?.with_dtype(self.dtype(&inputs[0])))
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
@@ -188,5 +222,75 @@ impl Op for Resize {
 
     fn batching(&self, varies: &[bool]) -> Batching {
         Batching::Leading.if_only_first(varies)
+    }
+}
+
+impl Geometric for Resize {
+    fn map(&self, _: &[&Dense], from: [f64; 2], to: [f64; 2]) -> Affine {
+        Affine::stretch(from, to)
+    }
+}
+
+/// Keeps the aspect. Inputs: images, and the length of their shorter side.
+pub struct ResizeShorterSide {
+    pub resize: Resize,
+    pub most_longer: Option<usize>,
+}
+
+impl Op for ResizeShorterSide {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        let ([height, width, _], wanted) = (image_dims(&inputs[0])?, inputs[1].count("size")?);
+        resized_spec(&inputs[0], &Operand::of(&Dense::sizes([wanted.unwrap_or(1); 2]).into()), false)?;
+        let sides = height.zip(width).zip(wanted).map(|((height, width), wanted)| {
+            let scaled = |side: usize, to: usize, from: usize| (side as f64 * to as f64 / from as f64) as usize;
+            let mut sides = [wanted, scaled(height.max(width), wanted, height.min(width))];
+            if let Some(most) = self.most_longer.filter(|&most| sides[1] > most) {
+                sides = [scaled(sides[0], most, sides[1]).max(1), most];
+            }
+            if height <= width { sides } else { [sides[1], sides[0]] }
+        });
+        Ok(with_sides(&inputs[0], [0, 1].map(|axis| Some(sides?[axis]))).with_dtype(self.resize.dtype(&inputs[0])))
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        self.resize.run(job)
+    }
+}
+
+impl Geometric for ResizeShorterSide {
+    fn map(&self, _: &[&Dense], from: [f64; 2], to: [f64; 2]) -> Affine {
+        Affine::stretch(from, to)
+    }
+}
+
+/// Keeps the aspect, and pads with zeros. Inputs: images, and the height and width of the result.
+pub struct ResizeWithPad(pub Resize);
+
+/// Along each axis, the margin before the image and its length.
+fn letterbox(from: [f64; 2], to: [f64; 2]) -> [[f64; 2]; 2] {
+    let ratio = f32::max(from[0] as f32 / to[0] as f32, from[1] as f32 / to[1] as f32);
+    [0, 1].map(|axis| {
+        let length = f64::from(from[axis] as f32 / ratio);
+        [((to[axis] - length) / 2.0).floor().max(0.0), length.floor().clamp(1.0, to[axis])]
+    })
+}
+
+impl Op for ResizeWithPad {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        self.0.spec(inputs)
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        let ([height, width, _], size) = (sizes(job.dense(0)), job.dense(1).ints());
+        let [down, across] = letterbox([height as f64, width as f64], [size[0] as f64, size[1] as f64]);
+        let resized = self.0.to(job.dense(0), [down[1] as usize, across[1] as usize]);
+        Ok(reframed(&resized, (-down[0] as i64, size[0]), (-across[0] as i64, size[1])).into())
+    }
+}
+
+impl Geometric for ResizeWithPad {
+    fn map(&self, _: &[&Dense], from: [f64; 2], to: [f64; 2]) -> Affine {
+        let [down, across] = letterbox(from, to);
+        Affine::stretch(from, [down[1], across[1]]).then(Affine::shift(across[0], down[0]))
     }
 }

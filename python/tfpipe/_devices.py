@@ -1,0 +1,107 @@
+"""Batches on a device, each copied while the one before is in use."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ._iterator import Iterator, Target
+from ._tensors import Ragged, Sparse
+
+# Begins to copy an element, and gives the function that hands it over.
+Sender = Callable[[Any], Callable[[], Any]]
+
+
+def each_tensor(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {name: each_tensor(field, change) for name, field in value.items()}
+    if isinstance(value, tuple):
+        return tuple(each_tensor(item, change) for item in value)
+    if isinstance(value, Ragged):
+        return Ragged(each_tensor(value.values, change), change(value.row_splits))
+    if isinstance(value, Sparse):
+        return Sparse(change(value.indices), each_tensor(value.values, change), value.dense_shape)
+    is_tensor = hasattr(value, "device") and not type(value).__module__.startswith("numpy")
+    return change(value) if is_tensor else value
+
+
+def sender(target: Target, device: Any) -> Sender:
+    if target == "numpy":
+        raise ValueError('`device` is for tensors: pass `to="torch"` or `to="jax"` too')
+    if target == "torch":
+        return torch_sender(device)
+    import jax
+
+    place = jax.devices(device)[0] if isinstance(device, str) else device
+    return at_once(lambda array: jax.device_put(array, place))
+
+
+def at_once(move: Callable[[Any], Any]) -> Sender:
+    def send(element: Any) -> Callable[[], Any]:
+        moved = each_tensor(element, move)
+        return lambda: moved
+
+    return send
+
+
+def torch_sender(device: Any) -> Sender:
+    import torch
+
+    if torch.device(device).type != "cuda":
+        return at_once(lambda tensor: tensor.to(device))
+    copies = torch.cuda.Stream(device)
+
+    def claim(tensor: Any) -> Any:
+        """Its memory must outlast the work that the model's stream does with it."""
+        for part in (tensor.indices(), tensor.values()) if tensor.is_sparse else (tensor,):
+            part.record_stream(torch.cuda.current_stream(device))
+        return tensor
+
+    def send(element: Any) -> Callable[[], Any]:
+        with torch.cuda.stream(copies):
+            moved = each_tensor(element, lambda tensor: tensor.pin_memory().to(device, non_blocking=True))
+
+        def hand_over() -> Any:
+            torch.cuda.current_stream(device).wait_stream(copies)
+            return each_tensor(moved, claim)
+
+        return hand_over
+
+    return send
+
+
+class DeviceIterator(Iterator):
+    """It is one element ahead of what it has delivered, which its state doesn't show."""
+
+    # The function that hands the next element over, or what came in its place.
+    _ahead: Callable[[], Any] | Exception | None = None
+    _is_ahead_a_repeat = False
+
+    def __init__(self, send: Sender, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._send = send
+
+    def __next__(self) -> Any:
+        if self._ahead is None:
+            self._fetch()
+        ahead, is_repeat, self._ahead = self._ahead, self._is_ahead_a_repeat, None
+        if isinstance(ahead, Exception):
+            raise ahead
+        assert ahead is not None
+        element = ahead()
+        self._delivered = super()._progress()
+        self._fetch()
+        self.is_repeat = is_repeat
+        return element
+
+    def _fetch(self) -> None:
+        try:
+            self._ahead = self._send(super().__next__())
+        except Exception as error:
+            self._ahead = error
+        self._is_ahead_a_repeat = self.is_repeat
+
+    def _progress(self) -> Any:
+        return super()._progress() if self._ahead is None else self._delivered
+
+    def load_state_dict(self, state: Any) -> None:
+        super().load_state_dict(state)
+        self._ahead = None
