@@ -8,27 +8,29 @@ use std::process::Command;
 
 use common::{files_in, root, scratch, tfp, transcript};
 
-/// Each page's name, and its fenced blocks in `language`.
-fn blocks(language: &str) -> impl Iterator<Item = (String, Vec<String>)> {
-    let pages = files_in("docs", "md")
-        .into_iter()
-        .filter(|page| !page.ends_with("builtins.md"))
-        .chain([root().join("README.md")]);
-    pages.map(move |page| {
-        let text = fs::read_to_string(&page).unwrap();
-        let fence = format!("\n```{language}\n");
-        let blocks = text.split(&fence).skip(1).map(|rest| rest.split("```").next().unwrap().to_owned());
-        (page.display().to_string(), blocks.collect())
-    })
+/// Each page's name and text.
+fn pages() -> impl Iterator<Item = (String, String)> {
+    let pages = files_in("docs", "md").into_iter().filter(|page| !page.ends_with("builtins.md"));
+    pages.chain([root().join("README.md")]).map(|page| (page.display().to_string(), fs::read_to_string(&page).unwrap()))
 }
 
+fn tidy<'a>(lines: impl Iterator<Item = &'a str>) -> String {
+    lines.map(str::trim_end).collect::<Vec<_>>().join("\n").trim_end().to_owned()
+}
+
+/// Without warnings, too. An `output` block belongs to the script just before it.
 #[test]
-fn scripts_run_without_warnings() {
-    for (page, scripts) in blocks("tfp") {
+fn scripts_print_what_they_show() {
+    for (page, text) in pages() {
         let folder = scratch();
-        for script in scripts {
-            let (status, output) = transcript(tfp(folder.path(), &["--deny-warnings", "-e", &script]));
-            assert_eq!(status, Some(0), "{page}:\n{script}\n{output}");
+        for rest in text.split("\n```tfp\n").skip(1) {
+            let (script, rest) = rest.split_once("```\n").unwrap();
+            let (status, printed) = transcript(tfp(folder.path(), &["--deny-warnings", "-e", script]));
+            assert_eq!(status, Some(0), "{page}:\n{script}\n{printed}");
+            if let Some(shown) = rest.trim_start().strip_prefix("```output\n") {
+                let shown = shown.split("```").next().unwrap();
+                assert!(tidy(printed.lines()) == tidy(shown.lines()), "{page}:\n{script}\nprints\n{printed}");
+            }
         }
     }
 }
@@ -48,14 +50,12 @@ fn replay(session: &str, folder: &Path) -> String {
 
 #[test]
 fn sessions_print_what_they_show() {
-    let tidy =
-        |lines: Vec<&str>| lines.into_iter().map(str::trim_end).collect::<Vec<_>>().join("\n").trim_end().to_owned();
-    for (page, sessions) in blocks("console") {
+    for (page, text) in pages() {
         let folder = scratch();
-        for session in sessions {
+        for session in text.split("\n```console\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
             let shown = session.lines().filter(|line| !line.starts_with("tfp> ") && !line.starts_with("$ "));
-            let printed = tidy(replay(&session, folder.path()).lines().collect());
-            assert!(printed == tidy(shown.collect()), "{page}:\n{session}\nprints\n{printed}");
+            let printed = tidy(replay(session, folder.path()).lines());
+            assert!(printed == tidy(shown), "{page}:\n{session}\nprints\n{printed}");
         }
     }
 }

@@ -118,7 +118,8 @@ def test_a_passing_failure_is_retried(shell, store, fault):
     store.put("a.txt", lines(30_000))
     turns = itertools.count()
     store.fault = lambda request: fault if is_download(request) and next(turns) in (0, 1, 3) else None
-    script = f'read_lines("{store.root}/a.txt") |> map(s => strings.to_number(s, float64)) |> batch(30000) |> map(reduce_sum)'
+    numbers = f'read_lines("{store.root}/a.txt") |> map(s => strings.to_number(s, float64))'
+    script = f"{numbers} |> batch(30000) |> map(reduce_sum)"
     assert shell.values(script) == [sum(range(30_000))]
     if isinstance(fault, str):
         assert store.sent == 3_000_000

@@ -75,7 +75,8 @@ def test_the_state_of_one_rank_serves_all():
 
 
 def test_a_state_resumes_on_other_ranks_and_for_a_longer_run():
-    code = "from_range(500) |> filter(n => n % 7 > 0) |> map(n => fill([n % 5 + 1], n)) |> pack(8) |> batch(2) |> take(steps)"
+    code = """from_range(500) |> filter(n => n % 7 > 0) |> map(n => fill([n % 5 + 1], n))
+        |> pack(8) |> batch(2) |> take(steps)"""
     whole = [batch["tokens"].tolist() for batch in tfpipe.eval(code, steps=60)]
     seen, state = [], None
     for ranks, steps, total in [(8, 2, 40), (3, 8, 40), (1, 4, 60), (16, 1, 60)]:

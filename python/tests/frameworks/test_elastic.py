@@ -1,4 +1,4 @@
-"""The example that is killed on 2 processes and finishes on 3, with its data in an S3 server on the loopback address."""
+"""The example that is killed on 2 processes and finishes on 3, with its data in a local S3 server."""
 
 import json
 import os

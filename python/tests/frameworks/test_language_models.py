@@ -99,7 +99,9 @@ def test_tools(family):
         {"role": "tool", "content": "4 mm"},
         {"role": "assistant", "content": "A little."},
     ]
-    [chat] = tokenized(folder, [{"messages": messages, "tools": tools}], "", ", spec={messages: string[], tools: string[]}")
+    [chat] = tokenized(
+        folder, [{"messages": messages, "tools": tools}], "", ", spec={messages: string[], tools: string[]}"
+    )
     assert chat["ids"].tolist() == tokenizer.apply_chat_template(messages, tools=tools)["input_ids"]
     calling, answering = answers(tokenizer, chat)
     assert "Åre" in calling
@@ -112,7 +114,9 @@ def test_offsets(family):
     _, tokenizer, folder = family
     text = "It's 12.5 degrees,\nso water (all of) the beans!"
     found = tfpipe.eval(f'tokenize_with_offsets({json.dumps(text)}, "{folder}")')
-    expected = [text[start:end].strip() for start, end in tokenizer(text, return_offsets_mapping=True)["offset_mapping"]]
+    expected = [
+        text[start:end].strip() for start, end in tokenizer(text, return_offsets_mapping=True)["offset_mapping"]
+    ]
     assert [text[start:end].strip() for start, end in zip(found["starts"], found["ends"], strict=True)] == expected
 
 

@@ -65,7 +65,8 @@ def plain(value):
 def test_same_values(code):
     used = {name: value for name, value in INPUTS.items() if re.search(rf"\b{name}\b", code)}
     names = {name: getattr(module, name) for module in (tf, tf.math) for name in dir(module) if name[0] != "_"}
-    expected = eval(code, names | {word: json.loads(word) for word in ("true", "false")} | used)
+    tensors = {name: tf.constant(value) for name, value in used.items()}
+    expected = eval(code, names | {word: json.loads(word) for word in ("true", "false")} | tensors)
     found = tfpipe.eval("".join(f"param {name}\n" for name in used) + code, **used)
     for own, theirs in zip(plain(found), plain(expected), strict=True):
         assert own.shape == theirs.shape

@@ -41,7 +41,7 @@ def differences(own, theirs):
         ("equalize(x)", F.equalize),
         ("color_jitter(x, brightness=[1.4, 1.4])", lambda x: F.adjust_brightness(x, 1.4)),
         ("color_jitter(x, contrast=[0.6, 0.6])", lambda x: F.adjust_contrast(x, 0.6)),
-        ("color_jitter(x, saturation=[1.8, 1.8])", lambda x: F.adjust_saturation(x, 1.8)),
+        ("color_jitter(x, saturation=[1.83, 1.83])", lambda x: F.adjust_saturation(x, 1.83)),
         ("color_jitter(x, hue=[-0.2, -0.2])", lambda x: F.adjust_hue(x, -0.2)),
         ("gaussian_blur(x, 5, 1.3)", lambda x: F.gaussian_blur(x, [5, 5], [1.3])),
         ("center_crop(x, 30)", lambda x: F.center_crop(x, [30])),
@@ -83,7 +83,9 @@ def test_a_random_crop_antialiases():
 def test_a_policy_has_the_same_outcomes(code, peer):
     torch.manual_seed(0)
     x = picture(37, 45)
-    own = np.unique(np.stack(list(run(f"from_tensors(x) |> repeat(900) |> map(x => image.{code})", x).iter(seed=0))), axis=0)
+    own = np.unique(
+        np.stack(list(run(f"from_tensors(x) |> repeat(900) |> map(x => image.{code})", x).iter(seed=0))), axis=0
+    )
     theirs = np.unique(np.stack([peer(planes(x)).permute(1, 2, 0) for _ in range(900)]), axis=0)
     # Where a pixel's centre falls just between two, rounding decides.
     unlike = np.array([(np.abs(theirs.astype(int) - image) > 1).mean((1, 2, 3)) for image in own])

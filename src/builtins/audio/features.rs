@@ -10,10 +10,9 @@ use crate::limits::check_tensor_bytes;
 use crate::tensor::ops::audio::mono;
 use crate::tensor::ops::audio::resample::resampled;
 use crate::tensor::ops::defined::defined;
-use crate::tensor::ops::elementary::Elementary;
 use crate::tensor::ops::signal::mel::{MelScale, MelSettings, MelSpectrogram};
-use crate::tensor::ops::simd;
-use crate::tensor::{DType, Dense, Operand, TensorSpec};
+use crate::tensor::ops::unary::Unary;
+use crate::tensor::{DType, Dense, MultiOp, Operand, TensorSpec};
 
 const MOST_MELS: usize = 1024;
 
@@ -37,6 +36,10 @@ fn spectrogram(settings: MelSettings) -> Result<Arc<MelSpectrogram>> {
     KEPT.get(settings, || Ok(MelSpectrogram::new(settings)))
 }
 
+fn logarithms(powers: &Dense) -> Result<Dense> {
+    Ok(Unary::Log.apply(&[powers.clone().into()])?[0].flat_values().clone())
+}
+
 fn mels(call: &mut Call) -> Result<usize> {
     let mels = call.positive("n_mels")?;
     ensure!(mels <= MOST_MELS, "`n_mels` can't be {mels}"; "use at most {MOST_MELS}");
@@ -58,17 +61,10 @@ fn log_mel(call: &mut Call) -> Result<Value> {
         let edges = [low, high.unwrap_or(rate as f64 / 2.0)];
         ensure!(0.0 <= low && low < edges[1] && edges[1] <= rate as f64 / 2.0, "a sound at {rate} Hz has no band from {low} to {} Hz", edges[1]; "stay within half of its rate");
         check_tensor_bytes("the spectrogram", 4.0 * (inputs[0].shape()[0] / step * mels) as f64)?;
-        let powers = spectrogram(MelSettings { rate, fft_length, window_length, step, mels, edges, scale })?
+        let mut powers = spectrogram(MelSettings { rate, fft_length, window_length, step, mels, edges, scale })?
             .of(mono(inputs[0]).values());
-        let shape = [powers.len() / mels, mels];
-        Ok([Dense::new(
-            &shape,
-            simd::map(
-                &Dense::vector(powers),
-                #[inline(always)]
-                |power: f32| (power + epsilon).logarithm(),
-            ),
-        )])
+        powers.iter_mut().for_each(|power| *power += epsilon);
+        Ok([logarithms(&Dense::new(&[powers.len() / mels, mels], powers))?])
     });
     let inputs = parts(call, "clip")?;
     Ok(call.apply_multi(op, &inputs)?.remove(0).into())
@@ -101,12 +97,10 @@ fn whisper_features(call: &mut Call) -> Result<Value> {
             "filter by `audio.duration`, since its transcript would say more than is heard; or pass `truncate=true`"
         );
         samples.resize(FRAMES * STEP, 0.0);
-        let powers = Dense::vector(spectrogram(settings)?.of(&samples));
-        let levels = simd::map(
-            &powers.slice(0..FRAMES * mels),
-            #[inline(always)]
-            |power: f32| power.max(1e-10).logarithm() * std::f32::consts::LOG10_E,
-        );
+        let mut powers = spectrogram(settings)?.of(&samples);
+        powers.iter_mut().for_each(|power| *power = power.max(1e-10));
+        let levels = logarithms(&Dense::vector(powers).slice(0..FRAMES * mels))?;
+        let levels: Vec<_> = levels.values::<f32>().iter().map(|level| level * std::f32::consts::LOG10_E).collect();
         let floor = levels.iter().copied().fold(f32::MIN, f32::max) - 8.0;
         let mut features = Vec::with_capacity(levels.len());
         (0..mels).for_each(|mel| {

@@ -151,6 +151,10 @@ fn randomly(call: &mut Call, change: impl Fn(&Dense, &mut Philox) -> Dense + Sen
 }
 
 fn bins(call: &mut Call) -> Result<usize> {
+    ensure!(
+        !matches!(call.value("image"), Value::Record(_)), "this takes an image, not a sample: it would leave boxes and masks behind";
+        "for a sample use `image.affine` and `image.color_jitter`; if nothing else must move, pass `.image`"
+    );
     let bins = call.arg("num_magnitude_bins")?;
     ensure!(bins > 1, "`num_magnitude_bins` can't be {bins}"; "use 2 or more");
     sampling(call)?.check(&call.arg::<Term>("image")?.operand()).map(|()| bins)

@@ -24,6 +24,7 @@ fn damaged(cause: impl ToString) -> Error {
 fn refusal(failure: Failure) -> Error {
     match failure {
         Failure::Unsupported(what) => {
+            let what = if what.contains("codec") { "its codec, such as Opus or AAC, isn't supported" } else { what };
             fault!("cannot decode this sound: {what}"; "convert it to PCM WAV, FLAC, MP3 or Ogg Vorbis")
         }
         _ => damaged(failure),

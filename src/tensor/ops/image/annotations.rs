@@ -103,7 +103,7 @@ fn field_spec(name: &str, field: &Operand, boxes: Option<Dim>, from: &[Dim], to:
     }
     if let Some(boxes) = boxes.filter(|_| is_per_box(role, dims.len())) {
         ensure!(
-            agree(dims[0], boxes), "`{name}` is {}, and hasn't a row for each of the {} boxes", field.spec, boxes.unwrap_or(0);
+            agree(dims[0], boxes), "`{name}` is {}, and needs a row for each box, of which there are {}", field.spec, boxes.unwrap_or(0);
             "if it isn't about the boxes, put it in a record of its own"
         );
         dims[0] = None;

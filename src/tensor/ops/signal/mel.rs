@@ -2,10 +2,15 @@
 
 use std::f64::consts::TAU;
 
+use wide::f32x8;
+
 use super::Framing;
 use super::fourier::Analyser;
 use crate::tensor::ops::image::blur::mirrored;
 use crate::tensor::ops::simd::widest;
+
+/// A filter spans only a few bins, so it is applied to this many frames at once.
+const LANES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum MelScale {
@@ -67,7 +72,7 @@ pub struct MelSpectrogram {
     framing: Framing,
     window: Vec<f64>,
     /// Each filter's first bin, and its weights from there.
-    filters: Vec<(usize, Vec<f64>)>,
+    filters: Vec<(usize, Vec<f32>)>,
 }
 
 impl MelSpectrogram {
@@ -76,7 +81,15 @@ impl MelSpectrogram {
         let hann = (0..window_length).map(|at| 0.5 - 0.5 * (TAU * at as f64 / window_length as f64).cos());
         let trimmed = |weights: Vec<f64>| {
             let first = weights.iter().position(|&weight| weight > 0.0).unwrap_or(0);
-            (first, weights[first..].iter().copied().take_while(|&weight| weight > 0.0).collect())
+            (
+                first,
+                weights[first..]
+                    .iter()
+                    .copied()
+                    .take_while(|&weight| weight > 0.0)
+                    .map(|weight| weight as f32)
+                    .collect(),
+            )
         };
         MelSpectrogram {
             framing: Framing { length: fft_length, step: settings.step, pads: false },
@@ -98,25 +111,38 @@ impl MelSpectrogram {
         let mirror =
             |places: std::ops::Range<isize>| places.map(|at| samples[mirrored(at, samples.len())]).collect::<Vec<_>>();
         let padded = [&mirror(-reach..0), samples, &mirror(count..count + reach)].concat();
-        let (mut analyser, mut powers) = (Analyser::new(self.framing.length), vec![0.0; self.framing.length / 2 + 1]);
-        let mut out = vec![0f32; self.framing.count(padded.len()) * self.filters.len()];
+        let (mels, mut analyser) = (self.filters.len(), Analyser::new(self.framing.length));
+        let (mut frames, mut powers) = (self.framing.frames(&padded), vec![[0f32; LANES]; self.framing.length / 2 + 1]);
+        let mut out = vec![0f32; self.framing.count(padded.len()) * mels];
         widest(
             #[inline(always)]
             || {
-                for (frame, mels) in self.framing.frames(&padded).zip(out.chunks_exact_mut(self.filters.len())) {
-                    if frame.iter().all(|&sample| sample == 0.0) {
-                        continue;
+                for rows in out.chunks_mut(LANES * mels) {
+                    for (lane, frame) in (0..LANES).zip(&mut frames) {
+                        if frame.iter().all(|&sample| sample == 0.0) {
+                            powers.iter_mut().for_each(|power| power[lane] = 0.0);
+                            continue;
+                        }
+                        let spectrum = analyser
+                            .of(frame.iter().zip(&self.window).map(|(&sample, weight)| f64::from(sample) * weight));
+                        powers.iter_mut().zip(spectrum).for_each(|(power, bin)| power[lane] = bin.norm_sqr() as f32);
                     }
-                    let spectrum =
-                        analyser.of(frame.iter().zip(&self.window).map(|(&sample, weight)| f64::from(sample) * weight));
-                    powers.iter_mut().zip(spectrum).for_each(|(power, bin)| *power = bin.norm_sqr());
-                    for (mel, (first, weights)) in mels.iter_mut().zip(&self.filters) {
-                        *mel = weights.iter().zip(&powers[*first..]).map(|(weight, power)| weight * power).sum::<f64>()
-                            as f32;
-                    }
+                    self.filter(&powers, rows);
                 }
             },
         );
         out
+    }
+
+    /// Fills a row for each lane of `powers`.
+    #[inline(always)]
+    fn filter(&self, powers: &[[f32; LANES]], rows: &mut [f32]) {
+        for (mel, (first, weights)) in self.filters.iter().enumerate() {
+            let mut sums = f32x8::ZERO;
+            for (&weight, &power) in weights.iter().zip(&powers[*first..]) {
+                sums += f32x8::from(power) * weight;
+            }
+            rows.chunks_exact_mut(self.filters.len()).zip(sums.to_array()).for_each(|(row, sum)| row[mel] = sum);
+        }
     }
 }
