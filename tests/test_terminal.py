@@ -56,6 +56,12 @@ def test_a_pasted_script(terminal, paste):
     terminal.type(paste.format(script.replace("\n", "\r")), "int64[4] [0, 2, 4, 6]")
 
 
+def test_an_open_entry_has_its_own_prompt_and_completes(terminal):
+    terminal.type("fn twice(number) {\r", "...> ")
+    terminal.type("numb\t * 2\r", "...> ")
+    terminal.type("}; twice(21)\r", "42", "tfp> ")
+
+
 def test_ctrl_c_stops_a_run_and_keeps_the_names(terminal):
     terminal.type("let n = 6 * 7\r", "\n", "tfp> ")
     terminal.type("print(n + 1); counter() |> filter(x => x < 0) |> first\r", "43")

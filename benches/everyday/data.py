@@ -61,6 +61,17 @@ def tables(rng: np.random.Generator, out: Path) -> None:
         (out / f"events/{shard}.jsonl.gz").write_bytes(gzip.compress(events.write_ndjson().encode(), 6))
 
 
+def clicks(rng: np.random.Generator, out: Path) -> None:
+    """Like Criteo's: counts with gaps, and hashed categories of which there are from a few to a million."""
+    rows = ROWS * 2 // 3
+    counts = {f"i{i}": np.where(rng.random(rows) < 0.1, np.nan, rng.lognormal(2, 2, rows) // 1) for i in range(13)}
+    sizes = np.geomspace(4, 1e6, 26).astype(int)
+    words = pl.Series([f"{word:08x}" for word in rng.permutation(2**24)[: sizes[-1]] * 251])
+    categories = {f"c{i}": words.gather(rng.zipf(1.15, rows) % size) for i, size in enumerate(sizes)}
+    table = pl.DataFrame({"label": rng.integers(2, size=rows), **counts, **categories}, nan_to_null=True)
+    table.cast({pl.Float64: pl.Float32}).write_parquet(out / "clicks.parquet", row_group_size=131_072)
+
+
 def make(out: Path) -> None:
     rng = np.random.default_rng(7)
     for folder in ("jpeg", "corpus", "events", "chat_model", "flac"):
@@ -72,3 +83,4 @@ def make(out: Path) -> None:
     tables(rng, out)
     np.save(out / "signal.npy", rng.standard_normal((500_000, 4), np.float32))
     np.save(out / "points.npy", rng.standard_normal((500_000, 64), np.float32))
+    clicks(rng, out)

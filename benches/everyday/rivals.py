@@ -139,6 +139,24 @@ def convert(data: Path) -> Work:
     return work
 
 
+def dlrm(data: Path) -> Work:
+    counts, categories = pl.col([f"i{i}" for i in range(13)]).log1p(), [f"c{i}" for i in range(26)]
+
+    def work() -> int:
+        clicks = pl.read_parquet(data / "clicks.parquet").lazy()
+        common = (clicks.group_by(name).len().filter(pl.col("len") >= 2).top_k(100_000, by="len") for name in categories)
+        # Of the ways to look a word up, a cast to an enum is the quickest.
+        ids = [
+            (pl.col(name).cast(pl.Enum(words[name]), strict=False).to_physical().cast(pl.Int64) + 1).fill_null(0)
+            for name, words in zip(categories, pl.collect_all(common), strict=True)
+        ]
+        dense = ((counts - counts.mean()) / counts.std(0)).fill_null(0)
+        tables = pl.collect_all([clicks.select(part) for part in ("label", dense, ids)])
+        return min(len(table.to_numpy(order="c")) for table in tables)
+
+    return work
+
+
 def arithmetic(data: Path) -> Work:
     import numba
 
@@ -190,6 +208,7 @@ RIVALS: dict[str, tuple[str, Callable[[Path], Work]]] = {
     "parquet_filtered": ("polars", parquet_filtered),
     "gzip": ("polars", gzip),
     "convert": ("polars", convert),
+    "dlrm": ("polars", dlrm),
     "arithmetic": ("numba", arithmetic),
     "smoothing": ("SciPy", smoothing),
     "forecast": ("NumPy", forecast),

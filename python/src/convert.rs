@@ -11,7 +11,7 @@ use pyo3::{IntoPyObjectExt, intern};
 use tfpipe::host::{Array, Datum, Function};
 
 use crate::function::PythonFunction;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, Routine};
 use crate::waiting::Error;
 
 const MOST_DEPTH: usize = 128;
@@ -88,6 +88,7 @@ pub fn to_python(py: Python<'_>, datum: Datum) -> PyResult<Bound<'_, PyAny>> {
         Datum::Ragged(parts) => {
             helpers(py)?.call_method1(intern!(py, "ragged"), PyTuple::new(py, all((*parts).into())?)?)
         }
+        Datum::Routine(routine) => helpers(py)?.call_method1(intern!(py, "function"), (Routine(routine),)),
         Datum::Dataset(pipeline) => helpers(py)?.call_method1(intern!(py, "dataset"), (Pipeline(pipeline),)),
     }
 }

@@ -1,5 +1,6 @@
 //! `tfpipe._native`: scripts and passes as Python objects. What users see is built on it in `tfpipe/`.
 
+mod arrow;
 mod convert;
 mod function;
 mod gate;
@@ -27,11 +28,13 @@ fn cores() -> usize {
 #[pymodule]
 mod _native {
     #[pymodule_export]
+    use super::arrow::read_arrow;
+    #[pymodule_export]
     use super::convert::MappedArray;
     #[pymodule_export]
     use super::gate::close;
     #[pymodule_export]
-    use super::pipeline::{Pass, Pipeline, Place, Program, run};
+    use super::pipeline::{Pass, Pipeline, Place, Program, Routine, run};
     #[pymodule_export]
     use super::waiting::Error;
     #[pymodule_export]

@@ -1,14 +1,14 @@
-//! Scripts, their datasets and passes over those.
+//! Scripts, their functions and datasets, and passes over those.
 
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyCapsule, PyDict};
 use tfpipe::host::{self, Request, Script, Turn};
 
 use crate::convert::{from_python, to_python};
-use crate::gate;
 use crate::waiting::{self, exception};
+use crate::{arrow, gate};
 
 /// The fields of `tfpipe._script.Script`.
 #[derive(FromPyObject)]
@@ -120,12 +120,33 @@ impl Pipeline {
         self.0.most_parts().map_err(|failure| exception(py, failure))
     }
 
+    fn arrow_stream<'py>(&self, py: Python<'py>, seed: u64, threads: usize) -> PyResult<Bound<'py, PyCapsule>> {
+        arrow::stream(py, self.0.start_arrow(seed, threads))
+    }
+
     fn start(&self, plan: PlanFields, state: Option<Vec<u8>>) -> Pass {
         let PlanFields { seed, epoch, threads, rank, world_size, remainder, worker, workers, run, part } = plan;
         let ranks = Turn { index: rank, count: world_size };
         let workers = Turn { index: worker, count: workers };
         let plan = Request { seed, epoch, threads, ranks, remainder, workers, run, part };
         Pass { worker: Some(self.0.start(plan, state)), process: std::process::id() }
+    }
+}
+
+#[pyclass(frozen, module = "tfpipe._native")]
+pub struct Routine(pub host::Routine);
+
+#[pymethods]
+impl Routine {
+    fn call<'py>(
+        &self,
+        py: Python<'py>,
+        arguments: Vec<Bound<'py, PyAny>>,
+        is_batch: bool,
+        epoch: u32,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let arguments = arguments.iter().map(from_python).collect::<PyResult<_>>()?;
+        to_python(py, waiting::next(py, &self.0.start(arguments, is_batch, epoch))?)
     }
 }
 

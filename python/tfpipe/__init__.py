@@ -10,12 +10,13 @@ from types import ModuleType
 
 from . import _native
 from ._dataset import Dataset
+from ._function import Function
 from ._iterator import Iterator
 from ._native import Error
 from ._script import ScriptWarning, eval, load
 from ._tensors import Ragged, Sparse
 
-__all__ = ["Dataset", "Error", "Iterator", "Ragged", "ScriptWarning", "Sparse", "eval", "load"]
+__all__ = ["Dataset", "Error", "Function", "Iterator", "Ragged", "ScriptWarning", "Sparse", "eval", "load"]
 __version__ = _native.VERSION
 
 atexit.register(_native.close)

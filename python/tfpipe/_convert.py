@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from . import _native
 from ._dataset import Dataset
 from ._frozen import frozen_array, is_immutable
+from ._function import Function
 from ._tensors import Ragged, Sparse
 
-sparse, ragged, dataset = Sparse, Ragged, Dataset._of_pipeline
+sparse, ragged, function, dataset = Sparse, Ragged, Function, Dataset._of_pipeline
 
 
 def dense(memory: Any) -> Any:
@@ -45,8 +47,6 @@ def take_apart(value: Any) -> tuple[str, tuple[Any, ...]]:
     if isinstance(value, Ragged):
         values = value.values if isinstance(value.values, Ragged) else np.asarray(value.values)
         return "ragged", (values, np.asarray(value.row_splits))
-    if isinstance(value, Dataset):
-        raise TypeError("a dataset can't enter another script: `import` the script that makes it")
     if (plain := _plain(value)) is not value:
         return "plain", (plain,)
     if callable(value):
@@ -57,6 +57,8 @@ def take_apart(value: Any) -> tuple[str, tuple[Any, ...]]:
 
 def _plain(value: Any) -> Any:
     """Another library's value as one that we know; failing that, itself."""
+    if isinstance(value, Dataset):
+        raise TypeError("a dataset can't enter another script: `import` the script that makes it")
     scipy_sparse = sys.modules.get("scipy.sparse")
     if scipy_sparse and scipy_sparse.issparse(value):
         coo = value.tocoo(copy=True)
@@ -74,16 +76,23 @@ def _plain(value: Any) -> Any:
         return value
     if hasattr(value, "columns") and hasattr(value, "items"):  # A pandas DataFrame.
         return _columns(value)
-    if (library := type(value).__module__.partition(".")[0]) in ("polars", "pyarrow"):
-        return _arrow_like(value, library)
+    library = type(value).__module__.partition(".")[0]
+    if library == "polars" and hasattr(value, "collect"):
+        raise TypeError("a script can't take a LazyFrame: call its `collect()`")
+    if library in ("polars", "pyarrow") and hasattr(value, "null_count") and not hasattr(value, "columns"):
+        return _arrow_column(value, library)
+    if library == "datasets" and hasattr(value, "flatten_indices") and hasattr(value, "features"):
+        return _plain(value.with_format("arrow")[:])
     if hasattr(value, "isna") and hasattr(value, "dtype"):  # A pandas Series.
         return _pandas_column(value, "a Series")
+    if hasattr(value, "__arrow_c_stream__"):
+        return _native.read_arrow(value.__arrow_c_stream__())
     if hasattr(value, "__array_interface__") or hasattr(value, "__array__"):
         return value if isinstance(value, np.ndarray | np.generic) else np.asarray(value)
     return value
 
 
-def _columns(frame: Any) -> dict[str, np.ndarray[Any, Any]]:
+def _columns(frame: Any) -> dict[str, Any]:
     columns = {}
     for name, column in frame.items():
         if str(name) in columns:
@@ -92,26 +101,22 @@ def _columns(frame: Any) -> dict[str, np.ndarray[Any, Any]]:
     return columns
 
 
-def _pandas_column(column: Any, called: str) -> np.ndarray[Any, Any]:
+def _pandas_column(column: Any, called: str) -> Any:
     if column.dtype.kind != "f" and np.any(column.isna()):
         raise TypeError(f"{called} has missing values: choose what stands for them with `fillna`")
-    return np.asarray(column)
+    values = np.asarray(column)
+    if values.dtype.kind in "mM" or (values.dtype == object and len(values) and not isinstance(values[0], str | bytes)):
+        return _only_column(column.reset_index(drop=True).to_frame("values"))  # Times, lists and records.
+    return values
 
 
-def _arrow_like(value: Any, library: str, called: str = "an array") -> Any:
-    """A table of polars or pyarrow as a record of columns. NumPy would make one float matrix of it."""
-    if hasattr(value, "collect"):
-        raise TypeError("a script can't take a LazyFrame: call its `collect()`")
-    if hasattr(value, "schema") and hasattr(value, "columns"):
-        names = value.columns if library == "polars" else value.schema.names
-        return {name: _arrow_like(value[name], library, f"the column {name!r}") for name in names}
-    if not hasattr(value, "null_count"):
-        return value
-    is_polars = library == "polars"
-    is_float = str(value.dtype if is_polars else value.type).lower().startswith(("float", "double", "halffloat"))
-    if (value.null_count() if is_polars else value.null_count) and not is_float:
-        raise TypeError(f"{called} has missing values: choose what stands for them with `fill_null`")
-    return np.asarray(value)
+def _arrow_column(column: Any, library: str) -> Any:
+    return _only_column(column.to_frame() if library == "polars" else sys.modules[library].table({"values": column}))
+
+
+def _only_column(table: Any) -> Any:
+    [column] = _native.read_arrow(table.__arrow_c_stream__()).values()
+    return column
 
 
 def _array_parts(value: np.ndarray[Any, Any] | np.generic) -> tuple[str, tuple[Any, ...]]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from . import _native
 from ._epochs import EpochCounter, unknown_epoch
 from ._iterator import Iterator, Plan, Target
+from ._threads import default_threads
 
 if TYPE_CHECKING:
     from ._script import Run
@@ -95,6 +96,20 @@ class Dataset:
         size = self._pipeline.size
         count = "endless" if self._pipeline.is_endless else "size unknown" if size is None else f"{size} element"
         return f"<tfpipe.Dataset of {self.spec}, {count}{'' if size in (None, 1) else 's'}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows. It counts as no epoch."""
+        from ._notebook import preview
+
+        seed = self._run.program.seed if self._run else 0
+        plan = Plan(seed, is_seed_chosen=False, epoch=0, threads=1, rank=0, world_size=1, remainder="keep")
+        return preview(repr(self), Iterator(self, plan, "numpy"))
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """The first epoch as a table, with a row for each record."""
+        seed = self._seed_for(None)
+        pipeline = self._run.with_seed(seed).pipeline(self._path) if self._run else self._pipeline
+        return pipeline.arrow_stream(seed, default_threads())
 
     def __iter__(self) -> Iterator:
         return self.iter()

@@ -3,11 +3,11 @@
 import os
 import warnings
 import weakref
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from . import _native
 from ._dataset import Dataset, Path
+from ._function import Function
 from ._threads import default_threads
 
 
@@ -64,18 +64,28 @@ class Run:
         return self._finished()[0]
 
     def result(self) -> Any:
-        """The result, with each dataset knowing its way back here."""
+        """The result, with each dataset and function knowing its way back here."""
+        return self._placed(self._finished()[1], ())
 
-        def place(dataset: Dataset, path: Path) -> Dataset:
+    def _placed(self, value: Any, path: Path) -> Any:
+        if isinstance(value, Dataset):
             return Dataset._of_run(self, path)
+        if isinstance(value, Function):
+            return Function((self, path))
+        if isinstance(value, dict):
+            return {name: self._placed(field, (*path, name)) for name, field in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(self._placed(item, (*path, at)) for at, item in enumerate(value))
+        return value
 
-        return _map_datasets(self._finished()[1], (), place)
-
-    def pipeline(self, path: Path) -> _native.Pipeline:
+    def part(self, path: Path) -> Any:
         value = self._finished()[1]
         for step in path:
             value = value[step]
-        dataset: Dataset = value
+        return value
+
+    def pipeline(self, path: Path) -> _native.Pipeline:
+        dataset: Dataset = self.part(path)
         return dataset._pipeline
 
     def agree_on_seed(self, path: Path, chosen: int | None) -> int:
@@ -126,16 +136,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def _map_datasets(value: Any, path: Path, change: Callable[[Dataset, Path], Dataset]) -> Any:
-    if isinstance(value, Dataset):
-        return change(value, path)
-    if isinstance(value, dict):
-        return {name: _map_datasets(field, (*path, name), change) for name, field in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(_map_datasets(item, (*path, at), change) for at, item in enumerate(value))
-    return value
-
-
 def _run(name: str, text: bytes, folder: str, params: dict[str, Any], implies_params: bool) -> Any:
     from ._convert import frozen
 
@@ -154,7 +154,7 @@ def _run(name: str, text: bytes, folder: str, params: dict[str, Any], implies_pa
 def load(path: str | os.PathLike[str], /, **params: Any) -> Any:
     """Run a script's file, with keywords for its `param`s, and give its result.
 
-    A dataset becomes a `Dataset`, a tensor an array, a record a dict and a tuple a tuple.
+    A dataset becomes a `Dataset`, a function a `Function`, a tensor an array, a record a dict and a tuple a tuple.
     """
     with open(path, "rb") as file:
         return _run(os.fspath(path), file.read(), os.path.dirname(os.path.abspath(path)), params, implies_params=False)

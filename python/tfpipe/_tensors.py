@@ -1,16 +1,20 @@
 """Sparse and ragged tensors."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
+
+
+def _torch(part: Any) -> Any:
+    from ._frameworks import torch_tensor
+
+    return part if hasattr(part, "to") else torch_tensor(part)
 
 
 def _moved(part: Any, device: Any, non_blocking: bool) -> Any:
     """Strings stay where they are."""
-    from ._frameworks import torch_tensor
-
     if getattr(part, "dtype", None) == object:  # noqa: E721
         return part
-    return (part if hasattr(part, "to") else torch_tensor(part)).to(device, non_blocking=non_blocking)
+    return _torch(part).to(device, non_blocking=non_blocking)
 
 
 class Sparse:
@@ -53,6 +57,31 @@ class Sparse:
         indices, values = torch_tensor(self.indices).T, torch_tensor(self.values)
         return torch.sparse_coo_tensor(indices, values, self.dense_shape, check_invariants=True).coalesce()
 
+    def to_embedding_bag(self, ids: Literal["values", "columns"] = "values") -> dict[str, Any]:
+        """The keywords of a call of `EmbeddingBag`, with a bag for each row.
+
+        The ids are the values, or else the columns, which the values then weigh.
+        """
+        if ids not in ("values", "columns"):
+            raise ValueError(f"`ids` can't be {ids!r}; the choices are 'values' and 'columns'")
+        if ids == "values":
+            return self._rows(self.values).to_embedding_bag()
+        weights = self._rows(self.values).values.float()
+        return self._rows(self.indices[:, 1]).to_embedding_bag() | {"per_sample_weights": weights}
+
+    def to_nested(self) -> Any:
+        """A jagged nested tensor of the values in each row."""
+        return self._rows(self.values).to_nested()
+
+    def _rows(self, values: Any) -> "Ragged":
+        import torch
+
+        if len(self.dense_shape) != 2:
+            raise ValueError(f"this takes a sparse matrix, not the shape {self.dense_shape}: reshape it in the script")
+        rows, order = _torch(self.indices)[:, 0].sort(stable=True)
+        splits = torch.searchsorted(rows.contiguous(), torch.arange(self.dense_shape[0] + 1, device=rows.device))
+        return Ragged(_torch(values)[order], splits)
+
 
 class Ragged:
     """Row `i` is `values[row_splits[i]:row_splits[i + 1]]`. `values` is an array, or is ragged in turn."""
@@ -71,6 +100,25 @@ class Ragged:
     def to(self, device: Any, non_blocking: bool = False) -> "Ragged":
         """Its parts as PyTorch's tensors on a device."""
         return Ragged(_moved(self.values, device, non_blocking), _moved(self.row_splits, device, non_blocking))
+
+    def to_embedding_bag(self) -> dict[str, Any]:
+        """The keywords of a call of `EmbeddingBag`, with a bag for each row."""
+        ids = self._flat_rows()
+        if ids.ndim != 1 or ids.is_floating_point():
+            fix = 'if the columns of a sparse tensor are the ids, pass `ids="columns"`'
+            raise ValueError(f"ids must be rows of integers, but these are {ids.dtype} with {ids.ndim + 1} axes; {fix}")
+        return {"input": ids.long(), "offsets": _torch(self.row_splits)[:-1]}
+
+    def to_nested(self) -> Any:
+        """A nested tensor of PyTorch's jagged layout."""
+        import torch
+
+        return torch.nested.nested_tensor_from_jagged(self._flat_rows(), _torch(self.row_splits))
+
+    def _flat_rows(self) -> Any:
+        if isinstance(self.values, Ragged):
+            raise ValueError("PyTorch takes only one ragged axis: use `ragged.merge_dims` in the script")
+        return _torch(self.values)
 
     def to_list(self) -> list[Any]:
         values = self.values.to_list() if isinstance(self.values, Ragged) else self.values.tolist()

@@ -61,3 +61,21 @@ fn the_reference_is_current() {
         "docs/builtins.md is stale: run with UPDATE_GOLDEN=1"
     );
 }
+
+#[test]
+fn advice_is_for_missing_names_and_leads_to_builtins() {
+    let is_builtin = |name: &str| super::table().value(name).is_some();
+    let called = regex::Regex::new(r"([a-z_][a-z_0-9.]*)\(|write `([a-z_][a-z_0-9.]*)`").unwrap();
+    for (names, advice) in crate::syntax::instead::ADVICE {
+        for name in names.split(' ') {
+            assert!(!is_builtin(name), "`{name}` is a builtin");
+            for script in [format!("{name}(1)"), format!("tf.{name}(1)")] {
+                assert_eq!(run(&script).unwrap_err()[0].help.as_deref(), Some(*advice), "{script}");
+            }
+        }
+        for name in called.captures_iter(advice).filter_map(|found| found.get(1).or(found.get(2))) {
+            let is_word = ["true", "false", "none", "nan", "z.real"].contains(&name.as_str());
+            assert!(is_word || is_builtin(name.as_str()), "the advice for {names} names `{}`", name.as_str());
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! Runs a plan: a stream for each stage, chunks passed between them, threads, and checkpoints. Knows nothing of syntax.
 
+pub mod blocks;
 mod checkpoint;
 mod cursor;
 mod files;
@@ -12,6 +13,7 @@ mod records;
 pub mod source;
 pub mod stages;
 mod stream;
+pub mod summary;
 
 pub use checkpoint::{Checkpoint, Facts};
 pub use cursor::{Cursor, Mark, misfit};

@@ -63,6 +63,9 @@ impl Dataset {
             Node::TakeWhile(predicate) => take_while::open(input()?, predicate),
             &Node::Shard { count, index, remainder } => shard::open(input()?, count, index, remainder),
             Node::Partition { is_keyed, seed, share } => partition::open(input()?, *is_keyed, *seed, share, context),
+            Node::Period(times) => period::open(input()?, times, context),
+            Node::Join(table) => join::open(input()?, table, context),
+            Node::Sort { descending, time } => sort::open(&inputs[0], *descending, time.as_ref(), context)?,
             Node::Unique { is_keyed } => unique::open(input()?, *is_keyed),
             Node::Resample { target, initial, seed } => resample::open(input()?, target, initial, *seed, context),
             Node::IgnoreErrors { warns_of_each, site, warn } => {
@@ -84,7 +87,7 @@ impl Dataset {
             Node::Pack(packing) => pack::open(input()?, packing),
             Node::BudgetBatch { budget, is_keyed } => budget::open(input()?, budget, *is_keyed),
             Node::Mix(mixture) => mix::open(self, mixture, context),
-            Node::GroupBy { adjacent } => group_by::open(input()?, *adjacent),
+            Node::GroupBy { adjacent, collate } => group_by::open(input()?, *adjacent, collate),
             Node::WindowsByKey(size) => group_by_window::open(&inputs[0], size, context)?,
             Node::Zip(structure) => zip::open(self, structure, context)?,
             Node::Concatenate => concatenate::open(self, context)?,

@@ -20,6 +20,8 @@ pub const FORMATS: &[(&str, Format)] = &[
     ("txt", super::txt::encoder),
     ("jsonl", super::jsonl::encoder),
     ("parquet", super::parquet::encoder),
+    ("arrow", super::arrow::encoder),
+    ("feather", super::arrow::encoder),
 ];
 
 /// What goes with the extension of `destination`, among `formats`.

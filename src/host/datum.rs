@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::array::{Array, check_room_for_copy};
 use super::function::Function;
 use super::program::Pipeline;
+use super::routine::Routine;
 use crate::error::{Result, bail, ensure};
 use crate::interp::{Items, Machine, Session, Value};
 use crate::limits::MAX_RANK;
@@ -35,6 +36,8 @@ pub enum Datum {
     /// Values and row splits.
     Ragged(Box<[Datum; 2]>),
     Dataset(Pipeline),
+    /// Only on the way out.
+    Routine(Routine),
     /// Only on the way in.
     Function(Function),
 }
@@ -85,6 +88,9 @@ impl Datum {
             Value::Tensor(_) => machine.term(value)?.require_known()?.into(),
             Value::Dataset(dataset) => Datum::Dataset(Pipeline::new(&machine.session, dataset, path)),
             Value::DType(_) | Value::Spec(_) => Datum::Text(value.inline()),
+            _ if value.is_function() => {
+                Datum::Routine(Routine { session: machine.session.clone(), function: value.clone() })
+            }
             _ => bail!("{} can't leave the script", value.describe(); "call it there, and give its result"),
         })
     }
@@ -181,6 +187,7 @@ impl Datum {
             Datum::Function(function) => Value::Foreign(Arc::new(function)),
             // Its stages point into the text of another script.
             Datum::Dataset(_) => bail!("a dataset can't enter another script"; "`import` the script that makes it"),
+            Datum::Routine(_) => bail!("a function can't enter another script"; "`import` the script that defines it"),
             tensor => tensor.into_tensor()?.into(),
         })
     }

@@ -1,17 +1,23 @@
 //! What the Python package is built on. It changes with that package, and is no part of the Rust API.
 
 mod array;
+#[cfg(feature = "parquet")]
+mod arrow;
 mod datum;
 mod function;
 mod pass;
 mod program;
+mod routine;
 mod worker;
 
 pub use array::Array;
+#[cfg(feature = "parquet")]
+pub use arrow::ArrowPass;
 pub use datum::Datum;
 pub use function::{Arguments, Callable, Function, Raised};
 pub use pass::{Block, Pass, Request};
 pub use program::{Habits, Pipeline, Program, Script, cores};
+pub use routine::Routine;
 pub use worker::{Polled, Worker};
 
 pub use crate::allocator::holding_host_lock;

@@ -8,6 +8,7 @@ use super::{FromValue, Machine, Term, Value};
 use crate::error::{Result, Site, bail, ensure, fault};
 use crate::plan::ItemSpec;
 use crate::syntax::ast;
+use crate::syntax::instead::advice;
 use crate::tensor::ops::gather::Gather;
 use crate::tensor::ops::index::{Index, Subscript};
 use crate::tensor::ops::mask::BooleanMask;
@@ -40,6 +41,11 @@ impl Machine {
 
     /// `is_called` is whether a call follows, which suggests that a method was meant.
     pub(super) fn field(&mut self, value: &Value, name: &str, is_called: bool) -> Result<Value> {
+        if let Value::Builtin([builtin, ..]) = value
+            && let Some(advice) = advice(&format!("{}.{name}", builtin.name))
+        {
+            bail!("unknown builtin `{}.{name}`", builtin.name; "{advice}");
+        }
         let is_field = matches!(value, Value::Record(record) if record.get(name).is_some());
         if is_called && !is_field && !matches!(value, Value::Unknown) {
             let namespaced = ["", "ragged.", "sparse.", "strings."].map(|namespace| format!("{namespace}{name}"));

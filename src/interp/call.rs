@@ -4,13 +4,14 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use super::invoke::Argument;
-use super::{Author, Entry, FromValue, Machine, Term, Value};
+use super::{Author, Entry, Fitting, FromValue, Machine, Term, Value};
 use crate::error::{Error, ErrorKind, Result, Site, Warn, ensure, fault};
 use crate::limits::MAX_DEPTH;
 use crate::plan::{Callback, Dataset, ElementSpec, Node, Size, Stage};
 use crate::storage::paths::{self, FilePath};
 use crate::storage::shards;
 use crate::storage::stamp::Pattern;
+use crate::syntax::ast::BinaryOp;
 use crate::tensor::{MultiOp, Op};
 use crate::wording::{excerpt, names};
 
@@ -100,6 +101,19 @@ impl Call<'_> {
         let terms = [self.untyped(names[0])?, self.untyped(names[1])?];
         let result = self.machine.combine(terms, divides, |machine, terms| machine.apply(op, terms))?;
         Ok(self.machine.settle(&result)?.into())
+    }
+
+    /// What an operator gives for two arguments.
+    pub fn operator(&mut self, op: BinaryOp, names: [&str; 2]) -> Result<Value> {
+        let [left, right] = names.map(|name| self.argument(name).clone());
+        self.machine.binary(op, &left, &right)
+    }
+
+    /// The tensors of a list or tuple, in their own dtypes.
+    pub fn list(&mut self, name: &str) -> Result<Vec<Term>> {
+        let terms =
+            self.arg::<Vec<Value>>(name)?.iter().map(|item| self.machine.term(item)).collect::<Result<Vec<_>>>();
+        terms.map_err(|error| self.blame(name, error))
     }
 
     /// The tensors of a list or tuple, promoted to one dtype. There is at least one.
@@ -247,6 +261,11 @@ impl Call<'_> {
     pub fn warner(&self) -> Warn {
         let (session, site) = (self.machine.session.clone(), self.site);
         Arc::new(move |warning| session.warn(warning.at(site)))
+    }
+
+    /// Tells the lints that something is learnt from `dataset` here, and whether it `is_kept` for later runs.
+    pub fn note_fitting(&self, dataset: &Dataset, is_kept: bool) {
+        self.note(|findings| findings.fittings.push(Fitting { dataset: dataset.clone(), site: self.site, is_kept }));
     }
 
     pub fn site(&self) -> Site {

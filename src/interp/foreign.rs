@@ -8,7 +8,6 @@ use rustc_hash::FxHashSet;
 use super::digest::Digest;
 use super::{Argument, Machine, MadeBy, Value};
 use crate::error::{Culprit, Error, Result, fault};
-use crate::plan::Dataset;
 
 pub type Yielded = Box<dyn Iterator<Item = Result<Value>> + Send>;
 
@@ -31,10 +30,9 @@ pub trait Foreign: Send + Sync {
     fn generate(&self, arguments: Vec<Argument>, machine: &mut Machine) -> Result<Yielded>;
 }
 
-/// All that a pass over `dataset` might call.
-pub(super) fn functions_in(dataset: &Dataset) -> Vec<Arc<dyn Foreign>> {
-    let root = Value::from(dataset.clone());
-    let (mut waiting, mut found) = (vec![&root], Vec::new());
+/// All that a pass over the datasets in `root`, or a call of its functions, might call.
+pub(super) fn functions_in(root: &Value) -> Vec<Arc<dyn Foreign>> {
+    let (mut waiting, mut found) = (vec![root], Vec::new());
     let mut seen = FxHashSet::default();
     while let Some(value) = waiting.pop() {
         match value {

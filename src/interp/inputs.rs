@@ -10,6 +10,7 @@ use crate::error::{Culprit, Result, ensure, fault};
 use crate::plan::{Dataset, Provenance};
 use crate::storage::paths::FilePath;
 use crate::storage::stamp::{Pattern, Snapshot, stamp_by_time};
+use crate::tensor::DType;
 
 /// Of the files that only stage functions name, a checkpoint keeps the stamps of this many.
 const MOST_STAMPS: usize = 10_000;
@@ -24,6 +25,10 @@ type Named = BTreeMap<Pattern, Vec<Arc<Snapshot>>>;
 #[derive(Default)]
 pub(super) struct Inputs {
     pub params: BTreeMap<Arc<str>, Value>,
+    /// A digest of each value that `fit` gave, by its file.
+    pub fitted: BTreeMap<String, u64>,
+    /// The fields of the records that values were fitted on.
+    pub field_dtypes: BTreeMap<Arc<str>, DType>,
     named: Named,
     /// The files that stage functions have read, with their stamps; but no more than anything has asked to be kept.
     read: BTreeMap<Pattern, u64>,
@@ -109,6 +114,7 @@ impl Session {
                 facts.push((format!("the data in {}", pattern.shown()), stamp));
             }
         }
+        facts.extend(inputs.fitted.iter().map(|(file, digest)| (format!("the value fitted in {file}"), *digest)));
         facts.push(("the seed".into(), seed));
         Ok(facts)
     }
@@ -131,15 +137,28 @@ impl Machine {
         }
     }
 
-    /// All that the elements of `dataset` might depend on. A `stated_key` stands for whatever its host's functions do.
-    pub fn provenance(&self, dataset: &Dataset, stated_key: Value) -> Result<Arc<dyn Provenance>> {
-        let functions = if let Value::None = stated_key { foreign::functions_in(dataset) } else { vec![] };
+    /// Runs `work` so that the files which it names count as a stage's reads, since a later run may skip it.
+    pub(super) fn naming_no_files<T>(&mut self, work: impl FnOnce(&mut Machine) -> T) -> T {
+        let before = self.session.inputs().named.clone();
+        let outcome = work(self);
+        let Inputs { named, read, .. } = &mut *self.session.inputs();
+        let new = std::mem::replace(named, before).into_keys().filter(|pattern| !named.contains_key(pattern));
+        read.extend(
+            new.filter(|pattern| !pattern.may_hold_a_secret())
+                .map(|pattern| (pattern.clone(), pattern.stamp().unwrap_or_default())),
+        );
+        outcome
+    }
+
+    /// All that a dataset's elements, or a function's results, might depend on. A `stated_key` stands for whatever its host's functions do.
+    pub fn provenance(&self, maker: Value, stated_key: Value) -> Result<Arc<dyn Provenance>> {
+        let functions = if let Value::None = stated_key { foreign::functions_in(&maker) } else { vec![] };
         if !self.is_abstract() {
             functions.iter().try_for_each(|function| fingerprint(&**function).map(drop))?;
         }
         self.session.track_reads(usize::MAX, &[]);
         let named = self.session.inputs().named.clone();
-        Ok(Arc::new(Lineage { session: self.session.clone(), dataset: dataset.clone(), stated_key, functions, named }))
+        Ok(Arc::new(Lineage { session: self.session.clone(), maker, stated_key, functions, named }))
     }
 }
 
@@ -147,7 +166,7 @@ fn fingerprint(function: &dyn Foreign) -> Result<Vec<u8>> {
     function.fingerprint().map_err(|reason| {
         fault!(
             "cannot tell when a cache of what `{}` gives is stale: {reason}", function.name();
-            "pass `cache` a `key=` that you change whenever the function's results do, such as `key=\"v1\"`"
+            "pass a `key=` that you change whenever the function's results do, such as `key=\"v1\"`"
         )
         .blaming(Culprit::Script)
     })
@@ -155,7 +174,7 @@ fn fingerprint(function: &dyn Foreign) -> Result<Vec<u8>> {
 
 struct Lineage {
     session: Arc<Session>,
-    dataset: Dataset,
+    maker: Value,
     stated_key: Value,
     functions: Vec<Arc<dyn Foreign>>,
     named: Named,
@@ -165,7 +184,7 @@ impl Provenance for Lineage {
     fn key(&self) -> Result<u64> {
         self.session.mapped.check()?;
         let mut digest = Digest(MEANING_OF_BUILTINS);
-        digest.value(&self.dataset.clone().into())?;
+        digest.value(&self.maker)?;
         digest.value(&self.stated_key)?;
         for function in &self.functions {
             digest.bytes(&fingerprint(&**function)?);

@@ -90,6 +90,11 @@ impl Machine {
         result
     }
 
+    /// Calls the builtin of that name likewise.
+    pub fn builtin(&mut self, name: &str, values: impl IntoIterator<Item = Value>) -> Result<Value> {
+        self.call(&self.session.builtins.value(name).expect("the name of a builtin"), values)
+    }
+
     /// Calls a function on an element, which is unpacked if it is a tuple and the function takes several.
     pub fn call_on_element(&mut self, function: &Value, element: Value) -> Result<Value> {
         let (required, most) = match function {

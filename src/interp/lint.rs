@@ -13,6 +13,8 @@ use crate::wording::suggest;
 pub enum Lint {
     LeakySplit,
     RandomPartition,
+    LeakyFit,
+    LeakyStatistic,
     UnseededShard,
     ShardedTwice,
     UnevenShards,
@@ -25,9 +27,11 @@ pub enum Lint {
 }
 
 impl Lint {
-    pub const ALL: [(Lint, &str); 11] = [
+    pub const ALL: [(Lint, &str); 13] = [
         (Lint::LeakySplit, "leaky_split"),
         (Lint::RandomPartition, "random_partition"),
+        (Lint::LeakyFit, "leaky_fit"),
+        (Lint::LeakyStatistic, "leaky_statistic"),
         (Lint::UnseededShard, "unseeded_shard"),
         (Lint::ShardedTwice, "sharded_twice"),
         (Lint::UnevenShards, "uneven_shards"),
@@ -45,7 +49,7 @@ impl Lint {
 
     /// Whether held-out data would be trained on, which is an error and no mere warning.
     pub fn is_leak(self) -> bool {
-        matches!(self, Lint::LeakySplit | Lint::RandomPartition)
+        matches!(self, Lint::LeakySplit | Lint::RandomPartition | Lint::LeakyFit)
     }
 }
 
@@ -57,9 +61,18 @@ pub struct Findings {
     pub stages: Vec<Dataset>,
     /// The datasets that the script reads itself.
     pub consumed: Vec<Dataset>,
+    pub fittings: Vec<Fitting>,
     pub sets_seed: bool,
     /// The latest value at each place, if the check is observed.
     pub values: FxHashMap<Site, Value>,
+}
+
+/// A call that learns from a dataset.
+pub struct Fitting {
+    pub dataset: Dataset,
+    pub site: Site,
+    /// Whether it is a `fit`, and no statistic that may only be for show.
+    pub is_kept: bool,
 }
 
 impl Machine {

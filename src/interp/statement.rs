@@ -3,8 +3,8 @@
 use super::expression::{at, check_list_length};
 use super::invoke::Argument;
 use super::machine::{Exit, Flow};
-use super::{Lint, Machine, Value};
-use crate::error::{Result, fault};
+use super::{Lint, Machine, Term, Value};
+use crate::error::{Error, Result, fault};
 use crate::syntax::ast::{Block, Expr, ExprKind, ListItem, Pattern, Place, Slot, Statement, StatementKind};
 use crate::wording::plural;
 
@@ -131,9 +131,15 @@ impl Machine {
             {
                 patterns.iter().zip(items.iter()).try_for_each(|(pattern, item)| self.bind(pattern, item.clone()))?;
             }
+            (Pattern::Tuple(patterns, _), Value::Tensor(term)) if has_rows(term, patterns.len())? => {
+                for (position, pattern) in (0..).zip(patterns) {
+                    let row = self.row(&value, Value::Int(position))?;
+                    self.bind(pattern, row)?;
+                }
+            }
             (Pattern::Tuple(patterns, site), _) => {
                 let fix = match value {
-                    Value::Tensor(_) => "split a tensor into a list with `unstack`",
+                    Value::Tensor(_) => "give the pattern one name for each position of the first axis",
                     Value::Record(_) => "unpack a record with braces, as in `let {a, b} = r`",
                     _ => "give the pattern one name for each item",
                 };
@@ -152,5 +158,12 @@ impl Machine {
             (Pattern::Record(_, site), _) => return Err(value.mismatch("a record").at(*site)),
         }
         Ok(())
+    }
+}
+
+fn has_rows(term: &Term, count: usize) -> Result<bool> {
+    match term.spec().shape.dims()?.first() {
+        Some(None) => Err(Error::not_known_yet("the length of what is unpacked varies")),
+        rows => Ok(rows == Some(&Some(count))),
     }
 }

@@ -1,5 +1,6 @@
 //! The pipelines that would run, and train on the wrong data. Each is found by a walk over the stages.
 
+mod fit;
 mod split;
 mod upstream;
 
@@ -47,6 +48,7 @@ pub fn of_script(findings: &Findings, result: &Value, is_seeded: bool) -> Lints 
     ends.retain(|end| seen.insert(end.id()));
     let parts: Vec<_> = ends.iter().map(|end| walk.after(end).parts.clone()).collect();
     lints.extend(split::leaks(&parts).into_iter().map(|leak| (Lint::LeakySplit, leak)));
+    lints.extend(findings.fittings.iter().filter_map(|fitting| fit::leak(fitting, &findings.stages)));
     lints
 }
 

@@ -104,7 +104,7 @@ fn after_common_cuts<'a>(a: Cuts<'a>, b: Cuts<'a>) -> (Cuts<'a>, Cuts<'a>) {
 }
 
 /// Whether two datasets have the same elements, as far as their calls tell.
-fn are_alike(a: &Dataset, b: &Dataset) -> bool {
+pub(super) fn are_alike(a: &Dataset, b: &Dataset) -> bool {
     a.is(b) || with_stack(|| have_alike_arguments(a, b, |_, _, _| false))
 }
 

@@ -124,6 +124,7 @@ impl Upstream {
                 | Node::Skip(_)
                 | Node::Shard { .. }
                 | Node::Partition { .. }
+                | Node::Period(_)
         );
         if chooses || self.pool.is_none() {
             self.pool = Some(stage.clone());
@@ -146,6 +147,7 @@ impl Upstream {
             match stage.node {
                 Node::Filter(_) => reads_varying = results.iter().flatten().any(|&cause| cause != site),
                 Node::Scan { .. } => self.varying = vec![self.any_varying().or(self.reshuffle).or(draws); leaves],
+                Node::Sort { .. } => {}
                 Node::Keyed(_) => self.varying.extend(results),
                 _ => {
                     self.vaguely_varying = self.vaguely_varying.or(draws.filter(|_| graph.is_none()));
@@ -155,7 +157,7 @@ impl Upstream {
         }
         match stage.node {
             Node::Enumerate(_) => self.varying.insert(0, self.reshuffle),
-            Node::Partition { .. } => self.varying.truncate(leaves),
+            Node::Partition { .. } | Node::Period(_) | Node::Sort { .. } => self.varying.truncate(leaves),
             Node::TakeWhile(_) => {
                 reads_varying = self.varying.drain(leaves.min(self.varying.len())..).any(|key| key.is_some())
             }
@@ -190,10 +192,14 @@ impl Upstream {
             | Node::Mix(_)
             | Node::Unique { .. }
             | Node::Partition { .. }
+            | Node::Period(_)
             | Node::Bucket { .. }
             | Node::GroupBy { .. }
             | Node::WindowsByKey(_)
             | Node::Resample { .. } => self.uneven_shard = self.shards.last().map(|shard| shard.site),
+            Node::Join(ref table) if !table.gives_one_each() => {
+                self.uneven_shard = self.shards.last().map(|shard| shard.site)
+            }
             _ => {}
         }
         if stage.endless.is_some() {
@@ -246,6 +252,7 @@ impl Upstream {
             | Node::Choose { .. }
             | Node::NotEmpty(_)
             | Node::Conform => {}
+            Node::Period(_) | Node::Join(_) | Node::Sort { .. } => {}
             Node::EvenOut(_) | Node::Deal { .. } | Node::Runs { .. } => {}
         }
     }

@@ -16,6 +16,7 @@ mod properties;
 mod recurrence;
 pub mod rules;
 mod share;
+mod side_table;
 mod split;
 
 pub use arguments::{
@@ -32,4 +33,5 @@ pub use phases::{Phase, Phases};
 pub use properties::{Batched, Endless, Size, batch_count};
 pub use recurrence::Recurrence;
 pub use share::done_by_every_rank;
+pub use side_table::{Missing, Repeated, SideTable};
 pub use split::most_parts;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::{
     Bucket, Budget, Callback, Chunk, Collate, Element, Mixture, Packing, Phases, Provenance, Remainder, Scope, Seed,
-    Shuffling, WindowSize, Windowing,
+    Shuffling, SideTable, WindowSize, Windowing,
 };
 use crate::error::{Result, Site, Warn};
 use crate::formats::source::{Fields, Numbered, Source};
@@ -70,6 +70,14 @@ pub enum Node {
         seed: u64,
         share: Range<f64>,
     },
+    /// The elements whose time lies in the range. Its input is keyed by time.
+    Period(Range<f64>),
+    Join(Arc<SideTable>),
+    /// By its input's keys. With a `time`, that breaks their ties, and the elements stay keyed.
+    Sort {
+        descending: bool,
+        time: Option<Callback>,
+    },
     Unique {
         is_keyed: bool,
     },
@@ -120,6 +128,7 @@ pub enum Node {
     },
     GroupBy {
         adjacent: bool,
+        collate: Arc<dyn Collate>,
     },
     WindowsByKey(WindowSize),
 
@@ -164,6 +173,7 @@ impl Node {
         let (own, merged) = match self {
             Node::Map(function) | Node::Filter(function) | Node::Keyed(function) => (Some(function), &[][..]),
             Node::Scan { function, .. } | Node::Interleave { function, .. } => (Some(function), &[][..]),
+            Node::Sort { time, .. } => (time.as_ref(), &[][..]),
             Node::Merged(transforms) => (None, &transforms[..]),
             _ => (None, &[][..]),
         };

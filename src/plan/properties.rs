@@ -86,7 +86,9 @@ impl Node {
             Node::Merged(ref transforms) if transforms.iter().any(|transform| transform.is_filter) => Size::Unknown,
             Node::Map(_) | Node::Merged(_) | Node::Keyed(_) | Node::Scan { .. } | Node::Shuffle(_) => input,
             Node::Enumerate(_) | Node::AtEpoch(_) | Node::Cache(_) | Node::CacheInFile(_) => input,
-            Node::Identity | Node::NotEmpty(_) | Node::Conform => input,
+            Node::Identity | Node::NotEmpty(_) | Node::Conform | Node::Sort { .. } => input,
+            Node::Join(ref table) if table.gives_one_each() => input,
+            Node::Join(_) | Node::Period(_) => Size::Unknown,
             Node::Repeat(Some(0)) | Node::Take(0) => Size::Exactly(0),
             Node::Repeat(_) if input == Size::Exactly(0) => input,
             Node::Repeat(Some(count)) => input.map(|size| size.checked_mul(count)),
@@ -184,6 +186,7 @@ impl Node {
         match self {
             Node::Shard { count, index, .. } => mix(mix(salt, *count), *index),
             Node::Partition { share, .. } => mix(salt, share.start.to_bits()),
+            Node::Period(times) => mix(salt, times.start.to_bits()),
             _ => salt,
         }
     }

@@ -28,6 +28,9 @@ pub fn done_by_every_rank(stage: &Dataset) -> Option<(Dataset, &'static str)> {
         Node::NotEmpty(_) | Node::Conform | Node::EvenOut(_) | Node::Deal { .. } | Node::Runs { .. } => {
             return inputs();
         }
+        Node::Join(table) if table.gives_one_each() => return inputs(),
+        Node::Join(_) | Node::Period(_) => KEEPS_SOME,
+        Node::Sort { .. } => "it must see all the elements",
         Node::Generator(_) | Node::Scan { .. } => "each element depends on those before it",
         Node::Cache(_) => "each rank keeps its own",
         Node::Merged(_) | Node::Filter(_) | Node::TakeWhile(_) | Node::Partition { .. } | Node::Unique { .. } => {

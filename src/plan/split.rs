@@ -13,7 +13,7 @@ pub fn most_parts(dataset: &Dataset) -> Result<u64> {
     let (why, fix) = match (&dataset.node, dataset.size) {
         (Node::Files(files), _) => return Ok(files.paths.iter().map(|path| files.source.splits(path)).sum()),
         (Node::Numbered(records), _) => return Ok(records.count()),
-        (Node::Mix(_), _) => NEEDS_OTHERS,
+        (Node::Mix(_) | Node::Sort { .. }, _) => NEEDS_OTHERS,
         (Node::Table(_) | Node::SparseSlices { .. } | Node::Range { .. }, Size::Exactly(rows)) => return Ok(rows),
         (Node::Table(_) | Node::SparseSlices { .. } | Node::Range { .. } | Node::Generator(_) | Node::Unknown, _) => {
             ("it has no files or rows to divide", "begin with a reader, `list_files`, `from_slices` or `from_range`")
@@ -39,6 +39,8 @@ pub fn most_parts(dataset: &Dataset) -> Result<u64> {
             | Node::Shuffle(_)
             | Node::Repeat(_)
             | Node::Partition { .. }
+            | Node::Period(_)
+            | Node::Join(_)
             | Node::IgnoreErrors { .. }
             | Node::AtEpoch(_)
             | Node::Identity

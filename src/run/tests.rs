@@ -37,6 +37,11 @@ const STAGES: &[&str] = &[
     "shuffle(11)",
     "shuffle",
     "unique(r => r.a % 60)",
+    "sort_by(r => (r.b % 4, r.s), descending=true)",
+    "histories(r => r.a % 7, r => r.b) |> map((k, h) => {a: k + h.a[-1], b: reduce_sum(h.b), s: h.s[0]})",
+    "join({b: [0, 1, 1, 5, 7], c: range(5)}, on=\"b\", missing=\"drop\", repeated=\"all\") |> map(r => {a: r.a, b: r.c, s: r.s})",
+    "join({b: range(9), c: range(9)}, on=\"b\", missing=\"fill\", defaults={c: 3}) |> map(r => {a: r.a, b: r.c, s: r.s})",
+    "(d => split_by_time(d |> concatenate(from_tensors({a: 1, b: 1, s: \"\"})), r => r.b, {x: 6, y: none}).x)",
     "take(47)",
     "skip(5)",
     "shard(3, 1)",
@@ -289,4 +294,12 @@ fn formulas_and_recurrences_give_the_bits_and_errors_of_their_operations() {
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
+}
+
+#[test]
+fn a_sort_through_the_disk_is_that_of_a_tensor() {
+    let script = "let keys = random.uniform([3000], -40, 40, int64)
+        let order = from_slices(keys) |> enumerate |> sort_by((_, key) => key) |> map((at, _) => at) |> collect
+        assert_equal(order, argsort(keys))";
+    TUNINGS.into_iter().for_each(|tuning| drop(evaluate(script, tempfile::tempdir().unwrap().path(), tuning)));
 }

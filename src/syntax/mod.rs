@@ -17,7 +17,7 @@ mod unused;
 pub use format::format;
 pub use implied::imply_params;
 pub use layout::is_incomplete;
-pub use resolver::{Globals, Prelude, resolve};
+pub use resolver::{Globals, Prelude, instead, resolve};
 pub use token::{Kind, Token, lex};
 pub use unused::unused_names;
 

@@ -45,7 +45,7 @@ pub use sparse_rows::SparseRows;
 pub use spec::{Dim, Dims, Kind, Shape, TensorSpec, resolve_axis};
 pub use strided::{Layout, row_major_strides};
 pub use strings::{Strings, StringsBuilder};
-pub use summaries::{Counts, Moments};
+pub use summaries::Moments;
 pub use tree::{Names, Tree, different_structures, key};
 
 /// Immutable, and cheap to clone.

@@ -1,8 +1,6 @@
-//! Summaries of many tensors, gathered in one pass.
+//! The moments of many tensors, and their values as other summaries take them.
 
-use std::collections::HashMap;
-
-use super::{Column, DType, Dense, Dims, StringsBuilder, Tensor};
+use super::{Column, DType, Dense, Dims, Tensor};
 use crate::error::{Result, ensure};
 use crate::limits::check_tensor_bytes;
 
@@ -32,6 +30,7 @@ impl Moments {
     }
 
     pub fn add(&mut self, values: &Dense) -> Result<()> {
+        ensure!(values.dtype() != DType::String, "the elements mix numbers and strings"; "give all the same dtypes");
         ensure!(values.shape().ends_with(&self.shape), "cannot add {} to statistics of shape {:?}", values.spec(), self.shape; "give all elements one shape");
         for row in values.cast(DType::Float64).values::<f64>().chunks(self.cells.len().max(1)) {
             for (cell, &value) in self.cells.iter_mut().zip(row).filter(|(_, value)| !value.is_nan()) {
@@ -70,59 +69,6 @@ impl Column {
             Column::Sparse(rows) => vec![rows.values().values().flat_values().clone()],
             _ => self.iter().map(|row: Tensor| row.flat_values().clone()).collect(),
         }
-    }
-}
-
-/// How often each value occurs.
-pub struct Counts {
-    dtype: DType,
-    /// By the bytes of a value.
-    counts: HashMap<Box<[u8]>, i64>,
-    bytes: usize,
-}
-
-impl Counts {
-    pub fn new(dtype: DType) -> Counts {
-        Counts { dtype, counts: HashMap::new(), bytes: 0 }
-    }
-
-    pub fn add(&mut self, values: &Dense) -> Result<()> {
-        ensure!(values.dtype() == self.dtype, "cannot count {} values with {} ones", values.dtype(), self.dtype; "pick one field with `map`");
-        let count = |value: &[u8]| match self.counts.get_mut(value) {
-            Some(count) => *count += 1,
-            None => {
-                self.counts.insert(value.into(), 1);
-                self.bytes += value.len() + size_of::<[usize; 5]>();
-            }
-        };
-        values.for_each_key(count);
-        check_tensor_bytes("the table of counts", self.bytes as f64)
-    }
-
-    /// The values and their counts, the commonest first, and equal counts in order of value.
-    pub fn finish(self, top: usize, min_count: i64) -> (Dense, Dense) {
-        let (keys, counts): (Vec<_>, Vec<i64>) =
-            self.counts.into_iter().filter(|&(_, count)| count >= min_count).unzip();
-        let mut order: Vec<_> = (0..keys.len()).collect();
-        let values = match self.dtype {
-            DType::String => keys.iter().collect::<StringsBuilder>().into_vector(),
-            dtype => Dense::from_buffer(dtype, &[keys.len()], keys.concat().into()),
-        };
-        match self.dtype {
-            DType::String => order.sort_unstable_by_key(|&position| &keys[position]),
-            DType::UInt64 => order.sort_unstable_by_key(|&position| values.values::<u64>()[position]),
-            dtype if dtype.is_float() => {
-                let floats = values.cast(DType::Float64);
-                order.sort_unstable_by(|&a, &b| floats.values::<f64>()[a].total_cmp(&floats.values()[b]));
-            }
-            _ => {
-                let integers = values.ints();
-                order.sort_unstable_by_key(|&position| integers[position]);
-            }
-        }
-        order.sort_by_key(|&position| std::cmp::Reverse(counts[position]));
-        order.truncate(top);
-        (values.take(&order), Dense::vector(counts).take(&order))
     }
 }
 

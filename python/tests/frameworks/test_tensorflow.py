@@ -13,6 +13,8 @@ random = np.random.default_rng(0)
 INPUTS = {
     "pixels": random.integers(256, size=(13, 18, 3), dtype=np.uint8),
     "colors": random.random((2, 13, 18, 3), np.float32),
+    "share": random.uniform(0.05, 0.95, (3, 4)).astype(np.float32),
+    "ids": random.integers(5, size=(3, 4)),
     "wave": random.standard_normal((2, 50), np.float32),
 }
 METHODS = ["lanczos3", "lanczos5", "gaussian", "mitchellcubic"]
@@ -48,6 +50,46 @@ CASES = [
     "signal.ifft(signal.rfft(wave))",
     'signal.dct(wave, norm="ortho")',
     "signal.mfccs_from_log_mel_spectrograms(wave)",
+    *(f"{name}(share)" for name in (
+        "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "atanh", "expm1", "reciprocal", "softplus", "softsign",
+        "log_sigmoid", "negative", "log_softmax", "reduce_logsumexp", "reduce_euclidean_norm", "cumprod",
+    )),
+    "acosh(share + 1)",
+    "reduce_logsumexp(share * 500, 1, true)",
+    "cumprod(ids + 1, 1, true, true)",
+    *(f"{name}(round(share), share[0] - 0.03)" for name in (
+        "atan2", "xlogy", "xlog1py", "xdivy", "multiply_no_nan", "squared_difference",
+    )),
+    *(f"{name}(ids - 2, ids[0] + 1)" for name in (
+        "add", "subtract", "multiply", "divide", "floordiv", "floormod", "equal", "not_equal", "less", "less_equal",
+        "greater", "greater_equal", "bitwise.bitwise_and", "bitwise.bitwise_or", "bitwise.bitwise_xor",
+        "bitwise.left_shift", "bitwise.right_shift",
+    )),
+    *(f"logical_{name}(ids > 1, share > 0.5)" for name in ("and", "or", "xor")),
+    "(logical_not(ids > 1), bitwise.invert(ids))",
+    *(f"segment_{name}(share, [0, 0, 2])" for name in ("max", "min", "mean", "prod")),
+    *(f"unsorted_segment_{name}(share, ids - 1, 6)" for name in ("max", "min", "mean", "prod", "sqrt_n")),
+    "(unsorted_segment_max(ids, [2, 0, 2], 3), unsorted_segment_prod(ids, [2, 0, 2], 3))",
+    "sparse.segment_sqrt_n(share, [0, 2, 1], [0, 0, 2])",
+    *(f"sets.{name}(ids, sparse.from_dense(ids[::-1]))" for name in ("union", "intersection", "difference")),
+    "(sets.difference(ids, ids[:, :1] + 1, false), sets.size(sparse.from_dense(ids)))",
+    "sets.union(strings.as_string(ids), strings.as_string(ids + 8))",
+    "sparse.cross_hashed([ids, sparse.from_dense(ids), strings.as_string(ids)], 1000)",
+    "sparse.cross_hashed([ids - 3, strings.as_string(ids)], hash_key=7)",
+    "ragged.cross([strings.as_string(ids), ragged.boolean_mask(ids, ids > 1), sparse.from_dense(ids)])",
+    "ragged.cross_hashed([strings.as_string(ids), ragged.boolean_mask(ids, ids > 1)], 50)",
+    "(ragged.row_splits_to_segment_ids([0, 2, 2, 3]), ragged.segment_ids_to_row_splits([0, 0, 2], 4))",
+    "ragged.stack_dynamic_partitions(share, [2, 0, 2], 4)",
+    "cumsum(ragged.boolean_mask(share, ids > 1), 1, true, true)",
+    "cumsum(ragged.boolean_mask(ids, ids > 1))",
+    "bincount(ragged.boolean_mask(ids, ids > 1), axis=-1)",
+    "bincount(ragged.boolean_mask(ids, ids > 1), ragged.boolean_mask(share, ids > 1), 7)",
+    "gather_nd(ragged.constant([[[1, 2], []], [[3]]]), [[[0, 0], [1, 0]], [[0, 1], [0, 0]]])",
+    "gather_nd(ids, ragged.constant([[[0, 1], [2, 3]], []], ragged_rank=1))",
+    "gather_nd(ragged.constant([[1, 2], [3]]), [[0]])",
+    "strings.to_hash_bucket_strong(strings.as_string(ids), 1000, [123, 456])",
+    'strings.unsorted_segment_join(["a", "b", "c"], [2, 0, 2], 4, "-")',
+    'strings.unicode_transcode(["aé", ""], "UTF-8", "UTF-16-BE")',
 ]  # fmt: skip
 
 
@@ -58,7 +100,7 @@ def plain(value):
         return [np.asarray(part) for part in (value.indices, value.values, value.dense_shape)]
     if isinstance(value, dict):
         return [value["real"] + 1j * value["imag"]] if "imag" in value else plain(list(value.values()))
-    return [part for item in value for part in plain(item)] if isinstance(value, list | tuple) else [np.asarray(value)]
+    return [part for item in value for part in plain(item)] if isinstance(value, list | tuple) else [np.asarray(value, object if isinstance(value, bytes) else None)]
 
 
 @pytest.mark.parametrize("code", CASES)
@@ -74,3 +116,13 @@ def test_same_values(code):
             np.testing.assert_allclose(own * 1.0, theirs * 1.0, rtol=1e-4, atol=1 if own.dtype == np.uint8 else 2e-4)
         else:
             np.testing.assert_array_equal(own, theirs)
+
+
+@pytest.mark.parametrize("module", ["math", "strings", "sparse", "ragged", "random", "sets", "bitwise", "lookup"])
+def test_every_public_name_is_a_builtin_or_has_advice(module):
+    vague = ("did you mean", "define it", "holds `", "none is called", "only records")
+    for name in (name for name in dir(getattr(tf, module)) if name[0] != "_"):
+        try:
+            tfpipe.eval(name if module == "math" else f"{module}.{name}")
+        except tfpipe.Error as error:
+            assert not any(words in str(error) for words in vague), str(error)

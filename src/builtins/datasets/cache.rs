@@ -24,7 +24,7 @@ fn cache(call: &mut Call) -> Result<Node> {
     ensure!(!is_url(shown.as_bytes()), "a cache can't lie in a store"; "give it a local path, or `write` the elements and read them back");
     let path = FilePath::local(shown.clone(), call.path("filename")?.base.join(&*shown));
     let input: Dataset = call.arg("dataset")?;
-    let provenance = call.provenance(&input, call.value("key"))?;
+    let provenance = call.provenance(input.clone().into(), call.value("key"))?;
     input.spec.map_tensors("cache", |spec| Ok(spec.clone()))?;
     Ok(Node::CacheInFile(CacheFile { path, provenance, warn: call.warner() }))
 }

@@ -105,18 +105,24 @@ fn counting(call: &mut Call, count: fn(Reader) -> Result<u64>) -> Result<Value> 
     call.open(&input)?.map_or_else(|| Ok(opaque_count()), |reader| count(reader).map(Value::count))
 }
 
+/// `what` names the elements if they outgrow the limit.
+pub fn read_all(mut reader: Reader, what: &str) -> Result<Vec<Chunk>> {
+    let (mut parts, mut bytes) = (Vec::new(), 0.0);
+    while let Some(chunk) = reader.next_chunk(UNBOUNDED)? {
+        bytes += (chunk.len() * chunk.row_bytes()) as f64;
+        check_gathered_bytes(what, bytes)?;
+        parts.push(chunk);
+    }
+    Ok(parts)
+}
+
 fn collect(call: &mut Call) -> Result<Value> {
     let input = finite(call)?;
     let spec = Stacking.spec(input.spec(), input.size.exact().map(|count| count as usize))?;
     spec.map_tensors("collect", |spec| spec.check_limits().map(|()| spec.clone()))?;
-    let Some(mut reader) = call.open(&input)? else { return Value::opaque(&spec) };
-    let (mut parts, mut bytes) = (Vec::<Chunk>::new(), 0.0);
-    while let Some(chunk) = reader.next_chunk(UNBOUNDED)? {
-        bytes += (chunk.len() * chunk.row_bytes()) as f64;
-        check_gathered_bytes("what `collect` has gathered", bytes)?;
-        parts.push(chunk);
-    }
-    let element = match reader.position() as usize {
+    let Some(reader) = call.open(&input)? else { return Value::opaque(&spec) };
+    let parts = read_all(reader, "what `collect` has gathered")?;
+    let element = match parts.iter().map(Chunk::len).sum() {
         0 => input.spec().try_map(|leaf| match leaf {
             ItemSpec::Tensor(spec) => spec.empty_batch().map(Item::Tensor),
             _ => bail!("cannot collect an empty dataset whose spec is unknown"; "check its source and its filters"),

@@ -1,13 +1,12 @@
-//! Splitting, summarising, grouping and packing: what is written by hand elsewhere, and often wrongly.
+//! Splitting, sorting and grouping: what is written by hand elsewhere, and often wrongly.
 
 use super::consume::finite;
-use crate::engine::{UNBOUNDED, stages};
-use crate::error::{Result, bail, ensure};
-use crate::interp::{Builtin, Call, FromValue, Record, Term, Value};
-use crate::plan::{Dataset, ElementSpec, ItemSpec};
+use crate::engine::stages;
+use crate::error::{Result, ensure};
+use crate::interp::{Builtin, Call, FromValue, Record, Value};
+use crate::plan::{Dataset, ElementSpec};
 use crate::tensor::ops::member::IsIn;
 use crate::tensor::ops::time::ToTime;
-use crate::tensor::{Counts, DType, Dims, Kind, Moments, Shape, TensorSpec, Tree};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -17,16 +16,30 @@ pub const BUILTINS: &[Builtin] = &[
         run: partition,
     },
     Builtin {
-        signature: "stats(dataset)",
-        doc: "The `count`, `mean`, `std`, `min` and `max` of each numeric part of the elements, skipping NaN.",
-        example: "from_slices({x: [1.0, nan, 3.0]}) |> stats",
-        run: stats,
+        signature: "split_by_time(dataset, time, ends)",
+        doc: "A record of disjoint datasets, each with the times from the end of the one before up to its own; `none` is no end.",
+        example: "let parts = from_range(10) |> split_by_time(t => t, {train: 8, val: none})\ncollect(parts.val)",
+        run: split_by_time,
     },
     Builtin {
-        signature: "value_counts(dataset, top=none, min_count=1)",
-        doc: "The distinct values of all the elements as `{values, counts}`, the commonest first: a vocabulary.",
-        example: r#"from_slices(["b", "a", "b"]) |> value_counts"#,
-        run: value_counts,
+        signature: "sort_by(dataset, key, descending=false)",
+        doc: "The elements in order of a scalar key, or of a tuple of them. It is stable, and uses the disk for what outgrows memory.",
+        example: "from_slices([3, 1, 2]) |> sort_by(x => x)",
+        run: |call| {
+            let input = finite(call)?;
+            let (key, descending) = (call.callback("key", input.spec())?, call.arg("descending")?);
+            call.stage(stages::sort_by(&input, &key, descending)?)
+        },
+    },
+    Builtin {
+        signature: "histories(dataset, key, time)",
+        doc: "Pairs of a key and its elements as one ragged batch in order of time. It uses the disk for what outgrows memory.",
+        example: "from_slices({user: [7, 8, 7], day: [2, 1, 1]}) |> histories(r => r.user, r => r.day)",
+        run: |call| {
+            let input = finite(call)?;
+            let (key, time) = (call.callback("key", input.spec())?, call.callback("time", input.spec())?);
+            call.stage(stages::histories(&input, &key, &time)?)
+        },
     },
     Builtin {
         signature: "group_by(dataset, key, adjacent=false)",
@@ -78,99 +91,23 @@ fn partition(call: &mut Call) -> Result<Value> {
     Value::Record(names.clone()).with_items(parts.collect())
 }
 
-/// The axes that statistics keep apart: the last ones, as far as their sizes are known. None if it has no statistics.
-fn kept_axes(leaf: &ItemSpec) -> Option<Dims> {
-    let ItemSpec::Tensor(spec) = leaf else { return None };
-    let dims = spec.shape.dims().ok().filter(|_| spec.kind != Kind::Sparse).unwrap_or_default();
-    let known = dims.iter().rev().take_while(|dim| dim.is_some()).count();
-    (spec.dtype != DType::String).then(|| dims[dims.len() - known..].iter().flatten().copied().collect())
-}
-
-/// The statistics in the structure of the elements. A record leaves out its fields that have none.
-fn summary(tree: &Tree<Option<[Value; 5]>>) -> Result<Value> {
-    let children = tree.children().iter().map(summary).collect::<Result<Vec<_>>>()?;
-    match tree {
-        Tree::Leaf(Some(parts)) => Value::record(Moments::NAMES.into_iter().zip(parts.iter().cloned())),
-        Tree::Tuple(_) => Value::tuple(children),
-        Tree::Record(names, _) => {
-            Value::record(names.iter().cloned().zip(children).filter(|(_, child)| !matches!(child, Value::None)))
-        }
-        _ => Ok(Value::None),
-    }
-}
-
-/// The spec of the elements; if some of it is unknown, as the first element shows it.
-fn spec_at_run_time(call: &mut Call, input: &Dataset) -> Result<ElementSpec> {
-    if input.spec().is_ranked() {
-        return Ok(input.spec().clone());
-    }
-    let Some(mut reader) = call.open(input)? else { return Err(Value::Unknown.mismatch("elements")) };
-    let Some(first) = reader.next_chunk(1)? else {
-        bail!("the dataset is empty, and its spec unknown"; "check its source and its filters")
-    };
-    first.spec().map_tensors(call.name(), |spec| Ok(spec.with_shape(spec.shape.without_sizes())))
-}
-
-fn stats(call: &mut Call) -> Result<Value> {
-    let input = finite(call)?;
-    let shapes = spec_at_run_time(call, &input)?.map(kept_axes);
-    ensure!(shapes.leaves().iter().any(|shape| shape.is_some()), "there are no numbers in {}", input.spec(); "for strings, use `value_counts`");
-    let Some(mut reader) = call.open(&input)? else {
-        let opaque = |dtype, shape: &Dims| Value::from(Term::opaque(TensorSpec::dense(dtype, Shape::of(shape))));
-        let parts = |shape: &Dims| {
-            Moments::NAMES.map(|name| opaque(if name == "count" { DType::Int64 } else { DType::Float64 }, shape))
+fn split_by_time(call: &mut Call) -> Result<Value> {
+    let (input, names): (Dataset, Record) = (call.arg("dataset")?, call.arg("ends")?);
+    let time = call.callback("time", input.spec())?;
+    ensure!(time.random_key.is_none(), "a time can't be random, or the parts would overlap"; "use a field of the element");
+    let is_number =
+        time.spec.as_tensor().is_some_and(|spec| spec.dtype.is_number() && spec.shape.rank().unwrap_or(0) == 0);
+    ensure!(is_number || time.spec == ElementSpec::UNKNOWN, "a time must be one number, found {}", time.spec; "read a date with `strings.to_time`");
+    let (mut parts, mut start) = (Vec::new(), f64::NEG_INFINITY);
+    for (name, end) in names.iter() {
+        let end = match Option::<f64>::from_value(end, call) {
+            Err(error) if !error.is_fault() && call.is_checking() => None,
+            end => Some(end.map_err(|error| call.blame("ends", error))?.unwrap_or(f64::INFINITY)),
         };
-        return summary(&shapes.map(|shape| shape.as_ref().map(parts)));
-    };
-    let mut moments = shapes
-        .leaves()
-        .into_iter()
-        .map(|shape| shape.clone().map(Moments::new).transpose())
-        .collect::<Result<Vec<_>>>()?;
-    while let Some(chunk) = reader.next_chunk(UNBOUNDED)? {
-        let (columns, mut leaves) = (chunk.columns("stats")?, Vec::new());
-        ensure!(shapes.align(&columns, &mut leaves), "the elements differ in structure"; "give all the same fields");
-        for (moments, column) in
-            moments.iter_mut().zip(leaves).filter_map(|(moments, column)| moments.as_mut().zip(Some(column)))
-        {
-            for values in column.flat_values() {
-                ensure!(values.dtype() != DType::String, "the elements mix numbers and strings"; "give all the same dtypes");
-                moments.add(&values)?;
-            }
-        }
+        ensure!(end.is_none_or(|end| start < end), "the part `{name}` ends no later than it begins"; "list the parts from the earliest, with `none` only for the last");
+        let stage = stages::period(&input, &time, start..end.unwrap_or(start));
+        parts.push(call.named_dataset(if end.is_some() { stage } else { stage.into_placeholder() }, name).into());
+        start = end.unwrap_or(start);
     }
-    let mut finished = moments.iter().map(|moments| moments.as_ref().map(|moments| moments.finish().map(Value::from)));
-    summary(&shapes.map(|_| finished.next().flatten()))
-}
-
-fn value_counts(call: &mut Call) -> Result<Value> {
-    let (input, top, min_count) = (finite(call)?, call.arg::<Option<usize>>("top")?, call.arg("min_count")?);
-    let spec = spec_at_run_time(call, &input)?;
-    let dtypes: Vec<_> = spec
-        .leaves()
-        .into_iter()
-        .map(|leaf| if let ItemSpec::Tensor(spec) = leaf { Some(spec.dtype) } else { None })
-        .collect();
-    let Some(dtype) =
-        dtypes.first().copied().flatten().filter(|&dtype| dtypes.iter().all(|&other| other == Some(dtype)))
-    else {
-        bail!("cannot count the values of {spec} together"; "pick tensors of one dtype, as in `map(r => r.word)`")
-    };
-    let (values, counts): (Term, Term) = match call.open(&input)? {
-        None => (Term::opaque(TensorSpec::dense(dtype, [None])), Term::opaque(TensorSpec::dense(DType::Int64, [None]))),
-        Some(mut reader) => {
-            let mut counts = Counts::new(dtype);
-            while let Some(chunk) = reader.next_chunk(UNBOUNDED)? {
-                chunk
-                    .columns("value_counts")?
-                    .leaves()
-                    .into_iter()
-                    .flat_map(|column| column.flat_values())
-                    .try_for_each(|values| counts.add(&values))?;
-            }
-            let (values, counts) = counts.finish(top.unwrap_or(usize::MAX), min_count);
-            (values.into(), counts.into())
-        }
-    };
-    Value::record([("values", values.into()), ("counts", counts.into())])
+    Value::Record(names).with_items(parts)
 }

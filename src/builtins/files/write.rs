@@ -4,21 +4,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::builtins::datasets::consume::{finite, opaque_count, require_end};
-use crate::engine::{UNBOUNDED, source};
+use crate::engine::blocks::{Blocks, tensor_specs};
+use crate::engine::source;
 use crate::error::{Result, bail, fault};
 use crate::formats::arrays;
 use crate::formats::encoder::Formulas;
 use crate::formats::write::{FORMATS, Format, Writer, by_extension};
 use crate::interp::{Builtin, Call, Machine, Value};
-use crate::plan::{Chunk, Dataset, ElementSpec, Item, ItemSpec, holds_datasets};
+use crate::plan::{Dataset, Item, holds_datasets};
 use crate::storage::atomic::write_whole;
 use crate::storage::output::{Destination, Output};
-use crate::tensor::{Column, TensorSpec, Tree};
 
 /// A shard's number has five digits.
 const MOST_SHARDS: usize = 99_999;
-/// About how much is encoded at a time.
-const BLOCK_BYTES: usize = 4 << 20;
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -125,48 +123,15 @@ fn write_dataset(
 ) -> Result<Option<u64>> {
     let declared = tensor_specs(dataset.spec(), "write")?;
     declared.as_ref().map(format).transpose().map_err(|error| destination.refusal(error))?;
-    let Some(mut reader) = machine.open(dataset)? else { return Ok(None) };
-
-    let mut next = reader.next_chunk(UNBOUNDED)?;
-    let spec = match (declared, &next) {
-        (Some(spec), _) => spec,
-        (None, Some(chunk)) => chunk.columns("write")?.map(|column| {
-            let first = column.row(0).spec();
-            first.with_shape(first.shape.without_sizes())
-        }),
-        (None, None) => {
-            bail!("cannot write an empty dataset whose spec is unknown"; "check its source and its filters")
-        }
-    };
-    let mut writer = Writer::create(destination, shards, format, formulas, &spec, machine.session.options.threads)?;
-    while let Some(chunk) = next {
-        let (block, rest) = chunk.clone().split((BLOCK_BYTES / chunk.row_bytes().max(1)).max(1));
-        let columns = if dataset.spec().is_ranked() { block.columns("write") } else { columns_like(&block, &spec) };
-        writer.write(&columns?, block.len())?;
-        next = if rest.is_some() { rest } else { reader.next_chunk(UNBOUNDED)? };
+    let Some(reader) = machine.open(dataset)? else { return Ok(None) };
+    let mut blocks = Blocks::new(reader, dataset.spec())?;
+    let mut writer =
+        Writer::create(destination, shards, format, formulas, &blocks.spec, machine.session.options.threads)?;
+    let mut count = 0;
+    while let Some((columns, rows)) = blocks.next()? {
+        writer.write(&columns, rows)?;
+        count += rows as u64;
     }
     machine.session.mapped.check()?;
-    writer.commit().map(|()| Some(reader.position()))
-}
-
-/// None if only the elements themselves can say.
-fn tensor_specs(spec: &ElementSpec, builtin: &str) -> Result<Option<Tree<TensorSpec>>> {
-    let spec = spec.map_tensors(builtin, |spec| Ok(spec.clone()))?;
-    let ranked = spec.try_map(|leaf| match leaf {
-        ItemSpec::Tensor(spec) if spec.shape.rank().is_some() => Ok(spec.clone()),
-        _ => Err(()),
-    });
-    Ok(ranked.ok())
-}
-
-/// The columns of `chunk`, which nothing has yet held to `spec`.
-fn columns_like(chunk: &Chunk, spec: &Tree<TensorSpec>) -> Result<Tree<Column>> {
-    let expected: ElementSpec = spec.map(|spec| ItemSpec::Tensor(spec.clone()));
-    expected.conform(&chunk.columns("write")?, &|column, spec| {
-        let differs = |found: &TensorSpec| found.with_shape(found.shape.without_sizes()) != *spec;
-        match column.iter().map(|row| row.spec()).find(differs) {
-            Some(found) => bail!("cannot write {found} after {spec}"; "give every element the same dtypes and ranks"),
-            None => Ok(column.clone()),
-        }
-    })
+    writer.commit().map(|()| Some(count))
 }

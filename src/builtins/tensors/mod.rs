@@ -1,13 +1,17 @@
 //! Dense, sparse and ragged tensors.
 
 pub mod elementwise;
+mod features;
 pub mod join;
 pub mod make;
 pub mod math;
+mod operators;
 pub mod order;
 pub mod ragged;
 pub mod random;
+mod real;
 pub mod reduce;
+mod segments;
 pub mod select;
 pub mod shape;
 pub mod sparse;
@@ -22,9 +26,13 @@ pub const FAMILIES: &[Family] = &[
     Family::pure("Joining and rearranging", join::BUILTINS),
     Family::pure("Math", elementwise::BUILTINS),
     Family::pure("Math", math::BUILTINS),
+    Family::pure("Math", real::BUILTINS),
+    Family::pure("Operators by name", operators::BUILTINS),
     Family::pure("Reductions", reduce::BUILTINS),
+    Family::pure("Rows by id", segments::BUILTINS),
     Family::pure("Order", order::BUILTINS),
     Family { title: "Random", effects: Effects::DRAWS, builtins: random::BUILTINS },
+    Family::pure("Buckets, crosses and sets", features::BUILTINS),
     Family::pure("Sparse tensors", sparse::BUILTINS),
     Family::pure("Sparse tensors", sparse_math::BUILTINS),
     Family::pure("Ragged tensors", ragged::BUILTINS),

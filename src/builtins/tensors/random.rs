@@ -1,10 +1,14 @@
 //! Random tensors.
 
-use crate::error::{Result, ensure};
+use std::sync::Arc;
+
+use crate::error::{Result, ensure, fault};
 use crate::interp::{Builtin, Call, Term, Value};
 use crate::tensor::ops::binary::Binary;
-use crate::tensor::ops::random::{Categorical, Distribution, RandomFloats, RandomIntegers, RandomShuffle};
-use crate::tensor::{DType, Dense};
+use crate::tensor::ops::defined::defined;
+use crate::tensor::ops::negatives::{Negatives, Shares};
+use crate::tensor::ops::random::{Categorical, Distribution, RandomFloats, RandomIntegers, RandomShuffle, generator};
+use crate::tensor::{DType, Dense, Operand, Philox, TensorSpec};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -22,6 +26,42 @@ pub const BUILTINS: &[Builtin] = &[
             let (scale, offset) = (number(call, "stddev", draws.dtype())?, number(call, "mean", draws.dtype())?);
             rescale(call, draws, scale, offset)
         },
+    },
+    Builtin {
+        signature: "random.truncated_normal(shape, mean=0.0, stddev=1.0, dtype=float32, seed=none)",
+        doc: "Like `random.normal`, but never more than two deviations from the mean.",
+        example: "random.truncated_normal([3])",
+        run: |call| {
+            let draws = for_each(call, Dense::scalar(0.0).into(), |random, _| Some(random.truncated_normal()))?;
+            let (scale, offset) = (number(call, "stddev", draws.dtype())?, number(call, "mean", draws.dtype())?);
+            rescale(call, draws, scale, offset)
+        },
+    },
+    Builtin {
+        signature: "random.gamma(shape, alpha, beta=none, dtype=float32, seed=none)",
+        doc: "Floats from a gamma distribution of rate `beta`, with the axes of `alpha` after `shape`.",
+        example: "random.gamma([3], 2.0)",
+        run: |call| {
+            let alpha = call.arg("alpha")?;
+            let draws = for_each(call, alpha, |random, alpha| (alpha > 0.0).then(|| random.log_gamma(alpha).exp()))?;
+            let rate = if call.has("beta") { call.value("beta") } else { Value::Int(1) };
+            call.builtin("divide", [draws.into(), rate])
+        },
+    },
+    Builtin {
+        signature: "random.poisson(shape, lam, dtype=float32, seed=none)",
+        doc: "Counts from a Poisson distribution of mean `lam`, with its axes after `shape`.",
+        example: "random.poisson([3], 4.0, int64)",
+        run: |call| {
+            let mean = call.arg("lam")?;
+            Ok(for_each(call, mean, |random, mean| (mean >= 0.0).then(|| random.poisson(mean)))?.into())
+        },
+    },
+    Builtin {
+        signature: "random.negatives(positives, num_items, count, weights=none, seed=none)",
+        doc: "`count` ids below `num_items` that are not among `positives`, each drawn by itself, evenly or by `weights`.",
+        example: "random.negatives([0, 2], 5, 3)",
+        run: negatives,
     },
     Builtin {
         signature: "random.categorical(logits, num_samples, dtype=int64, seed=none)",
@@ -47,6 +87,43 @@ pub const BUILTINS: &[Builtin] = &[
 fn key(call: &mut Call) -> Result<Term> {
     let seed = call.arg("seed")?;
     Ok(call.draw_key(seed))
+}
+
+/// Draws of the argument `shape` for each value of `parameter`. `draw` gives none for one that it can't take.
+fn for_each(call: &mut Call, parameter: Term, draw: fn(&mut Philox, f64) -> Option<f64>) -> Result<Term> {
+    const MOST: f64 = 1e15;
+    let (dtype, name): (DType, _) = (call.arg("dtype")?, call.name());
+    let is_fit = dtype.is_float() || dtype.is_integer() && name == "random.poisson";
+    ensure!(is_fit, "cannot draw {dtype} values from this distribution"; "draw floats, and `cast` them");
+    let rule = move |inputs: &[Operand]| {
+        inputs[2].require("a parameter", "numbers", DType::is_number)?;
+        Ok([TensorSpec::dense(dtype, [&inputs[1].sizes("shape")?, inputs[2].dense_dims()?].concat())])
+    };
+    let op = defined(rule, move |inputs| {
+        let (mut random, parameters) = (generator(inputs[0]), inputs[2].cast(DType::Float64));
+        let shape: Vec<_> =
+            inputs[1].ints().iter().map(|&size| size as usize).chain(parameters.shape().iter().copied()).collect();
+        let one = |&value: &f64| {
+            let drawn = (value <= MOST).then(|| draw(&mut random, value)).flatten();
+            drawn.ok_or_else(
+                || fault!("`{name}` can't have the parameter {value}"; "use a positive number up to {MOST:e}"),
+            )
+        };
+        let size = if shape.contains(&0) { 0 } else { shape.iter().product() };
+        Ok([Dense::new(&shape, parameters.values().iter().cycle().take(size).map(one).collect::<Result<_>>()?)])
+    });
+    let inputs = [key(call)?, call.arg("shape")?, parameter];
+    Ok(call.apply_multi(op, &inputs)?.remove(0))
+}
+
+fn negatives(call: &mut Call) -> Result<Value> {
+    let weights = match call.is_checking() {
+        true => call.arg_if_known::<Option<Vec<f64>>>("weights")?.flatten(),
+        false => call.arg("weights")?,
+    };
+    let shares = weights.map(|weights| Shares::new(&weights).map(Arc::new)).transpose()?;
+    let inputs = [key(call)?, call.arg("positives")?, call.arg("num_items")?, call.arg("count")?];
+    Ok(call.apply(Negatives { shares }, &inputs)?.into())
 }
 
 fn uniform(call: &mut Call) -> Result<Value> {

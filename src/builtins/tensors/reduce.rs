@@ -1,10 +1,14 @@
-//! Reductions, running totals and sums by id.
+//! Reductions, running totals and counts.
 
 use crate::error::{Result, bail, ensure};
 use crate::interp::{Builtin, Call, Term, Value};
+use crate::tensor::ops::binary::Binary;
+use crate::tensor::ops::bincount::Bincount;
+use crate::tensor::ops::choose::Choose;
 use crate::tensor::ops::compare::Compare;
-use crate::tensor::ops::reduce::{Cumsum, Reduce, Reduction};
-use crate::tensor::ops::tally::{Bincount, SegmentSum};
+use crate::tensor::ops::reduce::{Reduce, Reduction};
+use crate::tensor::ops::running::Running;
+use crate::tensor::ops::unary::Unary;
 use crate::tensor::{DType, Dense};
 
 pub const BUILTINS: &[Builtin] = &[
@@ -72,11 +76,13 @@ pub const BUILTINS: &[Builtin] = &[
         signature: "cumsum(x, axis=0, exclusive=false, reverse=false)",
         doc: "Running totals along an axis; `exclusive` leaves each value out of its own total.",
         example: "cumsum([1, 2, 3], exclusive=true)",
-        run: |call| {
-            let op =
-                Cumsum { axis: call.arg("axis")?, exclusive: call.arg("exclusive")?, reverse: call.arg("reverse")? };
-            call.run(op, &["x"])
-        },
+        run: |call| running(call, false),
+    },
+    Builtin {
+        signature: "cumprod(x, axis=0, exclusive=false, reverse=false)",
+        doc: "Running products along an axis.",
+        example: "cumprod([1, 2, 3])",
+        run: |call| running(call, true),
     },
     Builtin {
         signature: "bincount(arr, weights=none, minlength=none, maxlength=none, dtype=int64, axis=none, binary_output=false)",
@@ -85,16 +91,38 @@ pub const BUILTINS: &[Builtin] = &[
         run: bincount,
     },
     Builtin {
-        signature: "segment_sum(data, segment_ids)",
-        doc: "Sums the rows that share an id; the ids must be sorted.",
-        example: "segment_sum([1, 2, 3], [0, 0, 1])",
-        run: |call| call.run(SegmentSum, &["data", "segment_ids"]),
+        signature: "reduce_logsumexp(input_tensor, axis=none, keepdims=false)",
+        doc: "`log(reduce_sum(exp(x)))` over `axis`, by default all axes, without overflow.",
+        example: "reduce_logsumexp([1000.0, 1000.0])",
+        run: |call| {
+            let (x, sum) = (call.arg("input_tensor")?, over_axes(call, Reduction::Sum)?);
+            Ok(log_sum_exp(call, x, sum)?.into())
+        },
     },
     Builtin {
-        signature: "unsorted_segment_sum(data, segment_ids, num_segments)",
-        doc: "Sums the rows that share an id, dropping those whose id is negative.",
-        example: "unsorted_segment_sum([1, 2, 3], [2, 0, 2], 3)",
-        run: |call| call.run(SegmentSum, &["data", "segment_ids", "num_segments"]),
+        signature: "log_softmax(logits, axis=none)",
+        doc: "`log(softmax(logits))` along `axis`, by default the last, without underflow.",
+        example: "log_softmax([1.0, 2.0])",
+        run: |call| {
+            let (logits, axis): (Term, _) = (call.arg("logits")?, call.arg::<Option<i64>>("axis")?.unwrap_or(-1));
+            let total = log_sum_exp(
+                call,
+                logits.clone(),
+                Reduce { reduction: Reduction::Sum, axes: Some(vec![axis]), keepdims: true },
+            )?;
+            Ok(call.apply(Binary::Subtract, &[logits, total])?.into())
+        },
+    },
+    Builtin {
+        signature: "reduce_euclidean_norm(input_tensor, axis=none, keepdims=false)",
+        doc: "The root of the sum of squares over `axis`, by default all axes.",
+        example: "reduce_euclidean_norm([3.0, 4.0])",
+        run: |call| {
+            let (x, sum) = (call.arg("input_tensor")?, over_axes(call, Reduction::Sum)?);
+            let squares = call.apply(Unary::Square, &[x])?;
+            let total = call.apply(sum, &[squares])?;
+            Ok(call.apply(Unary::Sqrt, &[total])?.into())
+        },
     },
 ];
 
@@ -131,4 +159,30 @@ fn bincount(call: &mut Call) -> Result<Value> {
     inputs.extend(call.arg::<Option<Term>>("weights")?);
     let op = Bincount { dtype: call.arg("dtype")?, by_row, binary: call.arg("binary_output")? };
     Ok(call.apply(op, &inputs)?.into())
+}
+
+fn running(call: &mut Call, multiplies: bool) -> Result<Value> {
+    let op = Running {
+        multiplies,
+        axis: call.arg("axis")?,
+        exclusive: call.arg("exclusive")?,
+        reverse: call.arg("reverse")?,
+    };
+    call.run(op, &["x"])
+}
+
+fn log_sum_exp(call: &mut Call, x: Term, sum: Reduce) -> Result<Term> {
+    x.operand().require("x", "floats", DType::is_float)?;
+    let mut shift = |keepdims| {
+        let greatest = call
+            .apply(Reduce { reduction: Reduction::Max, axes: sum.axes.clone(), keepdims }, std::slice::from_ref(&x))?;
+        let is_finite = call.apply(Unary::IsFinite, std::slice::from_ref(&greatest))?;
+        call.apply(Choose, &[is_finite, greatest, Dense::zeros(x.dtype(), &[]).into()])
+    };
+    let (before, after) = (shift(true)?, shift(sum.keepdims)?);
+    let shifted = call.apply(Binary::Subtract, &[x, before])?;
+    let weights = call.apply(Unary::Exp, &[shifted])?;
+    let total = call.apply(sum, &[weights])?;
+    let logarithm = call.apply(Unary::Log, &[total])?;
+    call.apply(Binary::Add, &[logarithm, after])
 }

@@ -1,11 +1,12 @@
 //! Selecting parts of tensors, and writing into them.
 
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::interp::{Builtin, Call, Value};
 use crate::tensor::ops::gather::Gather;
 use crate::tensor::ops::mask::{BooleanMask, SequenceMask};
 use crate::tensor::ops::scatter::{GatherNd, ScatterNd, ScatterUpdate};
-use crate::tensor::ops::slice::Slice;
+use crate::tensor::ops::shape::Measure;
+use crate::tensor::ops::slice::{SetSlice, Slice};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -13,6 +14,12 @@ pub const BUILTINS: &[Builtin] = &[
         doc: "The block that starts at `begin` and has shape `size`, where -1 takes the rest of an axis.",
         example: "slice([[1, 2, 3], [4, 5, 6]], [0, 1], [-1, 2])",
         run: |call| call.run_sized(Slice, "input_", &["begin", "size"]),
+    },
+    Builtin {
+        signature: "set_slice(tensor, begin, values, size=none)",
+        doc: "A copy of `tensor` with `values` in the block at `begin`; they are broadcast if the block has a `size`, as in `slice`.",
+        example: "set_slice(zeros([3, 3]), [1, 0], 7, size=[2, -1])",
+        run: set_slice,
     },
     Builtin {
         signature: "gather(params, indices, validate_indices=none, axis=none, batch_dims=0)",
@@ -66,6 +73,19 @@ pub const BUILTINS: &[Builtin] = &[
         },
     },
 ];
+
+fn set_slice(call: &mut Call) -> Result<Value> {
+    let [tensor, values] = call.unified(["tensor", "values"])?;
+    let size = if call.has("size") {
+        call.sizes("size")?
+    } else {
+        let is_block = values.spec().shape.dims()?.len() == tensor.spec().shape.dims()?.len();
+        ensure!(is_block, "{} is no block of {}", values.spec(), tensor.spec(); "give it as many axes, or say how far it reaches with `size=`");
+        call.measure(Measure::Shape, &values)?
+    };
+    let begin = call.sizes("begin")?;
+    Ok(call.apply(SetSlice, &[tensor, begin, size, values])?.into())
+}
 
 fn gather(call: &mut Call) -> Result<Value> {
     let misplaced_axis = "the third argument is not the axis, so name that: `axis=1`";

@@ -6,7 +6,6 @@ use crate::tensor::ops::axes;
 use crate::tensor::ops::part::Part;
 use crate::tensor::ops::sparse::build::{Build, Eye};
 use crate::tensor::ops::sparse::convert::{FromDense, ToDense, ToIndicator};
-use crate::tensor::ops::sparse::cross::Cross;
 use crate::tensor::ops::sparse::entries::{FillEmptyRows, Reorder, Retain, ValuesBeside, WithValues};
 use crate::tensor::ops::sparse::join::{Concat, Slice, Split};
 use crate::tensor::ops::sparse::shape::{ExpandDims, ResetShape, Reshape, Transpose};
@@ -135,18 +134,6 @@ pub const BUILTINS: &[Builtin] = &[
         doc: "The same entries in a larger shape, or by default in the smallest that holds them.",
         example: "sparse.reset_shape(sparse.eye(2), [4, 4])",
         run: |call| call.run_sized(ResetShape, "sp_input", if call.has("new_shape") { &["new_shape"] } else { &[] }),
-    },
-    Builtin {
-        signature: "sparse.cross(inputs, separator=none)",
-        doc: r#"For each row, every way to join one value from each matrix, sparse ones first, by `separator` or "_X_"."#,
-        example: r#"sparse.cross([sparse.from_dense([["a", "b"]]), [["x"]]])"#,
-        run: |call| {
-            let separator = call.arg::<Option<_>>("separator")?.unwrap_or_else(|| b"_X_"[..].into());
-            let inputs =
-                call.arg::<Vec<Value>>("inputs")?.iter().map(|input| call.term(input)).collect::<Result<Vec<_>>>();
-            let inputs = inputs.map_err(|error| call.blame("inputs", error))?;
-            Ok(call.apply(Cross { separator }, &inputs)?.into())
-        },
     },
 ];
 

@@ -81,6 +81,12 @@ pub const BUILTINS: &[Builtin] = &[
         run: |call| segment(call, Combiner::Mean),
     },
     Builtin {
+        signature: "sparse.segment_sqrt_n(data, indices, segment_ids, num_segments=none, sparse_gradient=false)",
+        doc: "Like `sparse.segment_sum`, over the root of the number of rows.",
+        example: "sparse.segment_sqrt_n(eye(3), [0, 2], [0, 0])",
+        run: |call| segment(call, Combiner::SqrtN),
+    },
+    Builtin {
         signature: "embedding_lookup(params, ids, max_norm=none)",
         doc: "The row of `params` for each dense or ragged id, scaled down to a length of `max_norm` if it is longer.",
         example: "embedding_lookup([[1.0, 2.0], [3.0, 4.0]], [1, 1, 0])",

@@ -39,6 +39,18 @@ pub const BUILTINS: &[Builtin] = &[
         },
     },
     Builtin {
+        signature: "strings.to_hash_bucket_strong(input, num_buckets, key)",
+        doc: "A bucket for each string, by SipHash under a `key` of two integers, as TensorFlow's.",
+        example: r#"strings.to_hash_bucket_strong(["cat", "dog"], 1000, [1, 2])"#,
+        run: |call| {
+            let [low, high] = call.arg::<Vec<i64>>("key")?[..] else {
+                bail!("`key` must be two integers"; "write it like `[123, 456]`")
+            };
+            let op = EachString::KeyedBucket(call.positive("num_buckets")? as u64, [low as u64, high as u64]);
+            on_strings(call, op, &["input"])
+        },
+    },
+    Builtin {
         signature: "lookup(keys, vocabulary, default=-1, num_oov_buckets=0)",
         doc: "The position of each key in a vector; an unknown key gets `default`, or a hash bucket after the last position.",
         example: r#"lookup(["cat", "emu"], ["dog", "cat"], num_oov_buckets=10)"#,
@@ -71,6 +83,17 @@ pub const BUILTINS: &[Builtin] = &[
             let op = Encode { charset: call.choice("output_encoding", &OutputCharset::NAMES)?, errors: errors(call)? };
             let input = or_empty(call, "input", DType::Int64)?;
             Ok(call.apply(op, &[input])?.into())
+        },
+    },
+    Builtin {
+        signature: r#"strings.unicode_transcode(input, input_encoding, output_encoding, errors="replace", replacement_char=65533, replace_control_characters=false)"#,
+        doc: "Each string in another encoding.",
+        example: r#"strings.unicode_transcode("caf\xe9", "ISO-8859-1", "UTF-8")"#,
+        run: |call| {
+            let op = Encode { charset: call.choice("output_encoding", &OutputCharset::NAMES)?, errors: errors(call)? };
+            let replace_controls = call.arg("replace_control_characters")?;
+            let points = decode(call, replace_controls, None).and_then(|points| call.term(&points))?;
+            Ok(call.apply(op, &[points])?.into())
         },
     },
 ];

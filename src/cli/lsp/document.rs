@@ -4,9 +4,9 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use rustc_hash::FxHashMap;
 use serde_json::{Value as Json, json};
+use url::Url;
 
 use super::lines::Lines;
 use crate::builtins;
@@ -21,7 +21,6 @@ use crate::syntax::{self, Globals};
 use crate::wording::shortened;
 
 const HINT_CHARS: usize = 80;
-const NOT_IN_A_URI: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'#').add(b'?');
 
 pub struct Document {
     uri: String,
@@ -43,8 +42,8 @@ fn checker(warnings: Arc<Mutex<Vec<Error>>>) -> Interpreter {
 
 impl Document {
     pub fn new(uri: &str, text: &str) -> Document {
-        let path = percent_decode_str(uri.strip_prefix("file://").unwrap_or_default()).decode_utf8_lossy();
-        let folder = Path::new(&*path).parent().map(PathBuf::from).unwrap_or_default();
+        let path = Url::parse(uri).ok().and_then(|url| url.to_file_path().ok());
+        let folder = path.as_deref().and_then(Path::parent).map(PathBuf::from).unwrap_or_default();
         Document { uri: uri.into(), folder, lines: Lines::new(text), checked: OnceCell::new() }
     }
 
@@ -154,9 +153,9 @@ impl Document {
         found.or_else(|| {
             script.statements.iter().find_map(|statement| match &statement.kind {
                 StatementKind::Import { path, .. } if is_here(path.site) => {
-                    let file = utf8_percent_encode(&path.text, NOT_IN_A_URI).to_string();
-                    let base = if file.starts_with('/') { "file://" } else { &self.uri[..=self.uri.rfind('/')?] };
-                    Some(json!({"uri": format!("{base}{file}"), "range": self.lines.range(0..0)}))
+                    // Parsing it again resolves each `..`.
+                    let uri = Url::parse(Url::from_file_path(self.folder.join(&*path.text)).ok()?.as_str()).ok()?;
+                    Some(json!({"uri": uri.as_str(), "range": self.lines.range(0..0)}))
                 }
                 _ => None,
             })

@@ -45,8 +45,9 @@ impl Server {
             match message {
                 Message::Request(request) => {
                     self.publish(&mut changed)?;
-                    if self.connection.handle_shutdown(&request).map_err(broken)? {
-                        return Ok(true);
+                    if request.method == "shutdown" {
+                        self.send(Response::new_ok(request.id, ()))?;
+                        return self.await_exit().map(|()| true);
                     }
                     self.send(self.answer(request))?;
                 }
@@ -60,6 +61,22 @@ impl Server {
             }
         }
         Ok(false)
+    }
+
+    /// After `shutdown` every request is invalid, and every notification but `exit` is dropped.
+    fn await_exit(&self) -> Result<()> {
+        for message in &self.connection.receiver {
+            match message {
+                Message::Notification(notification) if notification.method == "exit" => break,
+                Message::Request(Request { id, .. }) => self.send(Response::new_err(
+                    id,
+                    ErrorCode::InvalidRequest as i32,
+                    "the server is shut down".into(),
+                ))?,
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     fn send(&self, message: impl Into<Message>) -> Result<()> {

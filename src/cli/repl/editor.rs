@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use rustyline::completion::Completer;
+use rustyline::error::ReadlineError;
 use rustyline::highlight::{CmdKind, Highlighter};
 use rustyline::hint::{Hint, Hinter};
 use rustyline::history::FileHistory;
-use rustyline::validate::{ValidationContext, ValidationResult, Validator};
+use rustyline::validate::Validator;
 use rustyline::{ColorMode, CompletionType, Config, Context, Helper};
 
 use super::commands::{COMMANDS, takes_no_code};
@@ -19,6 +20,7 @@ use crate::interp::Interpreter;
 use crate::syntax::{Kind, Prelude, lex};
 
 const PROMPT: &str = "tfp> ";
+const CONTINUATION_PROMPT: &str = "...> ";
 const HISTORY_ENTRIES: usize = 2000;
 
 pub struct Editor {
@@ -41,8 +43,16 @@ impl Editor {
 
     /// The next entry, completed from the names in `earlier`.
     pub fn read(&mut self, earlier: Interpreter) -> rustyline::Result<String> {
-        self.lines.set_helper(Some(Assistant { earlier }));
-        let entry = self.lines.readline(PROMPT)?;
+        self.lines.set_helper(Some(Assistant { earlier, above: String::new() }));
+        let mut entry = self.lines.readline(PROMPT)?;
+        while goes_on(&entry) {
+            entry.push('\n');
+            self.lines.helper_mut().into_iter().for_each(|assistant| assistant.above.clone_from(&entry));
+            match self.lines.readline(CONTINUATION_PROMPT) {
+                Err(ReadlineError::Eof) => break,
+                line => entry += &line?,
+            }
+        }
         self.lines.add_history_entry(&entry)?;
         self.history.iter().for_each(|file| _ = self.lines.append_history(file));
         Ok(entry)
@@ -59,6 +69,8 @@ fn history_file() -> Option<PathBuf> {
 
 struct Assistant {
     earlier: Interpreter,
+    /// The lines of this entry that are already typed.
+    above: String,
 }
 
 impl Assistant {
@@ -69,16 +81,13 @@ impl Assistant {
 
 impl Helper for Assistant {}
 
-impl Validator for Assistant {
-    fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        Ok(if goes_on(context.input()) { ValidationResult::Incomplete } else { ValidationResult::Valid(None) })
-    }
-}
+impl Validator for Assistant {}
 
 impl Completer for Assistant {
     type Candidate = String;
 
     fn complete(&self, line: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<String>)> {
+        let (line, cursor) = (&format!("{}{line}", self.above), self.above.len() + cursor);
         let (start, found) = match line[..cursor].strip_prefix(':').map(|command| command.split_once(' ')) {
             Some(None) => {
                 let names = COMMANDS.iter().filter(|(name, ..)| name.starts_with(&line[1..cursor]));
@@ -94,7 +103,7 @@ impl Completer for Assistant {
                 (offset + start - lead.len(), found)
             }
         };
-        Ok((start, found.into_iter().map(|completion| completion.text).collect()))
+        Ok((start.saturating_sub(self.above.len()), found.into_iter().map(|completion| completion.text).collect()))
     }
 }
 
@@ -115,6 +124,7 @@ impl Hinter for Assistant {
     type Hint = Reminder;
 
     fn hint(&self, line: &str, cursor: usize, _: &Context) -> Option<Reminder> {
+        let (line, cursor) = (&format!("{}{line}", self.above), self.above.len() + cursor);
         let signature =
             (cursor == line.len() && !takes_no_code(line)).then(|| self.draft(line).signature(cursor))??;
         Some(Reminder(format!("   # {}", signature.text)))

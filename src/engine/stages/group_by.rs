@@ -1,13 +1,15 @@
-//! `group_by`: each key with its elements as one batch, in order of first appearance.
+//! `group_by` and `histories`: each key with its elements as one batch, in order of first appearance.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 
 use super::collate;
 use super::keyed::{keyed, split_keys};
+use super::sort::by_key_and_time;
 use crate::engine::{Reader, Step, Stream};
 use crate::error::Result;
 use crate::limits::check_gathered_bytes;
-use crate::plan::{Callback, Chunk, Collate, Dataset, Element, Node, Stacking, Stage};
+use crate::plan::{Callback, Chunk, Collate, Dataset, Element, Node, Raggedly, Stacking, Stage};
 use crate::tensor::Tree;
 
 /// About what a group takes beside its elements, and each chunk that it has some of.
@@ -20,13 +22,22 @@ pub fn group_by(input: &Dataset, key: &Callback, adjacent: bool) -> Result<Stage
         key.spec.map_tensors("group_by", |spec| Ok(spec.clone()))?,
         Stacking.spec(&input.spec, None)?,
     ]);
-    Ok(Stage::new(Node::GroupBy { adjacent }, &[&keyed(input, key)], spec))
+    Ok(Stage::new(Node::GroupBy { adjacent, collate: Arc::new(Stacking) }, &[&keyed(input, key)], spec))
 }
 
-pub fn open(input: Reader, adjacent: bool) -> Box<dyn Stream> {
+/// In order of key, and each batch in order of time.
+pub fn histories(input: &Dataset, key: &Callback, time: &Callback) -> Result<Stage> {
+    let collate = Raggedly(input.spec.clone());
+    let spec = Tree::Tuple(vec![key.spec.clone(), collate.spec(&input.spec, None)?]);
+    let sorted = by_key_and_time(input, key, time)?;
+    Ok(Stage::new(Node::GroupBy { adjacent: true, collate: Arc::new(collate) }, &[&sorted], spec))
+}
+
+pub fn open(input: Reader, adjacent: bool, collate: &Arc<dyn Collate>) -> Box<dyn Stream> {
     GroupBy {
         input,
         adjacent,
+        collate: collate.clone(),
         groups: VecDeque::new(),
         latest: HashMap::new(),
         bytes: 0,
@@ -46,6 +57,7 @@ struct Group {
 struct GroupBy {
     input: Reader,
     adjacent: bool,
+    collate: Arc<dyn Collate>,
     groups: VecDeque<Group>,
     /// For each key that can take more elements, how many groups came before its own.
     latest: HashMap<Box<[u8]>, usize>,
@@ -96,8 +108,8 @@ impl GroupBy {
     }
 }
 
-fn pair(group: Group) -> Result<Element> {
-    let rows = collate(&Stacking, &group.parts, group.parts.iter().map(Chunk::len).sum(), 0).remove(0)?;
+fn pair(group: Group, way: &dyn Collate) -> Result<Element> {
+    let rows = collate(way, &group.parts, group.parts.iter().map(Chunk::len).sum(), 0).remove(0)?;
     Ok(Tree::Tuple(vec![group.key, rows.element(0)]))
 }
 
@@ -112,7 +124,10 @@ impl Stream for GroupBy {
                     step => self.is_read = matches!(step, Step::End),
                 }
             }
-            (None, complete) => self.ready = Chunk::pack(self.groups.drain(..complete.min(256)).map(pair)).into(),
+            (None, complete) => {
+                self.ready =
+                    Chunk::pack(self.groups.drain(..complete.min(256)).map(|group| pair(group, &*self.collate))).into()
+            }
         }
         Ok(Step::Again)
     }

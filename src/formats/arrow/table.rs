@@ -7,6 +7,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Fields};
 
 use super::flatten::{Flat, flatten};
+use super::ipc::joined;
 use super::values::{Meaning, decimal_as_float};
 use crate::error::{Result, bail, ensure, fault};
 use crate::formats::nesting::list_spec;
@@ -72,12 +73,7 @@ fn leaves_of(
         _ => {
             let meaning = Meaning::of(data_type, data_type)
                 .map_err(|kind| fault!("{kind} have no dtype"; "leave it out with `columns=`"))?;
-            let has_filler = meaning.dtype().is_float() || meaning.dtype() == DType::String;
-            Ok(Tree::Leaf(Leaf {
-                meaning,
-                dtype: if has_gaps && !has_filler { DType::Float64 } else { meaning.dtype() },
-                dims: dims.into(),
-            }))
+            Ok(Tree::Leaf(Leaf::new(meaning, dims, has_gaps)))
         }
     }
 }
@@ -119,7 +115,25 @@ impl Table {
     }
 }
 
+/// The columns of some batches in memory. There must be a first.
+pub fn columns_of(batches: &[RecordBatch]) -> Result<Tree<Column>> {
+    let mut table = Table::new(batches[0].schema_ref().fields(), None, &BTreeSet::new())?;
+    let flats: Vec<_> = batches.iter().map(|batch| flatten(batch.columns())).collect();
+    let mut gaps = (0..).map(|leaf: usize| flats.iter().any(|flats| flats[leaf].nulls.is_some()));
+    table.leaves = table.leaves.map(|leaf| Leaf::new(leaf.meaning, &leaf.dims, gaps.next() == Some(true)));
+    joined(batches.iter().map(|batch| table.columns(batch)).collect::<Result<_>>()?)
+}
+
 impl Leaf {
+    fn new(meaning: Meaning, dims: &[Dim], has_gaps: bool) -> Leaf {
+        let has_filler = meaning.dtype().is_float() || meaning.dtype() == DType::String;
+        Leaf {
+            meaning,
+            dtype: if has_gaps && !has_filler { DType::Float64 } else { meaning.dtype() },
+            dims: dims.into(),
+        }
+    }
+
     fn values(&self, flat: &Flat) -> Result<Dense> {
         let Some(stored) = self.meaning.decode(&flat.values) else {
             bail!("a value is out of the range of its type"; "mend the data")

@@ -70,7 +70,10 @@ fn narrowed(stage: &Dataset, needs: &[bool]) -> (Option<Node>, Vec<Needs>) {
         Node::Map(function) => vec![reads(function)],
         Node::Filter(function) | Node::Keyed(function) => vec![either(needs, &reads(function))],
         // These have their input's element, and then its key.
-        Node::TakeWhile(_) | Node::Partition { is_keyed: true, .. } => {
+        Node::TakeWhile(_)
+        | Node::Partition { is_keyed: true, .. }
+        | Node::Period(_)
+        | Node::Sort { time: None, .. } => {
             let mut of_input = all_of(&stage.inputs[0]);
             of_input[..needs.len()].copy_from_slice(needs);
             vec![of_input]
@@ -100,6 +103,7 @@ fn narrowed(stage: &Dataset, needs: &[bool]) -> (Option<Node>, Vec<Needs>) {
         Node::Resample { .. } | Node::IgnoreErrors { .. } | Node::Cache(_) | Node::CacheInFile(_) => everything(),
         Node::GroupBy { .. } | Node::WindowsByKey(_) | Node::Concatenate | Node::Choose { .. } => everything(),
         Node::Sample { .. } | Node::Mix(_) | Node::BudgetBatch { .. } | Node::Conform => everything(),
+        Node::Sort { .. } | Node::Join(_) => everything(),
         Node::Table(_) | Node::SparseSlices { .. } | Node::Range { .. } => vec![],
         Node::Files(_) | Node::Numbered(_) | Node::Generator(_) | Node::Unknown => vec![],
     };

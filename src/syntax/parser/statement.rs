@@ -112,7 +112,7 @@ fn assignment(source: &Source, target: Expr, sign: Token, value: Expr) -> Statem
     let error = match (&target.kind, operators::last_link(&target)) {
         (_, Some(LinkKind::Index(_))) => fault!(
             "cannot assign to an index";
-            "values never change: make a new tensor with `where` or `concat`, or a new record with `{{..r, a: 1}}`"
+            "values never change: make a new tensor with `set_slice` or `where`, or a new record with `{{..r, a: 1}}`"
         ),
         (_, Some(LinkKind::Field(_) | LinkKind::Item(_))) => {
             fault!("cannot assign to a field"; "values never change: make a new record with `{{..r, a: 1}}`")

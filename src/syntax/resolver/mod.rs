@@ -3,6 +3,7 @@
 mod expression;
 mod flow;
 mod guards;
+pub mod instead;
 mod scope;
 #[cfg(test)]
 mod tests;

@@ -2,29 +2,11 @@
 
 use rustc_hash::FxHashSet;
 
+use super::instead::advice;
 use crate::wording::{names, nearest};
 
-/// Names from Python and TensorFlow that are spelt otherwise here.
-const RENAMED: [(&str, &str); 15] = [
-    ("True", "true"),
-    ("False", "false"),
-    ("None", "none"),
-    ("null", "none"),
-    ("NaN", "nan"),
-    ("from_tensor_slices", "from_slices"),
-    ("Dataset.range", "from_range"),
-    ("TextLineDataset", "read_lines"),
-    ("TFRecordDataset", "read_tfrecord"),
-    ("FixedLengthRecordDataset", "read_fixed_records"),
-    ("make_csv_dataset", "read_csv"),
-    ("SparseTensor", "sparse.tensor"),
-    ("FixedLenFeature", "float32[3]"),
-    ("VarLenFeature", "float32[?]"),
-    ("RaggedFeature", "float32[?]"),
-];
-
 /// Modules whose functions are builtins with no prefix.
-const MODULES: [&str; 6] = ["tf", "tensorflow", "math", "np", "numpy", "Dataset"];
+const MODULES: [&str; 7] = ["tf", "tensorflow", "math", "np", "numpy", "torch", "Dataset"];
 
 /// `path` is the unknown name with the fields that follow it.
 pub fn fix(path: &[&str], bindings: FxHashSet<&str>, builtins: &[&str]) -> String {
@@ -51,12 +33,24 @@ pub fn fix(path: &[&str], bindings: FxHashSet<&str>, builtins: &[&str]) -> Strin
 }
 
 fn translation(path: &[&str], builtins: &[&str]) -> Option<String> {
-    let mut suffixes = (0..path.len()).map(|start| path[start..].join("."));
-    if let Some((_, new)) = suffixes.clone().find_map(|suffix| RENAMED.iter().find(|(old, _)| *old == suffix)) {
-        return Some(format!("write `{new}`"));
+    let is_builtin = |name: &String| builtins.contains(&name.as_str());
+    // Modules may stand before a name, and fields after it.
+    let starts = 0..if MODULES.contains(&path[0]) { path.len() } else { 1 };
+    let spans = starts.flat_map(|start| (start + 1..=path.len()).rev().map(move |end| (start, end)));
+    let names =
+        spans.filter(|&(start, end)| start == 0 || end == path.len()).map(|(start, end)| path[start..end].join("."));
+    for name in names.take_while(|name| !is_builtin(name) || name == path[0]) {
+        let plain = name.replace("stateless_", "");
+        match advice(&name) {
+            Some(advice) => return Some(advice.into()),
+            None if plain != name && is_builtin(&plain) => {
+                return Some(format!("write `{plain}`: every draw is repeatable already"));
+            }
+            None => {}
+        }
     }
     let [module, .., last] = path else { return None };
-    let exact = suffixes.find(|suffix| builtins.contains(&suffix.as_str()));
+    let exact = (0..path.len()).map(|start| path[start..].join(".")).find(is_builtin);
     MODULES.contains(module).then(|| match exact.as_deref().or_else(|| similar(last, builtins).first().copied()) {
         Some(builtin) => format!("builtins need no `{module}.`: write `{builtin}`"),
         None => format!("builtins have TensorFlow's names and need no `{module}.`, but none is called `{last}`"),

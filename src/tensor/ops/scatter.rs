@@ -4,7 +4,7 @@ use super::gather::{batch_shape, picks_for, take_along};
 use super::index::position;
 use crate::error::{Error, Result, bail, ensure};
 use crate::tensor::number::{Native, with_float, with_integer};
-use crate::tensor::{Arithmetic, Batching, DType, Dense, Dim, Job, Op, Operand, Shape, Tensor, TensorSpec};
+use crate::tensor::{Arithmetic, Batching, DType, Dense, Dim, Job, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec};
 use crate::wording::plural;
 
 /// Inputs: params and indices.
@@ -32,6 +32,10 @@ impl Op for GatherNd {
 
     fn batching(&self, _: &[bool]) -> Batching {
         Batching::Spread
+    }
+
+    fn on_ragged(&self) -> Option<&dyn RaggedOp> {
+        Some(self)
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::broadcast::{broadcast_dims, positions};
+use super::gather::picks_for;
 use super::spans::{Spans, all_ints, cut};
 use crate::error::{Result, bail, ensure};
 use crate::limits::check_tensor_bytes;
@@ -33,6 +35,35 @@ fn block(dense: &Dense, lead: usize, begins: &[i64], sizes: &[i64]) -> Result<De
         layout.narrow(axis, kept.start, kept.len(), 1);
     }
     Ok(dense.strided(&layout))
+}
+
+/// A copy of a tensor with a block replaced. Inputs: those of [`Slice`], and values of its dtype that broadcast to the block.
+pub struct SetSlice;
+
+impl Op for SetSlice {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        let (block, values) = (Slice.spec(inputs)?, inputs[3].dense_dims()?);
+        let fits =
+            broadcast_dims(block.shape.dims()?, values).is_some_and(|both| block.shape.agrees_with(&both[..].into()));
+        ensure!(fits, "{} doesn't fit a block of shape {}", inputs[3].spec, block.shape; "give one value, or one for each position");
+        Ok(inputs[0].spec.clone())
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        let (tensor, values) = (job.dense(0), job.dense(3));
+        let mut picks = picks_for(tensor.size())?;
+        picks.extend(0..tensor.size());
+        let places = block(
+            &Dense::sizes(0..tensor.size()).reshaped(tensor.shape()),
+            0,
+            &job.dense(1).ints(),
+            &job.dense(2).ints(),
+        )?;
+        for (&place, value) in places.ints().iter().zip(positions(values.shape(), places.shape())) {
+            picks[place as usize] = tensor.size() + value;
+        }
+        Ok(Dense::join([tensor, values], &[tensor.size() + values.size()]).take(&picks).reshaped(tensor.shape()).into())
+    }
 }
 
 impl Op for Slice {

@@ -1,4 +1,4 @@
-//! Grouping by value or by id: distinct values, counts, and sums of segments.
+//! Grouping by value or by id: distinct values, and sums and folds of segments.
 
 use std::hash::Hash;
 
@@ -7,11 +7,10 @@ use smallvec::smallvec;
 
 use super::arithmetic::Number;
 use super::order::{NAN_KEY, check_position_dtype, order_keys};
+use super::reduce::Reduction;
 use crate::error::{Result, bail, ensure};
 use crate::tensor::number::with_number;
-use crate::tensor::{
-    Arithmetic, Batching, Column, DType, Dense, Dims, Job, MultiOp, Op, Operand, Outputs, Shape, Tensor, TensorSpec,
-};
+use crate::tensor::{Arithmetic, DType, Dense, Job, MultiOp, Op, Operand, Outputs, Shape, Tensor, TensorSpec};
 
 /// A vector's distinct values in order of appearance, where among them each value is, and their counts.
 /// The last two have the given dtype. No NaN equals another.
@@ -58,7 +57,7 @@ fn group<K: Hash + Eq>(keys: impl Iterator<Item = Option<K>>) -> (Vec<usize>, Ve
 }
 
 /// Adds each of the equal parts of `data` to the part of `out` that its id names. A negative id names none.
-fn sum_by_id(data: &Dense, ids: &[i64], out: &TensorSpec) -> Result<Dense> {
+pub(super) fn sum_by_id(data: &Dense, ids: &[i64], out: &TensorSpec) -> Result<Dense> {
     fn sums<T: Number>(data: &[T], ids: &[i64], shape: &[usize]) -> Dense {
         let mut sums = vec![T::ZERO; shape.iter().product()];
         let width = data.len().checked_div(ids.len()).unwrap_or(0).max(1);
@@ -98,17 +97,67 @@ impl Op for SegmentSum {
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let ids = job.dense(1).ints();
-        let count = if job.inputs.len() == 2 { count_sorted(&ids)? } else { job.int(2) as usize };
-        if let Some(id) = ids.iter().find(|&&id| id >= 0 && id as usize >= count) {
-            bail!("segment id {id} is out of range: `num_segments` is {count}"; "raise `num_segments`; a negative id drops its row");
-        }
-        Ok(sum_by_id(job.dense(0), &ids, &job.out.row().batched(Some(count)))?.into())
+        Ok(sum_by_id(job.dense(0), &job.dense(1).ints(), &segments_spec(job)?)?.into())
     }
 
     fn arithmetic(&self) -> Option<Arithmetic> {
         Some(Arithmetic::Sums(0))
     }
+}
+
+/// Like [`SegmentSum`], for a product, a maximum or a minimum. An empty segment's extreme is 0 if the ids are
+/// sorted, and otherwise the far end of the dtype's finite range, as in TensorFlow.
+pub struct SegmentFold(pub Reduction);
+
+impl SegmentFold {
+    fn fold<T: Number>(&self, data: &[T], ids: &[i64], empty: T, size: usize) -> Vec<T> {
+        let (mut results, width) = (vec![None; size], data.len().checked_div(ids.len()).unwrap_or(0).max(1));
+        let combine = match self.0 {
+            Reduction::Max => T::maximum,
+            Reduction::Min => T::minimum,
+            _ => T::times,
+        };
+        for (part, &id) in data.chunks_exact(width).zip(ids).filter(|&(_, &id)| id >= 0) {
+            for (result, &value) in results[id as usize * width..].iter_mut().zip(part) {
+                *result = Some(result.map_or(value, |before| combine(before, value)));
+            }
+        }
+        results.into_iter().map(|result| result.unwrap_or(empty)).collect()
+    }
+}
+
+impl Op for SegmentFold {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        SegmentSum.spec(inputs)
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        let (data, shape) = (job.dense(0).widened(), segments_spec(job)?.shape.known().expect("the whole shape"));
+        let greatest = if data.dtype() == DType::Float32 { f32::MAX.into() } else { f64::MAX };
+        let empty = match self.0 {
+            Reduction::Product => 1.0,
+            _ if job.inputs.len() == 2 => 0.0,
+            Reduction::Max => -greatest,
+            _ => greatest,
+        };
+        let (empty, ids, size) = (Dense::scalar(empty).cast(data.dtype()), job.dense(1).ints(), shape.iter().product());
+        Ok(with_number!(data.dtype(), T => Dense::new(&shape, self.fold::<T>(data.values(), &ids, empty.values()[0], size))).into())
+    }
+
+    fn arithmetic(&self) -> Option<Arithmetic> {
+        (self.0 == Reduction::Product).then_some(Arithmetic::Products)
+    }
+}
+
+/// That of the result, now that the ids are known.
+fn segments_spec(job: &Job) -> Result<TensorSpec> {
+    let ids = job.dense(1).ints();
+    let count = if job.inputs.len() == 2 { count_sorted(&ids)? } else { job.int(2) as usize };
+    if let Some(id) = ids.iter().find(|&&id| id >= 0 && id as usize >= count) {
+        bail!("segment id {id} is out of range: `num_segments` is {count}"; "raise `num_segments`; a negative id drops its row");
+    }
+    let spec = job.out.row().batched(Some(count));
+    spec.check_limits().map(|()| spec)
 }
 
 fn count_sorted(ids: &[i64]) -> Result<usize> {
@@ -121,110 +170,13 @@ fn count_sorted(ids: &[i64]) -> Result<usize> {
 }
 
 /// An empty list has no dtype of its own, so any will do for it.
-fn require_ids(name: &str, ids: &Operand) -> Result<()> {
+pub(super) fn require_ids(name: &str, ids: &Operand) -> Result<()> {
     ids.require(name, "integers", |dtype| dtype.is_integer() || dtype.is_float() && ids.shape.size() == Some(0))
 }
 
-fn size(name: &str, operand: &Operand) -> Result<Option<usize>> {
+pub(super) fn size(name: &str, operand: &Operand) -> Result<Option<usize>> {
     match operand.int(name)? {
         Some(size @ ..0) => bail!("`{name}` must be 0 or more, found {size}"; "it is the size of the result"),
         size => Ok(size.map(|size| size as usize)),
-    }
-}
-
-/// How often each integer occurs. Inputs: `arr`, `minlength`, `maxlength`, and optionally `weights`.
-pub struct Bincount {
-    /// Of the result, if there are no weights.
-    pub dtype: DType,
-    /// Counts each row of a matrix by itself.
-    pub by_row: bool,
-    /// Gives 1 for any count but 0.
-    pub binary: bool,
-}
-
-impl Bincount {
-    /// Counts runs of `values`, of the given lengths, into the lines along the last axis of `out`.
-    fn count(
-        &self,
-        values: &[i64],
-        lengths: impl Iterator<Item = usize>,
-        weights: Option<&Dense>,
-        out: &TensorSpec,
-    ) -> Result<Dense> {
-        if let Some(value) = values.iter().find(|&&value| value < 0) {
-            bail!("cannot count the negative value {value}"; "shift the values, or use `unique_with_counts`");
-        }
-        out.check_limits()?;
-        let bins = out.shape.dims()?.last().copied().flatten().expect("the caller knows the shape") as i64;
-        let starts = lengths.zip(0..).flat_map(|(length, run)| std::iter::repeat_n(run * bins, length));
-        let ids: Vec<_> =
-            values.iter().zip(starts).map(|(&value, start)| if value < bins { start + value } else { -1 }).collect();
-        if let Some(weights) = weights {
-            return sum_by_id(weights, &ids, out);
-        }
-        let counts = sum_by_id(&Dense::vector(vec![1i64; ids.len()]), &ids, &out.with_dtype(DType::Int64))?;
-        if self.binary { Ok(counts.cast(DType::Bool).cast(out.dtype)) } else { counts.settled(out.dtype) }
-    }
-}
-
-impl Op for Bincount {
-    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
-        let values = &inputs[0];
-        require_ids("arr", values)?;
-        let (least, most) = (size("minlength", &inputs[1])?, size("maxlength", &inputs[2])?);
-        if let (Some(least), Some(most)) = (least, most) {
-            ensure!(least <= most, "`minlength` {least} is more than `maxlength` {most}"; "make them equal for a fixed length");
-        }
-        let bins = least.filter(|_| least == most);
-        let shape = match values.dense_dims()? {
-            &[rows, _] if self.by_row => Shape::from([rows, bins]),
-            [_, _, ..] if self.by_row => {
-                bail!("`axis=-1` needs at most 2 axes, found {}", values.spec; "`reshape` it to a matrix")
-            }
-            _ => Shape::from([bins]),
-        };
-        let Some(weights) = inputs.get(3) else {
-            ensure!(self.dtype.is_number(), "counts can't be {}", self.dtype; "use a `dtype` of numbers");
-            return Ok(TensorSpec::dense(self.dtype, shape));
-        };
-        ensure!(!self.binary, "`binary_output` can't be used with `weights`"; "leave one of them out");
-        weights.require_dense()?;
-        weights.require("weights", "numbers", DType::is_number)?;
-        ensure!(
-            weights.shape.agrees_with(&values.shape),
-            "`weights` is {}, but `arr` is {}", weights.spec, values.spec;
-            "give one weight for each value"
-        );
-        Ok(weights.with_shape(shape))
-    }
-
-    fn run(&self, job: &Job) -> Result<Tensor> {
-        let values = job.dense(0).ints();
-        let needed = values.iter().max().map_or(0, |greatest| greatest.saturating_add(1));
-        let bins = needed.clamp(job.dense(1).ints()[0], job.dense(2).ints()[0]);
-        let dims = job.out.shape.dims()?;
-        let mut shape: Dims = dims[..dims.len() - 1].iter().flatten().copied().collect();
-        let runs: usize = shape.iter().product();
-        shape.push(bins as usize);
-        let lengths = std::iter::repeat_n(values.len() / runs.max(1), runs.min(values.len()));
-        let weights = job.inputs.get(3).map(Tensor::flat_values);
-        Ok(self.count(&values, lengths, weights, &job.out.with_shape(Shape::of(&shape)))?.into())
-    }
-
-    fn batching(&self, _: &[bool]) -> Batching {
-        Batching::Spread
-    }
-
-    fn run_columns(&self, inputs: &[Column], row: &TensorSpec) -> Result<Option<Column>> {
-        let ([Column::Jagged(rows), _, _], Some(1), Some(_)) = (inputs, row.shape.rank(), row.shape.size()) else {
-            return Ok(None);
-        };
-        let values = rows.values().flat_values();
-        let lengths = rows.lengths().map(|length| length * values.row_size());
-        Ok(Some(Column::Stacked(self.count(&values.ints(), lengths, None, &row.batched(Some(rows.rows())))?)))
-    }
-
-    fn arithmetic(&self) -> Option<Arithmetic> {
-        Some(Arithmetic::Sums(3))
     }
 }

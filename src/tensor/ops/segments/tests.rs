@@ -5,13 +5,14 @@ use proptest::test_runner::RngSeed;
 
 use super::Segments;
 use crate::tensor::ops::binary::Binary;
+use crate::tensor::ops::bincount::Bincount;
 use crate::tensor::ops::choose::Choose;
 use crate::tensor::ops::compare::Compare;
 use crate::tensor::ops::matmul::MatMul;
 use crate::tensor::ops::order::{ArgExtreme, SearchSorted, Sort};
 use crate::tensor::ops::random::{Distribution, RandomFloats, RandomIntegers, RandomShuffle};
-use crate::tensor::ops::reduce::{Cumsum, Reduce, Reduction};
-use crate::tensor::ops::tally::Bincount;
+use crate::tensor::ops::reduce::{Reduce, Reduction};
+use crate::tensor::ops::running::Running;
 use crate::tensor::ops::testing::{Maker, as_strings, assert_agrees};
 use crate::tensor::ops::unary::Unary;
 use crate::tensor::{Column, DType, Dense};
@@ -63,7 +64,7 @@ fn check_lines(maker: &mut Maker, x: &Column) {
         }
     }
     for axis in [0, -1] {
-        assert_agrees(Cumsum { axis, exclusive: true, reverse: true }, &[x]);
+        assert_agrees(Running { multiplies: false, axis, exclusive: true, reverse: true }, &[x]);
         assert_agrees(ArgExtreme { greatest: true, axis, dtype: DType::Int64 }, &[x]);
         for positions in [None, Some(DType::Int64)] {
             assert_agrees(Sort { axis, descending: true, positions }, &[x]);

@@ -10,6 +10,7 @@ pub mod entries;
 pub mod join;
 pub mod matmul;
 pub mod reduce;
+pub mod sets;
 pub mod shape;
 
 use crate::error::{Result, bail};

@@ -20,7 +20,7 @@ use crate::tensor::ops::reduce::Reduction;
 use crate::tensor::ops::scatter::ScatterNd;
 use crate::tensor::ops::testing::{Maker, as_strings, assert_agrees};
 use crate::tensor::ops::unary::Unary;
-use crate::tensor::ops::{axes, join, reduce, shape, slice, tally};
+use crate::tensor::ops::{axes, join, reduce, shape, slice};
 use crate::tensor::{Column, Dense, MultiOp, Run, Tensor};
 
 fn run(op: impl MultiOp, inputs: &[&Tensor]) -> Tensor {
@@ -111,7 +111,7 @@ fn check_products(maker: &mut Maker) {
     assert_eq!(run(SparseMatMul(op), &[&x, &jumbled(maker, &y)]), run(op, &[&x, &y]));
 
     let count = || Bincount { by_row: true, capped: true, binary: false };
-    let twin = tally::Bincount { dtype: x.dtype(), by_row: true, binary: false };
+    let twin = crate::tensor::ops::bincount::Bincount { dtype: x.dtype(), by_row: true, binary: false };
     assert_eq!(filled(run(count(), &[&x, &int(3)])), run(twin, &[&x, &int(3), &int(3)]));
     let (bags, table) = (jumbled(maker, &x), dense(maker, &[5, 3]));
     let product = run(SparseMatMul(MatMul::default()), &[&run(count(), &[&bags, &int(5)]), &table]);

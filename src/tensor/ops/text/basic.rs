@@ -1,5 +1,7 @@
 //! One value from each string: its length, its hash, or the string in another case or stripped.
 
+use siphasher::sip::SipHasher24;
+
 use super::{Unit, begins_character, push_character, require_strings, rewrite_each, trim};
 use crate::error::Result;
 use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
@@ -14,6 +16,8 @@ pub enum EachString {
     Length(Unit),
     /// Among so many buckets, which is at least 1.
     HashBucket(u64),
+    /// Likewise, by SipHash under a key.
+    KeyedBucket(u64, [u64; 2]),
     Strip,
     AsciiCase(Case),
     UnicodeCase(Case),
@@ -22,7 +26,7 @@ pub enum EachString {
 impl Op for EachString {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         require_strings(&inputs[0], "input")?;
-        let is_number = matches!(self, EachString::Length(_) | EachString::HashBucket(_));
+        let is_number = matches!(self, EachString::Length(_) | EachString::HashBucket(_) | EachString::KeyedBucket(..));
         Ok(inputs[0].with_dtype(if is_number { DType::Int64 } else { DType::String }))
     }
 
@@ -34,6 +38,9 @@ impl Op for EachString {
                 Ok(numbers(input, |string| string.iter().map(|&byte| i64::from(begins_character(byte))).sum()))
             }
             EachString::HashBucket(buckets) => Ok(numbers(input, |string| hash_bucket(string, buckets) as i64)),
+            EachString::KeyedBucket(buckets, [low, high]) => {
+                Ok(numbers(input, |string| (SipHasher24::new_with_keys(low, high).hash(string) % buckets) as i64))
+            }
             EachString::Strip => rewrite_each(input, |string, out| {
                 out.extend_from_slice(trim(string));
                 Ok(())

@@ -1,0 +1,42 @@
+"""Tables of other libraries, in and out, and PyTorch's bags and nested tensors."""
+
+import datasets
+import duckdb
+import pandas as pd
+import polars as pl
+import pytest
+import torch
+
+import tfpipe
+
+COLUMNS = {"id": [2**53 + 1, 2], "town": ["Ely", "Rye"], "tags": [[1, 2], [3]]}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pl.DataFrame(COLUMNS),
+        lambda: pd.DataFrame(COLUMNS, index=[5, 9]),
+        lambda: duckdb.from_arrow(pl.DataFrame(COLUMNS).to_arrow()),
+        lambda: datasets.Dataset.from_dict({name: column[::-1] for name, column in COLUMNS.items()}).select([1, 0]),
+    ],
+)
+def test_a_table_goes_in_and_comes_out(make):
+    rows = tfpipe.eval("from_slices(table)", table=make())
+    assert pl.DataFrame(rows).to_dict(as_series=False) == COLUMNS
+    assert pd.DataFrame.from_arrow(rows)["id"].tolist() == COLUMNS["id"]
+    assert duckdb.sql("select tags from rows").fetchall() == [([1, 2],), ([3],)]
+
+
+def test_bags_and_nested_tensors():
+    ragged, ids, weighted = tfpipe.eval(
+        "let rt = ragged.constant([[2, 0], [], [1]])\n"
+        "(rt, ragged.to_sparse(rt), sparse.tensor([[2, 1], [0, 2], [0, 0]], [0.5, 2.0, 3.0], [3, 3]))"
+    )
+    bag = torch.nn.EmbeddingBag.from_pretrained(torch.eye(3), mode="sum")
+    for batch in (ragged, ids, ragged.to("cpu")):
+        assert bag(**batch.to_embedding_bag()).tolist() == [[1, 0, 1], [0, 0, 0], [0, 1, 0]]
+        assert [row.tolist() for row in batch.to_nested().unbind()] == [[2, 0], [], [1]]
+    assert bag(**weighted.to_embedding_bag(ids="columns")).tolist() == weighted.to_dense().tolist()
+    with pytest.raises(ValueError, match="columns"):
+        weighted.to_embedding_bag()
