@@ -45,6 +45,11 @@ impl StringsBuilder {
     }
 
     /// The number of closed strings.
+    #[inline]
+    pub fn get(&self, index: usize) -> &[u8] {
+        &self.bytes[self.offsets[index]..self.offsets[index + 1]]
+    }
+
     pub fn count(&self) -> usize {
         self.offsets.len() - 1
     }

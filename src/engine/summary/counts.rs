@@ -6,7 +6,6 @@ use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Summary;
@@ -17,22 +16,22 @@ use crate::limits::check_gathered_bytes;
 use crate::storage::cache_folder::{spill_failure, spill_file};
 use crate::storage::file::read_exact_at;
 use crate::tensor::ops::order::order_keys;
-use crate::tensor::{DType, Dense, StringsBuilder};
+use crate::tensor::{DType, Dense, KeyIndex, StringsBuilder};
 
 const PARTS: usize = if cfg!(test) { 4 } else { 1024 };
-/// With the table's empty slots, and the old table while it grows.
-const ENTRY_BYTES: u64 = 3 * size_of::<Entry>() as u64;
+/// An index holds fewer than 2^32 keys.
+const MOST_BUDGET: u64 = 16 << 30;
 
-type Key = SmallVec<[u8; 16]>;
-type Entry = (Key, i64);
+type Entry = (SmallVec<[u8; 16]>, i64);
 
 pub struct Counts {
     dtype: DType,
     top: usize,
     min_count: i64,
     budget: u64,
-    table: FxHashMap<Key, i64>,
-    bytes: u64,
+    index: KeyIndex,
+    /// By the number of a value.
+    counts: Vec<i64>,
     spill: Option<Spill>,
 }
 
@@ -45,28 +44,32 @@ struct Spill {
 
 impl Counts {
     pub fn new(dtype: DType, top: usize, min_count: i64, budget: u64) -> Counts {
-        Counts { dtype, top, min_count, budget, table: FxHashMap::default(), bytes: 0, spill: None }
+        let budget = budget.min(MOST_BUDGET);
+        Counts { dtype, top, min_count, budget, index: KeyIndex::with_capacity(0), counts: vec![], spill: None }
     }
 
+    /// `times` is asked about each of the `count` values in turn.
     #[inline]
-    fn count(&mut self, value: &[u8], times: i64) {
-        match self.table.get_mut(value) {
-            Some(count) => *count += times,
-            None => {
-                self.table.insert(Key::from_slice(value), times);
-                self.bytes += ENTRY_BYTES + value.len() as u64;
-            }
-        }
+    fn count<'a>(&mut self, count: usize, value: impl Fn(usize) -> &'a [u8], mut times: impl FnMut() -> i64) {
+        self.index.number_each(count, value, |number| match self.counts.get_mut(number) {
+            Some(count) => *count += times(),
+            None => self.counts.push(times()),
+        });
+    }
+
+    fn take_table(&mut self) -> (Dense, Vec<i64>) {
+        let index = std::mem::replace(&mut self.index, KeyIndex::with_capacity(0));
+        (index.into_keys().into_vector(), std::mem::take(&mut self.counts))
     }
 
     fn spill_table(&mut self) -> Result<()> {
-        let mut parts: Vec<Writer> = (0..PARTS).map(|_| Writer::default()).collect();
-        for (value, count) in self.table.drain() {
-            let part = &mut parts[xxhash_rust::xxh3::xxh3_64(&value) as usize % PARTS];
-            part.bytes(&value);
+        let ((values, counts), mut parts) =
+            (self.take_table(), (0..PARTS).map(|_| Writer::default()).collect::<Vec<_>>());
+        for (value, count) in values.strings().iter().zip(counts) {
+            let part = &mut parts[farmhash2::fingerprint64(value) as usize % PARTS];
+            part.bytes(value);
             part.number(count as u64);
         }
-        self.bytes = 0;
         let spill = match &mut self.spill {
             Some(spill) => spill,
             None => self.spill.insert(Spill { file: spill_file()?, written: 0, parts: vec![vec![]; PARTS] }),
@@ -82,16 +85,20 @@ impl Counts {
     fn load(&mut self, file: &File, place: &Range<u64>) -> Result<()> {
         let mut bytes = vec![0; (place.end - place.start) as usize];
         read_exact_at(file, &mut bytes, place.start).map_err(spill_failure)?;
-        let mut entries = Reader(&bytes);
-        while !entries.0.is_empty() {
-            self.count(entries.bytes()?, entries.number()? as i64);
+        let (mut reader, mut entries) = (Reader(&bytes), Vec::new());
+        while !reader.0.is_empty() {
+            entries.push((reader.bytes()?, reader.number()? as i64));
         }
+        let mut counts = entries.iter().map(|&(_, count)| count);
+        self.count(entries.len(), |at| entries[at].0, || counts.next().unwrap_or(0));
         Ok(())
     }
 
     /// Empties the table into the entries that may be among the top ones.
     fn offer_table(&mut self, best: &mut Vec<Entry>) -> Result<()> {
-        best.extend(self.table.drain().filter(|&(_, count)| count >= self.min_count));
+        let (values, counts) = self.take_table();
+        let common = values.strings().iter().zip(counts).filter(|&(_, count)| count >= self.min_count);
+        best.extend(common.map(|(value, count)| (SmallVec::from_slice(value), count)));
         if best.len() / 2 > self.top {
             *best = self.ranked(std::mem::take(best));
         }
@@ -124,15 +131,26 @@ impl Counts {
 impl Summary for Counts {
     fn add(&mut self, values: &Dense) -> Result<()> {
         ensure!(values.dtype() == self.dtype, "cannot count {} values with {} ones", values.dtype(), self.dtype; "pick one field with `map`");
-        values.for_each_key(|value| self.count(value, 1));
-        if self.bytes > self.budget { self.spill_table() } else { Ok(()) }
+        if self.dtype == DType::String {
+            let strings = values.strings();
+            self.count(values.size(), |at| strings.get(at), || 1);
+        } else {
+            let (numbers, width) = (values.with_one_zero_and_nan(), self.dtype.width());
+            let bytes = numbers.bytes();
+            self.count(values.size(), |at| &bytes[at * width..][..width], || 1);
+        }
+        // Growing and spilling each take as much again.
+        if 3 * (self.index.byte_size() + size_of_val(&self.counts[..])) as u64 > self.budget {
+            self.spill_table()
+        } else {
+            Ok(())
+        }
     }
 
     fn finish(&mut self) -> Result<Vec<Dense>> {
         let mut best = Vec::new();
         if self.spill.is_some() {
             self.spill_table()?;
-            self.table.shrink_to_fit();
         }
         if let Some(Spill { file, parts, .. }) = self.spill.take() {
             for places in parts {
@@ -142,7 +160,6 @@ impl Summary for Counts {
             }
         }
         self.offer_table(&mut best)?;
-        self.table.shrink_to_fit();
         let best = self.ranked(best);
         Ok(vec![self.values_of(&best), Dense::vector(best.iter().map(|&(_, count)| count).collect())])
     }
@@ -162,7 +179,7 @@ mod tests {
             (counts.spill.is_some(), counts.finish().unwrap())
         };
         for top in [0, 25, usize::MAX] {
-            let (whole, spilled) = (counted(top, u64::MAX), counted(top, 9000));
+            let (whole, spilled) = (counted(top, u64::MAX), counted(top, 20_000));
             assert!(!whole.0 && spilled.0 && whole.1 == spilled.1);
         }
     }

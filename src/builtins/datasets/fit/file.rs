@@ -1,4 +1,4 @@
-//! A fitted file: JSON with the value, its types, and what it was made from. `docs/formats.md` describes it.
+//! A fitted file: JSON with the value, its types, and what it was made from. `docs/serving.md` describes it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

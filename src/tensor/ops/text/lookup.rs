@@ -1,16 +1,14 @@
 //! The positions of keys in a vocabulary.
 
 use std::cell::RefCell;
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::basic::hash_bucket;
 use crate::error::{Error, Result, bail, ensure, fault};
 use crate::tensor::number::with_integer;
-use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
+use crate::tensor::{Batching, DType, Dense, Job, KeyIndex, Op, Operand, Tensor, TensorSpec};
 
 /// How many vocabularies a thread keeps indexed.
 const MOST_KEPT: usize = 64;
@@ -45,7 +43,7 @@ pub struct Vocabulary {
 }
 
 enum Index {
-    Strings(HashTable<usize>),
+    Strings(KeyIndex),
     Integers(FxHashMap<i128, usize>),
 }
 
@@ -75,15 +73,13 @@ impl Vocabulary {
 
     fn new(words: &Dense) -> Result<Vocabulary> {
         let index = if words.dtype() == DType::String {
-            let (strings, mut table) = (words.strings(), HashTable::with_capacity(words.size()));
-            for (position, word) in strings.iter().enumerate() {
-                let hash = FxBuildHasher.hash_one(word);
-                if let Some(&first) = table.find(hash, |&other| strings.get(other) == word) {
-                    return Err(repeated(words, first, position));
-                }
-                table.insert_unique(hash, position, |&other| FxBuildHasher.hash_one(strings.get(other)));
+            let (strings, mut index, mut numbers) =
+                (words.strings(), KeyIndex::with_capacity(words.size()), Vec::new());
+            index.number_each(words.size(), |at| strings.get(at), |number| numbers.push(number));
+            if let Some((second, &first)) = numbers.iter().enumerate().find(|&(position, &number)| position != number) {
+                return Err(repeated(words, first, second));
             }
-            Index::Strings(table)
+            Index::Strings(index)
         } else {
             let mut table = FxHashMap::with_capacity_and_hasher(words.size(), FxBuildHasher);
             for (position, word) in integers(words).enumerate() {
@@ -98,15 +94,17 @@ impl Vocabulary {
 
     /// The position of each key, or what `missing` makes of its index among the keys.
     fn positions(&self, keys: &Dense, mut missing: impl FnMut(usize) -> i64) -> Vec<i64> {
-        let answer = |(key, found): (usize, Option<&usize>)| found.map_or_else(|| missing(key), |&at| at as i64);
+        let mut positions = Vec::with_capacity(keys.size());
+        let mut answer =
+            |found: Option<usize>| positions.push(found.map_or_else(|| missing(positions.len()), |at| at as i64));
         match &self.index {
-            Index::Integers(table) => integers(keys).map(|key| table.get(&key)).enumerate().map(answer).collect(),
-            Index::Strings(table) => {
-                let words = self.words.strings();
-                let find = |key: &[u8]| table.find(FxBuildHasher.hash_one(key), |&word| words.get(word) == key);
-                keys.strings().iter().map(find).enumerate().map(answer).collect()
+            Index::Integers(table) => integers(keys).for_each(|key| answer(table.get(&key).copied())),
+            Index::Strings(index) => {
+                let strings = keys.strings();
+                index.find_each(keys.size(), |at| strings.get(at), answer);
             }
         }
+        positions
     }
 }
 
