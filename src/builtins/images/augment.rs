@@ -161,7 +161,7 @@ fn bins(call: &mut Call) -> Result<usize> {
 }
 
 fn color_jitter(call: &mut Call) -> Result<Value> {
-    let mut changes: Vec<(fn(f32) -> Tone, [f64; 2])> = Vec::new();
+    let mut changes = Vec::new();
     for (name, tone) in
         [("brightness", Tone::Brightness as fn(_) -> _), ("contrast", Tone::Contrast), ("saturation", Tone::Saturation)]
     {

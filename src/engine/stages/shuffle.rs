@@ -166,6 +166,7 @@ impl Feeder for OnDisk {
 }
 
 /// A whole shuffle holds its elements while they fit, and from then on writes them to a file.
+#[expect(clippy::large_enum_variant, reason = "a stage has just one, in a box")]
 enum Whole {
     Holding(Streaming, Philox, Context),
     Spilling(Reader, FrameWriter<BufWriter<File>>, Philox, Context),

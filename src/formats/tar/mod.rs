@@ -214,8 +214,10 @@ impl Samples {
         let Some(key) = key else { return Ok(None) };
         if seen.contains(&true) && seen.contains(&false) && !self.incomplete.insert(farmhash2::fingerprint64(&key)) {
             let (key, archive) = (quoted(&key), members.input.path());
-            outcome =
-                Err(fault!("the files of the sample {key} lie apart in {archive}"; "pack it with `tar --sort=name`"));
+            // Samples before it have lost fields too, so dropping this one would mend nothing.
+            let error =
+                fault!("the files of the sample {key} lie apart in {archive}"; "pack it with `tar --sort=name`");
+            outcome = Err(error.blaming(Culprit::Script));
         }
         if let Some((field, path)) = dotted.iter().find(|(field, _)| !seen[*field]) {
             let error = fault!(
