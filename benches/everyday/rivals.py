@@ -144,7 +144,9 @@ def dlrm(data: Path) -> Work:
 
     def work() -> int:
         clicks = pl.read_parquet(data / "clicks.parquet").lazy()
-        common = (clicks.group_by(name).len().filter(pl.col("len") >= 2).top_k(100_000, by="len") for name in categories)
+        common = (
+            clicks.group_by(name).len().filter(pl.col("len") >= 2).top_k(100_000, by="len") for name in categories
+        )
         # Of the ways to look a word up, a cast to an enum is the quickest.
         ids = [
             (pl.col(name).cast(pl.Enum(words[name]), strict=False).to_physical().cast(pl.Int64) + 1).fill_null(0)

@@ -6,11 +6,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+PAGES = [page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if "\n```python\n" in page.read_text()]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_a_page_runs(page, monkeypatch):
-    blocks = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / page).read_text())
-    assert blocks
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_prints_what_it_shows(page, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
-    exec("\n".join(blocks), {})
+    names = {}
+    for code, shown in re.findall(r"(?ms)^```python\n(.*?)^```\n(?:\s*```output\n(.*?)^```)?", page.read_text()):
+        exec(code, names)
+        printed = capsys.readouterr().out
+        assert not shown or printed == shown

@@ -74,11 +74,11 @@ def _plain(value: Any) -> Any:
         return np.arange(value.start, value.stop, value.step, dtype=np.int64)
     if isinstance(value, type):
         return value
-    if hasattr(value, "columns") and hasattr(value, "items"):  # A pandas DataFrame.
-        return _columns(value)
     library = type(value).__module__.partition(".")[0]
     if library == "polars" and hasattr(value, "collect"):
         raise TypeError("a script can't take a LazyFrame: call its `collect()`")
+    if hasattr(value, "columns") and hasattr(value, "items"):  # A pandas DataFrame.
+        return _columns(value)
     if library in ("polars", "pyarrow") and hasattr(value, "null_count") and not hasattr(value, "columns"):
         return _arrow_column(value, library)
     if library == "datasets" and hasattr(value, "flatten_indices") and hasattr(value, "features"):

@@ -42,7 +42,9 @@ class Function:
 
 
 def _as_columns(rows: Any) -> Any:
-    if not (isinstance(rows, list) and rows and isinstance(rows[0], Mapping)):
+    if isinstance(rows, list) and not rows:
+        raise ValueError("there are no requests: a batch needs at least one")
+    if not (isinstance(rows, list) and isinstance(rows[0], Mapping)):
         return rows
     for number, row in enumerate(rows):
         if not isinstance(row, Mapping) or row.keys() != rows[0].keys():

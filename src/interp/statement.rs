@@ -140,6 +140,7 @@ impl Machine {
             (Pattern::Tuple(patterns, site), _) => {
                 let fix = match value {
                     Value::Tensor(_) => "give the pattern one name for each position of the first axis",
+                    Value::Dataset(_) => "`collect` it first, or unpack each element in `map`",
                     Value::Record(_) => "unpack a record with braces, as in `let {a, b} = r`",
                     _ => "give the pattern one name for each item",
                 };

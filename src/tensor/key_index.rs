@@ -124,7 +124,9 @@ impl KeyIndex {
             return;
         }
         let mut slots = vec![(Signature::default(), 0); 2 * self.slots.len()];
-        for &entry in self.slots.iter().filter(|(signature, _)| signature.kind != 0) {
+        // The first keys to arrive are mostly the common ones, so they get their own slots again.
+        for number in 0..self.keys.count() {
+            let entry = (Signature::of(self.keys.get(number)), number as u32);
             let mut slot = entry.0.home(slots.len());
             while slots[slot].0.kind != 0 {
                 slot = (slot + 1) & (slots.len() - 1);

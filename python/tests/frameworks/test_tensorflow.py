@@ -100,7 +100,11 @@ def plain(value):
         return [np.asarray(part) for part in (value.indices, value.values, value.dense_shape)]
     if isinstance(value, dict):
         return [value["real"] + 1j * value["imag"]] if "imag" in value else plain(list(value.values()))
-    return [part for item in value for part in plain(item)] if isinstance(value, list | tuple) else [np.asarray(value, object if isinstance(value, bytes) else None)]
+    return (
+        [part for item in value for part in plain(item)]
+        if isinstance(value, list | tuple)
+        else [np.asarray(value, object if isinstance(value, bytes) else None)]
+    )
 
 
 @pytest.mark.parametrize("code", CASES)

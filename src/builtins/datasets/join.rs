@@ -6,7 +6,7 @@ use super::consume::{read_all, require_end};
 use crate::builtins::files::reading::name_list;
 use crate::error::{Result, bail, ensure};
 use crate::interp::{Builtin, Call, FromValue, Record, Value};
-use crate::plan::{Chunk, Dataset, Element, ElementSpec, ItemSpec, Missing, Node, Repeated, SideTable, Stage};
+use crate::plan::{Chunk, Dataset, Element, ElementSpec, ItemSpec, Missing, Node, Repeated, SideTable, Size, Stage};
 use crate::tensor::{DType, Dense, Dims, Kind, Tree};
 use crate::wording::{names, suggest};
 
@@ -39,7 +39,8 @@ fn join(call: &mut Call) -> Result<Value> {
     }
     let Some(reader) = call.open(&table)? else {
         let stand_in = Stage::new(Node::Identity, &[&input], spec);
-        return call.stage(stand_in.into_placeholder());
+        let size = if missing == Missing::Drop || repeated == Repeated::All { Size::Unknown } else { stand_in.size };
+        return call.stage(Stage { size, ..stand_in.into_placeholder() });
     };
     let parts = read_all(reader, "the table of `join`")?;
     ensure!(!parts.is_empty(), "the table is empty"; "check its source and its filters");

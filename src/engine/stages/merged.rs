@@ -133,13 +133,19 @@ impl Jobs {
         (is_free && (!files.source.has_large_tasks() || self.is_light(files))).then_some(files)
     }
 
-    /// Whether it turns numbers into a few numbers, so that a great many rows make no long or large job.
+    /// Whether it turns small values into a few numbers, so that a great many rows make no long or large job. Work on
+    /// text may be slow, so for that there must be jobs enough to keep the threads even.
     fn is_light(&self, files: &Files) -> bool {
         const MOST_VALUES: usize = 256;
-        let is_small = |leaf: &ItemSpec| matches!(leaf, ItemSpec::Tensor(spec) if spec.dtype != DType::String && spec.shape.size().is_some_and(|size| size <= MOST_VALUES));
+        const ROWS_A_THREAD: u64 = 1 << 19;
+        let is_small = |leaf: &ItemSpec, may_be_text: bool| matches!(leaf, ItemSpec::Tensor(spec) if (may_be_text || spec.dtype != DType::String) && spec.shape.size().is_some_and(|size| size <= MOST_VALUES));
+        let threads = self.context.pool.as_ref().map_or(1, |pool| pool.threads()) as u64;
+        let takes_text = self.chain.input.size.exact() >= Some(threads * ROWS_A_THREAD)
+            && self.stage.node.functions().all(|function| !function.reads_files && function.obstacle.is_none());
         let mut read =
             self.chain.input.spec.leaves().into_iter().enumerate().filter(|&(leaf, _)| files.fields.has(leaf));
-        read.all(|(_, leaf)| is_small(leaf)) && self.stage.spec.leaves().into_iter().all(is_small)
+        read.all(|(_, leaf)| is_small(leaf, takes_text))
+            && self.stage.spec.leaves().into_iter().all(|leaf| is_small(leaf, false))
     }
 }
 

@@ -51,10 +51,14 @@ impl Counts {
     /// `times` is asked about each of the `count` values in turn.
     #[inline]
     fn count<'a>(&mut self, count: usize, value: impl Fn(usize) -> &'a [u8], mut times: impl FnMut() -> i64) {
-        self.index.number_each(count, value, |number| match self.counts.get_mut(number) {
-            Some(count) => *count += times(),
-            None => self.counts.push(times()),
+        let (mut numbers, mut end) = (Vec::with_capacity(count), self.counts.len());
+        self.index.number_each(count, value, |number| {
+            numbers.push(number);
+            end = end.max(number + 1);
         });
+        // In a loop of their own, the reads of many counts are under way at once.
+        self.counts.resize(end, 0);
+        numbers.into_iter().for_each(|number| self.counts[number] += times());
     }
 
     fn take_table(&mut self) -> (Dense, Vec<i64>) {

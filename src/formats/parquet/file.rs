@@ -12,6 +12,7 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection,
     RowSelectionPolicy, RowSelector,
 };
+use parquet::basic::Encoding;
 use parquet::basic::Type as Physical;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
@@ -178,8 +179,11 @@ fn with_dictionaries(footer: &ArrowReaderMetadata) -> Option<ArrowReaderMetadata
     let (metadata, leaves) = (footer.metadata(), footer.parquet_schema());
     let mut fields = footer.schema().fields().to_vec();
     for leaf in 0..leaves.num_columns() {
-        // Stored plainly, each string would take four bytes for its length alone.
-        let is_keyed = |chunk: &ColumnChunkMetaData| chunk.uncompressed_size() / 4 < chunk.num_values();
+        // A writer that gives up on a dictionary part-way says so in its statistics.
+        let is_keyed = |chunk: &ColumnChunkMetaData| {
+            chunk.encodings().any(|used| matches!(used, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY))
+                && chunk.page_encoding_stats_mask().is_none_or(|used| !used.is_set(Encoding::PLAIN))
+        };
         let field = fields.get_mut(leaves.get_column_root_idx(leaf))?;
         if *field.data_type() == DataType::Utf8
             && metadata.row_groups().iter().all(|group| is_keyed(group.column(leaf)))

@@ -216,7 +216,9 @@ impl Decoder {
     fn task_rows(&self, rest: &Span) -> Result<Option<usize>> {
         let row_bytes = self.row_bytes(rest.group);
         check_record_bytes(format_args!("a row of {}", self.file.path), row_bytes)?;
-        let tasks = (rest.rows.len() as u64).saturating_mul(row_bytes).div_ceil(TASK_BYTES) as usize;
+        // Each task of a row group inflates its dictionaries again, so where there are groups enough, few are cut.
+        let task_bytes = if self.file.metadata().num_row_groups() >= 8 { 3 * TASK_BYTES } else { TASK_BYTES };
+        let tasks = (rest.rows.len() as u64).saturating_mul(row_bytes).div_ceil(task_bytes) as usize;
         let is_flat = self.leaves.iter().flatten().all(|leaf| leaf.lists.is_empty());
         Ok((tasks == 1 || is_flat).then(|| rest.rows.len().div_ceil(tasks)))
     }

@@ -83,7 +83,7 @@ fn of_tensor(tensor: &Tensor) -> Stored {
 
 /// JSON has no NaN or infinity, so those are words.
 fn float(number: f64) -> Json {
-    if number.is_finite() { number.into() } else { number.to_string().into() }
+    if number.is_finite() { number.into() } else { number.to_string().to_lowercase().into() }
 }
 
 fn text(bytes: &[u8]) -> Json {
