@@ -80,6 +80,61 @@ def test_a_request_keeps_the_digits_that_training_had(tmp_path):
     assert since({"time": 1.7e9 + 0.5}) == 0.5
 
 
+@pytest.mark.parametrize(
+    ("fit", "field", "request_"),
+    [
+        ("fit(path, d => d |> map(r => r.u.t) |> stats)", "r.u.t", {"u": {"t": 0.3}}),
+        ("map(r => r.u.t) |> fit(path, stats)", "r.u.t", {"u": {"t": 0.3}}),
+        ("map(r => r.u.t) |> fit(path, stats)", "r", 0.3),
+    ],
+)
+def test_a_request_is_like_the_data_at_any_stage_and_depth(tmp_path, fit, field, request_):
+    path = tmp_path / "fitted.json"
+    tfpipe.eval(f"from_slices(t) |> {fit}", t={"u": {"t": np.array([0.3])}}, path=path)
+    since = tfpipe.eval(f"let s = load_fitted(path)\nr => {field} - s.min", path=path)
+    assert since(request_) == since.batch([request_])[0] == 0
+
+
+def test_a_timestamp_keeps_its_seconds_with_nothing_fitted():
+    assert tfpipe.eval("r => r.t - 1700000000")({"t": 1700000020.25}) == 20.25
+    assert tfpipe.eval("r => r.t")({"t": 0.1}).dtype == np.float32
+
+
+@pytest.fixture
+def echo(tmp_path):
+    table = pa.table({"zip": [7], "town": ["Ely"], "km": [0.5], "tags": [["a"]]})
+    code = "from_slices(t) |> map(r => {..r, town: strings.length(r.town)}) |> fit(path, count)\nr => r"
+    return tfpipe.eval(code, t=table, path=tmp_path / "fitted.json")
+
+
+def test_a_request_of_another_type_is_refused(echo):
+    assert (echo({"town": "Rye"}), echo({"town": 3})) == ({"town": b"Rye"}, {"town": 3})
+    with pytest.raises(tfpipe.Error, match="`zip`: it is text, but was int64"):
+        echo({"zip": "7"})
+    with pytest.raises(tfpipe.Error, match="`tags`: it is int64, but was text"):
+        echo({"tags": [1]})
+    with pytest.raises(tfpipe.Error, match="`zip`: a value is missing"):
+        echo.batch([{"zip": 7}, {"zip": None}])
+    with pytest.raises(TypeError, match="call the function"):
+        echo.batch({"zip": 7})
+
+
+def test_a_request_may_have_nothing_but_gaps(echo):
+    for tags in ([], None):
+        assert (echo({"tags": tags})["tags"].shape, echo({"tags": tags})["tags"].dtype) == ((0,), object)
+        assert echo.batch([{"tags": tags}, {"tags": ["b"]}])["tags"].to_list() == [[], [b"b"]]
+        assert len(echo.batch([{"tags": tags}])["tags"]) == 1
+    assert np.isnan(echo.batch(pa.table({"km": [None]}))["km"]).all()
+    assert echo.batch([{"zip": None, "km": 1}])["km"].tolist() == [1]
+
+
+def test_a_pandas_index_is_no_column(tmp_path):
+    table = pa.table({"__index_level_0__": [5], "a": [1]})
+    pyarrow.feather.write_feather(table, tmp_path / "t.feather")
+    assert list(tfpipe.eval("read_arrow(p)", p=tmp_path / "t.feather")) == [{"a": 1}]
+    assert list(tfpipe.eval("from_slices(t)", t=table)) == [{"a": 1}]
+
+
 def test_a_function_takes_several_arguments_and_draws_anew():
     script = tfpipe.eval("{add: (a, b) => a + b, words: s => strings.split(s), draw: _ => random.uniform([])}")
     assert (script["add"](1, 2), script["add"].batch([1, 2], np.array([3, 4])).tolist()) == (3, [4, 6])

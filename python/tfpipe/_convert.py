@@ -84,9 +84,9 @@ def _plain(value: Any) -> Any:
     if library == "datasets" and hasattr(value, "flatten_indices") and hasattr(value, "features"):
         return _plain(value.with_format("arrow")[:])
     if hasattr(value, "isna") and hasattr(value, "dtype"):  # A pandas Series.
-        return _pandas_column(value, "a Series")
+        return _pandas_column(value, str(value.name or "values"))
     if hasattr(value, "__arrow_c_stream__"):
-        return _native.read_arrow(value.__arrow_c_stream__())
+        return _table(value)
     if hasattr(value, "__array_interface__") or hasattr(value, "__array__"):
         return value if isinstance(value, np.ndarray | np.generic) else np.asarray(value)
     return value
@@ -97,16 +97,16 @@ def _columns(frame: Any) -> dict[str, Any]:
     for name, column in frame.items():
         if str(name) in columns:
             raise TypeError(f"two columns are called {name!r}: rename one")
-        columns[str(name)] = _pandas_column(column, f"the column {name!r}")
+        columns[str(name)] = _pandas_column(column, str(name))
     return columns
 
 
-def _pandas_column(column: Any, called: str) -> Any:
+def _pandas_column(column: Any, name: str) -> Any:
     if column.dtype.kind != "f" and np.any(column.isna()):
-        raise TypeError(f"{called} has missing values: choose what stands for them with `fillna`")
+        raise TypeError(f"the column {name!r} has missing values: choose what stands for them with `fillna`")
     values = np.asarray(column)
     if values.dtype.kind in "mM" or (values.dtype == object and len(values) and not isinstance(values[0], str | bytes)):
-        return _only_column(column.reset_index(drop=True).to_frame("values"))  # Times, lists and records.
+        return _only_column(column.reset_index(drop=True).to_frame(name))  # Times, lists and records.
     return values
 
 
@@ -115,8 +115,24 @@ def _arrow_column(column: Any, library: str) -> Any:
 
 
 def _only_column(table: Any) -> Any:
-    [column] = _native.read_arrow(table.__arrow_c_stream__()).values()
+    [column] = _table(table).values()
     return column
+
+
+def _table(table: Any) -> Any:
+    if type(table).__module__.startswith("polars.") and hasattr(table, "schema"):
+        table = table.cast({name: _without_null_type(dtype) for name, dtype in table.schema.items()})
+    return _native.read_arrow(table.__arrow_c_stream__())
+
+
+def _without_null_type(dtype: Any) -> Any:
+    """polars hands over a column of no type in a form that Arrow refuses. Such a column is read as strings anyway."""
+    polars = sys.modules["polars"]
+    if isinstance(dtype, polars.List):
+        return polars.List(_without_null_type(dtype.inner))
+    if isinstance(dtype, polars.Struct):
+        return polars.Struct({field.name: _without_null_type(field.dtype) for field in dtype.fields})
+    return polars.String if dtype == polars.Null else dtype
 
 
 def _array_parts(value: np.ndarray[Any, Any] | np.generic) -> tuple[str, tuple[Any, ...]]:

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from ._dataset import Path
     from ._script import Run
 
+SCALAR = str | bytes | int | float
+
 
 class Function:
     """Gives for a request what `map` gives for an element. Each call draws other random numbers."""
@@ -26,6 +28,9 @@ class Function:
 
     def batch(self, *arguments: Any) -> Any:
         """Its results for many requests, as one batch. Each argument is a list of them, or a table of their columns."""
+        for argument in arguments:
+            if isinstance(argument, Mapping) and any(isinstance(field, SCALAR) for field in argument.values()):
+                raise TypeError("`batch` takes a list of requests, or their columns: for one, call the function")
         return self._call([_as_columns(argument) for argument in arguments], is_batch=True)
 
     @property

@@ -1,7 +1,8 @@
 //! What a format must offer to be written by `write`.
 
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 use crate::tensor::{Column, Kind, TensorSpec, Tree};
+use crate::wording::names;
 
 /// What becomes of text that a spreadsheet would run.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -33,6 +34,12 @@ pub trait Encoder: Send {
 
 /// Refuses all but records, nested or not, of dense and ragged tensors.
 pub(super) fn require_records(format: &str, spec: &Tree<TensorSpec>) -> Result<()> {
+    if let Tree::Record(fields, parts) = spec
+        && let Some((name, _)) =
+            fields.iter().zip(parts).find(|(_, part)| !matches!(part, Tree::Leaf(_)) && !part.is_all_records())
+    {
+        bail!("{format} holds only records, and the field {} has a tuple or `none`", names([name]); "name each of its parts");
+    }
     let example = if let Tree::Leaf(_) = spec { "x => {value: x}" } else { "(x, y) => {x: x, y: y}" };
     ensure!(spec.is_all_records(), "{format} holds records, not {spec}"; "name every part, as in `map({example})`");
     let require_not_sparse = |leaf: &TensorSpec| -> Result<()> {

@@ -16,7 +16,12 @@ impl Datum {
     /// A record of the table's columns, as `read_arrow` would read them.
     pub fn of_arrow(table: impl RecordBatchReader) -> Result<Datum, String> {
         read(table).map_err(|error| {
-            [error.message.clone()].into_iter().chain(error.help.clone()).collect::<Vec<_>>().join(": ")
+            [error.message.clone()]
+                .into_iter()
+                .chain(error.notes.clone())
+                .chain(error.help.clone())
+                .collect::<Vec<_>>()
+                .join(": ")
         })
     }
 }

@@ -26,11 +26,8 @@ impl Routine {
         self.session.enter();
         let mut interpreter = Interpreter::new(self.session.clone(), Mode::Run);
         let machine = interpreter.machine();
-        let arguments = arguments.into_iter().map(|argument| machine.like_fitted_data(&argument.into_value()?));
-        let input = match &arguments.collect::<Result<Vec<_>>>()?[..] {
-            [only] => only.clone(),
-            several => Value::tuple(several.iter().cloned())?,
-        };
+        let arguments = arguments.into_iter().map(Datum::into_value).collect::<Result<Vec<_>>>()?;
+        let input = machine.request(&arguments, is_batch)?;
         let source = machine.builtin(if is_batch { "from_slices" } else { "from_tensors" }, [input])?;
         let rows = machine.builtin("cardinality", [source.clone()])?;
         let mut results = machine.builtin("map", [source, self.function.clone()])?;

@@ -48,13 +48,18 @@ impl Machine {
         }
         let is_field = matches!(value, Value::Record(record) if record.get(name).is_some());
         if is_called && !is_field && !matches!(value, Value::Unknown) {
-            let namespaced = ["", "ragged.", "sparse.", "strings."].map(|namespace| format!("{namespace}{name}"));
+            let is_text =
+                matches!(value, Value::Str(_)) || matches!(value, Value::Tensor(term) if term.dtype() == DType::String);
+            ensure!(!is_text || name != "join", "there are no methods, so `.join(...)` can't be called"; "write `strings.reduce_join(parts, separator=...)`");
+            let likeliest = if is_text { "strings." } else { "" };
+            let namespaced =
+                [likeliest, "", "ragged.", "sparse.", "strings."].map(|namespace| format!("{namespace}{name}"));
             if let Some(builtin) = namespaced.iter().find(|name| self.session.builtins.forms(name).is_some()) {
                 bail!("there are no methods, so `.{name}(...)` can't be called"; "write `|> {builtin}(...)`");
             }
             if !matches!(value, Value::Record(_)) {
                 let fix = match name {
-                    "astype" | "to" => "convert with `cast(x, int64)`".into(),
+                    "astype" | "to" => "convert with `cast(x, dtype)`".into(),
                     "numpy" | "as_numpy_iterator" | "tolist" | "item" => {
                         "leave it out: values print and loop as they are".into()
                     }
@@ -70,6 +75,7 @@ impl Machine {
             Value::Record(record) => return record.field(name).cloned(),
             Value::Unknown => return Ok(Value::Unknown),
             Value::Tuple(_) => bail!("a tuple has no field `{name}`"; "pick an item by position, as in `.0`"),
+            Value::Dataset(_) if name == "element_spec" => bail!("a dataset has no field `{name}`"; "write `spec(ds)`"),
             Value::Dataset(_) => {
                 bail!("a dataset has no field `{name}`"; "reach into its elements with `map(r => r.{name})`")
             }

@@ -12,7 +12,7 @@ use crate::storage::paths::{self, FilePath};
 use crate::storage::shards;
 use crate::storage::stamp::Pattern;
 use crate::syntax::ast::BinaryOp;
-use crate::tensor::{MultiOp, Op};
+use crate::tensor::{MultiOp, Op, key};
 use crate::wording::{excerpt, names};
 
 pub struct Call<'a> {
@@ -182,7 +182,16 @@ impl Call<'_> {
     pub fn callback(&mut self, name: &str, input: &ElementSpec) -> Result<Callback> {
         let (function, site) = (self.value(name), self.argument(name).site);
         if !function.is_function() && !matches!(function, Value::Unknown) {
-            let error = fault!("expected a function, found {}", function.describe(); "write one like `x => x + 1`");
+            let example = match &function {
+                Value::Str(name)
+                    if let Some(name) =
+                        str::from_utf8(name).ok().filter(|name| input.field(name).is_some() && key(name) == *name) =>
+                {
+                    format!("r => r.{name}")
+                }
+                _ => "x => x + 1".into(),
+            };
+            let error = fault!("expected a function, found {}", function.describe(); "write one like `{example}`");
             return Err(self.blame(name, error));
         }
         self.machine.callback(self.entry.name, function, input, site)

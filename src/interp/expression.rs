@@ -8,11 +8,11 @@ use super::invoke::Argument;
 use super::machine::{Exit, Flow};
 use super::value::Closure;
 use super::{Author, Effects, Items, Machine, Term, Text, Value};
-use crate::error::{Result, Site, fault};
+use crate::error::{Result, Site, bail, fault};
 use crate::limits::with_stack;
-use crate::syntax::ast::{self, Expr, ExprKind, Link, LinkKind, ListItem, Place, RecordItem, Reference};
-use crate::tensor::Dense;
+use crate::syntax::ast::{self, BinaryOp, Expr, ExprKind, Link, LinkKind, ListItem, Place, RecordItem, Reference};
 use crate::tensor::ops::format::Interpolate;
+use crate::tensor::{DType, Dense};
 
 /// Gives an error that has no place yet the given one.
 pub(super) fn at<T>(site: Site, result: Result<T, impl Into<Exit>>) -> Flow<T> {
@@ -104,11 +104,35 @@ impl Machine {
         let mut so_far = Argument::new(if is_called { self.callee(head)? } else { self.evaluate(head)? }, head.site);
         for (position, link) in links.iter().enumerate() {
             let site = head.site.to(link.site);
+            let is_field = position > 0 && matches!(links[position - 1].kind, LinkKind::Field(_));
+            at(site, self.refuse_test_for_gap(&so_far.value, link, is_field))?;
             let result = self.link(so_far, link, site, links.get(position + 1));
             so_far = Argument::new(at(site, self.tolerate(result))?, site);
             self.observe(link.site, &so_far.value);
         }
         Ok(so_far.value)
+    }
+
+    /// Refuses `r.x == none` and `x == nan` of an element, whose answer is the same for all.
+    fn refuse_test_for_gap(&self, left: &Value, link: &Link, is_field: bool) -> Result<()> {
+        let (Value::Tensor(term), LinkKind::Binary(BinaryOp::Equal | BinaryOp::NotEqual, right)) = (left, &link.kind)
+        else {
+            return Ok(());
+        };
+        match right.kind {
+            ExprKind::None if is_field && term.node().is_some() => {
+                let fix = match term.dtype() {
+                    DType::String => "a missing string is `\"\"`: compare with that",
+                    dtype if dtype.is_float() => "a missing number is NaN: write `is_nan(x)`",
+                    _ => "a column of this dtype has no gaps, only what its reader's `defaults=` put in",
+                };
+                bail!("this field is {} in every element, and never `none`", term.spec(); "{fix}")
+            }
+            ExprKind::Float(number) if number.is_nan() && term.node().is_some() => {
+                bail!("nothing equals `nan`, not even NaN"; "write `is_nan(x)`")
+            }
+            _ => Ok(()),
+        }
     }
 
     /// `site` runs from the start of the chain to the end of the link.

@@ -145,6 +145,9 @@ impl FromValue for DType {
     fn from_value(value: &Value, _: &mut Machine) -> Result<DType> {
         match value {
             Value::DType(dtype) => Ok(*dtype),
+            Value::Int(_) => Err(value
+                .mismatch("a dtype")
+                .with_help("if this is part of a shape, put that in a list, as in `[2, 3]`")),
             _ => Err(value.mismatch("a dtype").with_help("write one with no quotes, such as `float32` or `int64`")),
         }
     }
@@ -154,6 +157,9 @@ impl FromValue for Dataset {
     fn from_value(value: &Value, _: &mut Machine) -> Result<Dataset> {
         match value {
             Value::Dataset(dataset) => Ok(dataset.clone()),
+            Value::Record(parts) if matches!(parts.values.first(), Some(Value::Dataset(_))) => {
+                Err(value.mismatch("a dataset"))
+            }
             _ => Err(value.mismatch("a dataset").with_help("make one with `from_slices`, `from_range` or a reader")),
         }
     }

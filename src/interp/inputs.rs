@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::digest::Digest;
-use super::{Foreign, Machine, Session, Value, foreign};
+use super::{FieldTypes, Foreign, Machine, Session, Value, foreign};
 use crate::engine::{Checkpoint, Context, Facts, Reader};
 use crate::error::{Culprit, Result, ensure, fault};
 use crate::plan::{Dataset, Provenance};
 use crate::storage::paths::FilePath;
 use crate::storage::stamp::{Pattern, Snapshot, stamp_by_time};
-use crate::tensor::DType;
 
 /// Of the files that only stage functions name, a checkpoint keeps the stamps of this many.
 const MOST_STAMPS: usize = 10_000;
@@ -28,7 +27,7 @@ pub(super) struct Inputs {
     /// A digest of each value that `fit` gave, by its file.
     pub fitted: BTreeMap<String, u64>,
     /// The fields of the records that values were fitted on.
-    pub field_dtypes: BTreeMap<Arc<str>, DType>,
+    pub field_types: FieldTypes,
     named: Named,
     /// The files that stage functions have read, with their stamps; but no more than anything has asked to be kept.
     read: BTreeMap<Pattern, u64>,

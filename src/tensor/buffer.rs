@@ -145,3 +145,9 @@ impl fmt::Debug for Buffer {
         self.bytes().fmt(f)
     }
 }
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes()
+    }
+}

@@ -44,12 +44,12 @@ impl StringsBuilder {
         StringsBuilder { offsets, bytes: Vec::with_capacity(bytes) }
     }
 
-    /// The number of closed strings.
     #[inline]
     pub fn get(&self, index: usize) -> &[u8] {
         &self.bytes[self.offsets[index]..self.offsets[index + 1]]
     }
 
+    /// The number of closed strings.
     pub fn count(&self) -> usize {
         self.offsets.len() - 1
     }
@@ -74,12 +74,20 @@ impl StringsBuilder {
     /// Adds a part of `text` to the open string. Copying a fixed number of bytes and dropping the excess beats a call to copy few.
     #[inline(always)]
     pub fn extend_from(&mut self, text: &[u8], part: Range<usize>) {
-        let end = self.bytes.len() + part.len();
         match text[part.start..].first_chunk::<{ Self::SHORT }>() {
-            Some(padded) if part.len() <= Self::SHORT => self.bytes.extend_from_slice(padded),
-            _ => self.bytes.extend_from_slice(&text[part]),
+            Some(padded) if part.len() <= Self::SHORT => {
+                let end = self.bytes.len() + part.len();
+                self.bytes.extend_from_slice(padded);
+                self.bytes.truncate(end);
+            }
+            _ => self.extend_long(&text[part]),
         }
-        self.bytes.truncate(end);
+    }
+
+    /// Inlined, it would be merged with the short copy into one call.
+    #[inline(never)]
+    fn extend_long(&mut self, text: &[u8]) {
+        self.bytes.extend_from_slice(text);
     }
 
     pub fn truncate(&mut self, count: usize) {

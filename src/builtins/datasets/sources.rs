@@ -1,7 +1,7 @@
 //! Datasets made from values.
 
 use crate::engine::source;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, fault};
 use crate::interp::{Builtin, Call, Term, Value};
 use crate::plan::{ElementSpec, ItemSpec, Size, Stage};
 use crate::tensor::{DType, Dense, TensorSpec, Tree};
@@ -35,7 +35,12 @@ pub const BUILTINS: &[Builtin] = &[
 ];
 
 fn from_slices(call: &mut Call) -> Result<Value> {
-    let tensors = call.value("tensors").to_tree(&mut |leaf| call.term(leaf).map(Tree::Leaf));
+    let tensors = call.value("tensors").to_tree(&mut |leaf| match leaf {
+        Value::List(items) if matches!(items.first(), Some(Value::Record(_))) => {
+            Err(fault!("cannot slice a list of records"; "give a record of columns, as in `{{k: [1, 3], v: [1, 2]}}`"))
+        }
+        _ => call.term(leaf).map(Tree::Leaf),
+    });
     let tensors = tensors.map_err(|error| call.blame("tensors", error))?;
     let specs = tensors.map(Term::spec);
     let mut rows = None;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::strings::{on_strings, or_empty};
-use crate::error::{Result, bail, fault};
+use crate::error::{Result, bail, ensure, fault};
 use crate::interp::{Builtin, Call, Value};
 use crate::tensor::ops::text::basic::EachString;
 use crate::tensor::ops::text::charset::{Charset, OutputCharset};
@@ -125,6 +125,7 @@ fn lookup(call: &mut Call) -> Result<Value> {
     let words = if given.is_blank() { call.convert(&given, keys.dtype()) } else { call.settle(&given) }?;
     let buckets = call.arg::<usize>("num_oov_buckets")? as u64;
     let mut op = Lookup { vocabulary: None, default: call.arg("default")?, buckets };
+    ensure!(op.default == -1 || buckets == 0, "an unknown key can't get both `default` and a bucket"; "leave one of them out");
     op.spec(&[keys.operand(), words.operand()])?;
     let indexed = words.known().map(|words| Vocabulary::recall(words.flat_values())).transpose();
     op.vocabulary = indexed.map_err(|error| call.blame("vocabulary", error))?;

@@ -3,6 +3,7 @@
 use super::map::{Calls, Yield};
 use crate::engine::{Context, Stream};
 use crate::error::{Result, bail};
+use crate::plan::graph::rows_where;
 use crate::plan::{Callback, Chunk, Dataset, Node, Pieces, Scope, Stage};
 use crate::tensor::{DType, Kind, Tree};
 
@@ -22,15 +23,8 @@ pub(super) fn keep(predicate: &Callback, chunk: &Chunk, scope: Scope) -> Pieces 
 
 /// Those of `elements` for which `predicate` has answered true.
 pub(super) fn passing(predicate: &Callback, elements: Chunk, answers: &Chunk) -> Result<Chunk> {
-    let flags = verdicts(predicate, answers)?;
-    // Without a branch, since a good filter is unpredictable.
-    let (mut rows, mut count) = (vec![0; flags.len()], 0);
-    for (row, keep) in flags.into_iter().enumerate() {
-        rows[count] = row;
-        count += usize::from(keep);
-    }
-    rows.truncate(count);
-    Ok(if count == elements.len() { elements } else { elements.pick(rows) })
+    let rows = rows_where(&verdicts(predicate, answers)?, true);
+    Ok(if rows.len() == elements.len() { elements } else { elements.pick(rows) })
 }
 
 pub(super) fn check_predicate(predicate: &Callback) -> Result<()> {

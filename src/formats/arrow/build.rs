@@ -9,6 +9,7 @@ use arrow_array::{
 use arrow_buffer::{Buffer, OffsetBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::ArrowError;
+use bytes::Bytes;
 
 use super::values::NUMBERS;
 use crate::error::{Result, bail, ensure, fault};
@@ -51,7 +52,7 @@ impl Batches {
             ensure!(spec.dtype != DType::BFloat16, "{format} has no bfloat16"; "`cast` it to float32, which keeps every value");
             Ok(Field { dtype: spec.dtype, dims: spec.shape.dims()?.to_vec(), is_text: true })
         })?;
-        let pending = fields.leaves().into_iter().map(Pending::new).collect();
+        let pending = fields.leaves().into_iter().map(|field| Pending::new(field, 0)).collect();
         Ok(Batches { format, fields, pending, bytes: 0, has_schema: false })
     }
 
@@ -71,7 +72,9 @@ impl Batches {
 
     /// The elements since the last batch, and the values of each of their leaves.
     pub fn take(&mut self) -> Result<(RecordBatch, Vec<Dense>)> {
-        let fresh = self.fields.leaves().into_iter().map(Pending::new).collect();
+        // The next batch will be about as large.
+        let like = |(field, last): (_, &Pending)| Pending::new(field, last.count + last.count / 8);
+        let fresh = self.fields.leaves().into_iter().zip(&self.pending).map(like).collect();
         let leaves: Vec<_> = std::mem::replace(&mut self.pending, fresh).into_iter().map(Pending::finish).collect();
         let values: Vec<_> = leaves.iter().map(|(_, values)| values.clone()).collect();
         let mut binaries = values.iter().map(first_binary);
@@ -105,10 +108,10 @@ struct Pending {
 }
 
 impl Pending {
-    fn new(field: &Field) -> Pending {
+    fn new(field: &Field, room: usize) -> Pending {
         Pending {
             nesting: Nesting::new(field.dims.len()),
-            values: DenseBuilder::with_capacity(field.dtype, 0),
+            values: DenseBuilder::with_capacity(field.dtype, room),
             count: 0,
         }
     }
@@ -173,7 +176,11 @@ fn array(field: &Field, (nesting, values): (Nesting, Dense)) -> Result<ArrayRef,
 }
 
 fn scalars(field: &Field, values: &Dense) -> Result<ArrayRef, ArrowError> {
-    let bytes = || Buffer::from_slice_ref(values.bytes());
+    let bytes = || match values.bytes() {
+        // These would not be aligned.
+        [] => Buffer::default(),
+        _ => Buffer::from(Bytes::from_owner(values.buffer())),
+    };
     if let Some((_, data_type)) = NUMBERS.into_iter().find(|(dtype, _)| *dtype == field.dtype) {
         return Ok(make_array(ArrayData::try_new(data_type, values.size(), None, 0, vec![bytes()], vec![])?));
     }

@@ -9,5 +9,5 @@ mod write;
 
 pub use build::Batches;
 pub use ipc::read;
-pub use table::columns_of;
+pub use table::{PANDAS_INDEX, columns_of};
 pub use write::encoder;

@@ -15,6 +15,9 @@ use crate::limits::MAX_RANK;
 use crate::tensor::{Column, DType, Dense, Dim, TensorSpec, Tree};
 use crate::wording::{names, suggest};
 
+/// How pandas names an index that has no name. It is no column of the table that was saved.
+pub const PANDAS_INDEX: &str = "__index_level_";
+
 #[derive(Clone)]
 struct Leaf {
     meaning: Meaning,
@@ -53,7 +56,7 @@ fn leaves_of(
     with_nulls: &BTreeSet<usize>,
 ) -> Result<Tree<Leaf>> {
     let has_gaps = has_gaps || with_nulls.contains(&node);
-    ensure!(dims.len() < MAX_RANK, "its lists nest too deep"; "leave it out with `columns=`");
+    ensure!(dims.len() < MAX_RANK, "its lists nest too deep"; "leave that column out, as `columns=` does for a file");
     let inside =
         |dim, has_gaps| leaves_of(children(data_type)[0], node + 1, &[dims, &[dim]].concat(), has_gaps, with_nulls);
     match data_type {
@@ -71,8 +74,9 @@ fn leaves_of(
             Ok(Tree::record(fields.iter().map(field).collect::<Result<Vec<_>>>()?))
         }
         _ => {
-            let meaning = Meaning::of(data_type, data_type)
-                .map_err(|kind| fault!("{kind} have no dtype"; "leave it out with `columns=`"))?;
+            let meaning = Meaning::of(data_type, data_type).map_err(
+                |kind| fault!("{kind} have no dtype"; "leave that column out, as `columns=` does for a file"),
+            )?;
             Ok(Tree::Leaf(Leaf::new(meaning, dims, has_gaps)))
         }
     }
@@ -87,8 +91,8 @@ impl Table {
                 .position(|own| own == &**name)
                 .ok_or_else(|| fault!("there is no column {}", names([name]); "{}", suggest(name, "columns", all())))
         };
-        let chosen: Vec<_> =
-            wanted.map_or(Ok((0..fields.len()).collect()), |wanted| wanted.iter().map(position).collect())?;
+        let own = (0..fields.len()).filter(|&position| !fields[position].name().starts_with(PANDAS_INDEX));
+        let chosen: Vec<_> = wanted.map_or(Ok(own.collect()), |wanted| wanted.iter().map(position).collect())?;
         ensure!(all().collect::<BTreeSet<_>>().len() == fields.len(), "two columns have one name"; "rename one");
         let mut nodes = vec![0];
         fields.iter().for_each(|field| nodes.push(nodes[nodes.len() - 1] + node_count(field.data_type())));
@@ -118,6 +122,8 @@ impl Table {
 /// The columns of some batches in memory. There must be a first.
 pub fn columns_of(batches: &[RecordBatch]) -> Result<Tree<Column>> {
     let mut table = Table::new(batches[0].schema_ref().fields(), None, &BTreeSet::new())?;
+    let chosen = |batch: &RecordBatch| batch.project(&table.chosen).expect("they are its own fields");
+    let batches: Vec<_> = batches.iter().map(chosen).collect();
     let flats: Vec<_> = batches.iter().map(|batch| flatten(batch.columns())).collect();
     let mut gaps = (0..).map(|leaf: usize| flats.iter().any(|flats| flats[leaf].nulls.is_some()));
     table.leaves = table.leaves.map(|leaf| Leaf::new(leaf.meaning, &leaf.dims, gaps.next() == Some(true)));
@@ -150,7 +156,7 @@ impl Leaf {
                 stored.ints().iter().enumerate().all(|(at, value)| value.unsigned_abs() <= 1 << 53 || !is_valid(at)),
             ),
         };
-        ensure!(is_exact, "float64 would round one of its values"; "fill its nulls or convert it beforehand, or leave it out with `columns=`");
+        ensure!(is_exact, "float64 would round one of its values"; "fill its nulls or convert it beforehand, or leave that column out");
         if flat.nulls.is_none() {
             return Ok(values);
         }

@@ -59,6 +59,8 @@ impl Groups {
                     thread.join().map_err(|_| ParquetError::General("a thread crashed".into()))??
                 }
             };
+            let bytes: u64 = chunks.iter().map(|chunk| chunk.close().bytes_written).sum();
+            self.file.inner_mut().reserve(bytes as usize);
             let mut writer = self.file.next_row_group()?;
             chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut writer))?;
             writer.close()?;

@@ -9,13 +9,11 @@ use parquet::arrow::parquet_to_arrow_schema;
 use super::file::ParquetFile;
 use super::guard::guarded;
 use crate::error::{Result, bail, fault};
+use crate::formats::arrow::PANDAS_INDEX;
 use crate::formats::arrow::values::Meaning;
 use crate::limits::{MAX_DEPTH, MAX_RANK};
 use crate::tensor::{Dim, Tree};
 use crate::wording::{names, suggest};
-
-/// How pandas names an index that has no name. It is no column of the table that was saved.
-const PANDAS_INDEX: &str = "__index_level_";
 
 #[derive(Clone)]
 pub struct Leaf {

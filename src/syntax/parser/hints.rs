@@ -20,7 +20,7 @@ fn for_word(word: &str) -> Option<&'static str> {
         "lambda" => LAMBDA,
         "def" | "function" => "a function is written `fn name(a, b) { ... }`",
         "elif" => "write `else if`",
-        "is" => "compare with `==` or `!=`",
+        "is" => "compare with `==` or `!=`; a missing number is found with `is_nan`",
         "from" => "builtins need no import; another script does: `import \"common.tfp\" as common`",
         _ => return None,
     })

@@ -73,8 +73,13 @@ pub const ADVICE: &[(&str, &str)] = &[
     ("TFRecordDataset", "write `read_tfrecord`"),
     ("FixedLengthRecordDataset", "write `read_fixed_records`"),
     ("make_csv_dataset", "write `read_csv`"),
-    ("FixedLenFeature", "write `float32[3]`"),
-    ("VarLenFeature RaggedFeature", "write `float32[?]`"),
+    ("FixedLenFeature TensorSpec", "write a spec, such as `float32[3]` or `int64[]`"),
+    ("VarLenFeature RaggedFeature", "write a spec with an unknown size, such as `int64[?]`"),
+    ("io.parse_single_example parse_single_example", "write `io.parse_example`"),
+    ("py_function numpy_function", "pass the Python function to the script as a parameter, and call it"),
+    ("cond", "write `if c { a } else { b }`"),
+    ("while_loop", "write `while c { ... }`"),
+    ("map_fn vectorized_map", "write `map`"),
     ("convert_to_tensor array asarray tensor", "write `constant`"),
     // Python and NumPy.
     ("True", "write `true`"),
@@ -83,7 +88,10 @@ pub const ADVICE: &[(&str, &str)] = &[
     ("NaN", "write `nan`"),
     ("int", "write `cast(x, int64)`, or `strings.to_number` for text"),
     ("float", "write `cast(x, float32)`, or `strings.to_number` for text"),
-    ("astype", "write `cast(x, int64)`"),
+    ("astype", "write `cast(x, dtype)`"),
+    ("iter next", "write `first`, or a `for` loop"),
+    ("isna isnull", "write `is_nan(x)`, or `x == \"\"` for text"),
+    ("dropna", "write `filter(r => not is_nan(r.x))`"),
     ("str", "write `strings.as_string`, or an f-string; the dtype is `string`"),
     ("min amin", "write `reduce_min`, or `minimum` for two values"),
     ("max amax", "write `reduce_max`, or `maximum` for two values"),
@@ -111,7 +119,7 @@ pub const ADVICE: &[(&str, &str)] = &[
     ("dot", "write `a @ b`"),
     ("power", "write `x ** y`"),
     ("nonzero argwhere", "write `where(condition)`"),
-    ("nan_to_num", "write `where(is_nan(x), 0, x)`"),
+    ("nan_to_num fillna", "write `where(is_nan(x), 0, x)`"),
     ("log2", "write `log(x) / log(2)`"),
     ("log10", "write `log(x) / log(10)`"),
     ("arctan2", "write `atan2`"),
@@ -120,6 +128,33 @@ pub const ADVICE: &[(&str, &str)] = &[
     ("relu", "write `maximum(x, 0)`"),
 ];
 
+/// The names that NumPy and PyTorch share with a builtin that does something else.
+const FALSE_FRIENDS: &[(&str, &str)] = &[
+    ("split", "tfp's `split` takes the sizes of the parts, not where to cut: write `x[:i]` and `x[i:]`, or give sizes"),
+    (
+        "argmax argmin cumsum cumprod",
+        "write it with no prefix and with an axis: tfp's default is axis 0, not all the values",
+    ),
+    (
+        "random.normal normal",
+        "write `random.normal(shape, mean, stddev)`: the shape comes first, and is `[]` for one number",
+    ),
+    ("random.uniform", "write `random.uniform(shape, low, high)`: the shape comes first, and is `[]` for one number"),
+    ("random.gamma random.poisson", "write it with no prefix and with the shape first, which is `[]` for one number"),
+    ("unique", "write `sort(unique(x).0)`: tfp's `unique` doesn't sort, and gives positions too"),
+    ("concatenate", "write `concat`"),
+    ("repeat tile pad", "write it with no prefix, and see its `help`: its arguments are TensorFlow's"),
+];
+
 pub fn advice(name: &str) -> Option<&'static str> {
-    ADVICE.iter().find(|(names, _)| names.split(' ').any(|own| own == name)).map(|&(_, advice)| advice)
+    find(ADVICE, name)
+}
+
+/// For a name after `np.` or `torch.`.
+pub fn warning_for_numpy(name: &str) -> Option<&'static str> {
+    find(FALSE_FRIENDS, name)
+}
+
+fn find(table: &[(&str, &'static str)], name: &str) -> Option<&'static str> {
+    table.iter().find(|(names, _)| names.split(' ').any(|own| own == name)).map(|&(_, advice)| advice)
 }

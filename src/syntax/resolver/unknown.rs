@@ -2,11 +2,12 @@
 
 use rustc_hash::FxHashSet;
 
-use super::instead::advice;
+use super::instead::{advice, warning_for_numpy};
 use crate::wording::{names, nearest};
 
 /// Modules whose functions are builtins with no prefix.
-const MODULES: [&str; 7] = ["tf", "tensorflow", "math", "np", "numpy", "torch", "Dataset"];
+const MODULES: [&str; 10] =
+    ["tf", "tensorflow", "math", "nn", "linalg", "RaggedTensor", "np", "numpy", "torch", "Dataset"];
 
 /// `path` is the unknown name with the fields that follow it.
 pub fn fix(path: &[&str], bindings: FxHashSet<&str>, builtins: &[&str]) -> String {
@@ -34,6 +35,11 @@ pub fn fix(path: &[&str], bindings: FxHashSet<&str>, builtins: &[&str]) -> Strin
 
 fn translation(path: &[&str], builtins: &[&str]) -> Option<String> {
     let is_builtin = |name: &String| builtins.contains(&name.as_str());
+    if let ["np" | "numpy" | "torch", rest @ ..] = path
+        && let Some(warning) = warning_for_numpy(&rest.join("."))
+    {
+        return Some(warning.into());
+    }
     // Modules may stand before a name, and fields after it.
     let starts = 0..if MODULES.contains(&path[0]) { path.len() } else { 1 };
     let spans = starts.flat_map(|start| (start + 1..=path.len()).rev().map(move |end| (start, end)));

@@ -1,18 +1,17 @@
 //! A fitted file: JSON with the value, its types, and what it was made from. `docs/serving.md` describes it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::values::Stored;
 use crate::error::{Result, ensure, fault};
+use crate::interp::FieldTypes;
 use crate::storage::atomic::write_whole;
 use crate::storage::input::read_whole;
 use crate::storage::paths::FilePath;
 use crate::storage::stamp::Pattern;
-use crate::tensor::DType;
 use crate::wording::printable;
 
 const FORMAT: &str = "tfp fitted";
@@ -28,7 +27,7 @@ pub struct Fitted {
     pub seed: Option<u64>,
     pub files_read: Vec<(Pattern, u64)>,
     /// Of the records that it was fitted on.
-    pub fields: Vec<(Arc<str>, DType)>,
+    pub fields: FieldTypes,
 }
 
 #[derive(Deserialize)]
@@ -67,7 +66,7 @@ impl Fitted {
         key: u64,
         seed: Option<u64>,
         files_read: Vec<(Pattern, u64)>,
-        fields: Vec<(Arc<str>, DType)>,
+        fields: FieldTypes,
     ) -> Fitted {
         Fitted { checksum: checksum(&stored), stored, key, seed, files_read, fields }
     }
@@ -104,10 +103,7 @@ impl Fitted {
             key: number(&origin.key)?,
             seed: origin.seed.as_ref().map(number).transpose()?,
             files_read: origin.files_read.iter().map(stamped).collect::<Result<_>>()?,
-            fields: fields
-                .into_iter()
-                .filter_map(|(name, dtype)| Some((name.into(), DType::from_name(&dtype)?)))
-                .collect(),
+            fields: FieldTypes::read(fields),
         })
     }
 
@@ -120,7 +116,7 @@ impl Fitted {
             version: VERSION,
             value: &self.stored.value,
             types: &self.stored.types,
-            fields: self.fields.iter().map(|(name, dtype)| (name.to_string(), dtype.to_string())).collect(),
+            fields: self.fields.written(),
             origin: Origin {
                 key: self.key.to_string(),
                 checksum: self.checksum.to_string(),

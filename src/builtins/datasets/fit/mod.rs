@@ -7,13 +7,12 @@ use self::file::Fitted;
 use super::consume::finite;
 use crate::builtins::files::reading::files;
 use crate::error::{Error, Result, bail, ensure};
-use crate::interp::{Builtin, Call, Value};
+use crate::interp::{Builtin, Call, FieldTypes, Value};
 use crate::plan::Dataset;
 use crate::storage::lock;
 use crate::storage::paths::FilePath;
 use crate::storage::remote::is_url;
 use crate::storage::stamp::Pattern;
-use crate::tensor::Tree;
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -66,13 +65,7 @@ fn kept_or_computed(call: &mut Call, path: &FilePath, input: &Dataset, function:
         provenance.key()? == key, "a file, or a value that a Python function uses, changed during the fit";
         "start again; if the function only keeps notes in that value, pass `fit` a `key=`"
     );
-    let fields = match input.spec() {
-        Tree::Record(names, specs) => {
-            names.iter().zip(specs).filter_map(|(name, spec)| Some((name.clone(), spec.as_tensor()?.dtype))).collect()
-        }
-        _ => vec![],
-    };
-    let fitted = Fitted::new(values::encode(&value)?, key, seed, provenance.files_read(), fields);
+    let fitted = Fitted::new(values::encode(&value)?, key, seed, provenance.files_read(), FieldTypes::of(input));
     fitted.write(path).map(|()| fitted)
 }
 
@@ -86,7 +79,7 @@ fn load_fitted(call: &mut Call) -> Result<Value> {
 }
 
 fn value_of(call: &mut Call, fitted: &Fitted, path: &FilePath) -> Result<Value> {
-    call.note_field_dtypes(&fitted.fields);
+    call.note_field_types(&fitted.fields);
     let damaged =
         |error: Error| error.within(format_args!("{path} is damaged")).with_help("mend it, or delete it and fit again");
     values::decode(&fitted.stored.value, &fitted.stored.types, call).map_err(damaged)

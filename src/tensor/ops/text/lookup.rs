@@ -130,6 +130,10 @@ pub struct Lookup {
 impl Op for Lookup {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         let (keys, words) = (&inputs[0], &inputs[1]);
+        ensure!(
+            !keys.dtype.is_float(), "`keys` must be strings or integers, found {}", keys.spec;
+            "`cast` them to int64; if they are ids with gaps, keep them integers with the reader's `defaults=`"
+        );
         keys.require("keys", "strings or integers", |dtype| dtype == DType::String || dtype.is_integer())?;
         match keys.dtype {
             DType::String => words.require("vocabulary", "strings like the keys", |dtype| dtype == DType::String)?,

@@ -1,14 +1,16 @@
 //! A traced function: operations on columns, run a step at a time over a whole chunk.
 
+mod frame;
+
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use smallvec::SmallVec;
 
+use self::frame::Frame;
 use super::{Chunk, Lane, Scope, Seeding};
 use crate::error::{Result, Site, bail};
 use crate::tensor::ops::formula::Fusible;
-use crate::tensor::{Column, DType, Dense, MultiOp, Outputs, Run, Tensor, Tree};
+use crate::tensor::{Column, DType, Dense, MultiOp, Outputs, Tensor, Tree};
 
 /// Names a column while a graph runs. The first slots are the leaves of the input element.
 pub type Slot = usize;
@@ -98,6 +100,14 @@ impl Block {
         self.actions().map(count).sum()
     }
 
+    fn draws(&self) -> bool {
+        self.actions().any(|(action, _)| match action {
+            Action::Apply { .. } => false,
+            Action::Draw { .. } => true,
+            Action::Branch { sides, .. } => sides.iter().any(Block::draws),
+        })
+    }
+
     fn spread<M: Copy>(&self, marks: &mut [Option<M>], of_draws: M) -> Vec<Option<M>> {
         let mark_of =
             |input: &Input, marks: &[Option<M>]| if let Input::Slot(slot) = input { marks[*slot] } else { None };
@@ -126,8 +136,7 @@ impl Block {
         rows: usize,
     ) -> Result<Vec<Column>> {
         let last = self.actions().flat_map(|(action, _)| action.writes()).chain(self.captures.iter().copied()).max();
-        let mut frame =
-            Frame { slots: vec![None; last.map_or(0, |slot| slot + 1)], rows, scope: Scope::default(), draws: None };
+        let mut frame = Frame::new(last.map_or(0, |slot| slot + 1), rows, Scope::default());
         for (input, column) in given {
             if let Input::Slot(slot) = input {
                 frame.slots[*slot] = Some(column.clone());
@@ -191,7 +200,7 @@ impl Graph {
 
     /// The results for all of `chunk`, whose first element has `scope`; or an error of any one element.
     pub fn run(&self, chunk: &Chunk, scope: Scope) -> Result<Chunk> {
-        let mut frame = Frame { slots: vec![None; self.slots], rows: chunk.len(), scope, draws: None };
+        let mut frame = Frame::new(self.slots, chunk.len(), scope);
         let lanes = chunk.table_lanes().leaves();
         for &slot in &self.body.captures {
             frame.slots[slot] = Some(chunk.select(lanes[slot]).tensors("a function")?.clone());
@@ -201,84 +210,15 @@ impl Graph {
     }
 }
 
-/// The columns of the elements that a block is running for.
-struct Frame {
-    slots: Vec<Option<Column>>,
-    rows: usize,
-    scope: Scope,
-    /// For each element, its row in the whole chunk and the draws that it has made. None until it matters.
-    draws: Option<Vec<(usize, u64)>>,
-}
-
-impl Frame {
-    fn column(&self, input: &Input) -> Column {
-        match input {
-            Input::Slot(slot) => self.slots[*slot].clone().expect("a slot is written before it is read"),
-            Input::Constant(tensor) => Column::Constant(tensor.clone(), self.rows),
-        }
+/// The positions of the `flags` that are `wanted`. It has no branch, since a good condition is unpredictable.
+pub fn rows_where(flags: &[bool], wanted: bool) -> Vec<usize> {
+    let (mut rows, mut count) = (vec![0; flags.len()], 0);
+    for (row, &flag) in flags.iter().enumerate() {
+        rows[count] = row;
+        count += usize::from(flag == wanted);
     }
-
-    fn draws(&mut self) -> &mut Vec<(usize, u64)> {
-        self.draws.get_or_insert_with(|| (0..self.rows).map(|row| (row, 0)).collect())
-    }
-
-    fn perform(&mut self, action: &Action) -> Result<()> {
-        match action {
-            Action::Apply { op, inputs, outputs, .. } => {
-                let inputs: SmallVec<[Column; 3]> = inputs.iter().map(|input| self.column(input)).collect();
-                let results = op.apply_columns(&inputs, self.rows)?;
-                outputs.iter().zip(results).for_each(|(&slot, column)| self.slots[slot] = Some(column));
-            }
-            Action::Draw { seeding, output } => {
-                let (scope, rows) = (self.scope, self.rows);
-                let keys = self.draws().iter_mut().flat_map(|(row, count)| {
-                    *count += 1;
-                    scope.advanced(*row).draw(*count - 1, *seeding)
-                });
-                self.slots[*output] = Some(Column::Stacked(Dense::new(&[rows, 2], keys.collect())));
-            }
-            Action::Branch { condition, sides, outputs } => {
-                let taken = self.column(condition).flags("a condition")?;
-                let (mut results, mut runs) = (Vec::new(), Vec::<Run>::new());
-                for (side, when) in sides.iter().zip([true, false]) {
-                    let rows: Vec<_> = (0..self.rows).filter(|&row| taken[row] == when).collect();
-                    if !rows.is_empty() {
-                        results.push(self.run_side(side, &rows)?);
-                    }
-                }
-                let mut done = [0; 2];
-                for same in taken.chunk_by(|a, b| a == b) {
-                    let source = usize::from(!same[0]).min(results.len() - 1);
-                    runs.push(Run { source, rows: done[source]..done[source] + same.len() });
-                    done[source] += same.len();
-                }
-                for (output, &(slot, dtype)) in outputs.iter().enumerate() {
-                    let cast: Vec<_> =
-                        results.iter().map(|side| side[output].map_values(|values| values.cast(dtype))).collect();
-                    self.slots[slot] = Some(match &cast[..] {
-                        [only] => only.clone(),
-                        _ => Column::gather(&cast.iter().collect::<Vec<_>>(), &runs),
-                    });
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn run_side(&mut self, side: &Block, rows: &[usize]) -> Result<Vec<Column>> {
-        let mut slots = vec![None; self.slots.len()];
-        for &slot in &side.captures {
-            let narrow = |column: &Column| if rows.len() == self.rows { column.clone() } else { column.take(rows) };
-            slots[slot] = self.slots[slot].as_ref().map(narrow);
-        }
-        let outer = self.draws();
-        let draws = Some(rows.iter().map(|&row| outer[row]).collect());
-        let mut frame = Frame { slots, rows: rows.len(), scope: self.scope, draws };
-        let results = side.run(&mut frame)?;
-        let outer = self.draws();
-        rows.iter().zip(frame.draws()).for_each(|(&row, drawn)| outer[row] = *drawn);
-        Ok(results)
-    }
+    rows.truncate(count);
+    rows
 }
 
 impl Column {
