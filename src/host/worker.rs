@@ -33,7 +33,7 @@ impl<T: Send + 'static> Worker<T> {
     pub(super) fn spawn(work: impl FnOnce(&dyn Fn(T) -> bool) + Send + 'static) -> Worker<T> {
         let ((sender, results), stop) = (bounded(READ_AHEAD), Arc::<AtomicBool>::default());
         let flag = stop.clone();
-        _ = std::thread::Builder::new().name("tfp".into()).stack_size(STACK_BYTES).spawn(move || {
+        on_a_new_thread(move || {
             interrupt::heed(flag);
             work(&|result| sender.send(result).is_ok());
         });
@@ -54,5 +54,20 @@ impl<T: Send + 'static> Worker<T> {
 impl<T> Drop for Worker<T> {
     fn drop(&mut self) {
         self.stop.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Drops `work` if the system keeps refusing. Near a limit on memory, it may only lack the stack of a worker that is ending.
+fn on_a_new_thread<F: FnOnce() + Send + 'static>(work: F) {
+    const TRIES: usize = 50;
+    const PAUSE: Duration = Duration::from_millis(10);
+    let (given, taken) = bounded::<F>(1);
+    _ = given.send(work);
+    for _ in 0..TRIES {
+        let (thread, taken) = (std::thread::Builder::new().name("tfp".into()).stack_size(STACK_BYTES), taken.clone());
+        if thread.spawn(move || taken.try_recv().map(|work| work())).is_ok() {
+            return;
+        }
+        std::thread::sleep(PAUSE);
     }
 }
