@@ -121,7 +121,7 @@ def _only_column(table: Any) -> Any:
 
 def _table(table: Any) -> Any:
     if type(table).__module__.startswith("polars.") and hasattr(table, "schema"):
-        table = table.cast({name: _without_null_type(dtype) for name, dtype in table.schema.items()})
+        table = table.with_columns(column.cast(_without_null_type(column.dtype)) for column in table)
     return _native.read_arrow(table.__arrow_c_stream__())
 
 

@@ -76,9 +76,10 @@ impl StringsBuilder {
     pub fn extend_from(&mut self, text: &[u8], part: Range<usize>) {
         match text[part.start..].first_chunk::<{ Self::SHORT }>() {
             Some(padded) if part.len() <= Self::SHORT => {
-                let end = self.bytes.len() + part.len();
-                self.bytes.extend_from_slice(padded);
-                self.bytes.truncate(end);
+                self.bytes.reserve(Self::SHORT);
+                self.bytes.spare_capacity_mut()[..Self::SHORT].write_copy_of_slice(padded);
+                // SAFETY: at least so many bytes after the end have just been written.
+                unsafe { self.bytes.set_len(self.bytes.len() + part.len()) }
             }
             _ => self.extend_long(&text[part]),
         }

@@ -40,3 +40,10 @@ def test_bags_and_nested_tensors():
     assert bag(**weighted.to_embedding_bag(ids="columns")).tolist() == weighted.to_dense().tolist()
     with pytest.raises(ValueError, match="columns"):
         weighted.to_embedding_bag()
+
+
+def test_a_polars_column_of_no_type_is_text():
+    table = tfpipe.eval("t", t=pl.DataFrame({"gaps": [None], "lists": [[]], "record": [{"gap": None}]}))
+    assert table["gaps"].tolist() == table["record"]["gap"].tolist() == [b""]
+    assert table["lists"].to_list() == [[]]
+    assert tfpipe.eval("t", t=pl.Series([None])).tolist() == [b""]
