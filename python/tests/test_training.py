@@ -140,11 +140,16 @@ def test_elements_are_made_ahead_and_dropping_stops_that():
 
 @pytest.mark.parametrize("work", ["tfpipe.eval('print(1); while true {}')", "list(tfpipe.eval(NEVER))"])
 def test_ctrl_c_ends_a_wait(work):
-    code = f"import tfpipe; NEVER = 'print(1); counter() |> filter(x => x < 0)'; {work}"
+    code = f"""if True:
+        import signal, tfpipe
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
+        signal.alarm(60)
+        NEVER = 'print(1); counter() |> filter(x => x < 0)'
+        {work}"""
     with subprocess.Popen([sys.executable, "-uc", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         child.stdout.readline()
         child.send_signal(signal.SIGINT)
-        assert child.communicate(timeout=60)[1].endswith(b"KeyboardInterrupt\n")
+        assert child.communicate()[1].endswith(b"KeyboardInterrupt\n")
 
 
 def test_python_exits_cleanly_while_its_functions_are_being_called():
