@@ -111,7 +111,9 @@ def _pandas_column(column: Any, name: str) -> Any:
 
 
 def _arrow_column(column: Any, library: str) -> Any:
-    return _only_column(column.to_frame() if library == "polars" else sys.modules[library].table({"values": column}))
+    if library == "polars":
+        return _only_column(column.to_frame(column.name or "values"))
+    return _only_column(sys.modules[library].table({"values": column}))
 
 
 def _only_column(table: Any) -> Any:

@@ -145,18 +145,24 @@ impl Leaf {
             bail!("a value is out of the range of its type"; "mend the data")
         };
         let is_valid = |at: usize| flat.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(at));
-        let (values, is_exact) = match self.meaning {
+        let values = match self.meaning {
             Meaning::Decimal => {
                 let (floats, kept): (Vec<_>, Vec<_>) = stored.strings().iter().map(decimal_as_float).unzip();
-                (Dense::vector(floats), kept.iter().enumerate().all(|(at, &is_kept)| is_kept || !is_valid(at)))
+                let is_exact = kept.iter().enumerate().all(|(at, &is_kept)| is_kept || !is_valid(at));
+                ensure!(is_exact, "float64 would round one of its decimals"; "convert it beforehand, or leave that column out");
+                Dense::vector(floats)
             }
-            _ if stored.dtype() == self.dtype => (stored, true),
-            _ => (
-                stored.cast(self.dtype),
-                stored.ints().iter().enumerate().all(|(at, value)| value.unsigned_abs() <= 1 << 53 || !is_valid(at)),
-            ),
+            _ if stored.dtype() == self.dtype => stored,
+            _ => {
+                let is_exact = stored
+                    .ints()
+                    .iter()
+                    .enumerate()
+                    .all(|(at, value)| value.unsigned_abs() <= 1 << 53 || !is_valid(at));
+                ensure!(is_exact, "its missing values need float64, which would round one of its integers"; "fill its nulls beforehand, or leave that column out");
+                stored.cast(self.dtype)
+            }
         };
-        ensure!(is_exact, "float64 would round one of its values"; "fill its nulls or convert it beforehand, or leave that column out");
         if flat.nulls.is_none() {
             return Ok(values);
         }
