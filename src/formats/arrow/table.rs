@@ -8,7 +8,7 @@ use arrow_schema::{DataType, Fields};
 
 use super::flatten::{Flat, flatten};
 use super::ipc::joined;
-use super::values::{Meaning, decimal_as_float};
+use super::values::{Meaning, decimal_as_float, filled};
 use crate::error::{Result, bail, ensure, fault};
 use crate::formats::nesting::list_spec;
 use crate::limits::MAX_RANK;
@@ -163,12 +163,8 @@ impl Leaf {
                 stored.cast(self.dtype)
             }
         };
-        if flat.nulls.is_none() {
-            return Ok(values);
-        }
-        ensure!(self.dtype.is_float() || self.dtype == DType::String, "it has nulls, though its header says not"; "write the file again");
-        let filler = if self.dtype.is_float() { Dense::scalar(f32::NAN).cast(self.dtype) } else { Dense::string(b"") };
-        let picks: Vec<_> = (0..values.size()).map(|at| if is_valid(at) { at } else { values.size() }).collect();
-        Ok(Dense::join([&values, &filler], &[values.size() + 1]).take(&picks))
+        let Some(nulls) = &flat.nulls else { return Ok(values) };
+        filled(&values, nulls, None)
+            .ok_or_else(|| fault!("it has nulls, though its header says not"; "write the file again"))
     }
 }

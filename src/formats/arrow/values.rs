@@ -5,7 +5,7 @@ use std::io::Write;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Decimal256Type, Int32Type};
 use arrow_array::{Array, ArrayRef, DictionaryArray};
-use arrow_buffer::{MutableBuffer, i256};
+use arrow_buffer::{MutableBuffer, NullBuffer, i256};
 use arrow_schema::{DataType, TimeUnit};
 use chrono::NaiveDate;
 
@@ -219,6 +219,19 @@ fn without_trailing_zeros(text: &[u8]) -> &[u8] {
     let Some(point) = text.iter().position(|&byte| byte == b'.') else { return text };
     let last = text.iter().rposition(|&byte| byte != b'0').unwrap_or(point);
     &text[..last + usize::from(last > point)]
+}
+
+/// `values` with the default, NaN or `""` for each null. None if there is no such filler.
+pub fn filled(values: &Dense, nulls: &NullBuffer, default: Option<&Dense>) -> Option<Dense> {
+    let filler = match (default, values.dtype()) {
+        (Some(default), _) => default.clone(),
+        (None, DType::String) => Dense::string(b""),
+        (None, dtype) if dtype.is_float() => Dense::scalar(f32::NAN).cast(dtype),
+        (None, _) => return None,
+    };
+    let picks: Vec<_> =
+        nulls.iter().enumerate().map(|(at, is_valid)| if is_valid { at } else { values.size() }).collect();
+    Some(Dense::join([values, &filler], &[values.size() + 1]).take(&picks))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use arrow_buffer::NullBuffer;
 use super::schema::Target;
 use crate::error::{Error, fault};
 use crate::formats::arrow::flatten::Flat;
-use crate::formats::arrow::values::{Meaning, decimal_as_float, decimal_as_integer};
+use crate::formats::arrow::values::{Meaning, decimal_as_float, decimal_as_integer, filled};
 use crate::formats::nesting::Nesting;
 use crate::formats::settings::spelled;
 use crate::tensor::number::with_integer;
@@ -60,7 +60,7 @@ pub fn assemble(
         nesting.splits.extend(vec![vec![0]; inner_lists]);
         values = values.slice(0..0);
     } else if let Some(nulls) = &flat.nulls {
-        values = filled(&values, nulls, target).ok_or("it has nulls, though the footer says not")?;
+        values = filled(&values, nulls, target.default.as_ref()).ok_or("it has nulls, though the footer says not")?;
     }
     if !target.lists.iter().enumerate().all(|(axis, size)| size.is_none_or(|size| nesting.has_size(axis, size))) {
         return Err("a list lacks the fixed size that the footer gives it");
@@ -114,17 +114,4 @@ fn inexact(integers: &Dense) -> Vec<(usize, String)> {
         is_inexact.then(|| (position, value.to_string()))
     };
     with_integer!(integers.dtype(), T => integers.values::<T>().iter().map(|&value| i128::from(value)).enumerate().filter_map(changed).collect())
-}
-
-/// `values` with the default, NaN or `""` for each null. None if there is no such filler.
-fn filled(values: &Dense, nulls: &NullBuffer, target: &Target) -> Option<Dense> {
-    let filler = match (&target.default, values.dtype()) {
-        (Some(default), _) => default.clone(),
-        (None, DType::String) => Dense::string(b""),
-        (None, dtype) if dtype.is_float() => Dense::scalar(f32::NAN).cast(dtype),
-        (None, _) => return None,
-    };
-    let picks: Vec<_> =
-        nulls.iter().enumerate().map(|(at, is_valid)| if is_valid { at } else { values.size() }).collect();
-    Some(Dense::join([values, &filler], &[values.size() + 1]).take(&picks))
 }
