@@ -162,24 +162,30 @@ impl Tensor {
         self.0.shape()
     }
 
-    /// The values in this machine's byte order, aligned for their dtype; none for strings.
+    /// Whether each value is missing, if any is. What the other methods give in such a place means nothing.
+    pub fn missing(&self) -> Option<Vec<bool>> {
+        self.0.levels().map(|levels| levels.iter().map(|&level| level != 0).collect())
+    }
+
+    /// The values in this machine's byte order, aligned for their dtype; none for strings. A time is an int64 count.
     pub fn bytes(&self) -> Option<&[u8]> {
-        (self.0.dtype() != DType::String).then(|| self.0.bytes())
+        (!self.0.dtype().is_string()).then(|| self.0.bytes())
     }
 
-    /// The values, if they are integers or bools.
+    /// The values, if they are integers or bools and none is missing. Times are microseconds.
     pub fn to_i64(&self) -> Option<Vec<i64>> {
-        (self.0.dtype().is_integer() || self.0.dtype() == DType::Bool).then(|| self.0.ints().into_owned())
+        let is_whole = self.0.dtype().storage().is_integer() || self.0.dtype() == DType::Bool;
+        (is_whole && self.0.levels().is_none()).then(|| self.0.cast(DType::Int64).values().to_vec())
     }
 
-    /// The values, if they are numbers.
+    /// The values, if they are numbers. A missing one is NaN.
     pub fn to_f32(&self) -> Option<Vec<f32>> {
-        self.0.dtype().is_number().then(|| self.0.cast(DType::Float32).values().to_vec())
+        self.0.dtype().is_number().then(|| self.0.nan_filled(DType::Float32).values().to_vec())
     }
 
     /// The values, if they are strings.
     pub fn strings(&self) -> Option<Vec<&[u8]>> {
-        (self.0.dtype() == DType::String).then(|| self.0.strings().iter().collect())
+        self.0.dtype().is_string().then(|| self.0.strings().iter().collect())
     }
 }
 

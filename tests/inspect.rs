@@ -41,8 +41,8 @@ fn it_summarises_fields_escapes_text_and_reports_damage() {
     assert!(!text.contains('\x1b'));
     for expected in [
         "CSV, 3 records, and 1 damaged",
-        "spec: {size: float32[], note: string[]}",
-        "size float32[] 1.5 to 4.0 1",
+        "spec: {size: float32?[], note: string[]}",
+        "size float32?[] 1.5 to 4.0 1",
         r#""plain" 2, "\x1b[2J" 1"#,
         "line 5",
     ] {

@@ -37,8 +37,7 @@ fn every_kind_of_cursor_resumes() {
 
 fn resume_each_in(version: &str) {
     let folder = copy_of(version);
-    for line in fs::read_to_string(folder.path().join("checkpoints.jsonl")).unwrap().lines() {
-        let case: serde_json::Value = serde_json::from_str(line).unwrap();
+    for case in cases(folder.path(), "checkpoints.jsonl") {
         let checkpoint = BASE64_STANDARD.decode(case["checkpoint"].as_str().unwrap()).unwrap();
         fs::write(folder.path().join("state"), checkpoint).unwrap();
         let rest = elements(folder.path(), &["-e", case["code"].as_str().unwrap(), "--checkpoint", "state"]);
@@ -60,4 +59,56 @@ fn a_cache_from_builtins_that_meant_otherwise_is_made_again() {
     let stored = cache();
     assert_eq!(elements(folder.path(), &["cached.tfp"]), ["[3,3]"]);
     assert_ne!(cache(), stored);
+}
+
+fn cases(folder: &Path, file: &str) -> Vec<serde_json::Value> {
+    fs::read_to_string(folder.join(file)).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn elements_that_a_cursor_held_come_back_with_their_missing_values_and_dtypes() {
+    let folder = copy_of("v2");
+    for case in cases(folder.path(), "held_values.jsonl") {
+        let code = case["code"].as_str().unwrap();
+        let checkpoint = BASE64_STANDARD.decode(case["checkpoint"].as_str().unwrap()).unwrap();
+        fs::write(folder.path().join("state"), checkpoint).unwrap();
+        let mut resumed = elements(folder.path(), &["-e", code, "--checkpoint", "state", "--limit", "1"]);
+        resumed.extend(elements(folder.path(), &["-e", code, "--checkpoint", "state"]));
+        let whole = elements(folder.path(), &["-e", code, "--seed", "5"]);
+        assert_eq!(resumed, whole[case["position"].as_u64().unwrap() as usize..], "{}", case["name"]);
+    }
+}
+
+#[test]
+fn a_partition_places_rows_with_missing_values_and_times_where_it_did() {
+    let folder = copy_of("v2");
+    for case in cases(folder.path(), "placements.jsonl") {
+        let ids = elements(folder.path(), &["-e", case["code"].as_str().unwrap()]);
+        assert_eq!(format!("[{}]", ids.join(",")), case["ids"].to_string(), "{}", case["code"]);
+    }
+}
+
+#[test]
+fn a_fitted_summary_of_missing_values_and_times_still_serves() {
+    let code = r#"let fitted = load_fitted("summary.json")
+        read_parquet("data/values.parquet") |> map(r =>
+          [lookup(r.name, fitted.name.values), lookup(r.raw, fitted.raw.values), lookup(r.day, fitted.day.values)]
+        ) |> unbatch |> filter(found => found >= 0) |> count"#;
+    let folder = copy_of("v2");
+    let summary: serde_json::Value =
+        serde_json::from_slice(&fs::read(folder.path().join("summary.json")).unwrap()).unwrap();
+    let counted = |field: &str| {
+        let [values, counts] = ["values", "counts"].map(|part| summary["value"][field][part].as_array().unwrap());
+        // Version 1 counted missing text as "".
+        values
+            .iter()
+            .zip(counts)
+            .filter(|(value, _)| *value != "")
+            .map(|(_, count)| count.as_u64().unwrap())
+            .sum::<u64>()
+    };
+    assert_eq!(
+        elements(folder.path(), &["-e", code]),
+        [["name", "raw", "day"].map(counted).iter().sum::<u64>().to_string()]
+    );
 }

@@ -24,33 +24,32 @@ def read(tfp, *shards, arguments="", **options):
 
 @pytest.mark.parametrize("codec", ["none", "snappy", "gzip", "brotli", "lz4", "zstd"])
 def test_every_codec(tfp, codec):
-    assert read(tfp, ["a", None, "b"], compression=codec) == ["a", "", "b"]
+    assert read(tfp, ["a", None, "b"], compression=codec) == ["a", None, "b"]
 
 
-def test_times_are_microseconds(tfp):
+def test_times_of_different_units_meet_in_the_finest(tfp):
     durations = [pa.array([datetime.timedelta(seconds=2)], pa.duration(unit)) for unit in ("s", "ms", "us", "ns")]
-    assert read(tfp, *durations) == [2_000_000] * 4
+    assert read(tfp, *durations) == ["PT2S"] * 4
     kinds = [pa.time32("s"), pa.time32("ms"), pa.time64("us"), pa.time64("ns")]
-    assert read(tfp, *(pa.array([datetime.time(0, 1)], kind) for kind in kinds)) == [60_000_000] * 4
+    assert read(tfp, *(pa.array([datetime.time(0, 1)], kind) for kind in kinds)) == ["00:01:00"] * 4
 
 
 def test_an_old_timestamp_keeps_a_far_year(tfp):
     stamps = [[datetime.datetime(9999, 12, 31)]]
-    assert read(tfp, stamps, use_deprecated_int96_timestamps=True) == [[253_402_214_400_000_000]]
+    assert read(tfp, stamps, use_deprecated_int96_timestamps=True) == [["9999-12-31T00:00:00"]]
 
 
 def test_maps_are_keys_and_values(tfp):
     maps = pa.array([[("a", 1), ("b", 2)], None], pa.map_(pa.string(), pa.int8()))
-    assert read(tfp, maps) == [{"key": ["a", "b"], "value": [1, 2]}, {"key": [], "value": []}]
+    assert read(tfp, maps) == [{"key": ["a", "b"], "value": [1, 2]}, None]
 
 
 @pytest.mark.parametrize("nulls", [pa.nulls(1), pa.array([None], pa.float64())], ids=["untyped", "float"])
-@pytest.mark.parametrize(
-    ("value", "gap"), [("x", ""), ([[1]], []), ({"a": "x", "b": [1]}, {"a": "", "b": []}), ([{"a": 1}], {"a": []})]
-)
-def test_a_shard_of_nulls_joins_any_other(tfp, nulls, value, gap):
-    first, _, last = read(tfp, nulls, [value], nulls)
-    assert first == last == gap
+@pytest.mark.parametrize("value", ["x", [[1]], {"a": "x", "b": [1]}, [{"a": 1}]])
+def test_a_shard_of_nulls_joins_any_other(tfp, nulls, value):
+    for index, column in enumerate([nulls, [value], nulls]):
+        tfp.put(f"t/{index}.parquet", parquet({"x": column}))
+    assert [row["x"] for row in tfp.values('read_parquet("t")')] == [None, value, None]
 
 
 @pytest.mark.parametrize("has_statistics", [True, False])
@@ -58,14 +57,14 @@ def test_nulls_at_every_level(tfp, has_statistics):
     options = {"write_statistics": has_statistics}
     tfp.put("a.parquet", parquet({"empty": [[1], []], "gap": [[1], [None]], "inner": [{"n": 1}, None]}, **options))
     spec = tfp.run('print(read_parquet("a.parquet"))').stderr
-    assert "{empty: int64[?], gap: float64[?], inner: {n: float64[]}}" in spec
+    assert "{empty: int64[?], gap: int64?[?], inner: {n: int64?[]}}" in spec
     filled = tfp.values('read_parquet("a.parquet", defaults={gap: 0, inner: {n: 9}})')
     assert filled[1] == {"empty": [], "gap": [0], "inner": {"n": 9}}
 
 
-def test_a_default_keeps_large_ids(tfp):
+def test_large_ids_beside_a_null_are_exact(tfp):
     assert read(tfp, [2**62 + 1, None], arguments=", defaults={x: -1}") == [2**62 + 1, -1]
-    assert "defaults={x: 0}" in tfp.error('read_parquet("t")')
+    assert read(tfp, [2**62 + 1, None]) == [2**62 + 1, None]
 
 
 def test_a_decimal_is_not_rounded_unseen(tfp):

@@ -74,7 +74,7 @@ def test_a_large_input_is_sampled_throughout_and_a_miss_gives_the_spec(tfp):
         return (json.dumps({"pad": "x" * 1000, **fields}) + "\n") * count
 
     tfp.put("a.jsonl", lines(10_001, n=1) + lines(1, n=1, rare="yes") + lines(25_000, n=1) + lines(1, n=2.5))
-    spec = "spec={pad: string[], n: float32[], rare: string[]}"
+    spec = "spec={pad: string[], n: float32[], rare: string?[]}"
     assert spec in tfp.error('read_jsonl("a.jsonl") |> drain')
     assert tfp.values(f'read_jsonl("a.jsonl", {spec}) |> filter(r => r.n > 1 or r.rare != "") |> count') == [2]
 
@@ -98,7 +98,7 @@ def test_folders_name_columns_below_the_path(tfp):
     tfp.put("run=1/t/day=1/at=a%2Fb/part-0.csv", "n\n5\n")
     tfp.put("run=1/t/day=2/at=__HIVE_DEFAULT_PARTITION__/part-0.csv", "n\n6\n")
     tfp.put("run=1/t/day=2/at=c/part-0.csv", "")
-    rows = [{"n": 5, "day": 1, "at": "a/b"}, {"n": 6, "day": 2, "at": ""}]
+    rows = [{"n": 5, "day": 1, "at": "a/b"}, {"n": 6, "day": 2, "at": None}]
     assert tfp.values('read_csv("run=1/t")') == tfp.values('read_csv("run=1/t/*/*/*.csv")') == rows
     assert tfp.values('read_csv("run=1/t/", columns=["day"])') == [{"day": 1}, {"day": 2}]
 
@@ -107,7 +107,7 @@ def test_a_misspelt_key_is_refused_at_any_depth(tfp):
     tfp.put("a.jsonl", '{"turns": [{"role": "user", "content": "hi"}]}\n')
     read = 'read_jsonl("a.jsonl", spec={turns: {contnet: string[?]}}'
     assert "did you mean `content`" in tfp.error(read + ")")
-    assert tfp.values(read + ', defaults={turns: {contnet: "-"}})') == [{"turns": {"contnet": ["-"]}}]
+    assert tfp.values(read + ', defaults={turns: {contnet: "-"}})') == [{"turns": [{"contnet": "-"}]}]
 
 
 def test_json_ids_with_a_gap_stay_exact_under_a_default(tfp):

@@ -8,10 +8,11 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
-use tfpipe::host::{Array, Datum, Function};
+use tfpipe::host::{self, Array, Datum, Function};
 
 use crate::function::PythonFunction;
 use crate::pipeline::{Pipeline, Routine};
+use crate::plain;
 use crate::waiting::Error;
 
 const MOST_DEPTH: usize = 128;
@@ -51,12 +52,37 @@ impl MappedArray {
     }
 }
 
+/// A column of an Arrow table.
+#[pyclass(frozen, module = "tfpipe._native")]
+pub struct Field(host::Field);
+
+#[pymethods]
+impl Field {
+    #[new]
+    fn new(pickled: &[u8]) -> PyResult<Field> {
+        host::Field::from_bytes(pickled).map(Field).map_err(PyValueError::new_err)
+    }
+
+    fn __getnewargs__(&self) -> (Vec<u8>,) {
+        (self.0.to_bytes(),)
+    }
+}
+
+/// As the array interface names a dtype of NumPy's.
+fn typestr(dtype: &str) -> String {
+    let bits: usize = dtype.trim_start_matches(char::is_alphabetic).parse().unwrap_or(8);
+    match dtype.split_once('[') {
+        Some(("datetime64", unit)) => format!("=M8[{unit}"),
+        Some((_, unit)) => format!("=m8[{unit}"),
+        None if dtype == "bfloat16" => "=u2".into(),
+        None => format!("={}{}", &dtype[..1], bits / 8),
+    }
+}
+
 fn ndarray(py: Python<'_>, array: Array) -> PyResult<Bound<'_, PyAny>> {
     let (mut array, interface) = (Box::new(array), PyDict::new(py));
     let is_bfloat = array.dtype == "bfloat16";
-    let bits: usize = array.dtype.trim_start_matches(char::is_alphabetic).parse().unwrap_or(8);
-    let kind = if is_bfloat { "u" } else { &array.dtype[..1] };
-    interface.set_item(intern!(py, "typestr"), format!("={kind}{}", bits / 8))?;
+    interface.set_item(intern!(py, "typestr"), typestr(&array.dtype))?;
     interface.set_item(intern!(py, "shape"), PyTuple::new(py, &array.shape)?)?;
     interface.set_item(intern!(py, "data"), (array.bytes_mut().as_mut_ptr().expose_provenance(), false))?;
     interface.set_item(intern!(py, "version"), 3)?;
@@ -67,12 +93,12 @@ fn ndarray(py: Python<'_>, array: Array) -> PyResult<Bound<'_, PyAny>> {
 pub fn to_python(py: Python<'_>, datum: Datum) -> PyResult<Bound<'_, PyAny>> {
     let all = |items: Vec<Datum>| items.into_iter().map(|item| to_python(py, item)).collect::<PyResult<Vec<_>>>();
     match datum {
-        Datum::None | Datum::Function(_) => Ok(py.None().into_bound(py)),
+        Datum::None | Datum::Function(_) | Datum::Strings { .. } | Datum::Masked(_) => Ok(py.None().into_bound(py)),
         Datum::Bool(flag) => flag.into_bound_py_any(py),
         Datum::Int(number) => number.into_bound_py_any(py),
         Datum::Float(number) => number.into_bound_py_any(py),
         Datum::Bytes(bytes) => bytes.into_bound_py_any(py),
-        Datum::Text(text) => text.into_bound_py_any(py),
+        Datum::Text(text) => plain::text(py, &text),
         Datum::List(items) => all(items)?.into_bound_py_any(py),
         Datum::Tuple(items) => PyTuple::new(py, all(items)?).map(Bound::into_any),
         Datum::Record(fields) => {
@@ -81,7 +107,12 @@ pub fn to_python(py: Python<'_>, datum: Datum) -> PyResult<Bound<'_, PyAny>> {
             Ok(record.into_any())
         }
         Datum::Array(array) => ndarray(py, array),
-        Datum::Strings { shape, values } => helpers(py)?.call_method1(intern!(py, "strings"), (values, shape)),
+        Datum::Scalars(scalars) => {
+            let values = scalars.iter().map(|value| plain::scalar(py, value)).collect::<PyResult<Vec<_>>>()?;
+            helpers(py)?.call_method1(intern!(py, "objects"), (values, scalars.shape()))
+        }
+        Datum::Rows(rows) => plain::rows(py, &rows),
+        Datum::Field(field) => Field(field).into_bound_py_any(py),
         Datum::Sparse(parts) => {
             helpers(py)?.call_method1(intern!(py, "sparse"), PyTuple::new(py, all((*parts).into())?)?)
         }
@@ -108,7 +139,10 @@ fn read(object: &Bound<PyAny>, depth: usize) -> PyResult<Datum> {
         _ if object.is_instance_of::<PyBool>() => Datum::Bool(object.extract()?),
         _ if object.is_instance_of::<PyInt>() => Datum::Int(object.extract()?),
         _ if object.is_exact_instance_of::<PyFloat>() => Datum::Float(object.extract()?),
-        _ if let Ok(text) = object.cast::<PyString>() => Datum::Bytes(text.to_str()?.into()),
+        _ if let Ok(text) = object.cast::<PyString>() => Datum::Text(match text.to_str() {
+            Ok(text) => text.into(),
+            Err(_) => text.call_method1("encode", ("utf-8", "surrogateescape"))?.extract()?,
+        }),
         _ if let Ok(bytes) = object.cast::<PyBytes>() => Datum::Bytes(bytes.as_bytes().into()),
         _ if let Ok(list) = object.cast::<PyList>() => Datum::List(list.iter().map(inner).collect::<PyResult<_>>()?),
         _ if let Ok(tuple) = object.cast::<PyTuple>() => {
@@ -118,6 +152,7 @@ fn read(object: &Bound<PyAny>, depth: usize) -> PyResult<Datum> {
             dict.iter().map(|(name, field)| Ok((name.extract()?, inner(field)?))).collect::<PyResult<_>>()?,
         ),
         _ if let Ok(mapped) = object.cast::<MappedArray>() => Datum::Array(mapped.get().0.clone()),
+        _ if let Ok(field) = object.cast::<Field>() => Datum::Field(field.get().0.clone()),
         _ => read_parts(object, inner)?,
     })
 }
@@ -142,7 +177,8 @@ fn read_parts<'py>(
                 Array::copy_of(dtype, shape, bytes.as_ref()).map_err(PyMemoryError::new_err)?
             })
         }
-        "strings" => parts.extract().map(|(shape, values)| Datum::Strings { shape, values })?,
+        "strings" => parts.extract().map(|(shape, values, is_text)| Datum::Strings { shape, values, is_text })?,
+        "masked" => Datum::Masked([part(0)?, part(1)?].into()),
         "sparse" => Datum::Sparse([part(0)?, part(1)?, part(2)?].into()),
         "ragged" => Datum::Ragged([part(0)?, part(1)?].into()),
         "function" => {

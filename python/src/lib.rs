@@ -5,6 +5,7 @@ mod convert;
 mod function;
 mod gate;
 mod pipeline;
+mod plain;
 mod waiting;
 
 use std::ffi::OsString;
@@ -30,7 +31,7 @@ mod _native {
     #[pymodule_export]
     use super::arrow::read_arrow;
     #[pymodule_export]
-    use super::convert::MappedArray;
+    use super::convert::{Field, MappedArray};
     #[pymodule_export]
     use super::gate::close;
     #[pymodule_export]

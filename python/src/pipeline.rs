@@ -124,11 +124,11 @@ impl Pipeline {
         arrow::stream(py, self.0.start_arrow(seed, threads))
     }
 
-    fn start(&self, plan: PlanFields, state: Option<Vec<u8>>) -> Pass {
+    fn start(&self, plan: PlanFields, state: Option<Vec<u8>>, is_plain: bool) -> Pass {
         let PlanFields { seed, epoch, threads, rank, world_size, remainder, worker, workers, run, part } = plan;
         let ranks = Turn { index: rank, count: world_size };
         let workers = Turn { index: worker, count: workers };
-        let plan = Request { seed, epoch, threads, ranks, remainder, workers, run, part };
+        let plan = Request { seed, epoch, threads, ranks, remainder, workers, run, part, is_plain };
         Pass { worker: Some(self.0.start(plan, state)), process: std::process::id() }
     }
 }

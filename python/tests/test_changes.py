@@ -29,9 +29,9 @@ def test_a_cache_follows_the_files_of_a_glob():
     Path("a.txt").write_text("a")
     ds = tfpipe.eval(code)
     Path("b.txt").write_text("b")
-    assert (list(ds), list(tfpipe.eval(code))) == ([b"a"], [b"a", b"b"])
+    assert (list(ds), list(tfpipe.eval(code))) == (["a"], ["a", "b"])
     Path("a.txt").write_text("c")
-    assert (list(ds), list(tfpipe.eval(code))) == ([b"c"], [b"c", b"b"])
+    assert (list(ds), list(tfpipe.eval(code))) == (["c"], ["c", "b"])
 
 
 @pytest.mark.parametrize("is_old", [False, True])

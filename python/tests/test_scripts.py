@@ -34,7 +34,7 @@ def test_a_file_takes_only_its_declared_params(tmp_path, monkeypatch):
     with pytest.raises(tfpipe.Error, match="did you mean `seed`"):
         tfpipe.load("script/a.tfp", path="given.txt", seeds=5)
     monkeypatch.chdir("/")
-    assert (list(ds), seed) == ([b"own", b"given"], 5)
+    assert (list(ds), seed) == (["own", "given"], 5)
 
 
 def test_a_keyword_that_eval_does_not_use_is_refused():
@@ -54,7 +54,7 @@ def test_arrays_go_in_and_come_out(dtype, shape):
 def test_results_keep_their_structure():
     result = tfpipe.eval("{train: from_range(2), n: 3, words: constant(words), pair: (1.5, none)}", words=["é", "b\0"])
     assert list(result["train"]) == [0, 1]
-    assert (result["n"], result["words"].tolist(), result["pair"]) == (3, ["é".encode(), b"b\0"], (1.5, None))
+    assert (result["n"], result["words"].tolist(), result["pair"]) == (3, ["é", "b\0"], (1.5, None))
     assert float(tfpipe.eval("cast(1.5, bfloat16)")) == 1.5
 
 
@@ -71,7 +71,7 @@ def test_sparse_and_ragged_values():
 
 @pytest.mark.parametrize(
     "value",
-    [{1}, np.array([1, "a"], object), np.ma.masked_equal([1, 2], 1), np.zeros(2, "M8[s]"), np.zeros(2, complex)],
+    [{1}, np.array([1, "a"], object), np.zeros(2, "m8[M]"), np.zeros(2, complex)],
 )
 def test_a_value_that_would_be_misread_is_refused(value):
     with pytest.raises((TypeError, tfpipe.Error), match="parameter `x`"):
@@ -157,7 +157,7 @@ def test_a_generator_keeps_its_context():
         with np.errstate(divide="raise"):
             yield from (np.geterr()["divide"] for _ in range(2))
 
-    assert list(tfpipe.eval("from_generator(g)", g=settings)) == [b"raise"] * 2
+    assert list(tfpipe.eval("from_generator(g)", g=settings)) == ["raise"] * 2
 
 
 def test_a_read_only_view_of_memory_that_can_change_is_copied():

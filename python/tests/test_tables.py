@@ -108,7 +108,7 @@ def echo(tmp_path):
 
 
 def test_a_request_of_another_type_is_refused(echo):
-    assert (echo({"town": "Rye"}), echo({"town": 3})) == ({"town": b"Rye"}, {"town": 3})
+    assert (echo({"town": "Rye"}), echo({"town": 3})) == ({"town": "Rye"}, {"town": 3})
     with pytest.raises(tfpipe.Error, match="`zip`: it is text, but was int64"):
         echo({"zip": "7"})
     with pytest.raises(tfpipe.Error, match="`tags`: it is int64, but was text"):
@@ -122,7 +122,7 @@ def test_a_request_of_another_type_is_refused(echo):
 def test_a_request_may_have_nothing_but_gaps(echo):
     for tags in ([], None):
         assert (echo({"tags": tags})["tags"].shape, echo({"tags": tags})["tags"].dtype) == ((0,), object)
-        assert echo.batch([{"tags": tags}, {"tags": ["b"]}])["tags"].to_list() == [[], [b"b"]]
+        assert echo.batch([{"tags": tags}, {"tags": ["b"]}])["tags"].to_list() == [[], ["b"]]
         assert len(echo.batch([{"tags": tags}])["tags"]) == 1
     assert np.isnan(echo.batch(pa.table({"km": [None]}))["km"]).all()
     assert echo.batch([{"zip": None, "km": 1}])["km"].tolist() == [1]
@@ -135,10 +135,26 @@ def test_a_pandas_index_is_no_column(tmp_path):
     assert list(tfpipe.eval("from_slices(t)", t=table)) == [{"a": 1}]
 
 
+def test_a_request_has_the_times_and_missing_values_of_training(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = """
+        let rows = from_slices({at: time.from_unix([0, 1], zone="Asia/Tokyo"), crates: [2, none]})
+        let _ = rows |> fit("fitted.json", stats)
+        r => (r.at.hour ?? -1, r.crates ?? 0)
+    """
+    features = tfpipe.eval(code)
+    assert features({"at": "2024-01-01T00:00Z", "crates": None}) == (9, 0)
+    assert features({"at": datetime.datetime(2024, 1, 1, tzinfo=datetime.UTC), "crates": float("nan")}) == (9, 0)
+    hours, crates = features.batch([{"at": None, "crates": 3}, {"at": "2024-01-01 05:00", "crates": None}])
+    assert (hours.tolist(), crates.tolist()) == ([-1, 5], [3, 0])
+    with pytest.raises(tfpipe.Error, match="unit"):
+        features({"at": 1_700_000_000, "crates": 1})
+
+
 def test_a_function_takes_several_arguments_and_draws_anew():
     script = tfpipe.eval("{add: (a, b) => a + b, words: s => strings.split(s), draw: _ => random.uniform([])}")
     assert (script["add"](1, 2), script["add"].batch([1, 2], np.array([3, 4])).tolist()) == (3, [4, 6])
-    assert script["words"].batch(["a b", "c"]).to_list() == [[b"a", b"b"], [b"c"]]
+    assert script["words"].batch(["a b", "c"]).to_list() == [["a", "b"], ["c"]]
     assert script["draw"](0) != script["draw"](0)
     with pytest.raises(tfpipe.Error, match="a \\+ b"):
         script["add"]("a", 1)

@@ -118,6 +118,21 @@ def test_a_state_of_version_1_still_loads(line, monkeypatch):
         assert listed(elements) == stored["rest"]
 
 
+@pytest.mark.parametrize("line", (STORED.parent / "v2/states.jsonl").read_text().splitlines())
+def test_a_state_of_version_2_over_missing_values_and_times_still_loads(line, monkeypatch):
+    import pyarrow.parquet as pq
+
+    monkeypatch.chdir(STORED.parent / "v2")
+    stored = json.loads(line)
+    params = {"table": pq.read_table("data/values.parquet")} if "table" in stored["code"] else {}
+    dataset = tfpipe.eval(stored["code"], **params)
+    elements = dataset.iter(**stored["iter"], to="python")
+    elements.load_state_dict(stored["state"])
+    rest = list(elements)
+    assert [batch["id"] for batch in rest] == stored["ids"]
+    assert rest == list(dataset.iter(**stored["iter"], epoch=0, to="python"))[3:]
+
+
 def test_elements_are_made_ahead_and_dropping_stops_that():
     ahead, stopped = threading.Event(), threading.Event()
 

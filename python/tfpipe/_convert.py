@@ -1,5 +1,6 @@
 """What the native module calls to make arrays, and to take apart the objects that it doesn't know."""
 
+import datetime
 import functools
 import os
 import sys
@@ -15,8 +16,16 @@ from ._dataset import Dataset
 from ._frozen import frozen_array, is_immutable
 from ._function import Function
 from ._tensors import Ragged, Sparse
+from ._times import in_zone as in_zone
+from ._times import time_parts
 
 sparse, ragged, function, dataset = Sparse, Ragged, Function, Dataset._of_pipeline
+
+
+def from_json(text: str) -> Any:
+    import json
+
+    return json.loads(text)
 
 
 def dense(memory: Any) -> Any:
@@ -34,7 +43,7 @@ def bfloat16(memory: Any) -> Any:
     return bits.view(ml_dtypes.bfloat16)[()]
 
 
-def strings(values: list[bytes], shape: list[int]) -> Any:
+def objects(values: list[Any], shape: list[int]) -> Any:
     return np.fromiter(values, object, len(values)).reshape(shape)[()]
 
 
@@ -42,6 +51,8 @@ def take_apart(value: Any) -> tuple[str, tuple[Any, ...]]:
     """A kind, and the parts that the native module expects of it."""
     if isinstance(value, np.ndarray | np.generic):
         return _array_parts(value)
+    if type(value).__name__ != "NaTType" and (parts := time_parts(value)):
+        return "array", parts
     if isinstance(value, Sparse):
         return "sparse", (np.asarray(value.indices), np.asarray(value.values), np.array(value.dense_shape, np.int64))
     if isinstance(value, Ragged):
@@ -65,7 +76,7 @@ def _plain(value: Any) -> Any:
         coo.sum_duplicates()
         return Sparse(np.stack(getattr(coo, "coords", None) or (coo.row, coo.col), axis=1), coo.data, coo.shape)
     if isinstance(value, os.PathLike):
-        return os.fsencode(value)
+        return os.fspath(value)
     if isinstance(value, bytearray):
         return bytes(value)
     if isinstance(value, Mapping) and not isinstance(value, dict):
@@ -75,6 +86,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, type):
         return value
     library = type(value).__module__.partition(".")[0]
+    if library == "pandas" and type(value).__name__ in ("NAType", "NaTType"):
+        return None
     if library == "polars" and hasattr(value, "collect"):
         raise TypeError("a script can't take a LazyFrame: call its `collect()`")
     if hasattr(value, "columns") and hasattr(value, "items"):  # A pandas DataFrame.
@@ -102,12 +115,20 @@ def _columns(frame: Any) -> dict[str, Any]:
 
 
 def _pandas_column(column: Any, name: str) -> Any:
-    if column.dtype.kind != "f" and np.any(column.isna()):
-        raise TypeError(f"the column {name!r} has missing values: choose what stands for them with `fillna`")
-    values = np.asarray(column)
-    if values.dtype.kind in "mM" or (values.dtype == object and len(values) and not isinstance(values[0], str | bytes)):
-        return _only_column(column.reset_index(drop=True).to_frame(name))  # Times, lists and records.
-    return values
+    """Whatever pandas counts as missing is, so NaN too."""
+    is_missing = np.asarray(column.isna())
+    if column.dtype.kind in "biuf":
+        dtype = getattr(column.dtype, "numpy_dtype", None)  # That of a nullable column's values.
+        values = np.asarray(column if dtype is None else column.to_numpy(dtype, na_value=0))
+        return np.ma.masked_array(values, is_missing) if is_missing.any() else values
+    if column.dtype.kind not in "mM":
+        values = np.asarray(column)
+        present = values[~is_missing]
+        if values.dtype != object and not is_missing.any():
+            return values
+        if not len(present) or isinstance(present[0], str | bytes):
+            return np.where(is_missing, None, values)  # type: ignore[call-overload]
+    return _only_column(column.reset_index(drop=True).to_frame(name))  # Times, lists and records.
 
 
 def _arrow_column(column: Any, library: str) -> Any:
@@ -138,18 +159,22 @@ def _without_null_type(dtype: Any) -> Any:
 
 
 def _array_parts(value: np.ndarray[Any, Any] | np.generic) -> tuple[str, tuple[Any, ...]]:
-    if hasattr(value, "mask") and np.any(value.mask):
-        raise TypeError("a script can't take an array with masked values: choose what stands for them with `filled`")
     array = np.asarray(value)
+    if hasattr(value, "mask") and np.any(value.mask):
+        return "masked", (array, np.ma.getmaskarray(value))
     if array.dtype.kind in "OSUT":
         items = array.reshape(-1).tolist()
-        for item in items:
-            if not isinstance(item, str | bytes):
-                raise TypeError(f"an array of objects must hold only strings, but this one holds {item!r:.40}")
-        return "strings", (array.shape, [item.encode() if isinstance(item, str) else item for item in items])
+        kinds = set(map(type, items)) - {type(None)}
+        if kinds and all(issubclass(kind, int | datetime.date) for kind in kinds):
+            return "plain", (array.tolist(),)
+        if strays := [kind for kind in kinds if not issubclass(kind, str | bytes)]:
+            stray = next(item for item in items if type(item) in strays)
+            raise TypeError(f"an array of objects must hold only strings, but this one holds {stray!r:.40}")
+        is_text = array.dtype.kind != "S" and all(issubclass(kind, str) for kind in kinds)
+        return "strings", (array.shape, [item.encode() if isinstance(item, str) else item for item in items], is_text)
+    if parts := time_parts(array):
+        return "array", parts
     native = np.ascontiguousarray(array, array.dtype.newbyteorder("=") if not array.dtype.isnative else None)
-    if native.dtype.kind in "mM":
-        raise TypeError(f"a script can't take an array of {array.dtype}: convert it with `astype('int64')`")
     return "array", (native.dtype.name, array.shape, native.reshape(-1).view(np.uint8), is_immutable(native))
 
 
@@ -168,6 +193,8 @@ def frozen(value: Any, depth: int = 0) -> Any:
     if isinstance(value, Ragged):
         inner = frozen(value.values, depth + 1) if isinstance(value.values, Ragged) else np.array(value.values)
         return Ragged(inner, np.array(value.row_splits))
+    if hasattr(value, "mask") and isinstance(value, np.ndarray):
+        return value.copy()
     return frozen_array(value) if isinstance(value, np.ndarray) else value
 
 

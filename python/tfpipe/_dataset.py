@@ -132,7 +132,7 @@ class Dataset:
         `remainder` says what becomes of a last round that is short. `threads` is all cores by default, and changes
         only the speed. With a `device`, each batch is copied there while the one before is in use.
         """
-        one_of("to", to, ("numpy", "torch", "jax"))
+        one_of("to", to, ("numpy", "torch", "jax", "python"))
         plan = self._plan(seed, epoch or 0, rank, world_size, remainder, threads)
         if "accelerate" in sys.modules:  # The caller may be a hand-written dataset in one of its loaders.
             from . import _consumer

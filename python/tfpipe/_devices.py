@@ -24,7 +24,7 @@ def each_tensor(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def sender(target: Target, device: Any) -> Sender:
-    if target == "numpy":
+    if target not in ("torch", "jax"):
         raise ValueError('`device` is for tensors: pass `to="torch"` or `to="jax"` too')
     if target == "torch":
         return torch_sender(device)

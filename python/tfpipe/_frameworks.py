@@ -1,4 +1,4 @@
-"""NumPy elements as those of PyTorch or JAX. Strings stay as they are."""
+"""NumPy elements as those of PyTorch or JAX. Strings and dates stay as they are, and other times are microseconds."""
 
 from collections.abc import Callable
 from typing import Any
@@ -32,13 +32,24 @@ def jax_array(array: Any) -> Any:
     return jax.numpy.asarray(array)
 
 
+def microseconds(times: Any) -> Any:
+    if np.isnat(times).any():
+        raise Error(
+            "error: a time is missing, which a tensor of integers can't show"
+            '\n  help: fill it in the script, as in `t ?? "1970-01-01"`, or leave such elements out'
+        )
+    return times.astype(f"{times.dtype.kind}8[us]").astype(np.int64)
+
+
 def converter(target: Target) -> Callable[[Any], Any]:
     __import__(target)  # So that a missing framework is reported at once.
     tensor = torch_tensor if target == "torch" else jax_array
 
     def convert(value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic):
-            return value if value.dtype == object else tensor(value)
+            if value.dtype == object or value.dtype == "datetime64[D]":
+                return value
+            return tensor(microseconds(value) if value.dtype.kind in "mM" else value)
         if isinstance(value, dict):
             return {name: convert(field) for name, field in value.items()}
         if isinstance(value, tuple):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ._dataset import Dataset
     from ._script import Run
 
-Target = Literal["numpy", "torch", "jax"]
+Target = Literal["numpy", "torch", "jax", "python"]
 
 STATE_VERSION = 2
 
@@ -60,7 +60,8 @@ class Iterator:
         self._reports_progress = is_counted and counter is not None and counter.is_shared
         self._has_ended = False
         self._convert: abc.Callable[[Any], Any] | None = None
-        if to != "numpy":
+        self._is_plain = to == "python"
+        if to in ("torch", "jax"):
             from ._frameworks import converter
 
             self._convert = converter(to)
@@ -118,7 +119,7 @@ class Iterator:
         dataset = self._dataset
         run = dataset._run and dataset._run.with_seed(plan.seed)
         pipeline = run.pipeline(dataset._path) if run else dataset._pipeline
-        started = pipeline.start(plan._replace(threads=plan.threads or default_threads()), state)
+        started = pipeline.start(plan._replace(threads=plan.threads or default_threads()), state, self._is_plain)
         block = started.next_block()
         assert block is not None
         self._plan, self._run, self._pass, self._place = plan, run, started, block[0]

@@ -11,8 +11,8 @@ def _torch(part: Any) -> Any:
 
 
 def _moved(part: Any, device: Any, non_blocking: bool) -> Any:
-    """Strings stay where they are."""
-    if getattr(part, "dtype", None) == object:  # noqa: E721
+    """Strings and dates stay where they are."""
+    if getattr(getattr(part, "dtype", None), "kind", "") in ("O", "M"):
         return part
     return _torch(part).to(device, non_blocking=non_blocking)
 
@@ -37,7 +37,8 @@ class Sparse:
         import numpy as np
 
         values = np.asarray(self.values)
-        dense = np.full(self.dense_shape, b"" if values.dtype == object else 0, values.dtype)
+        zero = 0 if values.dtype != object else b"" if isinstance(next(values.flat, ""), bytes) else ""
+        dense = np.full(self.dense_shape, zero, values.dtype)
         dense[tuple(np.asarray(self.indices).T)] = values
         return dense
 

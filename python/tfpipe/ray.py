@@ -88,7 +88,7 @@ def _byte_size(column: Any) -> int:
         return column.nbytes
     if isinstance(column, np.ndarray | list):
         return sum(map(_byte_size, column))
-    return len(column) if isinstance(column, bytes) else 8
+    return len(column) if isinstance(column, str | bytes) else 8
 
 
 def _joined(blocks: list[dict[str, Any]]) -> dict[str, Any]:

@@ -6,10 +6,11 @@ use base64::Engine;
 
 use super::Printer;
 use crate::engine::UNBOUNDED;
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 use crate::formats::json::{JsonWriter, write_string};
+use crate::formats::objects::{Event, Objects, Sink, walk};
 use crate::interp::Value;
-use crate::tensor::{DType, Dense, Sparse, Tensor};
+use crate::tensor::{Column, DType, Dense, Sparse, Tensor, Tree};
 
 impl Printer<'_> {
     pub(super) fn write_json(&mut self, value: &Value, typed: bool) -> Result<()> {
@@ -21,16 +22,23 @@ impl Printer<'_> {
             Value::List(_) if typed && let Some(tensor) = self.tensor_in_waiting(value) => self.write_typed(&tensor)?,
             Value::List(items) | Value::Tuple(items) => {
                 let tag = if let Value::List(_) = value { "list" } else { "tuple" };
-                self.tagged(typed, tag, |out| out.array(items.iter(), |out, item| out.write_json(item, typed)))?;
+                self.tagged(typed, tag, |out| {
+                    out.enclosed("[", items.iter(), "]", |out, item| out.write_json(item, typed))
+                })?;
+            }
+            Value::Record(_) if !typed && let Some(columns) = as_one_row(value) => {
+                Objects::new(&columns).walk(0, &mut Plain { printer: self, follows_item: false })?;
             }
             Value::Record(record) => self.tagged(typed, "record", |out| {
-                out.object(record.iter().map(|(name, field)| (&**name, field)), |out, field| {
+                out.enclosed("{", record.iter(), "}", |out, (name, field)| {
+                    write_string(name, &mut out.line);
+                    out.put(":");
                     out.write_json(field, typed)
                 })
             })?,
             Value::Dataset(dataset) => self.tagged(typed, "dataset", |out| {
                 let elements = out.machine.open_at(dataset, 0)?.elements(UNBOUNDED);
-                out.array(elements, |out, element| out.write_json(&Value::from_element(&element?)?, typed))
+                out.enclosed("[", elements, "]", |out, element| out.write_json(&Value::from_element(&element?)?, typed))
             })?,
             Value::Closure(_) | Value::Builtin(_) | Value::Foreign(_) => {
                 bail!("cannot print the function `{}` as JSON", value.inline(); "call it, or use `--format text`")
@@ -55,19 +63,40 @@ impl Printer<'_> {
         is_untyped(list).then(|| self.machine.term(list).ok()?.known().cloned())?
     }
 
+    fn enclosed<T>(
+        &mut self,
+        opening: &str,
+        items: impl Iterator<Item = T>,
+        closing: &str,
+        mut write: impl FnMut(&mut Self, T) -> Result<()>,
+    ) -> Result<()> {
+        self.put(opening);
+        for (position, item) in items.enumerate() {
+            self.put(if position == 0 { "" } else { "," });
+            write(self, item)?;
+            self.release_if_long()?;
+        }
+        self.put(closing);
+        Ok(())
+    }
+
     fn write_typed(&mut self, tensor: &Tensor) -> Result<()> {
         match tensor {
             Tensor::Dense(dense) => {
-                _ = write!(self.line, r#"{{"dtype":"{}","shape":"#, dense.dtype());
+                // This format has TensorFlow's dtypes, where a string is any bytes.
+                let dtype = if dense.dtype() == DType::Bytes { DType::String } else { dense.dtype() };
+                self.put(r#"{"dtype":"#);
+                write_string(&dtype.to_string(), &mut self.line);
+                self.put(r#","shape":"#);
                 self.write_sizes(dense.shape())?;
                 self.put(r#","data":"#);
-                self.write_nested(&dense.widened(), 0, &[dense.size()])?;
+                self.write_plain(&dense.widened().reshaped(&[dense.size()]).into())?;
                 self.put("}");
             }
-            Tensor::Sparse(sparse) => self.tagged(true, "sparse", |out| out.write_sparse(sparse, Self::write_typed))?,
+            Tensor::Sparse(sparse) => self.tagged(true, "sparse", |out| out.write_parts(sparse, Self::write_typed))?,
             Tensor::Ragged(ragged) => {
                 self.put(r#"{"ragged":{"row_splits":"#);
-                self.write_nested(ragged.splits_tensor(), 0, &[ragged.rows() + 1])?;
+                self.write_plain(&ragged.splits_tensor().clone().into())?;
                 self.put(r#","values":"#);
                 self.write_typed(ragged.values())?;
                 self.put("}}");
@@ -77,13 +106,10 @@ impl Printer<'_> {
     }
 
     fn write_plain(&mut self, tensor: &Tensor) -> Result<()> {
-        match tensor {
-            Tensor::Sparse(sparse) => self.write_sparse(sparse, Self::write_plain),
-            _ => self.write_arrays(tensor),
-        }
+        walk(tensor, &mut Plain { printer: self, follows_item: false })
     }
 
-    fn write_sparse(&mut self, sparse: &Sparse, write: fn(&mut Self, &Tensor) -> Result<()>) -> Result<()> {
+    fn write_parts(&mut self, sparse: &Sparse, write: fn(&mut Self, &Tensor) -> Result<()>) -> Result<()> {
         self.put(r#"{"indices":"#);
         write(self, &sparse.indices().clone().into())?;
         self.put(r#","values":"#);
@@ -95,7 +121,7 @@ impl Printer<'_> {
     }
 
     fn write_sizes(&mut self, sizes: &[usize]) -> Result<()> {
-        self.write_nested(&Dense::sizes(sizes.iter().copied()), 0, &[sizes.len()])
+        self.write_plain(&Dense::sizes(sizes.iter().copied()).into())
     }
 
     /// Writes `{"tag":...}` around the content if the output is typed.
@@ -108,30 +134,47 @@ impl Printer<'_> {
     }
 }
 
+/// The columns of one element, if `value` holds nothing but tensors.
+fn as_one_row(value: &Value) -> Option<Tree<Column>> {
+    let column = &mut |leaf: &Value| match leaf {
+        Value::Tensor(term) => Ok(Tree::Leaf(Column::Constant(term.require_known()?.clone(), 1))),
+        _ => Err(Error::new("not a tensor")),
+    };
+    value.to_tree(column).ok()
+}
+
+struct Plain<'a, 'b> {
+    printer: &'a mut Printer<'b>,
+    follows_item: bool,
+}
+
+impl Sink for Plain<'_, '_> {
+    fn take(&mut self, event: Event) -> Result<()> {
+        // More of the line is sure to follow.
+        self.printer.release_if_long()?;
+        self.printer.write_event(event, &mut self.follows_item)
+    }
+}
+
 impl JsonWriter for Printer<'_> {
     fn out(&mut self) -> &mut Vec<u8> {
         &mut self.line
     }
 
-    fn write_value(&mut self, dense: &Dense, index: usize) -> Result<()> {
-        if dense.dtype() == DType::String {
-            let bytes = dense.strings().get(index);
-            match str::from_utf8(bytes) {
-                Ok(text) => write_string(text, &mut self.line),
-                Err(_) => _ = write!(self.line, r#"{{"base64":"{}"}}"#, base64::prelude::BASE64_STANDARD.encode(bytes)),
-            }
-            return Ok(());
-        }
-        let start = self.line.len();
-        dense.write_bare(index, &mut self.line);
-        if matches!(&self.line[start..], b"nan" | b"inf" | b"-inf") {
-            self.line.insert(start, b'"');
-            self.put("\"");
-        }
+    fn write_binary(&mut self, bytes: &[u8]) -> Result<()> {
+        _ = write!(self.line, r#"{{"base64":"{}"}}"#, base64::prelude::BASE64_STANDARD.encode(bytes));
         Ok(())
     }
 
-    fn end_item(&mut self) -> Result<()> {
-        self.release_if_long()
+    fn spelling(number: &[u8]) -> &'static [u8] {
+        match number {
+            b"nan" => br#""nan""#,
+            b"inf" => br#""inf""#,
+            _ => br#""-inf""#,
+        }
+    }
+
+    fn write_sparse(&mut self, sparse: &Sparse) -> Result<()> {
+        self.write_parts(sparse, Self::write_plain)
     }
 }

@@ -12,7 +12,8 @@ use crate::wording::printable;
 
 const MAGIC: &[u8] = b"tfp checkpoint\n";
 /// Version 2 may hold the cursors of rewritten plans, and adds the phases and the last `take` after the mark.
-const VERSION: u64 = 2;
+/// In version 3, the elements that cursors hold may have missing values, times and bytes.
+const VERSION: u64 = 3;
 
 /// What a pass depends on, each as words for a message and a digest.
 pub type Facts = Vec<(String, u64)>;
@@ -68,7 +69,7 @@ impl Checkpoint {
         ensure!((1..=VERSION).contains(&version), "it has format version {version}, from a newer tfp");
         let (seed, epoch) = (reader.number()?, reader.number()?);
         let facts = reader.list(|reader| Ok((reader.text()?.into(), reader.number()?)))?;
-        let (files_read, mark) = (Pattern::read_stamped(&mut reader)?, read_mark(&mut reader)?);
+        let (files_read, mark) = (Pattern::read_stamped(&mut reader)?, read_mark(&mut reader, version)?);
         let (mut phases, mut last_take) = (None, None);
         if version > 1 {
             phases = Phases::new(reader.list(|reader| {
@@ -115,14 +116,16 @@ fn write_mark(writer: &mut Writer, mark: &Mark) -> Result<()> {
     cursor.inputs.iter().try_for_each(|input| with_stack(|| write_mark(writer, input)))
 }
 
-fn read_mark(reader: &mut Reader) -> Result<Mark> {
+fn read_mark(reader: &mut Reader, version: u64) -> Result<Mark> {
     let (position, cursor_position, errors) = (reader.number()?, reader.number()?, reader.number()?.checked_sub(1));
     ensure!(cursor_position <= position, "its content is malformed");
     let mut mark = Mark { cursor: None, cursor_position, position, errors };
     if reader.number()? != 0 {
         let (numbers, chunks) = (reader.list(Reader::number)?, reader.list(Chunk::read)?);
-        mark.cursor =
-            Some(Arc::new(Cursor { numbers, chunks, inputs: reader.list(|reader| with_stack(|| read_mark(reader)))? }));
+        let inputs = reader.list(|reader| with_stack(|| read_mark(reader, version)))?;
+        let cursor = Cursor { numbers, chunks, inputs };
+        let holds_plain_values = version < 3 && !cursor.chunks.is_empty();
+        mark.cursor = Some(Arc::new(if holds_plain_values { cursor.of_plain_values() } else { cursor }));
     }
     Ok(mark)
 }

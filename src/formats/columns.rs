@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::error::{Error, Result, fault};
 use crate::limits::{MAX_DEPTH, MAX_RANK};
 use crate::storage::stamp::Pattern;
-use crate::tensor::{Buffer, Column, DType, Dense, Dims, Ragged, Sparse, StringsBuilder, Tensor, Tree};
+use crate::tensor::{Buffer, Column, DType, Dense, Dims, Form, Ragged, Sparse, StringsBuilder, Tensor, Tree};
 
 #[derive(Default)]
 pub struct Writer(pub Vec<u8>);
@@ -22,6 +22,13 @@ mod tag {
     pub const DENSE: u64 = 5;
     pub const SPARSE: u64 = 6;
     pub const RAGGED: u64 = 7;
+    /// A record that stands for a list of objects, or for a map: the rank of an item, and then the record.
+    pub const LIST: u64 = 8;
+    pub const MAP: u64 = 9;
+    /// A tensor that is a missing list or has missing rows: its level, those of its rows, and then the tensor.
+    pub const MISSING_LISTS: u64 = 10;
+    /// A dense tensor with missing values: their levels, and then the tensor.
+    pub const MISSING_VALUES: u64 = 11;
 }
 
 impl Writer {
@@ -57,6 +64,10 @@ impl Writer {
                 self.list(children, Writer::columns);
             }
             Tree::Record(names, children) => {
+                if let Form::List { item_rank } | Form::Map { item_rank } = names.form {
+                    self.number(if let Form::Map { .. } = names.form { tag::MAP } else { tag::LIST });
+                    self.number(item_rank as u64);
+                }
                 self.number(tag::RECORD);
                 self.list(names.iter().zip(children), |writer, (name, child)| {
                     writer.bytes(name.as_bytes());
@@ -81,8 +92,18 @@ impl Writer {
     }
 
     fn tensor(&mut self, tensor: &Tensor) {
+        let row_levels = tensor.as_ragged().and_then(Ragged::row_levels);
+        if tensor.list_level() != 0 || row_levels.is_some() {
+            self.number(tag::MISSING_LISTS);
+            self.number(tensor.list_level().into());
+            self.bytes(row_levels.unwrap_or_default());
+        }
         match tensor {
             Tensor::Dense(dense) => {
+                if let Some(levels) = dense.levels() {
+                    self.number(tag::MISSING_VALUES);
+                    self.bytes(levels);
+                }
                 self.number(tag::DENSE);
                 self.dense(dense);
             }
@@ -105,10 +126,10 @@ impl Writer {
     }
 
     fn dense(&mut self, dense: &Dense) {
-        self.bytes(dense.dtype().name().as_bytes());
+        self.bytes(dense.dtype().to_string().as_bytes());
         self.sizes(dense.shape());
         match dense.dtype() {
-            DType::String => dense.strings().iter().for_each(|string| self.bytes(string)),
+            dtype if dtype.is_string() => dense.strings().iter().for_each(|string| self.bytes(string)),
             _ => self.bytes(dense.bytes()),
         }
     }
@@ -161,6 +182,15 @@ impl<'a> Reader<'a> {
             tag::NONE => Tree::None,
             tag::TUPLE => Tree::Tuple(self.list(|reader| reader.tree(rows, depth + 1))?),
             tag::RECORD => Tree::record(self.list(|reader| Ok((reader.text()?, reader.tree(rows, depth + 1)?)))?),
+            form @ (tag::LIST | tag::MAP) => {
+                let item_rank = self.size()?;
+                require(self.0.first() == Some(&(tag::RECORD as u8)))?;
+                self.tree(rows, depth)?.with_form(if form == tag::MAP {
+                    Form::Map { item_rank }
+                } else {
+                    Form::List { item_rank }
+                })
+            }
             tag::SLICES => {
                 let tensor = self.tensor(0)?;
                 require(tensor.spec().shape.rank() > Some(0) && tensor.rows() == rows)?;
@@ -179,6 +209,23 @@ impl<'a> Reader<'a> {
         require(depth <= MAX_RANK)?;
         match self.number()? {
             tag::DENSE => self.dense().map(Tensor::from),
+            tag::MISSING_VALUES => {
+                let levels = self.bytes()?;
+                require(self.number()? == tag::DENSE)?;
+                let dense = self.dense()?;
+                require(levels.len() == dense.size())?;
+                Ok(dense.with_levels(levels.to_vec()).into())
+            }
+            tag::MISSING_LISTS => {
+                let level = u8::try_from(self.number()?).map_err(|_| malformed())?;
+                let row_levels = self.bytes()?;
+                require(self.0.first() != Some(&(tag::MISSING_LISTS as u8)))?;
+                let tensor = self.tensor(depth)?;
+                require(level == 0 || tensor.rank() > 0 && tensor.rows() == 0)?;
+                let Some(ragged) = tensor.as_ragged() else { return Ok(tensor.with_list_level(level)) };
+                require(ragged.lengths().zip(row_levels).all(|(length, &level)| level == 0 || length == 0))?;
+                Ok(ragged.clone().with_row_levels(row_levels.into()).with_list_level(level).into())
+            }
             tag::SPARSE => {
                 let (shape, indices, values) = (self.list(Reader::size)?, self.dense()?, self.dense()?);
                 require(
@@ -214,8 +261,12 @@ impl<'a> Reader<'a> {
             (DType::from_name(self.text()?).ok_or_else(malformed)?, Dims::from(self.list(Reader::size)?));
         require(shape.iter().try_fold(8isize, |span, &size| span.checked_mul(size.max(1) as isize)).is_some())?;
         let size: usize = shape.iter().product();
-        if dtype == DType::String {
-            return Ok((0..size).map(|_| self.bytes()).collect::<Result<StringsBuilder>>()?.finish(&shape));
+        if dtype.is_string() {
+            return Ok((0..size)
+                .map(|_| self.bytes())
+                .collect::<Result<StringsBuilder>>()?
+                .finish(&shape)
+                .retyped(dtype));
         }
         let bytes = self.bytes()?;
         require(bytes.len() == size * dtype.width() && (dtype != DType::Bool || bytes.iter().all(|&flag| flag <= 1)))?;

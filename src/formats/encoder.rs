@@ -1,7 +1,8 @@
 //! What a format must offer to be written by `write`.
 
 use crate::error::{Result, bail, ensure};
-use crate::tensor::{Column, Kind, TensorSpec, Tree};
+use crate::tensor::handling::needs_value;
+use crate::tensor::{Column, DType, Dense, Kind, Optional, TensorSpec, Tree};
 use crate::wording::names;
 
 /// What becomes of text that a spreadsheet would run.
@@ -47,4 +48,29 @@ pub(super) fn require_records(format: &str, spec: &Tree<TensorSpec>) -> Result<(
         Ok(())
     };
     spec.try_map_named(require_not_sparse).map(drop)
+}
+
+/// Refuses what a format of nothing but numbers and strings can't hold.
+pub(super) fn require_numbers_or_strings(format: &str, spec: &TensorSpec) -> Result<()> {
+    ensure!(
+        !spec.dtype.is_time(), "{format} has no {}", spec.dtype;
+        "write `.parquet`; or {}", spec.dtype.way_to_plain()
+    );
+    ensure!(
+        !spec.dtype.is_string() || spec.traits.optional != Optional::Yes,
+        "{format} cannot hold the missing values of {spec}";
+        "fill them, as in `x ?? \"\"`, or write `.parquet`"
+    );
+    Ok(())
+}
+
+/// The values for such a format, which gets a missing number as NaN in the dtype `float`.
+pub(super) fn with_nan_for_missing(values: &Dense, float: DType) -> Result<Dense> {
+    match values.dtype() {
+        dtype if dtype.is_string() && values.levels().is_some() => {
+            Err(needs_value("this format needs every string, but one", dtype))
+        }
+        dtype if dtype.is_string() => Ok(values.clone()),
+        _ => Ok(values.promoted(float)?.nan_filled(float)),
+    }
 }

@@ -33,7 +33,7 @@ impl Framing {
 
 impl Source for Framing {
     fn spec(&self) -> Option<Tree<TensorSpec>> {
-        Some(Tree::Leaf(TensorSpec::scalar(DType::String)))
+        Some(Tree::Leaf(TensorSpec::scalar(DType::Bytes)))
     }
 
     fn open(&self, file: &FilePath, _: &Fields) -> Result<Box<dyn FileReader>> {
@@ -90,7 +90,7 @@ impl FixedRecords {
         // A short last block would otherwise pin the room reserved for a full one.
         bytes.shrink_to_fit();
         let offsets: Vec<usize> = (0..=count).map(|index| index * record).collect();
-        Ok(Some(Dense::from_offsets(&[count], offsets.into(), bytes.into())))
+        Ok(Some(Dense::from_offsets(&[count], offsets.into(), bytes.into()).retyped(DType::Bytes)))
     }
 
     fn cut(&self, spare: usize) -> Error {

@@ -1,80 +1,85 @@
-//! Tensors as JSON arrays, for the printer and for JSON Lines. They differ in what they do with a value that JSON lacks.
+//! Values as JSON, for the printer and for JSON Lines. They differ in what they do with a value that JSON lacks.
 
 use std::io::Write;
 
+use super::objects::Event;
 use crate::error::Result;
-use crate::tensor::{Dense, Ragged, Tensor};
+use crate::tensor::{DType, Dense, Sparse};
 
 pub trait JsonWriter: Sized {
     fn out(&mut self) -> &mut Vec<u8>;
 
-    fn write_value(&mut self, dense: &Dense, index: usize) -> Result<()>;
+    /// Writes bytes that are not UTF-8.
+    fn write_binary(&mut self, bytes: &[u8]) -> Result<()>;
 
-    /// Called after each item of an array or object.
-    fn end_item(&mut self) -> Result<()> {
-        Ok(())
-    }
+    /// How to write `nan`, `inf` or `-inf`.
+    fn spelling(number: &[u8]) -> &'static [u8];
 
-    /// A dense or ragged tensor, as nested arrays.
-    fn write_arrays(&mut self, tensor: &Tensor) -> Result<()> {
-        match tensor.as_ragged() {
-            Some(ragged) => self.array(0..ragged.rows(), |out, row| out.write_row(ragged, row)),
-            None => self.write_nested(tensor.flat_values(), 0, tensor.flat_values().shape()),
-        }
-    }
+    fn write_sparse(&mut self, sparse: &Sparse) -> Result<()>;
 
-    fn write_row(&mut self, ragged: &Ragged, row: usize) -> Result<()> {
-        let (items, flat) = (ragged.span(row..row + 1), ragged.values().flat_values());
-        match ragged.values().as_ragged() {
-            Some(inner) => self.array(items, |out, row| out.write_row(inner, row)),
-            None => self.array(items, |out, row| out.write_slice(flat, row)),
-        }
-    }
-
-    /// One slice along the first axis.
-    fn write_slice(&mut self, dense: &Dense, row: usize) -> Result<()> {
-        self.write_nested(dense, row * dense.row_size(), &dense.shape()[1..])
-    }
-
-    /// The values from `start` on, as arrays nested to `shape`.
-    fn write_nested(&mut self, dense: &Dense, start: usize, shape: &[usize]) -> Result<()> {
-        let [rows, inner @ ..] = shape else { return self.write_value(dense, start) };
-        let stride: usize = inner.iter().product();
-        self.array(0..*rows, |out, row| out.write_nested(dense, start + row * stride, inner))
-    }
-
-    fn array<I: Iterator>(&mut self, items: I, write: impl Fn(&mut Self, I::Item) -> Result<()>) -> Result<()> {
-        self.separated(*b"[]", items, write)
-    }
-
-    fn object<'a, T>(
-        &mut self,
-        fields: impl Iterator<Item = (&'a str, T)>,
-        write: impl Fn(&mut Self, T) -> Result<()>,
-    ) -> Result<()> {
-        self.separated(*b"{}", fields, |out, (name, field)| {
-            write_string(name, out.out());
-            out.out().push(b':');
-            write(out, field)
-        })
-    }
-
-    fn separated<I: Iterator>(
-        &mut self,
-        [open, close]: [u8; 2],
-        items: I,
-        write: impl Fn(&mut Self, I::Item) -> Result<()>,
-    ) -> Result<()> {
-        self.out().push(open);
-        for (position, item) in items.enumerate() {
-            if position > 0 {
-                self.out().push(b',');
+    /// A time is a string in ISO 8601.
+    #[inline]
+    fn write_value(&mut self, dense: &Dense, index: usize) -> Result<()> {
+        let out = self.out();
+        match dense.dtype() {
+            _ if dense.is_missing(index) => out.extend_from_slice(b"null"),
+            DType::Json => write_json_text(dense.strings().get(index), out),
+            DType::String | DType::Bytes => match str::from_utf8(dense.strings().get(index)) {
+                Ok(text) => write_string(text, out),
+                Err(_) => return self.write_binary(dense.strings().get(index)),
+            },
+            dtype if dtype.is_time() => {
+                out.push(b'"');
+                dense.write_bare(index, out);
+                out.push(b'"');
             }
-            write(self, item)?;
-            self.end_item()?;
+            _ => {
+                let start = out.len();
+                dense.write_bare(index, out);
+                if let number @ (b"nan" | b"inf" | b"-inf") = &out[start..] {
+                    let spelling = Self::spelling(number);
+                    out.truncate(start);
+                    out.extend_from_slice(spelling);
+                }
+            }
         }
-        self.out().push(close);
         Ok(())
+    }
+
+    /// Writes one event of a walk. `follows_item` is whether a comma is due, and starts as false.
+    #[inline]
+    fn write_event(&mut self, event: Event, follows_item: &mut bool) -> Result<()> {
+        let ends_item = !matches!(event, Event::BeginList | Event::BeginTuple | Event::BeginObject | Event::Key(_));
+        if std::mem::replace(follows_item, ends_item) && !matches!(event, Event::EndList | Event::EndObject) {
+            self.out().push(b',');
+        }
+        match event {
+            Event::Null => self.out().extend_from_slice(b"null"),
+            Event::Value(dense, index) => self.write_value(dense, index)?,
+            Event::Sparse(sparse) => self.write_sparse(sparse)?,
+            Event::BeginList | Event::BeginTuple => self.out().push(b'['),
+            Event::BeginObject => self.out().push(b'{'),
+            Event::Key(name) => {
+                write_string(name, self.out());
+                self.out().push(b':');
+            }
+            Event::EndList => self.out().push(b']'),
+            Event::EndObject => self.out().push(b'}'),
+        }
+        Ok(())
+    }
+}
+
+/// Copies JSON onto one line. Line breaks and tabs lie between its tokens, and any other control character in a string.
+fn write_json_text(text: &[u8], out: &mut Vec<u8>) {
+    // Padding leaves a value of this dtype empty.
+    let text = if text.is_empty() { "null".into() } else { String::from_utf8_lossy(text) };
+    for piece in text.split_inclusive(char::is_control) {
+        match piece.char_indices().next_back() {
+            Some((at, '\n' | '\r' | '\t')) => out.extend_from_slice(&piece.as_bytes()[..at]),
+            Some((at, last)) if last.is_control() => _ = write!(out, "{}\\u{:04x}", &piece[..at], last as u32),
+            _ => out.extend_from_slice(piece.as_bytes()),
+        }
     }
 }
 

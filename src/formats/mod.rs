@@ -18,6 +18,7 @@ pub mod jsonl;
 pub mod libsvm;
 pub mod lines;
 mod nesting;
+pub mod objects;
 #[cfg_attr(not(feature = "parquet"), path = "parquet/absent.rs")]
 pub mod parquet;
 pub mod partitions;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use percent_encoding::percent_decode_str;
 
 use super::source::{Fields, FileReader, RecordParser, Request, Rows, Source, Task};
-use crate::error::{Error, Result, bail};
+use crate::error::{Result, bail};
 use crate::storage::paths::FilePath;
+use crate::tensor::missing::Level;
 use crate::tensor::{Column, Dense, Names, StringsBuilder, Tensor, TensorSpec, Tree};
 use crate::wording::names;
 
@@ -65,21 +66,17 @@ fn pairs(path: &str) -> impl Iterator<Item = (&str, &str)> {
     folders.split('/').filter_map(|folder| folder.split_once('=')).filter(|(key, _)| !key.is_empty())
 }
 
-/// Integers, as floats if some are null; or else strings.
+/// Integers if all that aren't null are, and otherwise text.
 fn typed(values: &[&str]) -> Dense {
-    let integer = |text: &&str| text.parse::<i64>().ok().filter(|number| number.to_string() == *text);
-    if let Some(integers) = values.iter().map(integer).collect() {
-        return Dense::vector::<i64>(integers);
-    }
-    let float = |text: &&str| match *text {
-        NULL => Some(f64::NAN),
-        _ => integer(text).filter(|&number| number as f64 as i128 == number.into()).map(|number| number as f64),
+    let levels: Vec<_> = values.iter().map(|&text| Level::from(text == NULL)).collect();
+    let integer = |&text: &&str| {
+        if text == NULL { Some(0) } else { text.parse::<i64>().ok().filter(|number| number.to_string() == text) }
     };
-    if let Some(floats) = values.iter().map(float).collect() {
-        return Dense::vector::<f64>(floats);
+    let text = |&text: &&str| percent_decode_str(text).collect::<Vec<u8>>();
+    match values.iter().map(integer).collect() {
+        Some(integers) => Dense::vector::<i64>(integers).with_levels(levels),
+        None => values.iter().map(text).collect::<StringsBuilder>().into_vector().with_levels(levels),
     }
-    let string = |&text: &&str| percent_decode_str(if text == NULL { "" } else { text }).collect::<Vec<u8>>();
-    values.iter().map(string).collect::<StringsBuilder>().into_vector()
 }
 
 struct Layout {
@@ -124,11 +121,7 @@ impl Partitioned {
 
 impl Source for Partitioned {
     fn spec(&self) -> Option<Tree<TensorSpec>> {
-        Some(self.layout.record(&self.source.spec()?, |values| TensorSpec::scalar(values.dtype())))
-    }
-
-    fn warnings(&self) -> Vec<Error> {
-        self.source.warnings()
+        Some(self.layout.record(&self.source.spec()?, |values| Tensor::from(values.clone()).optional_spec().row()))
     }
 
     fn has_large_tasks(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::{Result, bail, ensure};
+use crate::tensor::ops::cast::is_json;
 use crate::tensor::{DType, Dense, Tensor, Tree, key};
 use crate::wording::{names, suggest};
 
@@ -42,11 +43,18 @@ pub fn converted_default(name: &str, default: &Dense, dtype: DType) -> Result<De
             DType::UInt64 => default.values::<u64>()[0].into(),
             _ => default.ints()[0].into(),
         }),
+        DType::Bytes => matches!(own, DType::String | DType::Bytes),
+        DType::Json => own == dtype || own == DType::String && is_json(default.bytes()),
+        _ if dtype.is_time() && !own.is_number() => {
+            return default
+                .promoted(dtype)
+                .map_err(|error| error.within(format_args!("the default of {}", names([name]))));
+        }
         _ => own == dtype,
     };
     ensure!(
         fits, "the default {} doesn't suit the {dtype} column {}", Tensor::from(default.clone()).inline(), names([name]);
-        "give a default of that dtype"
+        "give a default of that dtype, such as `{}`", dtype.example()
     );
     Ok(if own == dtype { default.clone() } else { default.cast(dtype) })
 }

@@ -13,11 +13,6 @@ pub trait Source: Send + Sync {
     /// None if there was no record to infer it from.
     fn spec(&self) -> Option<Tree<TensorSpec>>;
 
-    /// What inference decided that may surprise.
-    fn warnings(&self) -> Vec<Error> {
-        Vec::new()
-    }
-
     /// Whether it gains by being told of fields that nothing reads.
     fn can_skip_fields(&self) -> bool {
         false

@@ -4,6 +4,7 @@ use memchr::memchr2;
 
 use super::encoder::Encoder;
 use crate::error::{Result, bail, ensure};
+use crate::tensor::handling::needs_value;
 use crate::tensor::{Column, Dense, Kind, TensorSpec, Tree};
 use crate::wording::excerpt;
 
@@ -30,6 +31,9 @@ impl Encoder for Txt {
 }
 
 fn write_lines(values: &Dense, out: &mut Vec<u8>) -> Result<()> {
+    if values.levels().is_some() {
+        return Err(needs_value("a line of text needs a value, but one", values.dtype()));
+    }
     for index in 0..values.size() {
         let start = out.len();
         values.write_bare(index, out);

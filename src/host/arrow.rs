@@ -2,12 +2,12 @@
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 
-use super::{Datum, Failure, Pipeline, Worker};
+use super::{Datum, Failure, Field, Pipeline, Worker};
 use crate::engine::blocks::Blocks;
 use crate::error::{Result, ensure, fault};
 use crate::formats::arrow::{Batches, columns_of};
 use crate::limits::check_gathered_bytes;
-use crate::tensor::{Column, Tensor, Tree};
+use crate::tensor::Tree;
 
 /// Each batch, of which there is at least one, and then none.
 pub type ArrowPass = Worker<Result<Option<RecordBatch>, Failure>>;
@@ -27,16 +27,6 @@ impl Datum {
 }
 
 fn read(table: impl RecordBatchReader) -> Result<Datum> {
-    fn record(columns: &Tree<Column>) -> Datum {
-        match columns {
-            Tree::Record(names, fields) => {
-                Datum::Record(names.iter().map(|name| name.to_string()).zip(fields.iter().map(record)).collect())
-            }
-            Tree::Leaf(Column::Stacked(dense)) => dense.into(),
-            Tree::Leaf(Column::Jagged(ragged)) => (&Tensor::from(ragged.clone())).into(),
-            _ => unreachable!("a table has records of dense and ragged columns"),
-        }
-    }
     let (schema, mut batches, mut bytes) = (table.schema(), Vec::new(), 0);
     for batch in table {
         let batch = batch.map_err(|cause| fault!("cannot read the table: {cause}"))?;
@@ -49,8 +39,14 @@ fn read(table: impl RecordBatchReader) -> Result<Datum> {
     if batches.is_empty() {
         batches.push(RecordBatch::new_empty(schema));
     }
-    let mut columns = record(&columns_of(&batches)?);
-    columns.unshare().map(|()| columns)
+    let Tree::Record(names, fields) = columns_of(&batches)? else { unreachable!("a table is a record") };
+    Ok(Datum::Record(
+        names
+            .iter()
+            .zip(&fields)
+            .map(|(name, field)| (name.to_string(), Datum::Field(Field::copy_of(field))))
+            .collect(),
+    ))
 }
 
 impl Pipeline {
@@ -68,7 +64,7 @@ impl Pipeline {
         ensure!(self.dataset.endless.is_none(), "an endless dataset makes no table"; "end it with `take`");
         let reader = self.dataset.start(&self.session.context_for(seed, 0, Some(threads)))?;
         let mut blocks = Blocks::new(reader, self.dataset.spec())?;
-        let mut batches = Batches::new("Arrow", &blocks.spec)?;
+        let mut batches = Batches::new("Arrow", &blocks.spec, std::convert::identity)?;
         loop {
             let block = blocks.next()?;
             block.iter().try_for_each(|(columns, rows)| batches.push(columns, *rows))?;

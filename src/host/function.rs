@@ -55,6 +55,7 @@ fn failure(name: &str, Raised { cause, is_of_element }: Raised) -> Error {
 fn imported(name: &str, outcome: Result<Datum, Raised>) -> Result<Value> {
     outcome
         .map_err(|cause| failure(name, cause))?
+        .with_exact_floats()
         .into_value()
         .map_err(|error| error.within(format_args!("in what `{name}` gave")))
 }

@@ -4,8 +4,10 @@ mod array;
 #[cfg(feature = "parquet")]
 mod arrow;
 mod datum;
+mod field;
 mod function;
 mod pass;
+mod plain;
 mod program;
 mod routine;
 mod worker;
@@ -14,8 +16,10 @@ pub use array::Array;
 #[cfg(feature = "parquet")]
 pub use arrow::ArrowPass;
 pub use datum::Datum;
+pub use field::Field;
 pub use function::{Arguments, Callable, Function, Raised};
 pub use pass::{Block, Pass, Request};
+pub use plain::{Rows, Scalar, Scalars, Span, Step};
 pub use program::{Habits, Pipeline, Program, Script, cores};
 pub use routine::Routine;
 pub use worker::{Polled, Worker};

@@ -1,8 +1,9 @@
 //! One pass over a pipeline, made ahead of its consumer and handed over a block at a time.
 
-use super::{Datum, Failure, Pipeline, Worker};
+use super::{Datum, Failure, Pipeline, Rows, Worker};
 use crate::engine::{Checkpoint, UNBOUNDED};
 use crate::error::{Error, Result};
+use crate::plan::Dataset;
 use crate::run::{self, Dealing, PassSettings, Place, Turn};
 
 /// A block of more is cut, so that a few elements that are kept don't keep many alive.
@@ -18,6 +19,8 @@ pub struct Request {
     pub workers: Turn,
     pub run: u64,
     pub part: Option<(u64, u64)>,
+    /// Whether blocks are [`Rows`], and not columns.
+    pub is_plain: bool,
 }
 
 /// Consecutive elements. The first block of a pass has none, and so has the last.
@@ -45,15 +48,16 @@ impl Pipeline {
     pub fn start(&self, request: Request, state: Option<Vec<u8>>) -> Pass {
         let pipeline = self.clone();
         Worker::spawn(move |deliver| {
+            let is_plain = request.is_plain;
             let pass = pipeline.open(request, state.as_deref());
-            if let Err(error) = pass.and_then(|pass| pipeline.deliver(pass, &|block| deliver(Ok(block)))) {
+            if let Err(error) = pass.and_then(|pass| pipeline.deliver(pass, is_plain, &|block| deliver(Ok(block)))) {
                 deliver(Err(Failure::new(&pipeline.session, error)));
             }
         })
     }
 
     fn open(&self, request: Request, state: Option<&[u8]>) -> Result<run::Pass> {
-        let Request { seed, epoch, threads, ranks, remainder, workers, run, part } = request;
+        let Request { seed, epoch, threads, ranks, remainder, workers, run, part, .. } = request;
         let dealing = Some(Dealing { path: self.path.clone(), ranks, remainder, workers, run, part });
         let settings = PassSettings { seed: Some(seed), threads, epoch, is_resumable: true, dealing };
         let open = |saved: Option<&Checkpoint>| run::Pass::open(&self.session, &self.dataset, &settings, saved);
@@ -64,9 +68,11 @@ impl Pipeline {
         Checkpoint::from_bytes(state).and_then(|saved| open(Some(&saved))).map_err(refusal)
     }
 
-    fn deliver(&self, mut pass: run::Pass, deliver: &dyn Fn(Block) -> bool) -> Result<()> {
+    fn deliver(&self, mut pass: run::Pass, is_plain: bool, deliver: &dyn Fn(Block) -> bool) -> Result<()> {
+        let spec = pass.spec().clone();
         let empty = |start| Block { rows: 0, columns: Datum::None, start };
         deliver(empty(pass.place_before(0)));
+        let has_decimals = is_plain && reads_decimals(&self.dataset);
         while let Some(chunk) = pass.next_chunk(UNBOUNDED)? {
             let mut start = pass.place_before(chunk.len());
             let mut rest = Some(chunk);
@@ -74,7 +80,11 @@ impl Pipeline {
                 let most = (BLOCK_BYTES / chunk.row_bytes().max(1)).max(1);
                 let head;
                 (head, rest) = chunk.split(most);
-                let (rows, mut columns) = (head.len(), Datum::of_chunk(&head, &self.session));
+                let rows = head.len();
+                let mut columns = match is_plain {
+                    true => Datum::Rows(Rows::of(&head, has_decimals)?),
+                    false => Datum::of_chunk(&head, &spec, &self.session),
+                };
                 // Now the arrays that were made for these elements alone have no other owner.
                 drop(head);
                 columns.unshare()?;
@@ -89,4 +99,9 @@ impl Pipeline {
         deliver(empty(pass.place_before(0)));
         Ok(())
     }
+}
+
+/// Whether its floats may have been read from decimal digits.
+fn reads_decimals(dataset: &Dataset) -> bool {
+    dataset.upstream().iter().any(|stage| ["read_csv", "read_jsonl"].contains(&stage.name))
 }

@@ -15,6 +15,7 @@ use crate::tensor::ops::mask::BooleanMask;
 use crate::tensor::ops::part::Part;
 use crate::tensor::ops::shape::Measure;
 use crate::tensor::ops::text::lookup::Found;
+use crate::tensor::ops::time::CalendarField;
 use crate::tensor::{DType, Dense, Kind, Shape, TensorSpec};
 use crate::wording::{plural, suggest};
 
@@ -29,7 +30,7 @@ enum Key {
 impl Key {
     fn is_name(&self) -> bool {
         matches!(self, Key::One(Value::Str(_) | Value::Unknown))
-            || matches!(self, Key::One(Value::Tensor(term)) if term.dtype() == DType::String)
+            || matches!(self, Key::One(Value::Tensor(term)) if term.dtype().is_string())
     }
 }
 
@@ -84,8 +85,16 @@ impl Machine {
         };
         let spec = term.spec();
         let part = Part::ALL.iter().find(|(own, part)| *own == name && part.belongs_to(spec.kind));
+        let calendar = || CalendarField::NAMED.into_iter().filter(|(_, field)| field.belongs_to(spec.dtype));
         Ok(match (name, part) {
             (_, Some(&(_, part))) => self.apply(part, &[term])?.into(),
+            _ if let Some((_, field)) = calendar().find(|(own, _)| *own == name) => self.apply(field, &[term])?.into(),
+            _ if spec.dtype == DType::Json && !matches!(name, "dtype" | "shape") => {
+                bail!(
+                    "{spec} has no field `{name}`, since its structure may differ from one value to the next";
+                    "read it with `io.decode_json(x, spec={{{name}: ...}})`"
+                )
+            }
             ("dtype", _) => Value::DType(spec.dtype),
             ("shape" | "dense_shape", _) if name == "shape" || spec.kind == Kind::Sparse => {
                 self.measure(Measure::Shape, &term)?.into()
@@ -98,7 +107,9 @@ impl Machine {
                     Kind::Sparse => Some("dense_shape"),
                     Kind::Ragged(_) => Some("ragged_rank"),
                 };
-                bail!("{spec} has no field `{name}`"; "{}", suggest(name, "fields", ["dtype", "shape"].into_iter().chain(parts).chain(extra)))
+                let fields =
+                    ["dtype", "shape"].into_iter().chain(parts).chain(extra).chain(calendar().map(|(name, _)| name));
+                bail!("{spec} has no field `{name}`"; "{}", suggest(name, "fields", fields))
             }
         })
     }
@@ -131,7 +142,10 @@ impl Machine {
     /// The value of an index. What `lookup` gives for an unknown key must not count from the end.
     fn key(&mut self, expr: &ast::Expr) -> Flow {
         let value = self.evaluate(expr)?;
-        let is_marked = |value: &Value| matches!(value, Value::Tensor(term) if term.hints().marks_unknown_keys && term.dtype().is_signed());
+        let is_marked = |value: &Value| match value {
+            Value::Tensor(term) => term.traits().marks_unknown_keys && term.dtype().is_signed(),
+            _ => false,
+        };
         if !is_marked(&value) && !value.items().is_some_and(|items| items.iter().any(is_marked)) {
             return Ok(value);
         }
@@ -141,11 +155,18 @@ impl Machine {
 
     fn subscript(&mut self, value: &Value, keys: &[Key]) -> Result<Value> {
         match (value, keys) {
-            (Value::DType(dtype), _) => return self.spec_literal(*dtype, keys),
+            (Value::DType(dtype), _) => return self.spec_literal(*dtype, false, keys),
+            // This is `int64?`, before its sizes.
+            (Value::Spec(spec), _)
+                if let ItemSpec::Tensor(spec) = &**spec
+                    && spec.shape.rank().is_none() =>
+            {
+                return self.spec_literal(spec.dtype, spec.traits.is_optional(), keys);
+            }
             (Value::Record(record), [key]) if !key.is_name() && value.has_rows()? => {
                 self.row_count(value)?;
-                return value
-                    .with_items(record.values.iter().map(|field| self.subscript(field, keys)).collect::<Result<_>>()?);
+                let fields = record.values.iter().map(|field| self.subscript(field, keys)).collect::<Result<_>>()?;
+                return Ok(value.with_items(fields)?.after_indexing());
             }
             (Value::Record(record), [Key::One(key)]) => return record.field(&String::from_value(key, self)?).cloned(),
             (Value::Tuple(items), [Key::One(key)]) => return pick(items, i64::from_value(key, self)?, value),
@@ -188,7 +209,10 @@ impl Machine {
                 Key::One(Value::None) => Subscript::NewAxis,
                 Key::One(value) => {
                     let term = self.untyped_term(value)?;
-                    ensure!(term.dtype() != DType::String, "cannot index {} with a string", tensor.settled_spec(); "only records have named fields");
+                    ensure!(
+                        !term.dtype().is_string(), "cannot index {} with a string", tensor.settled_spec();
+                        "only records have named fields"
+                    );
                     if term.spec().shape.dims()?.is_empty() {
                         inputs.push(term);
                         Subscript::At
@@ -232,7 +256,7 @@ impl Machine {
         }
     }
 
-    fn spec_literal(&mut self, dtype: DType, keys: &[Key]) -> Result<Value> {
+    fn spec_literal(&mut self, dtype: DType, is_optional: bool, keys: &[Key]) -> Result<Value> {
         let dim = |key: &Key| match key {
             Key::AnySize | Key::One(Value::None) => Ok(None),
             Key::One(size) => usize::from_value(size, self).map(Some),
@@ -242,8 +266,29 @@ impl Machine {
         };
         let shape =
             if let [Key::Ellipsis] = keys { Shape::ANY_RANK } else { keys.iter().map(dim).collect::<Result<_>>()? };
-        let spec = TensorSpec::dense(dtype, shape);
+        let spec = TensorSpec::dense(dtype, shape).optional_if(is_optional, false);
         spec.with_shape(spec.shape.without_sizes()).check_limits()?;
+        Ok(Value::Spec(Arc::new(ItemSpec::Tensor(spec))))
+    }
+}
+
+impl Value {
+    /// What `?` makes of a dtype or a spec: one whose values may be missing, or that may be a missing list.
+    pub(super) fn optional(&self) -> Result<Value> {
+        let spec = match self {
+            Value::DType(dtype) => TensorSpec::dense(*dtype, Shape::ANY_RANK).optional_if(true, false),
+            Value::Spec(spec)
+                if let ItemSpec::Tensor(spec) = &**spec
+                    && spec.kind != Kind::Sparse =>
+            {
+                let is_scalar = spec.shape.rank() == Some(0);
+                spec.clone().optional_if(is_scalar, !is_scalar)
+            }
+            _ => {
+                let help = "`?` makes a spec optional, as in `int64?[]`; to choose, write `if c { a } else { b }`";
+                return Err(self.mismatch("a dtype or a spec").with_help(help));
+            }
+        };
         Ok(Value::Spec(Arc::new(ItemSpec::Tensor(spec))))
     }
 }

@@ -10,7 +10,7 @@ use super::{Param, Session, Value};
 use crate::error::{Result, Site};
 use crate::storage::paths::FilePath;
 use crate::storage::stamp::Pattern;
-use crate::tensor::DType;
+use crate::tensor::{DType, Dense};
 
 /// Who wrote the start of a string.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +26,20 @@ pub enum Author {
 pub struct Text {
     pub bytes: Arc<[u8]>,
     pub author: Author,
+    /// Text or bytes.
+    pub dtype: DType,
+}
+
+impl Text {
+    /// It is text if it is valid UTF-8, and otherwise bytes.
+    pub fn new(bytes: Arc<[u8]>, author: Author) -> Text {
+        let dtype = if str::from_utf8(&bytes).is_ok() { DType::String } else { DType::Bytes };
+        Text { bytes, author, dtype }
+    }
+
+    pub fn scalar(&self) -> Dense {
+        Dense::string(self).retyped(self.dtype)
+    }
 }
 
 impl Deref for Text {
@@ -118,7 +132,9 @@ impl Session {
         fn add(value: &Value, given: &mut [HashSet<Vec<u8>>; 2]) {
             match value {
                 Value::Str(text) => _ = given[0].insert(text.to_vec()),
-                Value::Tensor(term) if let (DType::String, Some(tensor)) = (term.dtype(), term.known()) => {
+                Value::Tensor(term)
+                    if let (DType::String | DType::Bytes, Some(tensor)) = (term.dtype(), term.known()) =>
+                {
                     given[1].extend(tensor.flat_values().strings().iter().map(Vec::from));
                 }
                 _ => value.items().iter().flat_map(|items| items.iter()).for_each(|item| add(item, given)),
@@ -144,7 +160,7 @@ impl Value {
     /// The same value, with `author` for every string in it.
     pub(super) fn written_by(&self, author: Author) -> Result<Value> {
         match (self, self.items()) {
-            (Value::Str(text), _) => Ok(Value::Str(Text { bytes: text.bytes.clone(), author })),
+            (Value::Str(text), _) => Ok(Value::Str(Text { author, ..text.clone() })),
             (_, Some(items)) => {
                 self.with_items(items.iter().map(|item| item.written_by(author)).collect::<Result<_>>()?)
             }

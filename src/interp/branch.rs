@@ -60,7 +60,9 @@ impl Machine {
             }
             _ => {
                 return Ok(match term.known() {
-                    Some(tensor) => Condition::Known(tensor.flat_values().bytes()[0] != 0),
+                    Some(tensor) => {
+                        Condition::Known(tensor.flat_values().bytes()[0] != 0 && !tensor.has_missing_values())
+                    }
                     None => Condition::Symbolic(Some(term.clone())),
                 });
             }
@@ -119,11 +121,15 @@ impl Machine {
 
     /// `left or right` if `decisive` is true, else `left and right`.
     pub(super) fn short_circuit(&mut self, left: &Argument, right: &Expr, decisive: bool) -> Flow {
-        let second = |machine: &mut Machine| match machine.test(right)? {
-            Condition::Known(flag) => Ok(Value::Bool(flag)),
-            Condition::Symbolic(term) => {
-                Ok(term.unwrap_or_else(|| Term::opaque(TensorSpec::scalar(DType::Bool))).into())
-            }
+        let second = |machine: &mut Machine| {
+            let value = machine.evaluate(right)?;
+            Ok(match at(right.site, machine.condition(&value))? {
+                Condition::Known(_) if matches!(&value, Value::Tensor(term) if term.traits().is_optional()) => value,
+                Condition::Known(flag) => Value::Bool(flag),
+                Condition::Symbolic(term) => {
+                    term.unwrap_or_else(|| Term::opaque(TensorSpec::scalar(DType::Bool))).into()
+                }
+            })
         };
         match at(left.site, self.condition(&left.value))? {
             Condition::Known(flag) if flag == decisive => Ok(Value::Bool(flag)),
@@ -264,6 +270,11 @@ impl Machine {
             (Value::Tuple(a), Value::Tuple(b)) | (Value::List(a), Value::List(b)) if a.len() == b.len() => {
                 b.iter().collect()
             }
+            (Value::None, other) | (other, Value::None)
+                if merges.stacks_lists && other.is_data() && !matches!(other, Value::Tuple(_) | Value::Record(_)) =>
+            {
+                return self.merge_tensors(a, b, merges);
+            }
             _ if !a.is_data() || !b.is_data() => return Ok(self.forget()),
             (Value::Tuple(_) | Value::Record(_), _) | (_, Value::Tuple(_) | Value::Record(_)) => return Err(disagree()),
             _ => return self.merge_tensors(a, b, merges),
@@ -286,18 +297,29 @@ impl Machine {
         // A list is stacked on its own side, where its items are computed.
         let mut on_side = |value: &Value, actions: &mut Vec<(Action, Site)>| {
             self.trace.iter_mut().for_each(|trace| std::mem::swap(&mut trace.actions, actions));
-            let term = self.untyped_term(value);
+            let term = self.term_or_none(value);
             self.trace.iter_mut().for_each(|trace| std::mem::swap(&mut trace.actions, actions));
             term
         };
-        let (Ok(a), Ok(b)) = (on_side(a, &mut merges.actions[0]), on_side(b, &mut merges.actions[1])) else {
+        let (Ok(first), Ok(second)) = (on_side(a, &mut merges.actions[0]), on_side(b, &mut merges.actions[1])) else {
             return Ok(self.forget());
         };
-        let mut terms = [a, b];
+        let mut terms = [first, second];
+        if let Some(side) = [a, b].iter().position(|value| matches!(value, Value::None)) {
+            let other = &terms[1 - side];
+            let Some(none) = other.spec().none().ok().filter(|_| other.spec().kind != Kind::Sparse) else {
+                return Ok(self.forget());
+            };
+            terms[side] = Term::from(none).with_untyped(other.is_untyped());
+        }
         let (dtype, untyped) = Term::common_dtype(&terms)?;
-        let spec = terms[0].spec().with_dtype(dtype).join(&terms[1].spec().with_dtype(dtype))?;
+        let mut spec = terms[0].spec().converted(dtype).join(&terms[1].spec().converted(dtype))?;
+        // The condition may be a test for missing values.
+        if terms.iter().all(|term| term.known().is_none_or(|tensor| !tensor.has_missing_values())) {
+            spec.traits = spec.traits.chosen();
+        }
         for term in terms.iter_mut().filter(|term| term.known().is_some()) {
-            *term = self.convert(term, dtype)?;
+            *term = self.promote(term, dtype)?;
         }
         let (slot, merged) = self.new_slot(spec);
         merges.tensors.push((terms, (slot, dtype)));

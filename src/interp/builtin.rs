@@ -184,7 +184,7 @@ impl Prelude for Table {
 
     fn names(&self) -> Vec<&str> {
         let mut names: Vec<_> =
-            self.by_name.keys().copied().chain(DType::ALL.map(DType::name)).chain([AUTOTUNE.0]).collect();
+            self.by_name.keys().copied().chain(DType::named().map(DType::name)).chain([AUTOTUNE.0]).collect();
         names.sort_unstable();
         names
     }

@@ -45,6 +45,11 @@ impl Call<'_> {
         !matches!(self.argument(name).value, Value::None)
     }
 
+    /// Whether the script wrote the argument, even as `none`. A default has the site of the whole call.
+    pub fn is_written(&self, name: &str) -> bool {
+        self.has(name) || self.argument(name).site != self.site
+    }
+
     /// The argument as a `T`. If that needs the value of something symbolic the error is "not known yet", which
     /// a builtin simply passes on: its result is then unknown, and its function runs an element at a time.
     pub fn arg<T: FromValue>(&mut self, name: &str) -> Result<T> {
@@ -89,9 +94,10 @@ impl Call<'_> {
         self.machine.term(&value).map_err(|error| self.blame(name, error))
     }
 
-    /// Tensor arguments, promoted to one dtype.
+    /// Tensor arguments, promoted to one dtype. `none` is a missing value.
     pub fn unified<const N: usize>(&mut self, names: [&str; N]) -> Result<[Term; N]> {
-        let mut terms = names.iter().map(|name| self.untyped(name)).collect::<Result<Vec<_>>>()?;
+        let term = |name: &&str| if self.has(name) { self.untyped(name) } else { Ok(Term::none()) };
+        let mut terms = names.iter().map(term).collect::<Result<Vec<_>>>()?;
         self.machine.unify(&mut terms)?;
         Ok(std::array::from_fn(|position| terms[position].clone()))
     }
@@ -119,7 +125,7 @@ impl Call<'_> {
     /// The tensors of a list or tuple, promoted to one dtype. There is at least one.
     pub fn unified_list(&mut self, name: &str) -> Result<Vec<Term>> {
         let items: Vec<Value> = self.arg(name)?;
-        let terms = items.iter().map(|item| self.machine.untyped_term(item)).collect::<Result<Vec<_>>>();
+        let terms = items.iter().map(|item| self.machine.term_or_none(item)).collect::<Result<Vec<_>>>();
         let mut terms = terms.map_err(|error| self.blame(name, error))?;
         ensure!(!terms.is_empty(), "`{}` needs at least one tensor", self.name(); "put some in `{name}`");
         self.machine.unify(&mut terms)?;

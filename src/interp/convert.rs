@@ -66,14 +66,14 @@ impl Value {
         })
     }
 
-    /// An element with the hints of its dataset's `spec`.
+    /// An element with the traits of its dataset's `spec`.
     pub fn from_element_of(element: &Element, spec: &ElementSpec) -> Result<Value> {
-        let is_hinted = |leaf: &&ItemSpec| matches!(leaf, ItemSpec::Tensor(spec) if !spec.hints.is_empty());
+        let has_traits = |leaf: &&ItemSpec| matches!(leaf, ItemSpec::Tensor(spec) if !spec.traits.is_empty());
         match (element, spec) {
             (Tree::Leaf(Item::Tensor(tensor)), Tree::Leaf(ItemSpec::Tensor(spec))) => {
-                Ok(Term::from(tensor.clone()).with_hints(spec.hints).into())
+                Ok(Term::from(tensor.clone()).joined_with(spec.traits).into())
             }
-            _ if element.children().len() == spec.children().len() && spec.leaves().iter().any(is_hinted) => {
+            _ if element.children().len() == spec.children().len() && spec.leaves().iter().any(has_traits) => {
                 let children = element.children().iter().zip(spec.children());
                 let items = children.map(|(child, spec)| Value::from_element_of(child, spec)).collect::<Result<_>>()?;
                 match element {
@@ -116,9 +116,11 @@ impl Machine {
         value.to_tree(&mut |leaf| match leaf {
             Value::Dataset(dataset) => Ok(Tree::Leaf(Part::Dataset(dataset.clone()))),
             Value::Unknown => Ok(Tree::Leaf(Part::Unknown)),
+            Value::List(items) if let Some(objects) = self.stacked_objects(items) => self.parts(&objects),
             Value::List(items) => match self.untyped_term(leaf) {
                 Ok(term)
-                    if term.spec().kind == Kind::Dense || items.iter().all(|item| matches!(item, Value::List(_))) =>
+                    if term.spec().kind == Kind::Dense
+                        || items.iter().all(|item| matches!(item, Value::List(_) | Value::None)) =>
                 {
                     Ok(Tree::Leaf(Part::Term(self.settle(&term)?)))
                 }

@@ -65,13 +65,17 @@ impl Digest {
         match tensor {
             Tensor::Dense(dense) => self.dense(dense),
             Tensor::Sparse(sparse) => [sparse.indices(), sparse.values()].into_iter().for_each(|part| self.dense(part)),
-            Tensor::Ragged(ragged) => self.bytes(ragged.splits_tensor().bytes()).tensor(ragged.values()),
+            Tensor::Ragged(ragged) => {
+                ragged.row_levels().into_iter().for_each(|levels| _ = self.bytes(levels));
+                self.bytes(ragged.splits_tensor().bytes()).tensor(ragged.values());
+            }
         }
     }
 
     fn dense(&mut self, dense: &Dense) {
         self.bytes(dense.bytes());
-        if dense.dtype() == crate::tensor::DType::String {
+        dense.levels().into_iter().for_each(|levels| _ = self.bytes(levels));
+        if dense.dtype().is_string() {
             dense.strings().iter().for_each(|string| _ = self.number(string.len() as u64));
         }
     }

@@ -12,7 +12,6 @@ use crate::error::{Result, Site, bail, fault};
 use crate::limits::with_stack;
 use crate::syntax::ast::{self, BinaryOp, Expr, ExprKind, Link, LinkKind, ListItem, Place, RecordItem, Reference};
 use crate::tensor::ops::format::Interpolate;
-use crate::tensor::{DType, Dense};
 
 /// Gives an error that has no place yet the given one.
 pub(super) fn at<T>(site: Site, result: Result<T, impl Into<Exit>>) -> Flow<T> {
@@ -34,7 +33,7 @@ impl Machine {
             ExprKind::Bool(flag) => Ok(Value::Bool(*flag)),
             ExprKind::Int(number) => Ok(Value::Int(*number)),
             ExprKind::Float(number) => Ok(Value::Float(*number)),
-            ExprKind::Str(bytes) => Ok(Value::Str(Text { bytes: bytes.clone(), author: Author::Script })),
+            ExprKind::Str(bytes) => Ok(Value::Str(Text::new(bytes.clone(), Author::Script))),
             ExprKind::Name(reference) => Ok(self.look_up(reference)).inspect(|value| self.observe(expr.site, value)),
             _ => {
                 let result = with_stack(|| self.compound(expr));
@@ -105,7 +104,7 @@ impl Machine {
         for (position, link) in links.iter().enumerate() {
             let site = head.site.to(link.site);
             let is_field = position > 0 && matches!(links[position - 1].kind, LinkKind::Field(_));
-            at(site, self.refuse_test_for_gap(&so_far.value, link, is_field))?;
+            at(site, self.refuse_unclear_test(&so_far.value, link, is_field))?;
             let result = self.link(so_far, link, site, links.get(position + 1));
             so_far = Argument::new(at(site, self.tolerate(result))?, site);
             self.observe(link.site, &so_far.value);
@@ -113,21 +112,18 @@ impl Machine {
         Ok(so_far.value)
     }
 
-    /// Refuses `r.x == none` and `x == nan` of an element, whose answer is the same for all.
-    fn refuse_test_for_gap(&self, left: &Value, link: &Link, is_field: bool) -> Result<()> {
+    /// Refuses `x == nan` of an element, and `r.x == none` where it is unclear whether the list or its values are
+    /// meant.
+    fn refuse_unclear_test(&self, left: &Value, link: &Link, is_field: bool) -> Result<()> {
         let (Value::Tensor(term), LinkKind::Binary(BinaryOp::Equal | BinaryOp::NotEqual, right)) = (left, &link.kind)
         else {
             return Ok(());
         };
         match right.kind {
-            ExprKind::None if is_field && term.node().is_some() => {
-                let fix = match term.dtype() {
-                    DType::String => "a missing string is `\"\"`: compare with that",
-                    dtype if dtype.is_float() => "a missing number is NaN: write `is_nan(x)`",
-                    _ => "a column of this dtype has no gaps, only what its reader's `defaults=` put in",
-                };
-                bail!("this field is {} in every element, and never `none`", term.spec(); "{fix}")
-            }
+            ExprKind::None if is_field && term.node().is_some() && term.spec().shape.rank() > Some(0) => bail!(
+                "this field is {}, so comparing it with `none` could mean two things", term.spec();
+                "test each value with `is_missing(x)`, or the list itself with `is_missing(x, whole=true)`"
+            ),
             ExprKind::Float(number) if number.is_nan() && term.node().is_some() => {
                 bail!("nothing equals `nan`, not even NaN"; "write `is_nan(x)`")
             }
@@ -159,6 +155,7 @@ impl Machine {
                 let is_called = next.is_some_and(|next| matches!(next.kind, LinkKind::Call(_)));
                 at(name.site, self.field(&left.value, &name.text, is_called))
             }
+            LinkKind::Optional => at(site, left.value.optional()),
             LinkKind::Item(position) => Ok(self.item(&left.value, *position)?),
             LinkKind::Index(subscripts) => self.index(&left.value, subscripts, site),
         }
@@ -207,11 +204,13 @@ impl Machine {
 
     fn record_literal(&mut self, items: &[RecordItem]) -> Flow {
         let mut fields = Vec::with_capacity(items.len());
+        let mut lists = 0;
         for item in items {
             match item {
                 RecordItem::Field(name, expr) => fields.push((name.text.clone(), self.evaluate(expr)?)),
                 RecordItem::Spread(expr) => match self.evaluate(expr)? {
                     Value::Record(record) => {
+                        lists = lists.max(record.lists());
                         fields.extend(record.iter().map(|(name, value)| (name.clone(), value.clone())))
                     }
                     other => return at(expr.site, Err(other.mismatch("a record to spread"))),
@@ -223,7 +222,7 @@ impl Machine {
             let mut latest: FxHashMap<_, _> = fields.iter().cloned().collect();
             fields = fields.into_iter().filter_map(|(name, _)| latest.remove_entry(&name)).collect();
         }
-        Ok(Value::record(fields)?)
+        Ok(Value::record(fields)?.in_lists(lists))
     }
 
     fn format(&mut self, parts: &[Expr], site: Site) -> Flow {
@@ -244,13 +243,14 @@ impl Machine {
         }
         self.site = site;
         let text = self.apply(Interpolate, &terms)?;
-        let Some(known) = text.known() else { return Ok(text.into()) };
-        Ok(Value::Str(Text { bytes: known.flat_values().bytes().into(), author: author.unwrap_or(Author::Script) }))
+        let Some(known) = text.known().filter(|known| !known.has_missing_values()) else { return Ok(text.into()) };
+        let author = author.unwrap_or(Author::Script);
+        Ok(Value::Str(Text { bytes: known.flat_values().bytes().into(), author, dtype: known.dtype() }))
     }
 
     fn format_hole(&mut self, value: &Value) -> Result<Term> {
         match value {
-            Value::Str(text) => Ok(Dense::string(text).into()),
+            Value::Str(text) => Ok(text.scalar().into()),
             Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Tensor(_) => self.untyped_term(value),
             Value::Dataset(_) => {
                 Err(fault!("cannot format a dataset"; "format its `spec`, `count` or `first` element"))

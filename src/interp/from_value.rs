@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::{Machine, Record, Term, Value};
 use crate::error::Result;
 use crate::plan::{Dataset, ElementSpec};
-use crate::tensor::{DType, Dense, Kind, Tensor};
+use crate::tensor::handling::needs_value;
+use crate::tensor::{DType, Dense, Kind, Tensor, TimeUnit, Zone};
 
 pub trait FromValue: Sized {
     fn from_value(value: &Value, machine: &mut Machine) -> Result<Self>;
@@ -26,7 +27,11 @@ fn known(
     if !fits || !(allowed(spec.dtype) || spec.shape.size() == Some(0)) {
         return Err(value.mismatch(wanted));
     }
-    Ok(term.require_known()?.flat_values().clone())
+    let values = term.require_known()?.flat_values();
+    if values.levels().is_some() {
+        return Err(needs_value(format_args!("expected {wanted}, but a value"), spec.dtype));
+    }
+    Ok(values.clone())
 }
 
 impl FromValue for Value {
@@ -107,7 +112,9 @@ impl FromValue for Arc<[u8]> {
         if let Value::Str(text) = value {
             return Ok(text.bytes.clone());
         }
-        Ok(known(value, machine, "a string", &[0], |dtype| dtype == DType::String)?.bytes().into())
+        Ok(known(value, machine, "a string", &[0], |dtype| matches!(dtype, DType::String | DType::Bytes))?
+            .bytes()
+            .into())
     }
 }
 
@@ -120,7 +127,9 @@ impl FromValue for String {
 /// A list or vector of strings, or just one.
 impl FromValue for Vec<Arc<[u8]>> {
     fn from_value(value: &Value, machine: &mut Machine) -> Result<Vec<Arc<[u8]>>> {
-        let strings = known(value, machine, "a string or a list of strings", &[0, 1], |dtype| dtype == DType::String)?;
+        let strings = known(value, machine, "a string or a list of strings", &[0, 1], |dtype| {
+            matches!(dtype, DType::String | DType::Bytes)
+        })?;
         Ok(if strings.size() == 0 { vec![] } else { strings.strings().iter().map(Arc::from).collect() })
     }
 }
@@ -150,6 +159,20 @@ impl FromValue for DType {
                 .with_help("if this is part of a shape, put that in a list, as in `[2, 3]`")),
             _ => Err(value.mismatch("a dtype").with_help("write one with no quotes, such as `float32` or `int64`")),
         }
+    }
+}
+
+impl FromValue for TimeUnit {
+    fn from_value(value: &Value, machine: &mut Machine) -> Result<TimeUnit> {
+        let help = r#"use "s", "ms", "us" or "ns""#;
+        TimeUnit::from_name(&String::from_value(value, machine)?)
+            .ok_or_else(|| value.mismatch("a unit of time").with_help(help))
+    }
+}
+
+impl FromValue for Zone {
+    fn from_value(value: &Value, machine: &mut Machine) -> Result<Zone> {
+        Zone::named(&String::from_value(value, machine)?)
     }
 }
 

@@ -16,7 +16,7 @@ const MOST_STAMPS: usize = 10_000;
 
 /// Part of every cache's key. Raise it when a fix changes what a builtin or an operator gives, so that no cache
 /// replays the old results.
-const MEANING_OF_BUILTINS: u64 = 4;
+const MEANING_OF_BUILTINS: u64 = 5;
 
 /// The files that a script's top level names. A pattern has several snapshots if it was named again after a change.
 type Named = BTreeMap<Pattern, Vec<Arc<Snapshot>>>;
@@ -39,6 +39,17 @@ fn require_stamp(pattern: &Pattern, stamp: Option<u64>) -> Result<u64> {
         fault!("cannot tell whether {} changes: it is a pipe, or is gone", pattern.shown(); "read from a regular file")
             .blaming(Culprit::Machine)
     })
+}
+
+/// A parameter as checkpoints digest it.
+fn in_plain_dtypes(value: &Value) -> Result<Value> {
+    match (value, value.items()) {
+        (Value::Tensor(term), _) if let Some(tensor) = term.known().filter(|tensor| !tensor.is_plain()) => {
+            Ok(tensor.without_missing_lists().with_flat_values(tensor.flat_values().in_plain_dtypes()).into())
+        }
+        (_, Some(items)) => value.with_items(items.iter().map(in_plain_dtypes).collect::<Result<_>>()?),
+        _ => Ok(value.clone()),
+    }
 }
 
 impl Session {
@@ -104,7 +115,7 @@ impl Session {
         let inputs = self.inputs();
         for (name, value) in &inputs.params {
             let mut digest = Digest::default();
-            digest.value(value)?;
+            digest.value(&in_plain_dtypes(value)?)?;
             facts.push((format!("the parameter `{name}`"), digest.0));
         }
         for (pattern, snapshots) in &inputs.named {

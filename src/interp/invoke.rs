@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::machine::{Exit, Flow, Frame};
 use super::value::Closure;
-use super::{Call, Entry, Machine, Value};
+use super::{Call, Entry, FromValue, Machine, Value};
 use crate::error::{Error, Result, Site, bail, fault};
 use crate::limits::MAX_DEPTH;
 use crate::plan::Stage;
 use crate::syntax::ast::{self, Name, Pattern};
+use crate::tensor::{DType, TimeUnit};
 use crate::wording::{commas, plural, suggest};
 
 #[derive(Clone)]
@@ -136,11 +137,31 @@ impl Machine {
             Value::Closure(closure) => self.invoke_closure(closure, arguments),
             Value::Builtin(forms) => self.invoke_builtin(forms, arguments, site),
             Value::Foreign(function) => self.invoke_foreign(function, arguments),
+            Value::DType(dtype) if dtype.unit().is_some() => self.time_dtype(*dtype, arguments),
             Value::DType(dtype) => Err(fault!("a dtype can't be called"; "convert with `cast(x, {dtype})`")),
             _ => Err(function.mismatch("a function").with_help("only functions can be called; index with `[...]`")),
         };
         self.depth -= 1;
         result.map_err(|error| error.at(site))
+    }
+
+    /// `timestamp("ms", "UTC")` and its like.
+    fn time_dtype(&mut self, dtype: DType, arguments: Vec<Argument>) -> Result<Value> {
+        let parameters = if let DType::Timestamp(..) = dtype { &["unit", "zone"][..] } else { &["unit"] };
+        let signature = || format!("{}({})", dtype.name(), commas(parameters));
+        let mut dtype = dtype;
+        for (argument, &name) in arrange(arguments, parameters.iter().copied(), signature)?.into_iter().zip(parameters)
+        {
+            let Some(Argument { value, site, .. }) = argument else { continue };
+            let stated = match (name, dtype) {
+                ("zone", DType::Timestamp(unit, _)) => {
+                    Option::from_value(&value, self).map(|zone| DType::Timestamp(unit, zone))
+                }
+                _ => TimeUnit::from_value(&value, self).map(|unit| dtype.with_unit(unit)),
+            };
+            dtype = stated.map_err(|error| error.at(site))?;
+        }
+        Ok(Value::DType(dtype))
     }
 
     fn invoke_closure(&mut self, closure: &Arc<Closure>, arguments: Vec<Argument>) -> Result<Value> {

@@ -9,7 +9,7 @@ use crate::error::{Error, Result, Site, ensure};
 use crate::interrupt;
 use crate::plan::{ElementSpec, Size};
 use crate::syntax::ast::{Block, Expr, Pattern};
-use crate::tensor::{DType, Hints, SparseRows, Tensor, TensorSpec};
+use crate::tensor::{DType, SparseRows, Tensor, TensorSpec, Traits};
 
 /// A trace unrolls loops of up to this many turns.
 const MOST_UNROLLED: usize = 1024;
@@ -17,7 +17,7 @@ const MOST_UNROLLED: usize = 1024;
 /// What a `for` is walking.
 pub(super) enum Walk {
     Items(Items, usize),
-    Rows { tensor: Tensor, untyped: bool, hints: Hints, next: usize },
+    Rows { tensor: Tensor, untyped: bool, traits: Traits, next: usize },
     Elements(Box<Elements>, ElementSpec),
 }
 
@@ -30,14 +30,14 @@ impl Walk {
                 Ok(items.get(*next - 1).cloned())
             }
             Walk::Rows { tensor, next, .. } if *next == tensor.rows() => Ok(None),
-            Walk::Rows { tensor, untyped, hints, next } => {
+            Walk::Rows { tensor, untyped, traits, next } => {
                 let row: Tensor = match tensor {
                     Tensor::Dense(dense) => dense.row(*next).into(),
                     Tensor::Ragged(ragged) => ragged.row(*next),
                     Tensor::Sparse(sparse) => SparseRows::slices(sparse, *next..*next + 1).row(0).into(),
                 };
                 *next += 1;
-                Ok(Some(Term::from(row).with_untyped(*untyped).with_hints(*hints).into()))
+                Ok(Some(Term::from(row).with_untyped(*untyped).with_traits(*traits).into()))
             }
             Walk::Elements(elements, spec) => {
                 elements.next().map(|element| Value::from_element_of(&element?, spec)).transpose()
@@ -55,7 +55,7 @@ impl Machine {
                 let spec = term.spec();
                 ensure!(spec.shape.rank() != Some(0), "cannot loop over the scalar {spec}"; "to count, write `for i in range(n)`");
                 let tensor = term.require_known()?.ordered();
-                Ok(Walk::Rows { tensor, untyped: term.is_untyped(), hints: spec.row().hints, next: 0 })
+                Ok(Walk::Rows { tensor, untyped: term.is_untyped(), traits: spec.row().traits, next: 0 })
             }
             Value::Dataset(dataset) if self.is_abstract() => {
                 self.note(|findings| findings.consumed.push(dataset.clone()));

@@ -16,7 +16,7 @@ use crate::plan::graph::{Action, Input};
 use crate::plan::{Dataset, Scope, Seeding};
 use crate::syntax::ast::Slot;
 use crate::tensor::ops::formula::Fusible;
-use crate::tensor::{DType, Dense, Hints, MultiOp, Op, Operand, Outputs, Shape, Tensor, TensorSpec, Tree, mix};
+use crate::tensor::{DType, Dense, MultiOp, Op, Operand, Outputs, Shape, Tensor, TensorSpec, Traits, Tree, mix};
 
 /// A check computes tensors up to this size, and goes on with only the specs of larger ones.
 const CHECKED_VALUES: usize = 1 << 14;
@@ -226,26 +226,32 @@ impl Machine {
         outputs.map(drop)
     }
 
-    fn run_now(&self, op: &dyn MultiOp, inputs: &[Term]) -> Result<Option<Outputs<Term>>> {
+    fn run_now(&self, op: &(dyn MultiOp + 'static), inputs: &[Term]) -> Result<Option<Outputs<Term>>> {
         let known = inputs.iter().map(|input| input.known().cloned()).collect::<Option<SmallVec<[Tensor; 3]>>>();
         let Some(tensors) = known else { return Ok(None) };
         if self.is_checking() {
-            let specs = op.specs(&inputs.iter().map(Term::operand).collect::<Vec<_>>())?;
+            let specs = op.result_specs(&inputs.iter().map(Term::operand).collect::<Vec<_>>())?;
             let is_bulky = |spec: &TensorSpec| spec.shape.size().is_some_and(|size| size > CHECKED_VALUES);
             if specs.iter().any(is_bulky) || tensors.iter().any(|tensor| tensor.byte_size() > 8 * CHECKED_VALUES) {
                 return Ok(None);
             }
         }
-        let results = op.apply(&tensors)?.into_iter().map(Term::from);
-        if inputs.iter().all(|input| input.hints().is_empty()) {
+        let results = op.run(&tensors)?.into_iter().map(Term::from);
+        if inputs.iter().all(|input| input.traits().is_empty()) {
             return Ok(Some(results.collect()));
         }
-        Ok(Some(results.zip(hinted_specs(op, inputs)?).map(|(result, spec)| result.with_hints(spec.hints)).collect()))
+        Ok(Some(
+            results.zip(specs_with_traits(op, inputs)?).map(|(result, spec)| result.joined_with(spec.traits)).collect(),
+        ))
     }
 
     /// Checks the specs of `op` and, while tracing, adds it to the graph. It is never run now.
     pub fn record(&mut self, op: Arc<dyn MultiOp>, inputs: &[Term]) -> Result<Outputs<Term>> {
-        let specs = hinted_specs(&*op, inputs)?;
+        let specs = specs_with_traits(&*op, inputs)?;
+        // Under an `if`, or after one that may leave, the script may have seen to the missing values.
+        if !self.hypothetical && !self.is_in_doubt() {
+            op.refuse_optional(&inputs.iter().map(Term::operand).collect::<Vec<_>>())?;
+        }
         let fusible = op.pointwise().and_then(|op| Fusible::new(op, inputs.iter().map(Term::spec), &specs[0]));
         let Some(inputs) = inputs.iter().map(|input| self.graph_input(input)).collect::<Option<Vec<_>>>() else {
             return Ok(specs.into_iter().map(Term::opaque).collect());
@@ -352,16 +358,16 @@ impl Machine {
 }
 
 /// The specs of the results. A size is inferred if the rule can't find it from stated sizes alone.
-fn hinted_specs(op: &dyn MultiOp, inputs: &[Term]) -> Result<Outputs<TensorSpec>> {
+fn specs_with_traits(op: &(dyn MultiOp + 'static), inputs: &[Term]) -> Result<Outputs<TensorSpec>> {
     let operands: Vec<_> = inputs.iter().map(Term::operand).collect();
-    let mut specs = op.specs(&operands)?;
-    if operands.iter().any(|operand| operand.hints.inferred_axes != 0) {
+    let mut specs = op.result_specs(&operands)?;
+    if operands.iter().any(|operand| operand.traits.inferred_axes != 0) {
         let stated: Vec<_> =
             operands.into_iter().map(|operand| Operand { spec: operand.stated(), ..operand }).collect();
-        let stated = op.specs(&stated).unwrap_or_default();
+        let stated = op.result_specs(&stated).unwrap_or_default();
         for (output, spec) in specs.iter_mut().enumerate() {
             let shape = stated.get(output).map_or(Shape::ANY_RANK, |stated| stated.shape.clone());
-            spec.hints.inferred_axes = Hints::axes_beyond(&spec.shape, &shape);
+            spec.traits.inferred_axes = Traits::axes_beyond(&spec.shape, &shape);
         }
     }
     Ok(specs)

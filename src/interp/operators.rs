@@ -39,6 +39,7 @@ impl From<BinaryOp> for Operation {
             BinaryOp::Modulo => Arithmetic(Binary::Modulo),
             BinaryOp::Power => Arithmetic(Binary::Power),
             BinaryOp::MatMul => MatMul,
+            BinaryOp::Fill => unreachable!("`??` is no operation on two tensors"),
         }
     }
 }
@@ -54,22 +55,37 @@ impl Machine {
             (UnaryOp::Negate, _) => Unary::Negate,
             (UnaryOp::Invert, _) => Unary::Invert,
             (UnaryOp::Not, _) => match self.condition(value)? {
+                // The negation of a missing bool is missing, whether or not it is known.
+                Condition::Known(_) if matches!(value, Value::Tensor(term) if term.traits().is_optional()) => {
+                    Unary::Invert
+                }
                 Condition::Known(flag) => return Ok(Value::Bool(!flag)),
                 Condition::Symbolic(_) => Unary::Invert,
             },
         };
         let term = self.untyped_term(value)?;
         let untyped = term.is_untyped();
-        Ok(self.apply(op, &[term])?.with_untyped(untyped).into())
+        Ok(if op == Unary::Negate { self.signed(op, &term) } else { self.apply(op, &[term]) }?
+            .with_untyped(untyped)
+            .into())
     }
 
     pub(super) fn binary(&mut self, op: BinaryOp, left: &Argument, right: &Argument) -> Result<Value> {
+        match (op, &left.value, &right.value) {
+            (BinaryOp::Fill, ..) => return self.fill(left, right),
+            (BinaryOp::Equal | BinaryOp::NotEqual, Value::None, tested)
+            | (BinaryOp::Equal | BinaryOp::NotEqual, tested, Value::None) => {
+                let is_missing = self.is_wholly_missing(tested)?;
+                return if op == BinaryOp::Equal { Ok(is_missing) } else { self.unary(UnaryOp::Not, &is_missing) };
+            }
+            _ => {}
+        }
         if let Some(value) = shortcut(op, &left.value, &right.value) {
             return Ok(value);
         }
         let mut term = |side: &Argument| match &side.value {
             // A string that is only compared becomes part of no path.
-            Value::Str(text) if op != BinaryOp::Add => Ok(Dense::string(text).into()),
+            Value::Str(text) if op != BinaryOp::Add => Ok(text.scalar().into()),
             value => self.untyped_term(value).map_err(|error| error.at(side.site)),
         };
         let terms = [term(left)?, term(right)?];
@@ -79,6 +95,9 @@ impl Machine {
     }
 
     fn operate(&mut self, op: BinaryOp, terms: [Term; 2]) -> Result<Term> {
+        if let (Operation::Arithmetic(binary), true) = (op.into(), terms.iter().any(|term| term.dtype().is_time())) {
+            return self.time_arithmetic(binary, terms);
+        }
         self.combine(terms, op == BinaryOp::Divide, |machine, terms| {
             if terms.iter().any(|term| term.spec().kind == Kind::Sparse) {
                 return machine.operate_on_sparse(op, terms);
@@ -132,15 +151,19 @@ impl Machine {
 
 /// The commonest cases with no tensor made, and equality of values that aren't tensors. None for all others.
 fn shortcut(op: BinaryOp, left: &Value, right: &Value) -> Option<Value> {
-    let is_label = |value: &Value| matches!(value, Value::None | Value::DType(_) | Value::Spec(_));
+    let is_label = |value: &Value| matches!(value, Value::DType(_) | Value::Spec(_));
     match (op, left, right) {
         (_, Value::Unknown, _) | (_, _, Value::Unknown) => None,
+        // A script can write only what a spec shows.
+        (BinaryOp::Equal | BinaryOp::NotEqual, Value::Spec(a), Value::Spec(b)) => {
+            Some(Value::Bool((a.to_string() == b.to_string()) == (op == BinaryOp::Equal)))
+        }
         (BinaryOp::Equal | BinaryOp::NotEqual, ..) if is_label(left) || is_label(right) => {
             Some(Value::Bool(left.is(right) == (op == BinaryOp::Equal)))
         }
         (BinaryOp::Add, Value::Str(a), Value::Str(b)) if a.len() + b.len() < 1 << 20 => {
             let author = if a.is_empty() { b.author } else { a.author };
-            Some(Value::Str(Text { bytes: [&a[..], b].concat().into(), author }))
+            Some(Value::Str(Text { bytes: [&a[..], b].concat().into(), author, dtype: a.dtype.promote(b.dtype).ok()? }))
         }
         _ => {
             let (a, b) = (int64(left)?, int64(right)?);
@@ -169,7 +192,7 @@ fn int64(value: &Value) -> Option<i64> {
         Value::Int(number) => Some(*number),
         Value::Tensor(term) => {
             let dense = term.known()?.as_dense()?;
-            (dense.dtype() == DType::Int64 && dense.rank() == 0).then(|| dense.values()[0])
+            (dense.dtype() == DType::Int64 && dense.rank() == 0 && term.traits().is_empty()).then(|| dense.values()[0])
         }
         _ => None,
     }

@@ -24,6 +24,10 @@ fn same_dtypes(a: &Value, b: &Value) -> bool {
     }
 }
 
+fn has_no_traits(value: &Value) -> bool {
+    !matches!(value, Value::Tensor(term) if !term.traits().is_empty())
+}
+
 impl Merged {
     fn is_like(&self, other: &Merged) -> bool {
         let alike =
@@ -60,9 +64,16 @@ impl Machine {
     /// `value` in the dtypes of `model`, wherever its own promote to those.
     pub(super) fn promoted(&mut self, value: &Value, model: &Value) -> Result<Value> {
         let (items, models): (_, Vec<&Value>) = match (value, model) {
-            (Value::Tensor(_), _) if same_dtypes(value, model) => return Ok(value.clone()),
-            (Value::Tuple(items), _)
-                if items.iter().all(|item| item.items().is_none()) && same_dtypes(value, model) =>
+            (Value::Tensor(term), Value::Tensor(traced)) if same_dtypes(value, model) => {
+                return Ok(term.clone().joined_with(traced.traits()).into());
+            }
+            (Value::None, Value::Tensor(model)) if model.traits().is_optional() || model.traits().optional_lists => {
+                return Ok(Term::from(model.settled_spec().none()?).joined_with(model.traits()).into());
+            }
+            (Value::Tuple(items), Value::Tuple(models))
+                if items.iter().all(|item| item.items().is_none())
+                    && models.iter().all(has_no_traits)
+                    && same_dtypes(value, model) =>
             {
                 return Ok(value.clone());
             }
@@ -72,7 +83,8 @@ impl Machine {
                 if Term::common_dtype(&terms).ok() != Some((model.dtype(), model.is_untyped())) {
                     return Ok(value.clone());
                 }
-                return Ok(self.convert(&terms[0], model.dtype())?.with_untyped(model.is_untyped()).into());
+                let promoted = self.promote(&terms[0], model.dtype())?.joined_with(model.traits());
+                return Ok(promoted.with_untyped(model.is_untyped()).into());
             }
             (Value::Record(record), Value::Record(model)) => {
                 (&record.values, record.names.iter().map(|name| model.get(name).unwrap_or(&Value::None)).collect())

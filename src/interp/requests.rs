@@ -1,14 +1,12 @@
 //! A host's request, with its fields as they were in the data that values were fitted on: so 0.1 is rounded as it was
-//! there, and `none` is a gap.
+//! there, text is read as a time, and `none` is a missing value of the right dtype.
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashSet;
-
 use super::{Machine, Term, Value};
-use crate::error::{Result, bail, fault};
+use crate::error::{Result, bail, ensure};
 use crate::plan::{Dataset, ElementSpec};
-use crate::tensor::{DType, Dense, Tree};
+use crate::tensor::{DType, Dense, TimeUnit, Tree};
 use crate::wording::names;
 
 const BETWEEN_TYPES: &str = " or ";
@@ -18,6 +16,7 @@ const AXIS: &str = "[?]";
 struct FieldType {
     dtype: DType,
     rank: usize,
+    is_optional: bool,
 }
 
 /// For the dotted path of each field, every dtype that it had on its way from the source. A request may be from any
@@ -31,13 +30,8 @@ fn joined(path: &str, name: &str) -> String {
 
 impl FieldTypes {
     pub fn of(dataset: &Dataset) -> FieldTypes {
-        let (mut stages, mut seen, mut next) = (vec![dataset], FxHashSet::default(), 0);
-        while let Some(&stage) = stages.get(next) {
-            stages.extend(stage.inputs.iter().filter(|input| seen.insert(input.id())));
-            next += 1;
-        }
         let mut types = FieldTypes::default();
-        stages.into_iter().rev().for_each(|stage| types.add_fields("", stage.spec()));
+        dataset.upstream().into_iter().rev().for_each(|stage| types.add_fields("", stage.spec()));
         types
     }
 
@@ -45,7 +39,14 @@ impl FieldTypes {
         if let Tree::Record(names, fields) = spec {
             names.iter().zip(fields).for_each(|(name, field)| self.add_fields(&joined(path, name), field));
         } else if let Some(spec) = spec.as_tensor().filter(|spec| !path.is_empty() || spec.dtype == DType::Float64) {
-            self.add(path, FieldType { dtype: spec.dtype, rank: spec.shape.rank().unwrap_or(0) });
+            self.add(
+                path,
+                FieldType {
+                    dtype: spec.dtype,
+                    rank: spec.shape.rank().unwrap_or(0),
+                    is_optional: spec.traits.is_optional(),
+                },
+            );
         }
     }
 
@@ -60,16 +61,20 @@ impl FieldTypes {
         }
     }
 
-    /// Each as in `string[?] or int64[?]`.
+    /// Each as in `string?[?] or int64[?]`.
     pub fn written(&self) -> BTreeMap<String, String> {
-        let write = |own: &FieldType| format!("{}{}", own.dtype, AXIS.repeat(own.rank));
+        let write = |own: &FieldType| {
+            format!("{}{}{}", own.dtype, if own.is_optional { "?" } else { "" }, AXIS.repeat(own.rank))
+        };
         let all = |types: &[FieldType]| types.iter().map(write).collect::<Vec<_>>().join(BETWEEN_TYPES);
         self.0.iter().map(|(path, types)| (path.clone(), all(types))).collect()
     }
 
     pub fn read(written: BTreeMap<String, String>) -> FieldTypes {
         let read = |text: &str| {
-            Some(FieldType { dtype: DType::from_name(text.trim_end_matches(AXIS))?, rank: text.matches(AXIS).count() })
+            let name = text.trim_end_matches(AXIS);
+            let dtype = DType::from_name(name.trim_end_matches('?'))?;
+            Some(FieldType { dtype, rank: text.matches(AXIS).count(), is_optional: name.ends_with('?') })
         };
         let all = |(path, text): (_, String)| (path, text.split(BETWEEN_TYPES).filter_map(read).collect());
         FieldTypes(written.into_iter().map(all).collect())
@@ -113,31 +118,56 @@ impl Machine {
     fn like_field(&mut self, value: &Value, known: &[FieldType], is_batch: bool) -> Result<Value> {
         let first = known[0];
         // The function may never read it, as a label.
-        if first.rank == 0 && gap(first.dtype).is_none() && is_all_none(value) {
+        if first.rank == 0 && !first.may_be_missing() && is_all_none(value) {
             return Ok(Value::None);
         }
-        let term = self.untyped_term(&with_gaps_filled(value, first.dtype, first.rank + usize::from(is_batch))?)?;
-        let is_text = |dtype| dtype == DType::String;
+        let term = self.term_or_none(&with_missing_lists(value, first.rank + usize::from(is_batch))?)?;
         let values = term.require_known()?.flat_values();
-        let alike = known.iter().find(|own| is_text(own.dtype) == is_text(term.dtype()));
-        let term = match alike {
-            _ if term.is_blank() => self.convert(&term, first.dtype)?,
-            Some(own) if own.dtype.is_float() => self.convert(&term, own.dtype)?,
-            Some(_) => term,
-            // A table's column of nothing but nulls has no type, and comes as empty strings.
-            None if is_text(term.dtype())
-                && values.bytes().is_empty()
-                && (first.dtype.is_float() || values.size() == 0) =>
-            {
-                let gaps = Dense::scalar(f32::NAN).cast(first.dtype).broadcast_to(values.shape());
-                term.require_known()?.with_flat_values(gaps).into()
+        // A table's column of nothing but nulls has no type of its own.
+        if values.present().size() == 0 {
+            let missing = Dense::missing(first.dtype, values.shape());
+            return Ok(term.require_known()?.with_flat_values(missing).into());
+        }
+        ensure!(
+            first.may_be_missing() || values.levels().is_none(),
+            "a value is missing, and none was in the data that was fitted";
+            "pass the default that training used"
+        );
+        let kind = |dtype: DType| (dtype.is_string(), dtype.is_time());
+        let term = match known.iter().find(|own| kind(own.dtype) == kind(term.dtype())) {
+            Some(own) if own.is_optional && term.dtype().is_float() => {
+                // NumPy and pandas write a missing number as NaN, which makes floats of the integers beside it.
+                let floats = term.require_known()?.with_flat_values(values.nan_as_missing());
+                let whole = own
+                    .dtype
+                    .is_integer()
+                    .then(|| floats.flat_values().zero_filled().cast(DType::Float64).settled(own.dtype));
+                let dtype =
+                    if own.dtype.is_float() || matches!(whole, Some(Ok(_))) { own.dtype } else { term.settled_dtype() };
+                self.convert(&floats.into(), dtype)?
             }
-            None if is_text(term.dtype()) => {
+            Some(own) if own.dtype.is_float() || own.dtype == DType::Bytes => self.convert(&term, own.dtype)?,
+            // Its hour and its day are those of the zone that was fitted.
+            Some(own) if own.dtype.zone().is_some() => {
+                let both = own.dtype.promote(term.dtype())?;
+                self.convert(&term, own.dtype.with_unit(both.unit().unwrap_or(TimeUnit::Microsecond)))?
+            }
+            Some(_) => term,
+            None if first.dtype.is_time() => self.convert(&term, first.dtype)?,
+            None if term.dtype().is_time() => term,
+            None if term.dtype().is_string() => {
                 bail!("it is text, but was {} in the data that was fitted", first.dtype; "pass a number")
             }
             None => bail!("it is {}, but was text in the data that was fitted", term.settled_dtype(); "pass a string"),
         };
         Ok(term.into())
+    }
+}
+
+impl FieldType {
+    /// NumPy has no way to show a missing integer in its dtype, so one is taken only where training had some.
+    fn may_be_missing(self) -> bool {
+        self.is_optional || !self.dtype.is_integer() && self.dtype != DType::Bool
     }
 }
 
@@ -158,23 +188,12 @@ fn is_all_none(value: &Value) -> bool {
     }
 }
 
-fn gap(dtype: DType) -> Option<Value> {
-    match dtype {
-        DType::String => Some(Value::string("")),
-        _ => dtype.is_float().then_some(Value::Float(f64::NAN)),
-    }
-}
-
-/// A missing list is an empty one.
-fn with_gaps_filled(value: &Value, dtype: DType, rank: usize) -> Result<Value> {
+/// `none` as a missing list, if it stands for a tensor of some `rank`.
+fn with_missing_lists(value: &Value, rank: usize) -> Result<Value> {
     match value {
-        Value::None if rank > 0 => Value::list(Vec::<Value>::new()),
-        Value::None => gap(dtype).ok_or_else(
-            || fault!("a value is missing, which {dtype} can't show"; "pass the default that training used"),
-        ),
-        Value::List(items) => {
-            let items = items.iter().map(|item| with_gaps_filled(item, dtype, rank.saturating_sub(1)));
-            value.with_items(items.collect::<Result<_>>()?)
+        Value::None if rank > 0 => Ok(Dense::zeros(DType::Float64, &vec![0; rank]).with_list_level(1).into()),
+        Value::List(items) if rank > 1 && is_all_none(value) => {
+            value.with_items(items.iter().map(|_| Value::list(Vec::<Value>::new())).collect::<Result<_>>()?)
         }
         _ => Ok(value.clone()),
     }

@@ -1,23 +1,24 @@
 //! A tensor as the evaluator holds it, known or symbolic, and the rules that give untyped numbers a dtype.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Machine, UNKNOWN_TO_A_CHECK, Value};
 use crate::error::{Error, Result, ensure};
 use crate::limits::MAX_RANK;
 use crate::plan::graph::Slot;
-use crate::tensor::ops::cast::{Cast, Settle};
+use crate::tensor::ops::cast::{Cast, Convert};
 use crate::tensor::ops::join::Stack;
 use crate::tensor::ops::ragged::join::RaggedStack;
 use crate::tensor::ops::shape::Measure;
-use crate::tensor::{DType, Dense, Dims, Hints, Kind, Operand, StringsBuilder, Tensor, TensorSpec};
+use crate::tensor::{DType, Dense, Dims, Kind, Operand, StringsBuilder, Tensor, TensorSpec, Traits};
 
 #[derive(Clone)]
 pub struct Term {
     form: Arc<Form>,
     /// Numbers as written, held as int64 or float64 until they meet a dtype.
     untyped: bool,
-    hints: Hints,
+    traits: Traits,
 }
 
 enum Form {
@@ -34,7 +35,9 @@ pub(super) struct Node {
 
 impl<T: Into<Tensor>> From<T> for Term {
     fn from(tensor: T) -> Term {
-        Term { form: Arc::new(Form::Known(tensor.into())), untyped: false, hints: Hints::default() }
+        let tensor = tensor.into();
+        let traits = if tensor.is_plain() { Traits::default() } else { tensor.optional_spec().traits };
+        Term { form: Arc::new(Form::Known(tensor)), untyped: false, traits }
     }
 }
 
@@ -45,7 +48,7 @@ impl Term {
     }
 
     pub(super) fn symbolic(spec: TensorSpec, node: Option<Node>) -> Term {
-        Term { hints: spec.hints, form: Arc::new(Form::Symbolic { spec, node, items: None }), untyped: false }
+        Term { traits: spec.traits, form: Arc::new(Form::Symbolic { spec, node, items: None }), untyped: false }
     }
 
     pub fn known(&self) -> Option<&Tensor> {
@@ -80,12 +83,16 @@ impl Term {
         Term { untyped: untyped && matches!(self.dtype(), DType::Int64 | DType::Float64), ..self }
     }
 
-    pub fn hints(&self) -> Hints {
-        self.hints
+    pub fn traits(&self) -> Traits {
+        self.traits
     }
 
-    pub fn with_hints(self, hints: Hints) -> Term {
-        Term { hints, ..self }
+    pub fn with_traits(self, traits: Traits) -> Term {
+        Term { traits, ..self }
+    }
+
+    pub fn joined_with(self, traits: Traits) -> Term {
+        Term { traits: self.traits.union(traits), ..self }
     }
 
     pub fn dtype(&self) -> DType {
@@ -101,11 +108,27 @@ impl Term {
 
     /// The dtype that it has when it stands alone.
     pub fn settled_dtype(&self) -> DType {
-        if self.untyped && self.dtype() == DType::Float64 { DType::Float32 } else { self.dtype() }
+        if self.untyped && self.dtype() == DType::Float64 && !self.outgrows_float32() {
+            DType::Float32
+        } else {
+            self.dtype()
+        }
+    }
+
+    /// Whether float32 would change the whole part of a number as written, as it would that of a timestamp or an id.
+    fn outgrows_float32(&self) -> bool {
+        const WHOLE_IN_FLOAT64: Range<f64> =
+            (1u64 << f32::MANTISSA_DIGITS) as f64..(1u64 << f64::MANTISSA_DIGITS) as f64;
+        let is_changed = |&value: &f64| {
+            WHOLE_IN_FLOAT64.contains(&value.abs())
+                && (value as f32).to_string().parse() != Ok(value)
+                && f64::from(value as f32) != value
+        };
+        self.known().is_some_and(|tensor| tensor.flat_values().values().iter().any(is_changed))
     }
 
     pub fn settled_spec(&self) -> TensorSpec {
-        self.spec().with_dtype(self.settled_dtype())
+        self.spec().converted(self.settled_dtype())
     }
 
     pub fn operand(&self) -> Operand<'_> {
@@ -113,7 +136,7 @@ impl Term {
             Form::Known(tensor) => Operand::of(tensor),
             Form::Symbolic { spec, items, .. } => Operand { spec: spec.clone(), value: None, items: items.as_deref() },
         };
-        operand.spec.hints = self.hints;
+        operand.spec.traits = self.traits;
         operand
     }
 
@@ -123,19 +146,27 @@ impl Term {
         Term { form: Arc::new(Form::Symbolic { spec: spec.clone(), node: *node, items: Some(items) }), ..self }
     }
 
-    /// An empty list as written, which fits any dtype.
+    /// An empty list or nothing but `none`, as written, which fits any dtype.
     pub fn is_blank(&self) -> bool {
-        self.untyped && self.known().is_some_and(|tensor| tensor.flat_values().size() == 0)
+        self.untyped
+            && self
+                .known()
+                .map(Tensor::flat_values)
+                .is_some_and(|values| (0..values.size()).all(|at| values.is_missing(at)))
     }
 
     /// The dtype that the terms are computed in together, and whether the result is still untyped.
     pub fn common_dtype(terms: &[Term]) -> Result<(DType, bool)> {
-        let mut typed = terms.iter().filter(|term| !term.untyped).map(Term::dtype);
+        let typed = terms.iter().filter(|term| !term.untyped).map(Term::dtype);
         let written = terms.iter().filter(|term| term.untyped && !term.is_blank()).map(Term::dtype);
         let written = written.max_by_key(|dtype| dtype.is_float());
+        // Text beside a time is read as one.
+        let has_time = typed.clone().any(DType::is_time);
+        let mut typed = typed.filter(|&dtype| !has_time || dtype != DType::String);
         let Some(first) = typed.next() else { return Ok((written.unwrap_or(DType::Float64), true)) };
         let typed = typed.try_fold(first, DType::promote)?;
         let dtype = match written {
+            Some(number) if !typed.is_plain() => typed.promote(number)?,
             Some(DType::Float64) if !typed.is_float() => typed.promote(DType::Float32)?,
             Some(DType::Int64) if !typed.is_number() => typed.promote(DType::Int64)?,
             _ => typed,
@@ -154,18 +185,18 @@ impl Machine {
             Value::Float(number) => Ok(Term::from(Dense::scalar(*number)).with_untyped(true)),
             Value::Str(text) => {
                 self.session.remember_authors(value);
-                Ok(Dense::string(text).into())
+                Ok(text.scalar().into())
             }
             Value::List(items) => match flat_list(items) {
-                Some(strings) if strings.dtype() == DType::String => {
+                Some(strings) if strings.dtype().is_string() => {
                     self.session.remember_authors(value);
                     Ok(strings)
                 }
                 Some(numbers) => Ok(numbers),
                 None if items.is_from_host() => {
                     let term = self.nested_list(items)?;
-                    let hints = term.spec().row().inferred().batched(None).hints;
-                    Ok(term.with_hints(hints))
+                    let traits = term.spec().row().inferred().batched(None).traits.union(term.traits());
+                    Ok(term.with_traits(traits))
                 }
                 None => self.nested_list(items),
             },
@@ -188,18 +219,30 @@ impl Machine {
         match term.known() {
             _ if term.dtype() == dtype => Ok(term.clone().with_untyped(false)),
             Some(blank) if term.is_blank() => {
-                Ok(blank.with_flat_values(Dense::zeros(dtype, blank.flat_values().shape())).into())
+                let values = blank.flat_values();
+                Ok(blank.with_flat_values(Dense::zeros(dtype, values.shape()).with_levels_of(values)).into())
             }
-            _ if term.untyped => self.apply(Settle(dtype), std::slice::from_ref(term)),
+            _ if term.untyped => self.apply(Convert::Settle(dtype), std::slice::from_ref(term)),
             _ => self.apply(Cast(dtype), std::slice::from_ref(term)),
         }
+    }
+
+    /// Like [`Self::convert`], to a dtype that the term shares with others. It is an error if that changes a value.
+    pub fn promote(&mut self, term: &Term, dtype: DType) -> Result<Term> {
+        let own = term.dtype();
+        let may_change =
+            dtype.may_round(own) && (!term.untyped || dtype == DType::Float64) || own.is_time() && own != dtype;
+        if may_change && !term.is_blank() {
+            return self.apply(Convert::Promote(dtype), std::slice::from_ref(term));
+        }
+        self.convert(term, dtype)
     }
 
     /// Promotes the terms to one dtype. If all are untyped they stay so.
     pub fn unify_untyped(&mut self, terms: &mut [Term]) -> Result<()> {
         let (dtype, untyped) = Term::common_dtype(terms)?;
         for term in terms {
-            *term = self.convert(term, dtype)?.with_untyped(untyped);
+            *term = self.promote(term, dtype)?.with_untyped(untyped);
         }
         Ok(())
     }
@@ -231,10 +274,12 @@ impl Machine {
 
     /// The items of a list as terms of one dtype and rank.
     pub fn list_rows(&mut self, items: &[Value]) -> Result<Vec<Term>> {
-        let mut rows = items.iter().map(|item| self.untyped_term(item)).collect::<Result<Vec<_>>>()?;
+        let mut rows = items.iter().map(|item| self.term_or_none(item)).collect::<Result<Vec<_>>>()?;
         let rank = rows.iter().filter_map(|row| row.spec().shape.rank()).max().unwrap_or(0);
         for row in &mut rows {
-            if let Some(blank) = row.known().filter(|_| row.is_blank()) {
+            if rank > 0 && row.is_blank() && row.spec().shape.rank() == Some(0) {
+                *row = Term::from(Dense::zeros(DType::Float64, &vec![0; rank]).with_list_level(1)).with_untyped(true);
+            } else if let Some(blank) = row.known().filter(|blank| row.is_blank() && blank.flat_values().size() == 0) {
                 let (flat, missing) = (blank.flat_values(), rank - row.spec().shape.dims()?.len());
                 let shape: Dims = flat.shape().iter().copied().chain(std::iter::repeat_n(0, missing)).collect();
                 *row = Term::from(blank.with_flat_values(flat.clone().reshaped(&shape))).with_untyped(true);
@@ -256,7 +301,13 @@ impl Machine {
         }
         let even =
             specs.iter().all(|spec| !matches!(spec.kind, Kind::Ragged(_)) && spec.shape.agrees_with(&specs[0].shape));
+        let levels: Vec<_> = rows.iter().map(|row| row.known().map_or(0, Tensor::list_level)).collect();
+        let even = even && levels.iter().all(|&level| level == 0);
         let stacked = if even { self.apply(Stack { axis: 0 }, &rows) } else { self.apply(RaggedStack, &rows) }?;
+        let stacked = match stacked.known().and_then(Tensor::as_ragged) {
+            Some(ragged) if levels.iter().any(|&level| level != 0) => ragged.clone().with_row_levels(levels).into(),
+            _ => stacked,
+        };
         let stacked = stacked.with_untyped(rows[0].untyped);
         let is_small = stacked.spec().shape.size().is_some_and(|size| size <= 2 * MAX_RANK);
         if stacked.known().is_some() || !stacked.dtype().is_integer() || !is_small {
@@ -275,13 +326,16 @@ impl Machine {
 fn flat_list(items: &[Value]) -> Option<Term> {
     let ints = items.iter().map(|item| if let Value::Int(number) = item { Some(*number) } else { None });
     let floats = items.iter().map(|item| match item {
-        Value::Int(number) => Some(*number as f64),
+        Value::Int(number) if number.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS => Some(*number as f64),
         Value::Float(number) => Some(*number),
         _ => None,
     });
     let strings = items.iter().map(|item| if let Value::Str(text) = item { Some(&**text) } else { None });
+    let has_bytes = || items.iter().any(|item| matches!(item, Value::Str(text) if text.dtype == DType::Bytes));
+    let typed =
+        |strings: StringsBuilder| strings.into_vector().retyped(if has_bytes() { DType::Bytes } else { DType::String });
     let dense = (ints.collect::<Option<Vec<_>>>().filter(|ints| !ints.is_empty()).map(Dense::vector))
         .or_else(|| floats.collect::<Option<Vec<_>>>().map(Dense::vector))
-        .or_else(|| strings.collect::<Option<StringsBuilder>>().map(StringsBuilder::into_vector))?;
+        .or_else(|| strings.collect::<Option<StringsBuilder>>().map(typed))?;
     Some(Term::from(dense).with_untyped(true))
 }

@@ -201,11 +201,11 @@ impl Function for StageFunction {
         let mut graphs = graphs.lock().unwrap_or_else(PoisonError::into_inner);
         let input = chunk.spec().map_tensors("", |spec| Ok(spec.with_shape(spec.shape.without_sizes()))).ok()?;
         if graphs.len() < MOST_GRAPHS && !graphs.iter().any(|(known, _)| *known == input) {
-            let hinted = |item: &ItemSpec, spec: &TensorSpec| match item {
-                ItemSpec::Tensor(own) => Ok(ItemSpec::Tensor(own.clone().with_hints(spec.hints))),
+            let with_traits = |item: &ItemSpec, spec: &TensorSpec| match item {
+                ItemSpec::Tensor(own) => Ok(ItemSpec::Tensor(own.clone().with_traits(spec.traits))),
                 other => Ok(other.clone()),
             };
-            let input = self.input.conform(&input, &hinted).unwrap_or_else(|_| input.clone());
+            let input = self.input.conform(&input, &with_traits).unwrap_or_else(|_| input.clone());
             // If tracing fails, so will the call for an element, which gives the better error.
             let Callee { function, site, .. } = &self.callee;
             let mut machine = self.callee.machine(Mode::Run);
@@ -245,9 +245,9 @@ impl Function for StageFunction {
             .and_then(|result| machine.promoted(&result, &self.traced.result))
             .and_then(|result| machine.element(&result));
         let conformed = self.traced.spec.conform(&result.map_err(|error| error.at(self.callee.site))?, &|item, spec| match item {
-            Item::Tensor(tensor) if tensor.spec() == *spec => Ok(item.clone()),
+            Item::Tensor(tensor) if tensor.spec() == spec.without_traits() => Ok(item.clone()),
             Item::Tensor(tensor) if tensor.spec().join(spec).is_ok() => {
-                Ok(Item::Tensor(tensor.with_flat_values(tensor.flat_values().cast(spec.dtype))))
+                Ok(Item::Tensor(tensor.with_flat_values(tensor.flat_values().promoted(spec.dtype)?)))
             }
             _ => bail!("the function gave {}, but for other elements {spec}", item.spec(); "give all the same kind of value"),
         });

@@ -124,10 +124,14 @@ impl Record {
 
 impl Value {
     pub fn string(bytes: impl AsRef<[u8]>) -> Value {
-        Value::Str(Text { bytes: bytes.as_ref().into(), author: Author::Unknown })
+        Value::Str(Text::new(bytes.as_ref().into(), Author::Unknown))
     }
 
     /// A count, as an int64 scalar.
+    pub fn bytes(bytes: impl AsRef<[u8]>) -> Value {
+        Value::Str(Text { bytes: bytes.as_ref().into(), author: Author::Unknown, dtype: DType::Bytes })
+    }
+
     pub fn count(count: impl TryInto<i64>) -> Value {
         Dense::scalar(count.try_into().unwrap_or(i64::MAX)).into()
     }
@@ -193,7 +197,7 @@ impl Value {
             (Value::Bool(a), Value::Bool(b)) => a == b,
             (Value::Int(a), Value::Int(b)) => a == b,
             (Value::Float(a), Value::Float(b)) => a.to_bits() == b.to_bits(),
-            (Value::Str(a), Value::Str(b)) => a.bytes == b.bytes,
+            (Value::Str(a), Value::Str(b)) => (&a.bytes, a.dtype) == (&b.bytes, b.dtype),
             (Value::Tensor(a), Value::Tensor(b)) => a.is(b),
             (Value::Dataset(a), Value::Dataset(b)) => a.is(b),
             (Value::Closure(a), Value::Closure(b)) => Arc::ptr_eq(a, b),
@@ -259,6 +263,7 @@ impl Value {
 impl From<Term> for Value {
     fn from(term: Term) -> Value {
         match term.known().and_then(Tensor::as_dense).filter(|dense| term.is_untyped() && dense.rank() == 0) {
+            Some(dense) if dense.is_missing(0) => Value::None,
             Some(dense) if dense.dtype() == DType::Int64 => Value::Int(dense.values()[0]),
             Some(dense) => Value::Float(dense.values()[0]),
             None => Value::Tensor(term),

@@ -12,8 +12,7 @@ use super::value::Closure;
 use super::{Effects, Foreign, Machine, Mode, Term, Value, Yielded};
 use crate::error::{Culprit, Error, Result, Site, fault};
 use crate::plan::{Chunk, Element, ElementSpec, Generated, Generation, Item, ItemSpec, Node, Scope, Size, Stage};
-use crate::tensor::ops::cast::Settle;
-use crate::tensor::{DType, Dims, Kind, MultiOp, Tensor, TensorSpec, Tree, mix};
+use crate::tensor::{DType, Dims, Kind, Tensor, TensorSpec, Tree, mix};
 
 /// A chunk is closed after this many statements or bytes, or about this long, whichever comes first.
 const CHUNK_STEPS: usize = 1 << 15;
@@ -110,11 +109,11 @@ impl Machine {
             .iter()
             .map(|(value, site)| self.spec_of(value).map(|spec| loosened(&spec)).map_err(|error| error.at(*site)));
         let specs = specs.collect::<Result<Vec<_>>>()?;
-        Ok(specs
-            .first()
-            .filter(|first| first.is_ranked() && specs.iter().all(|spec| spec == *first))
-            .cloned()
-            .unwrap_or(ElementSpec::UNKNOWN))
+        let Some(first) = specs.first().filter(|first| first.is_ranked()) else { return Ok(ElementSpec::UNKNOWN) };
+        let is_like_first = |spec: &ElementSpec| spec.without_traits() == first.without_traits();
+        let joined =
+            specs.iter().try_fold(first.clone(), |all, spec| all.join(spec).ok().filter(|_| is_like_first(spec)));
+        Ok(joined.unwrap_or(ElementSpec::UNKNOWN))
     }
 
     /// `value` as an element of `spec`. Numbers change dtype where nothing but a float's last digits is lost.
@@ -124,10 +123,20 @@ impl Machine {
                 return Ok(crate::tensor::Dense::scalar(*number).into());
             }
             (Tree::Leaf(ItemSpec::Tensor(spec)), _)
-                if value.is_data() && !matches!(value, Value::Tuple(_) | Value::Record(_)) =>
+                if (value.is_data() || matches!(value, Value::List(_)))
+                    && !matches!(value, Value::Tuple(_) | Value::Record(_)) =>
             {
                 let term = self.untyped_term(value)?;
                 return self.tensor_like(&term, spec).map(Element::from);
+            }
+            (Tree::Leaf(ItemSpec::Tensor(spec)), Value::None)
+                if spec.kind != Kind::Sparse
+                    && spec.shape.dims().is_ok_and(|dims| dims.first().is_none_or(Option::is_none)) =>
+            {
+                return spec.none().map(Element::from);
+            }
+            (Tree::Record(..), Value::List(items)) if let Some(objects) = self.stacked_objects(items) => {
+                return self.element_like(&objects, spec);
             }
             (Tree::Leaf(ItemSpec::Unknown), _) => return self.element(value),
             (Tree::Leaf(ItemSpec::Dataset(_)), Value::Dataset(dataset)) => {
@@ -151,11 +160,18 @@ impl Machine {
         let (mut tensor, own) = (term.require_known()?.clone(), term.spec());
         let is_blank = term.is_untyped() && tensor.flat_values().size() == 0;
         if own.dtype != spec.dtype {
-            let converts =
+            let settles =
                 own.dtype.is_number() && spec.dtype.is_float() || own.dtype.is_integer() && spec.dtype.is_integer();
-            tensor = match is_blank {
+            let is_text_or_bytes = |dtype| matches!(dtype, DType::String | DType::Bytes);
+            let promotes = [own.dtype, spec.dtype].into_iter().all(is_text_or_bytes)
+                || own.dtype.is_time() && own.dtype.promote(spec.dtype).is_ok();
+            let values = tensor.flat_values();
+            tensor = match term.is_blank() {
                 true => self.convert(term, spec.dtype)?.require_known()?.clone(),
-                false if converts => Settle(spec.dtype).apply(&[tensor])?.remove(0),
+                false if settles => {
+                    tensor.with_flat_values(values.zero_filled().settled(spec.dtype)?.with_levels_of(values))
+                }
+                false if promotes => tensor.with_flat_values(values.promoted(spec.dtype)?),
                 false => {
                     return Err(breaks(term.settled_spec(), spec, "convert the value, or change the dtype in `spec=`"));
                 }

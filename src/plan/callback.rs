@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::graph::Graph;
 use super::{Batched, Chunk, Dataset, Element, ElementSpec, Item, Pieces};
 use crate::error::{Error, Result};
-use crate::tensor::{DType, Tensor, mix};
+use crate::tensor::{Tensor, mix};
 use crate::wording::printable;
 
 /// How the engine calls a script's function.
@@ -199,7 +199,7 @@ fn path_in(element: &Element) -> Option<String> {
     const MOST_BYTES: usize = 256;
     element.leaves().into_iter().find_map(|item| {
         let Item::Tensor(Tensor::Dense(text)) = item else { return None };
-        let is_short = text.dtype() == DType::String && text.rank() == 0 && text.bytes().len() <= MOST_BYTES;
+        let is_short = text.dtype().is_string() && text.rank() == 0 && text.bytes().len() <= MOST_BYTES;
         let (_, extension) = str::from_utf8(text.bytes()).ok().filter(|_| is_short)?.rsplit_once('.')?;
         let is_extension =
             (2..=8).contains(&extension.len()) && extension.bytes().all(|byte| byte.is_ascii_alphabetic());

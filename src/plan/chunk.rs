@@ -234,7 +234,7 @@ impl Chunk {
     /// The same elements in the dtypes and field order of a spec that covers them.
     pub fn conformed(&self, spec: &ElementSpec) -> Result<Chunk> {
         let lanes = spec.conform(&self.lanes(), &|lane, spec| {
-            Ok(Lane::Tensors(lane.tensors("cast")?.map_values(|values| values.cast(spec.dtype))))
+            Ok(Lane::Tensors(lane.tensors("cast")?.try_map_values(|values| values.promoted(spec.dtype))?))
         })?;
         Ok(self.with_lanes(lanes))
     }

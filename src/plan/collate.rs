@@ -118,7 +118,7 @@ impl Collate for Raggedly {
                     .shape
                     .map(|dims| dims.iter().enumerate().map(|(axis, dim)| dim.filter(|_| axis >= rank)).collect());
                 Ok(TensorSpec::new(Kind::Ragged(rank), spec.dtype, shape.prepended(size))
-                    .with_hints(spec.stated().hints))
+                    .with_traits(spec.stated().traits))
             }
             _ => Ok(spec.batched(size)),
         })?;

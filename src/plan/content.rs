@@ -2,32 +2,40 @@
 
 use super::Chunk;
 use crate::error::Result;
+use crate::tensor::missing::Level;
 use crate::tensor::{Column, DType, Dense, StringsBuilder, Tensor, Tree};
 
+/// No rank is as large as these, so they can't be taken for the start of a tensor.
+const MISSING_VALUES: u8 = 0xff;
+const MISSING_LISTS: u8 = 0xfe;
+
 impl Chunk {
-    /// A string for each element. It ignores the order of fields and of sparse entries, and the width of numbers.
+    /// A string for each element. It ignores the order of fields and of sparse entries, the width of numbers, and the
+    /// unit of times.
     pub fn contents(&self, stage: &str) -> Result<Dense> {
-        self.contents_with(stage, Dense::with_one_zero_and_nan)
+        self.contents_with(stage, |column| column.map_values(|values| widest(values, Dense::with_one_zero_and_nan)))
     }
 
     /// Like [`Self::contents`], but the same whichever dtype a reader infers for a number that is written the same.
     pub fn contents_as_written(&self, stage: &str) -> Result<Dense> {
-        self.contents_with(stage, |floats| {
-            let floats = floats.with_one_zero_and_nan();
-            Dense::new(floats.shape(), floats.values().iter().map(|&number| bits_as_written(number)).collect())
-        })
+        self.contents_with(stage, |column| column.map_values(|values| widest(values, floats_as_written)))
     }
 
-    /// `of_floats` gives 64 bits for each float64.
-    fn contents_with(&self, stage: &str, of_floats: fn(&Dense) -> Dense) -> Result<Dense> {
-        let widest = |values: &Dense| match values.dtype() {
-            DType::String => values.clone(),
-            dtype if dtype.is_float() => of_floats(&values.cast(DType::Float64)),
-            _ => values.cast(DType::Int64),
+    /// Like [`Self::contents_as_written`], of the values in [`Dense::in_plain_dtypes`].
+    pub fn contents_to_hash(&self, stage: &str) -> Result<Dense> {
+        let plain = |values: &Dense| match values.levels() {
+            Some(_) if values.dtype().storage().is_integer() && values.dtype() != DType::Date => {
+                values.cast(DType::Int64).filled(&Dense::scalar(f64::NAN.to_bits() as i64))
+            }
+            _ => widest(&values.in_plain_dtypes(), floats_as_written),
         };
+        self.contents_with(stage, |column| column.without_missing_lists().map_values(plain))
+    }
+
+    fn contents_with(&self, stage: &str, widened: impl Fn(&Column) -> Column) -> Result<Dense> {
         let (tree, mut columns) = (self.columns(stage)?, Vec::new());
         in_order_of_name(&tree, &mut columns);
-        let columns: Vec<_> = columns.into_iter().map(|column| column.map_values(widest)).collect();
+        let columns: Vec<_> = columns.into_iter().map(widened).collect();
         let mut contents = StringsBuilder::with_capacity(self.len(), 0);
         for row in 0..self.len() {
             columns.iter().for_each(|column| write_tensor(&column.row(row), &mut contents.bytes));
@@ -35,6 +43,22 @@ impl Chunk {
         }
         Ok(contents.into_vector())
     }
+}
+
+/// Strings, or 64 bits for each value, which `of_floats` gives for float64.
+fn widest(values: &Dense, of_floats: fn(&Dense) -> Dense) -> Dense {
+    let filled = values.zero_filled();
+    let widest = match values.dtype() {
+        dtype if dtype.is_string() || dtype.is_time() => filled,
+        dtype if dtype.is_float() => of_floats(&filled.cast(DType::Float64)),
+        _ => filled.cast(DType::Int64),
+    };
+    widest.with_levels_of(values)
+}
+
+fn floats_as_written(floats: &Dense) -> Dense {
+    let floats = floats.with_one_zero_and_nan();
+    Dense::new(floats.shape(), floats.values().iter().map(|&number| bits_as_written(number)).collect())
 }
 
 fn in_order_of_name<'a>(tree: &'a Tree<Column>, leaves: &mut Vec<&'a Column>) {
@@ -55,6 +79,9 @@ fn bits_as_written(number: f64) -> u64 {
 }
 
 fn write_tensor(tensor: &Tensor, out: &mut Vec<u8>) {
+    if tensor.list_level() != 0 {
+        out.push(MISSING_LISTS);
+    }
     match tensor {
         Tensor::Dense(dense) => write_dense(dense, out),
         Tensor::Sparse(sparse) => {
@@ -63,6 +90,7 @@ fn write_tensor(tensor: &Tensor, out: &mut Vec<u8>) {
             [sparse.indices(), sparse.values()].into_iter().for_each(|part| write_dense(part, out));
         }
         Tensor::Ragged(ragged) => {
+            write_levels(MISSING_LISTS, ragged.row_levels(), out);
             write_dense(ragged.splits_tensor(), out);
             write_tensor(ragged.values(), out);
         }
@@ -74,9 +102,21 @@ fn write_sizes(sizes: &[usize], out: &mut Vec<u8>) {
     sizes.iter().for_each(|&size| out.extend((size as u64).to_le_bytes()));
 }
 
+fn write_levels(marker: u8, levels: Option<&[Level]>, out: &mut Vec<u8>) {
+    if let Some(levels) = levels.filter(|levels| levels.iter().any(|&level| level != 0)) {
+        out.push(marker);
+        write_sizes(&[levels.len()], out);
+        out.extend(levels.iter().map(|&level| level.min(1)));
+    }
+}
+
 fn write_dense(dense: &Dense, out: &mut Vec<u8>) {
+    write_levels(MISSING_VALUES, dense.levels(), out);
     write_sizes(dense.shape(), out);
-    if dense.dtype() != DType::String {
+    if dense.dtype().is_time() {
+        return dense.instants().into_iter().for_each(|instant| out.extend(instant.unwrap_or(0).to_le_bytes()));
+    }
+    if !dense.dtype().is_string() {
         return dense.values::<u64>().iter().for_each(|bits| out.extend(bits.to_le_bytes()));
     }
     for string in dense.strings().iter() {

@@ -97,6 +97,18 @@ struct Placed {
 }
 
 impl Dataset {
+    /// This stage and all that it reads from, each once, the nearest first.
+    pub fn upstream(&self) -> Vec<&Dataset> {
+        let mut stages = vec![self];
+        let mut seen = rustc_hash::FxHashSet::default();
+        let mut next = 0;
+        while let Some(&stage) = stages.get(next) {
+            stages.extend(stage.inputs.iter().filter(|input| seen.insert(input.id())));
+            next += 1;
+        }
+        stages
+    }
+
     /// Errors of the stage that have no place of their own get `site`.
     pub fn new(site: Option<Site>, stage: Stage) -> Dataset {
         Dataset(Arc::new(Placed { site, stage }))

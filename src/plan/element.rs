@@ -89,6 +89,15 @@ impl ElementSpec {
         self.map(dtype) == other.map(dtype)
     }
 
+    /// See [`TensorSpec::without_traits`].
+    pub fn without_traits(&self) -> ElementSpec {
+        self.map(
+            |leaf| {
+                if let ItemSpec::Tensor(spec) = leaf { ItemSpec::Tensor(spec.without_traits()) } else { leaf.clone() }
+            },
+        )
+    }
+
     /// The spec with each tensor's changed. `stage` is named in the error for a nested dataset.
     pub fn map_tensors(
         &self,

@@ -1,6 +1,7 @@
 //! A pipeline as data: its nodes, the elements that pass between them, what can be told from them, and rewrites.
 
 mod arguments;
+mod as_of;
 mod callback;
 mod chunk;
 mod collate;
@@ -11,6 +12,7 @@ mod element;
 pub mod graph;
 mod node;
 mod origin;
+mod period;
 mod phases;
 mod properties;
 mod recurrence;
@@ -22,6 +24,7 @@ mod split;
 pub use arguments::{
     Budget, Mixture, Overlong, Packing, Provenance, Remainder, Seed, Shuffling, WindowSize, Windowing,
 };
+pub use as_of::{AsOf, Direction};
 pub use callback::{Callback, Function, Scope, Seeding};
 pub use chunk::{Chunk, Lane, Pieces};
 pub use collate::{Bucket, Collate, Lengths, Padded, Raggedly, Sparsely, Stacking};
@@ -29,9 +32,10 @@ pub use dataset::{Dataset, Stage};
 pub use element::{Element, ElementSpec, Item, ItemSpec, holds_datasets};
 pub use node::{CacheFile, Files, Generate, Generated, Generation, Kept, Node, Transform};
 pub use origin::Origin;
+pub use period::Period;
 pub use phases::{Phase, Phases};
 pub use properties::{Batched, Endless, Size, batch_count};
 pub use recurrence::Recurrence;
 pub use share::done_by_every_rank;
-pub use side_table::{Missing, Repeated, SideTable};
+pub use side_table::{Matching, Missing, Repeated, SideTable};
 pub use split::most_parts;

@@ -71,7 +71,7 @@ pub enum Node {
         share: Range<f64>,
     },
     /// The elements whose time lies in the range. Its input is keyed by time.
-    Period(Range<f64>),
+    Period(super::Period),
     Join(Arc<SideTable>),
     /// By its input's keys. With a `time`, that breaks their ties, and the elements stay keyed.
     Sort {

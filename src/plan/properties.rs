@@ -186,7 +186,7 @@ impl Node {
         match self {
             Node::Shard { count, index, .. } => mix(mix(salt, *count), *index),
             Node::Partition { share, .. } => mix(salt, share.start.to_bits()),
-            Node::Period(times) => mix(salt, times.start.to_bits()),
+            Node::Period(times) => mix(salt, times.salt()),
             _ => salt,
         }
     }

@@ -101,7 +101,8 @@ pub struct Recurrence {
 
 /// None if float64 would change a value.
 fn exactly(values: &Dense) -> Option<Dense> {
-    let floats = (values.dtype() != DType::String).then(|| values.cast(DType::Float64))?;
+    let floats = (values.dtype().is_plain() && !values.dtype().is_string() && values.levels().is_none())
+        .then(|| values.cast(DType::Float64))?;
     (values.dtype().is_float() || floats.values::<f64>().iter().all(|value| value.abs() <= MOST_EXACT))
         .then_some(floats)
 }
@@ -118,7 +119,8 @@ impl Recurrence {
     }
 
     fn allot(&mut self, spec: &TensorSpec) -> Option<Held> {
-        let suits = spec.kind == Kind::Dense && spec.dtype != DType::String && !spec.dtype.is_half();
+        let suits =
+            spec.kind == Kind::Dense && spec.dtype.is_plain() && !spec.dtype.is_string() && !spec.dtype.is_half();
         let size = spec.shape.size().filter(|size| suits && (1..=MOST_VALUES).contains(size))?;
         let first = self.registers.len();
         self.registers.resize(first + size, 0.0);

@@ -8,7 +8,7 @@ use crate::engine::{Checkpoint, Facts, Mark, Reader};
 use crate::error::Result;
 use crate::interp::Session;
 use crate::interp::digest::Digest;
-use crate::plan::{Chunk, Dataset, Phases};
+use crate::plan::{Chunk, Dataset, ElementSpec, Phases};
 use crate::tensor::mix;
 
 #[derive(Default)]
@@ -25,6 +25,7 @@ pub struct PassSettings {
 
 pub struct Pass {
     reader: Reader,
+    spec: ElementSpec,
     identity: Arc<Identity>,
 }
 
@@ -84,7 +85,11 @@ impl Pass {
             None if settings.is_resumable => session.open_resumable(&dataset, context, None)?,
             None => dataset.start(&context)?,
         };
-        Ok(Pass { reader, identity })
+        Ok(Pass { reader, spec: dataset.spec().clone(), identity })
+    }
+
+    pub fn spec(&self) -> &ElementSpec {
+        &self.spec
     }
 
     /// Waits for at most `demand` elements; none at the end.

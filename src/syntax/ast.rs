@@ -197,6 +197,8 @@ pub enum LinkKind {
     Field(Name),
     /// `t.0`.
     Item(usize),
+    /// The `?` after a dtype or a spec.
+    Optional,
     Index(Vec<Subscript>),
 }
 
@@ -231,6 +233,8 @@ pub enum BinaryOp {
     LessEqual,
     Greater,
     GreaterEqual,
+    /// `??`
+    Fill,
     BitOr,
     BitAnd,
     Add,
@@ -252,6 +256,7 @@ impl BinaryOp {
             BinaryOp::LessEqual => "<=",
             BinaryOp::Greater => ">",
             BinaryOp::GreaterEqual => ">=",
+            BinaryOp::Fill => "??",
             BinaryOp::BitOr => "|",
             BinaryOp::BitAnd => "&",
             BinaryOp::Add => "+",

@@ -150,6 +150,7 @@ impl<'a, F: FnMut(Event<'a>)> Outline<F> {
             }
             LinkKind::Call(arguments) => _ = self.word("call").each(arguments, argument),
             LinkKind::Field(name) => _ = self.word(".").word(&name.text),
+            LinkKind::Optional => _ = self.word("optional"),
             LinkKind::Item(position) => self.word("item").number(*position as u64),
             LinkKind::Index(subscripts) => {
                 self.word("index").each(subscripts, |this, subscript| match subscript {

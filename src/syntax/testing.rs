@@ -135,6 +135,7 @@ fn link(link: &Link) -> String {
         }
         LinkKind::Call(arguments) => call(arguments),
         LinkKind::Field(name) => format!(".{}", name.text),
+        LinkKind::Optional => "?".into(),
         LinkKind::Item(position) => format!(".{position}"),
         LinkKind::Index(subscripts) => {
             let subscripts = subscripts.iter().map(|subscript| match subscript {

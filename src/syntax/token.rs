@@ -63,6 +63,7 @@ pub enum Kind {
     #[token("..")] Spread,
     #[token("...")] Ellipsis,
     #[token("?")] Question,
+    #[token("??")] Fill,
     #[token("=")] Assign,
     #[regex(r"(\+|-|\*|/|//|%|@|\*\*|\||&)=")] Update,
     #[token("=>")] Arrow,
@@ -101,7 +102,7 @@ impl Kind {
     }
 
     pub fn is_binary(self) -> bool {
-        self.is_arithmetic() || matches!(self, Kind::Comparison | Kind::Pipe | Kind::And | Kind::Or)
+        self.is_arithmetic() || matches!(self, Kind::Comparison | Kind::Fill | Kind::Pipe | Kind::And | Kind::Or)
     }
 
     /// Whether a statement goes on past a line that ends with this.
@@ -115,7 +116,7 @@ impl Kind {
 
     pub fn ends_operand(self) -> bool {
         use Kind::*;
-        self.is_closer() || matches!(self, Name | Int | Float | Str | RawStr | True | False | None)
+        self.is_closer() || matches!(self, Name | Int | Float | Str | RawStr | True | False | None | Question)
     }
 
     /// For an opening bracket, the one that closes it.
@@ -155,7 +156,7 @@ impl Token {
 pub fn binary_op(symbol: &str) -> BinaryOp {
     use BinaryOp::*;
     let arithmetic = [Add, Subtract, Multiply, Divide, FloorDivide, Modulo, MatMul, Power, BitOr, BitAnd];
-    let mut all = arithmetic.into_iter().chain([Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual]);
+    let mut all = arithmetic.into_iter().chain([Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual, Fill]);
     all.find(|op| op.symbol() == symbol).expect("the lexer knows only these operators")
 }
 

@@ -2,11 +2,14 @@
 
 use std::ops::Range;
 
+use super::missing::Level;
 use super::{DType, Dense, Strings, StringsBuilder};
 
 pub struct DenseBuilder {
     dtype: DType,
     storage: Storage,
+    /// Those of the values up to the last missing one, or a little further.
+    levels: Vec<Level>,
 }
 
 enum Storage {
@@ -17,10 +20,21 @@ enum Storage {
 impl DenseBuilder {
     pub fn with_capacity(dtype: DType, values: usize) -> DenseBuilder {
         let storage = match dtype {
-            DType::String => Storage::Strings(StringsBuilder::with_capacity(values, 0)),
+            _ if dtype.is_string() => Storage::Strings(StringsBuilder::with_capacity(values, 0)),
             _ => Storage::Bytes(Vec::with_capacity(values * dtype.width())),
         };
-        DenseBuilder { dtype, storage }
+        DenseBuilder { dtype, storage, levels: Vec::new() }
+    }
+
+    /// Notes the levels of the values that are about to be appended.
+    #[cold]
+    fn note_levels(&mut self, levels: &[Level]) {
+        let count = match &self.storage {
+            Storage::Bytes(bytes) => bytes.len() / self.dtype.width(),
+            Storage::Strings(builder) => builder.count(),
+        };
+        self.levels.resize(count, 0);
+        self.levels.extend_from_slice(levels);
     }
 
     /// Appends a range of the row-major values of `source`.
@@ -29,7 +43,10 @@ impl DenseBuilder {
         if values.is_empty() {
             return;
         }
-        debug_assert_eq!(source.dtype(), self.dtype);
+        debug_assert_eq!(source.dtype().storage(), self.dtype.storage());
+        if let Some(levels) = source.levels() {
+            self.note_levels(&levels[values.clone()]);
+        }
         match &mut self.storage {
             Storage::Bytes(bytes) => {
                 let width = self.dtype.width();
@@ -48,6 +65,9 @@ impl DenseBuilder {
 
     /// Appends all the values of `source`, `times` over.
     pub fn repeat(&mut self, source: &Dense, times: usize) {
+        if let Some(levels) = source.levels() {
+            self.note_levels(&levels.repeat(times));
+        }
         match &mut self.storage {
             Storage::Bytes(bytes) => {
                 let (start, pattern) = (bytes.len(), source.bytes());
@@ -64,10 +84,15 @@ impl DenseBuilder {
         }
     }
 
-    pub fn finish(self, shape: &[usize]) -> Dense {
-        match self.storage {
+    pub fn finish(mut self, shape: &[usize]) -> Dense {
+        let values = match self.storage {
             Storage::Bytes(bytes) => Dense::from_buffer(self.dtype, shape, bytes.into()),
-            Storage::Strings(builder) => builder.finish(shape),
+            Storage::Strings(builder) => builder.finish(shape).retyped(self.dtype),
+        };
+        if self.levels.is_empty() {
+            return values;
         }
+        self.levels.resize(values.size(), 0);
+        values.with_levels(self.levels)
     }
 }

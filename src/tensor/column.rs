@@ -1,9 +1,11 @@
 //! A column: one tensor for each of many elements, stored together.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::{DType, Dense, Dims, Ragged, Run, Shape, SparseRows, Tensor, TensorSpec};
+use crate::error::Result;
 
 /// Tensors this large are worth an allocation each, and not worth copying into one.
 const LARGE_ROW_BYTES: usize = 32 << 10;
@@ -39,7 +41,9 @@ impl Column {
 
     /// Stores `rows` in the most compact form that holds them.
     pub fn from_rows(rows: Vec<Tensor>) -> Column {
-        if let [Tensor::Dense(only)] = &rows[..] {
+        if let [Tensor::Dense(only)] = &rows[..]
+            && only.list_level() == 0
+        {
             return Column::Stacked(only.with_leading(0, &[1]));
         }
         let bytes: usize = rows.iter().map(Tensor::byte_size).sum();
@@ -52,7 +56,11 @@ impl Column {
         let jagged = || Column::Jagged(Ragged::from_rows(&rows.iter().collect::<Vec<_>>()));
         let flat = || rows.iter().map(Tensor::flat_values);
         match &rows[0] {
-            Tensor::Dense(first) if all(&|row| row.as_dense().is_some_and(|row| row.shape() == first.shape())) => {
+            Tensor::Dense(first)
+                if all(&|row| {
+                    row.list_level() == 0 && row.as_dense().is_some_and(|row| row.shape() == first.shape())
+                }) =>
+            {
                 let shape: Dims = [rows.len()].iter().chain(first.shape()).copied().collect();
                 Some(Column::Stacked(Dense::join(flat(), &shape)))
             }
@@ -115,6 +123,19 @@ impl Column {
         }
     }
 
+    /// The dtype that every row has, if there is one.
+    pub fn dtype(&self) -> Option<DType> {
+        match self {
+            Column::Stacked(dense) => Some(dense.dtype()),
+            Column::Jagged(ragged) => Some(ragged.values().dtype()),
+            Column::Sparse(sparse) => Some(sparse.values().values().dtype()),
+            Column::Constant(tensor, _) => Some(tensor.dtype()),
+            Column::Each(rows) => {
+                rows.first().map(Tensor::dtype).filter(|&dtype| rows.iter().all(|row| row.dtype() == dtype))
+            }
+        }
+    }
+
     pub fn byte_size(&self) -> usize {
         match self {
             Column::Stacked(dense) => dense.byte_size(),
@@ -129,7 +150,9 @@ impl Column {
     pub fn stacked(&self) -> Option<Dense> {
         match self {
             Column::Stacked(dense) => Some(dense.clone()),
-            Column::Constant(Tensor::Dense(dense), rows) if dense.byte_size() < LARGE_ROW_BYTES => {
+            Column::Constant(Tensor::Dense(dense), rows)
+                if dense.byte_size() < LARGE_ROW_BYTES && dense.list_level() == 0 =>
+            {
                 Some(dense.broadcast_to(&[*rows].iter().chain(dense.shape()).copied().collect::<Dims>()))
             }
             _ => None,
@@ -153,6 +176,47 @@ impl Column {
             Column::Sparse(sparse) => sparse.with_values(change(sparse.values().values().flat_values())).into(),
             Column::Constant(tensor, rows) => Column::Constant(of_tensor(tensor), *rows),
             Column::Each(rows) => Column::Each(rows.iter().map(of_tensor).collect()),
+        }
+    }
+
+    /// Like [`Self::map_values`], for a change that may fail.
+    pub fn try_map_values(&self, change: impl Fn(&Dense) -> Result<Dense>) -> Result<Column> {
+        let failure = Cell::new(None);
+        let changed = self.map_values(|values| {
+            change(values).unwrap_or_else(|error| {
+                failure.set(failure.take().or(Some(error)));
+                values.clone()
+            })
+        });
+        failure.into_inner().map_or(Ok(changed), Err)
+    }
+
+    /// The stored values of all the rows, in as few tensors as they are held in.
+    pub fn flat_values(&self) -> Vec<Dense> {
+        match self {
+            Column::Jagged(ragged) => vec![ragged.values().flat_values().clone()],
+            Column::Sparse(rows) => vec![rows.values().values().flat_values().clone()],
+            _ if let Some(stacked) = self.stacked() => vec![stacked],
+            _ => self.iter().map(|row| row.flat_values().clone()).collect(),
+        }
+    }
+
+    /// Those values as one vector. There must be a row, and all must have one dtype.
+    pub fn all_values(&self) -> Dense {
+        let mut parts = self.flat_values();
+        let size = parts.iter().map(Dense::size).sum();
+        if parts.len() == 1 { parts.swap_remove(0).reshaped(&[size]) } else { Dense::join(&parts, &[size]) }
+    }
+
+    /// The same rows, with the values of `vector` in place of [`Self::all_values`].
+    pub fn with_all_values(&self, vector: &Dense) -> Column {
+        let done = Cell::new(0);
+        let next = |old: &Dense| vector.view(done.replace(done.get() + old.size()), old.shape());
+        match self {
+            Column::Constant(_, 2..) => {
+                self.stacked().map_or_else(|| Column::Each(self.iter().collect()), Column::Stacked).map_values(next)
+            }
+            _ => self.map_values(next),
         }
     }
 

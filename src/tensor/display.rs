@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::text::{EDGE, ends};
 use super::{DType, Dense, Ragged, Sparse, Tensor};
-use crate::wording::{commas, plural, quoted};
+use crate::wording::{commas, plural, printable, quoted};
 
 const LINE_WIDTH: usize = 100;
 /// A tensor with more values is abbreviated.
@@ -19,8 +19,10 @@ const GRID_SIDE: usize = 12;
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            _ if self.level() != 0 => f.write_str("none"),
             Tensor::Dense(dense) => match dense.shape() {
-                [] if dense.dtype() == DType::String => f.write_str(&quoted(dense.bytes())),
+                [] if dense.dtype() == DType::Json => f.write_str(&printable(dense.bytes())),
+                [] if dense.dtype().is_string() => f.write_str(&quoted(dense.bytes())),
                 [] => f.write_str(&dense.literal(0)),
                 _ if dense.size() == 0 => write!(f, "{} []", dense.spec()),
                 _ => write_dense(dense, f),
@@ -109,7 +111,8 @@ impl Alignment {
 }
 
 fn write_dense(dense: &Dense, f: &mut fmt::Formatter) -> fmt::Result {
-    let (spec, cells) = (dense.spec().to_string(), Cells::of(dense, dense.size() > MOST_VALUES));
+    let spec = Tensor::from(dense.clone()).optional_spec().to_string();
+    let cells = Cells::of(dense, dense.size() > MOST_VALUES);
     let column = Alignment::of(cells.texts());
     if dense.rank() > 1 {
         writeln!(f, "{spec}")?;
@@ -174,7 +177,7 @@ fn write_ragged(ragged: &Ragged, f: &mut fmt::Formatter) -> fmt::Result {
     let (head, room) = if abbreviate { (EDGE_LINES, 4 * EDGE) } else { (ragged.rows(), MOST_VALUES) };
     let row = |row: Option<usize>| row.map_or("...".into(), |row| ragged.row(row).inline_within(room));
     let rows: Vec<String> = ends(ragged.rows(), head, EDGE_LINES).map(row).collect();
-    write!(f, "{}\n[{}]", ragged.spec(), rows.join(",\n "))
+    write!(f, "{}\n[{}]", Tensor::from(ragged.clone()).optional_spec(), rows.join(",\n "))
 }
 
 #[cfg(test)]

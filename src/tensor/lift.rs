@@ -8,7 +8,7 @@ use super::ops::pointwise::Pointwise;
 use super::ops::ragged::broadcast::peel;
 use super::ops::ragged::rows::{check_room_for_splits, fitted_to};
 use super::{
-    Batching, Column, DType, Dense, Dims, Identity, Job, Kind, MultiOp, Op, Operand, Outputs, RaggedOp, Tensor,
+    Batching, Column, Dense, Dims, Handling, Identity, Job, Kind, MultiOp, Op, Operand, Outputs, RaggedOp, Tensor,
     TensorSpec,
 };
 use crate::error::Result;
@@ -36,6 +36,10 @@ impl<T: Op> MultiOp for T {
         self.as_pointwise()
     }
 
+    fn treatment(&self) -> Handling {
+        self.handling()
+    }
+
     fn apply_columns(&self, inputs: &[Column], rows: usize) -> Result<Outputs<Column>> {
         if rows > 1
             && let Ok(Some(column)) = whole_chunk(self, inputs, rows)
@@ -47,9 +51,17 @@ impl<T: Op> MultiOp for T {
 }
 
 pub fn row_by_row(op: &(impl MultiOp + ?Sized), inputs: &[Column], rows: usize) -> Result<Outputs<Column>> {
+    each_row(inputs, rows, |row| op.apply(row))
+}
+
+pub(super) fn each_row(
+    inputs: &[Column],
+    rows: usize,
+    apply: impl Fn(&[Tensor]) -> Result<Outputs<Tensor>>,
+) -> Result<Outputs<Column>> {
     let mut results: Outputs<Vec<Tensor>> = Outputs::new();
     for row in 0..rows {
-        let outputs = op.apply(&inputs.iter().map(|input| input.row(row)).collect::<Few<_>>())?;
+        let outputs = apply(&inputs.iter().map(|input| input.row(row)).collect::<Few<_>>())?;
         results.resize_with(outputs.len(), || Vec::with_capacity(rows));
         results.iter_mut().zip(outputs).for_each(|(result, output)| result.push(output));
     }
@@ -88,8 +100,8 @@ fn run(op: &dyn Op, job: &Job) -> Result<Tensor> {
     match (out.kind, out.shape.size()) {
         (Kind::Dense, Some(0)) => return Ok(Dense::zeros(out.dtype, &job.shape()).into()),
         // The spec counts only the offsets of strings, so guess their bytes from the input's.
-        (Kind::Dense, Some(size)) if out.dtype == DType::String => {
-            let strings = job.inputs.iter().map(Tensor::flat_values).filter(|input| input.dtype() == DType::String);
+        (Kind::Dense, Some(size)) if out.dtype.is_string() => {
+            let strings = job.inputs.iter().map(Tensor::flat_values).filter(|input| input.dtype().is_string());
             let mean_length = strings.map(|input| input.bytes().len() / input.size().max(1)).min();
             check_tensor_bytes(out, mean_length.unwrap_or(0) as f64 * size as f64)?;
         }

@@ -8,9 +8,12 @@ mod column;
 mod dense;
 mod display;
 mod dtype;
-mod hints;
+pub mod handling;
+pub mod instants;
 mod key_index;
 pub mod lift;
+pub mod missing;
+mod names;
 pub mod number;
 mod op;
 pub mod ops;
@@ -25,7 +28,10 @@ mod strided;
 mod strings;
 mod summaries;
 mod text;
+pub mod time;
+mod traits;
 mod tree;
+mod zone;
 
 use std::sync::Arc;
 
@@ -34,9 +40,10 @@ pub use builder::DenseBuilder;
 pub use column::Column;
 pub use dense::{Dense, Run};
 pub use dtype::DType;
-pub use hints::Hints;
+pub use handling::{Data, Dtypes, Handling, OnMissing};
 pub use key_index::KeyIndex;
 pub use lift::row_by_row;
+pub use names::{Form, Names};
 pub use op::{Batching, Identity, Job, MultiOp, Op, Operand, Outputs, RaggedOp, hash_of};
 pub use overflow::Arithmetic;
 pub use padding::Padding;
@@ -48,7 +55,10 @@ pub use spec::{Dim, Dims, Kind, Shape, TensorSpec, resolve_axis};
 pub use strided::{Layout, row_major_strides};
 pub use strings::{Strings, StringsBuilder};
 pub use summaries::Moments;
-pub use tree::{Names, Tree, different_structures, key};
+pub use time::{Clock, TimeUnit};
+pub use traits::{Optional, Traits};
+pub use tree::{Tree, different_structures, key};
+pub use zone::Zone;
 
 /// Immutable, and cheap to clone.
 #[derive(Clone, Debug, PartialEq)]
@@ -102,9 +112,29 @@ impl Tensor {
     /// The same indices or row splits over other values, which must have as many rows.
     pub fn with_flat_values(&self, values: Dense) -> Tensor {
         match self {
-            Tensor::Dense(_) => values.into(),
+            Tensor::Dense(own) => values.with_list_level(own.list_level()).into(),
             Tensor::Sparse(sparse) => sparse.with_values(values).into(),
             Tensor::Ragged(ragged) => ragged.with_values(ragged.values().with_flat_values(values)).into(),
+        }
+    }
+
+    /// Not 0 if it is a missing list.
+    #[inline]
+    pub fn list_level(&self) -> missing::Level {
+        match self {
+            Tensor::Dense(dense) => dense.list_level(),
+            Tensor::Sparse(_) => 0,
+            Tensor::Ragged(ragged) => ragged.list_level(),
+        }
+    }
+
+    /// For any level but 0, it must have no rows.
+    pub fn with_list_level(self, level: missing::Level) -> Tensor {
+        match self {
+            _ if level == self.list_level() => self,
+            Tensor::Dense(dense) => dense.with_list_level(level).into(),
+            Tensor::Sparse(_) => self,
+            Tensor::Ragged(ragged) => Arc::unwrap_or_clone(ragged).with_list_level(level).into(),
         }
     }
 

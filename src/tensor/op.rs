@@ -7,7 +7,9 @@ use std::ops::Deref;
 use smallvec::SmallVec;
 
 use super::ops::pointwise::Pointwise;
-use super::{Arithmetic, Column, DType, Dense, Dim, Dims, Kind, Ragged, Sparse, Tensor, TensorSpec, resolve_axis};
+use super::{
+    Arithmetic, Column, DType, Data, Dense, Dim, Dims, Handling, Kind, Ragged, Sparse, Tensor, TensorSpec, resolve_axis,
+};
 use crate::error::{Error, Result, bail, ensure};
 
 /// An operation with one result. Its static arguments are the fields of the implementing type.
@@ -30,6 +32,15 @@ pub trait Op: Send + Sync + 'static {
     /// the spec rule has passed what all rows share. On an error the rows are run one by one instead.
     fn run_columns(&self, _inputs: &[Column], _row: &TensorSpec) -> Result<Option<Column>> {
         Ok(None)
+    }
+
+    /// How it treats what its kernel doesn't know. By default, missing values pass through an elementwise operation.
+    fn handling(&self) -> Handling {
+        match self.batching(&[true, false, false]) {
+            Batching::Elementwise => Handling::per_value(Data::All),
+            Batching::EachValue => Handling::per_value(Data::FIRST),
+            _ => Handling::COMPUTES,
+        }
     }
 
     /// How it computes on numbers, if integers could overflow. Its kernels must then take float64 for them too.
@@ -96,6 +107,8 @@ pub type Identity = (TypeId, u64);
 pub type Outputs<T> = SmallVec<[T; 1]>;
 
 /// An operation with any number of results, which is what a graph holds. Every [`Op`] is one.
+///
+/// These methods take plain inputs. Call those of `handling.rs`, which take any.
 pub trait MultiOp: Send + Sync {
     fn specs(&self, inputs: &[Operand]) -> Result<Outputs<TensorSpec>>;
 
@@ -108,6 +121,10 @@ pub trait MultiOp: Send + Sync {
 
     fn pointwise(&self) -> Option<Pointwise> {
         None
+    }
+
+    fn treatment(&self) -> Handling {
+        Handling::COMPUTES
     }
 
     /// Gives just what [`Self::apply`] gives on each row, or fails if it fails on any.
@@ -147,7 +164,7 @@ impl<'a> Operand<'a> {
     /// Refuses a dtype that isn't `allowed`. `wanted` completes "`name` must be ...".
     pub fn require(&self, name: &str, wanted: &str, allowed: impl Fn(DType) -> bool) -> Result<()> {
         let convert = match self.dtype {
-            DType::String => "strings.to_number",
+            DType::String | DType::Bytes => "strings.to_number",
             _ if allowed(DType::String) => "strings.as_string",
             _ => "cast",
         };

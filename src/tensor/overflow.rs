@@ -27,7 +27,7 @@ type Bounds = [i128; 2];
 
 const UNBOUNDED: Bounds = [i128::MIN, i128::MAX];
 
-fn bounds(values: &Dense) -> Bounds {
+pub(super) fn bounds(values: &Dense) -> Bounds {
     with_integer!(values.dtype(), T => widest(
         #[inline(always)]
         || {

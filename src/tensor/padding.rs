@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::handling::needs_value;
 use super::{Column, DType, Dense, DenseBuilder, Dim, Dims, Kind, Ragged, Shape, Sparse, Tensor, TensorSpec};
 use crate::error::{Result, bail, ensure};
 
@@ -111,6 +112,9 @@ impl Column {
     pub fn sparse_batches(&self, size: usize, first: u64, row_shape: &[Dim]) -> Result<Column> {
         self.each_batch(size, |rows| {
             let first = first + rows.start as u64;
+            if self.slice(rows.clone()).has_missing_values() {
+                return Err(needs_value("a sparse tensor needs every value, but one", self.row(0).dtype()));
+            }
             let batch = self.with_dense_rows(rows, |rows| {
                 let shape = bounds(
                     rows,
@@ -181,9 +185,7 @@ fn pad(rows: &[Row], first: u64, padding: &Padding) -> Result<Dense> {
     TensorSpec::dense(dtype, Shape::of(&shape)).check_limits()?;
     let value = match &padding.value {
         None => Dense::zeros(dtype, &[]),
-        Some(value) => {
-            super::MultiOp::apply(&super::ops::cast::Cast(dtype), &[value.clone().into()])?[0].flat_values().clone()
-        }
+        Some(value) => value.promoted(dtype)?,
     };
     let mut out = DenseBuilder::with_capacity(dtype, shape.iter().product());
     if !shape.contains(&0) {

@@ -1,7 +1,9 @@
 //! The ragged tensor: values, and where each row of them begins.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::missing::Level;
 use super::{Dense, Kind, Run, Tensor, TensorSpec};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -10,12 +12,16 @@ pub struct Ragged {
     splits: Dense,
     /// Dense with at least one axis, or ragged.
     values: Tensor,
+    /// A level for each row, if and only if one is a missing list.
+    row_levels: Option<Arc<[Level]>>,
+    /// Not 0 if the tensor itself is a missing list. It then has no rows.
+    list_level: Level,
 }
 
 impl Ragged {
     /// The splits must be valid; users' splits are checked by the operation that takes them.
     pub fn new(splits: Dense, values: impl Into<Tensor>) -> Ragged {
-        let ragged = Ragged { splits, values: values.into() };
+        let ragged = Ragged { splits, values: values.into(), row_levels: None, list_level: 0 };
         debug_assert!(ragged.splits()[0] == 0 && ragged.splits()[ragged.rows()] == ragged.values.rows() as i64);
         ragged
     }
@@ -38,6 +44,7 @@ impl Ragged {
     pub fn from_rows(rows: &[&Tensor]) -> Ragged {
         let whole = rows.iter().enumerate().map(|(source, row)| Run { source, rows: 0..row.rows() });
         Ragged::from_lengths(rows.iter().map(|row| row.rows()), Tensor::gather(rows, &whole.collect::<Vec<_>>()))
+            .with_row_levels(rows.iter().map(|row| row.list_level()).collect())
     }
 
     pub fn splits(&self) -> &[i64] {
@@ -53,7 +60,38 @@ impl Ragged {
     }
 
     pub fn with_values(&self, values: impl Into<Tensor>) -> Ragged {
-        Ragged::new(self.splits.clone(), values)
+        Ragged {
+            row_levels: self.row_levels.clone(),
+            list_level: self.list_level,
+            ..Ragged::new(self.splits.clone(), values)
+        }
+    }
+
+    /// None if no row is missing.
+    pub fn row_levels(&self) -> Option<&[Level]> {
+        self.row_levels.as_deref()
+    }
+
+    #[inline]
+    pub fn row_level(&self, row: usize) -> Level {
+        self.row_levels().map_or(0, |levels| levels[row])
+    }
+
+    /// Takes the levels of the first rows, and 0 for any others. A row that is missing must be empty.
+    pub fn with_row_levels(mut self, mut levels: Vec<Level>) -> Ragged {
+        self.row_levels = levels.iter().any(|&level| level != 0).then(|| {
+            levels.resize(self.rows(), 0);
+            levels.into()
+        });
+        self
+    }
+
+    pub fn list_level(&self) -> Level {
+        self.list_level
+    }
+
+    pub fn with_list_level(self, list_level: Level) -> Ragged {
+        Ragged { list_level, ..self }
     }
 
     pub fn rows(&self) -> usize {
@@ -86,7 +124,7 @@ impl Ragged {
     }
 
     pub fn row(&self, row: usize) -> Tensor {
-        self.values.slice(self.span(row..row + 1))
+        self.values.slice(self.span(row..row + 1)).with_list_level(self.row_level(row))
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Ragged {
@@ -95,13 +133,19 @@ impl Ragged {
             0 => self.splits.slice(rows.start..rows.end + 1),
             first => Dense::vector(splits.iter().map(|split| split - first).collect()),
         };
-        Ragged::new(rebased, self.values.slice(self.span(rows)))
+        let levels = self.row_levels().map_or(Vec::new(), |levels| levels[rows.clone()].to_vec());
+        Ragged::new(rebased, self.values.slice(self.span(rows))).with_row_levels(levels)
     }
 
     pub fn gather(sources: &[&Ragged], runs: &[Run]) -> Ragged {
         let (splits, inner) = Ragged::gather_splits(sources, runs);
         let values: Vec<_> = sources.iter().map(|source| &source.values).collect();
-        Ragged::new(splits, Tensor::gather(&values, &inner))
+        let gathered = Ragged::new(splits, Tensor::gather(&values, &inner));
+        if sources.iter().all(|source| source.row_levels.is_none()) {
+            return gathered;
+        }
+        let levels = runs.iter().flat_map(|run| run.rows.clone().map(|row| sources[run.source].row_level(row)));
+        gathered.with_row_levels(levels.collect())
     }
 
     /// The splits of [`Self::gather`], and the runs of values that go under them.
@@ -138,7 +182,7 @@ impl Tensor {
             return self.clone();
         }
         let ragged = self.as_ragged().cloned().unwrap_or_else(|| Ragged::from_dense(self.flat_values()));
-        ragged.with_values(ragged.values().with_ragged_rank(rank - 1)).into()
+        ragged.with_values(ragged.values().with_ragged_rank(rank - 1)).with_list_level(self.list_level()).into()
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Tensor {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::{DType, Hints};
+use super::{DType, Traits};
 use crate::error::{Error, Result, ensure};
 use crate::limits::{MAX_RANK, check_tensor_bytes};
 use crate::wording::commas;
@@ -137,12 +137,12 @@ pub struct TensorSpec {
     pub kind: Kind,
     pub dtype: DType,
     pub shape: Shape,
-    pub hints: Hints,
+    pub traits: Traits,
 }
 
 impl TensorSpec {
     pub fn new(kind: Kind, dtype: DType, shape: impl Into<Shape>) -> TensorSpec {
-        TensorSpec { kind, dtype, shape: shape.into(), hints: Hints::default() }
+        TensorSpec { kind, dtype, shape: shape.into(), traits: Traits::default() }
     }
 
     pub fn dense(dtype: DType, shape: impl Into<Shape>) -> TensorSpec {
@@ -153,27 +153,38 @@ impl TensorSpec {
         TensorSpec::dense(dtype, Shape::scalar())
     }
 
+    /// The spec of other values in the same places, which are on no scale of pixels.
     pub fn with_dtype(&self, dtype: DType) -> TensorSpec {
-        TensorSpec { dtype, hints: Hints { pixels_of: None, ..self.hints }, ..self.clone() }
+        TensorSpec { dtype, traits: Traits { pixels_of: None, ..self.traits }, ..self.clone() }
+    }
+
+    /// The spec of the same values, converted to `dtype`.
+    pub fn converted(&self, dtype: DType) -> TensorSpec {
+        TensorSpec { dtype, ..self.clone() }
+    }
+
+    /// Its kind, dtype and shape alone, which are all that a tensor's own spec has.
+    pub fn without_traits(&self) -> TensorSpec {
+        TensorSpec::new(self.kind, self.dtype, self.shape.clone())
     }
 
     pub fn with_shape(&self, shape: impl Into<Shape>) -> TensorSpec {
-        TensorSpec { shape: shape.into(), hints: self.hints.with_inferred_axes(0), ..*self }
+        TensorSpec { shape: shape.into(), traits: self.traits.with_inferred_axes(0), ..*self }
     }
 
-    pub fn with_hints(self, hints: Hints) -> TensorSpec {
-        TensorSpec { hints, ..self }
+    pub fn with_traits(self, traits: Traits) -> TensorSpec {
+        TensorSpec { traits, ..self }
     }
 
     /// With all its sizes marked as ones that the data happened to have.
     pub fn inferred(self) -> TensorSpec {
-        let axes = Hints::axes_beyond(&self.shape, &Shape::ANY_RANK);
-        TensorSpec { hints: self.hints.with_inferred_axes(axes), ..self }
+        let axes = Traits::axes_beyond(&self.shape, &Shape::ANY_RANK);
+        TensorSpec { traits: self.traits.with_inferred_axes(axes), ..self }
     }
 
     /// As much of it as follows from the script.
     pub fn stated(&self) -> TensorSpec {
-        self.with_shape(self.hints.stated(&self.shape))
+        self.with_shape(self.traits.stated(&self.shape))
     }
 
     /// The spec of one slice along the first axis.
@@ -184,7 +195,7 @@ impl TensorSpec {
             kind,
             dtype: self.dtype,
             shape,
-            hints: self.hints.with_inferred_axes(self.hints.inferred_axes >> 1),
+            traits: self.traits.with_inferred_axes(self.traits.inferred_axes >> 1),
         }
     }
 
@@ -194,8 +205,8 @@ impl TensorSpec {
             Kind::Ragged(rank) => (Kind::Ragged(rank + 1), &self.row().shape.prepended(None)),
             kind => (kind, &self.shape),
         };
-        let hints = self.hints.with_inferred_axes(self.hints.inferred_axes << 1);
-        TensorSpec { kind, dtype: self.dtype, shape: row.prepended(rows), hints }
+        let traits = self.traits.with_inferred_axes(self.traits.inferred_axes << 1);
+        TensorSpec { kind, dtype: self.dtype, shape: row.prepended(rows), traits }
     }
 
     /// The most exact spec that covers both, with their dtypes promoted.
@@ -205,7 +216,7 @@ impl TensorSpec {
             kind: self.kind,
             dtype: self.dtype.promote(other.dtype)?,
             shape: self.shape.join(&other.shape),
-            hints: self.hints.union(other.hints),
+            traits: self.traits.union(other.traits),
         })
     }
 
@@ -227,11 +238,13 @@ impl TensorSpec {
 
 impl fmt::Display for TensorSpec {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let TensorSpec { kind, dtype, shape, .. } = self;
+        let TensorSpec { kind, dtype, shape, traits } = self;
+        let values = if traits.is_optional() { "?" } else { "" };
+        let lists = if traits.optional_lists && shape.rank() != Some(0) { "?" } else { "" };
         match kind {
-            Kind::Dense => write!(f, "{dtype}{shape}"),
+            Kind::Dense => write!(f, "{dtype}{values}{shape}{lists}"),
             Kind::Sparse => write!(f, "sparse({dtype}{shape})"),
-            Kind::Ragged(_) => write!(f, "ragged({dtype}{shape})"),
+            Kind::Ragged(_) => write!(f, "ragged({dtype}{values}{shape}{lists})"),
         }
     }
 }

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::number::with_width;
 use super::ops::simd::{append, widest};
-use super::{DType, Dense, DenseBuilder, Dims, StringsBuilder};
+use super::{Dense, DenseBuilder, Dims, StringsBuilder};
 
 type Strides = SmallVec<[isize; 4]>;
 
@@ -117,12 +117,15 @@ impl Dense {
                 builder.repeat(&self.view(walk.start, &walk.shape[1..]), walk.shape[0]);
                 builder.finish(shape)
             }
-            _ if self.dtype() == DType::String => {
+            _ if self.levels().is_some() => {
+                self.move_levels(self.clone().without_levels().strided(layout), |levels| levels.strided(layout))
+            }
+            _ if self.dtype().is_string() => {
                 let (strings, mut builder) = (self.strings(), StringsBuilder::with_capacity(size, 0));
                 walk.for_each_line(|start| line(start).for_each(|index| builder.push(strings.get(index))));
-                builder.finish(shape)
+                builder.finish(shape).retyped(self.dtype())
             }
-            _ => with_width!(self.dtype(), T => {
+            _ => with_width!(self.dtype().storage(), T => {
                 let (values, mut copy) = (self.values::<T>(), Vec::with_capacity(size));
                 walk.for_each_line(|start| match step {
                     1 if length == 4 => copy.extend_from_slice(&values[start..start + 4]),

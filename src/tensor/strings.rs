@@ -28,6 +28,20 @@ impl<'a> Strings<'a> {
     }
 }
 
+impl Dense {
+    /// The first string that isn't missing and is not valid UTF-8.
+    pub fn first_non_utf8(&self) -> Option<&[u8]> {
+        let strings = self.strings();
+        let first = strings.offsets[0];
+        let are_whole = |all: &str| strings.offsets.iter().all(|offset| all.is_char_boundary(offset - first));
+        if str::from_utf8(strings.joined()).is_ok_and(are_whole) {
+            return None;
+        }
+        let mut present = strings.iter().enumerate().filter(|&(at, _)| !self.is_missing(at)).map(|(_, string)| string);
+        present.find(|string| str::from_utf8(string).is_err())
+    }
+}
+
 pub struct StringsBuilder {
     offsets: Vec<usize>,
     /// A string may be written here piece by piece, and then closed with [`Self::end`].

@@ -1,10 +1,10 @@
 //! The moments of many tensors, and their values as other summaries take them.
 
-use super::{Column, DType, Dense, Dims, Tensor};
+use super::{DType, Dense, Dims};
 use crate::error::{Result, ensure};
 use crate::limits::check_tensor_bytes;
 
-/// The count, mean, spread and extremes of each position of equally shaped tensors, skipping NaN.
+/// The count, mean, spread and extremes of each position of equally shaped tensors, skipping missing values and NaN.
 pub struct Moments {
     /// The last axes, which are kept apart. The values along all others are pooled.
     shape: Dims,
@@ -30,9 +30,9 @@ impl Moments {
     }
 
     pub fn add(&mut self, values: &Dense) -> Result<()> {
-        ensure!(values.dtype() != DType::String, "the elements mix numbers and strings"; "give all the same dtypes");
+        ensure!(!values.dtype().is_string(), "the elements mix numbers and strings"; "give all the same dtypes");
         ensure!(values.shape().ends_with(&self.shape), "cannot add {} to statistics of shape {:?}", values.spec(), self.shape; "give all elements one shape");
-        for row in values.cast(DType::Float64).values::<f64>().chunks(self.cells.len().max(1)) {
+        for row in values.nan_filled(DType::Float64).values::<f64>().chunks(self.cells.len().max(1)) {
             for (cell, &value) in self.cells.iter_mut().zip(row).filter(|(_, value)| !value.is_nan()) {
                 let distance = value - cell.mean;
                 cell.count += 1.0;
@@ -60,23 +60,11 @@ impl Moments {
     }
 }
 
-impl Column {
-    /// The stored values of all the rows, in as few tensors as they are held in.
-    pub fn flat_values(&self) -> Vec<Dense> {
-        match self {
-            Column::Stacked(dense) => vec![dense.clone()],
-            Column::Jagged(ragged) => vec![ragged.values().flat_values().clone()],
-            Column::Sparse(rows) => vec![rows.values().values().flat_values().clone()],
-            _ => self.iter().map(|row: Tensor| row.flat_values().clone()).collect(),
-        }
-    }
-}
-
 impl Dense {
     /// Calls `visit` with bytes for each value that are equal just when the values are, or are both NaN.
     pub fn for_each_key(&self, visit: impl FnMut(&[u8])) {
         match self.dtype() {
-            DType::String => self.strings().iter().for_each(visit),
+            _ if self.dtype().is_string() => self.strings().iter().for_each(visit),
             dtype => self.with_one_zero_and_nan().bytes().chunks(dtype.width()).for_each(visit),
         }
     }
@@ -87,6 +75,8 @@ impl Dense {
             return self.clone();
         }
         let plain = |&x: &f64| if x.is_nan() { f64::NAN } else { x + 0.0 };
-        Dense::new(self.shape(), self.cast(DType::Float64).values().iter().map(plain).collect()).cast(self.dtype())
+        Dense::new(self.shape(), self.cast(DType::Float64).values().iter().map(plain).collect())
+            .cast(self.dtype())
+            .with_levels_of(self)
     }
 }

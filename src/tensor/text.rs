@@ -6,8 +6,8 @@ use std::io::Write;
 use half::{bf16, f16};
 
 use super::number::with_integer;
-use super::{DType, Dense, Tensor};
-use crate::wording::{commas, excerpt, plural};
+use super::{Clock, DType, Dense, Tensor};
+use crate::wording::{commas, excerpt, plural, printable, shortened};
 
 /// How much of a string is shown when it is one value among many.
 const STRING_BYTES: usize = 60;
@@ -20,7 +20,9 @@ impl Dense {
     /// Appends one value as an f-string shows it: a string as it is, a float in the fewest digits that identify it.
     pub fn write_bare(&self, index: usize, out: &mut Vec<u8>) {
         match self.dtype() {
-            DType::String => out.extend_from_slice(self.strings().get(index)),
+            _ if self.is_missing(index) => out.extend_from_slice(b"none"),
+            dtype if dtype.is_string() => out.extend_from_slice(self.strings().get(index)),
+            dtype if dtype.is_time() => Clock::of(dtype).write(self.values()[index], out),
             DType::Bool => _ = write!(out, "{}", self.bytes()[index] != 0),
             DType::Float16 => write_float(shortest_half(self.values()[index], f16::to_f32, f16::from_f32), out),
             DType::BFloat16 => write_float(shortest_half(self.values()[index], bf16::to_f32, bf16::from_f32), out),
@@ -37,8 +39,11 @@ impl Dense {
 
     /// One value as a script writes it, with a long string cut short.
     pub(super) fn literal(&self, index: usize) -> String {
-        if self.dtype() == DType::String {
-            return excerpt(self.strings().get(index), STRING_BYTES);
+        match self.dtype() {
+            _ if self.is_missing(index) => {}
+            DType::String | DType::Bytes => return excerpt(self.strings().get(index), STRING_BYTES),
+            DType::Json => return shortened(printable(self.strings().get(index)), STRING_BYTES),
+            _ => {}
         }
         let mut text = Vec::new();
         self.write_bare(index, &mut text);
@@ -55,6 +60,7 @@ impl Tensor {
     /// Like [`Self::inline`], with room for about `room` values.
     pub(super) fn inline_within(&self, room: usize) -> String {
         match self {
+            _ if self.list_level() != 0 => "none".into(),
             Tensor::Dense(dense) if dense.rank() == 0 => dense.literal(0),
             Tensor::Sparse(sparse) => {
                 let entry = |entry| {

@@ -4,11 +4,9 @@ use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
+use super::{Form, Names};
 use crate::error::{Error, fault};
 use crate::wording::{commas, quoted};
-
-/// The field names of a record, in their written order.
-pub type Names = Arc<[Arc<str>]>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Tree<T> {
@@ -24,6 +22,28 @@ impl<T> Tree<T> {
         Tree::Record(names.into(), children)
     }
 
+    /// The same tree, in another form if it is a record.
+    pub fn with_form(self, form: Form) -> Tree<T> {
+        match self {
+            Tree::Record(names, children) => Tree::Record(names.with_form(form), children),
+            other => other,
+        }
+    }
+
+    /// The same tree as the item of a list, given the `rank` that a leaf has inside that item.
+    pub fn listed(self, rank: impl Fn(&T) -> usize) -> Tree<T> {
+        match (&self, self.first_leaf().map(rank)) {
+            (Tree::Record(names, _), Some(item_rank)) if names.form == Form::Object => {
+                self.with_form(Form::List { item_rank })
+            }
+            _ => self,
+        }
+    }
+
+    pub fn first_leaf(&self) -> Option<&T> {
+        if let Tree::Leaf(leaf) = self { Some(leaf) } else { self.children().iter().find_map(Tree::first_leaf) }
+    }
+
     pub fn children(&self) -> &[Tree<T>] {
         match self {
             Tree::Tuple(children) | Tree::Record(_, children) => children,
@@ -37,6 +57,11 @@ impl<T> Tree<T> {
     }
 
     /// Whether this is a record of leaves and of more such records.
+    pub fn has_lists_of_objects(&self) -> bool {
+        matches!(self, Tree::Record(names, _) if names.form != Form::Object)
+            || self.children().iter().any(Tree::has_lists_of_objects)
+    }
+
     pub fn is_all_records(&self) -> bool {
         matches!(self, Tree::Record(..))
             && self.children().iter().all(|child| matches!(child, Tree::Leaf(_)) || child.is_all_records())
@@ -105,7 +130,7 @@ impl<T> Tree<T> {
     pub fn matching<'a, U>(&self, other: &'a Tree<U>) -> Option<Vec<&'a Tree<U>>> {
         match (self, other) {
             _ if self.children().len() != other.children().len() => None,
-            (Tree::Record(names, _), Tree::Record(others, _)) if !Arc::ptr_eq(names, others) && names != others => {
+            (Tree::Record(names, _), Tree::Record(others, _)) if !names.are_those_of(others) => {
                 names.iter().map(|name| other.field(name)).collect()
             }
             (Tree::None, Tree::None) | (Tree::Tuple(_), Tree::Tuple(_)) | (Tree::Record(..), Tree::Record(..)) => {

@@ -44,6 +44,6 @@ def test_bags_and_nested_tensors():
 
 def test_a_polars_column_of_no_type_is_text():
     table = tfpipe.eval("t", t=pl.DataFrame({"gaps": [None], "lists": [[]], "record": [{"gap": None}]}))
-    assert table["gaps"].tolist() == table["record"]["gap"].tolist() == [b""]
+    assert table["gaps"].tolist() == table["record"]["gap"].tolist() == [None]
     assert table["lists"].to_list() == [[]]
-    assert tfpipe.eval("t", t=pl.Series([None])).tolist() == [b""]
+    assert tfpipe.eval("t", t=pl.Series([None])).tolist() == [None]

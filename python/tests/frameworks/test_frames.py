@@ -13,11 +13,10 @@ def test_columns_keep_their_dtypes(frame):
     assert {name: column.tolist() for name, column in table.items()} == {
         "id": [2**53 + 1],
         "rating": [1.5],
-        "name": [b"a"],
+        "name": ["a"],
     }
 
 
 @pytest.mark.parametrize("column", [pl.Series, pa.array, lambda values: pd.Series(values, dtype="Int64")])
-def test_a_gap_among_integers_is_refused(column):
-    with pytest.raises(TypeError, match="missing values"):
-        tfpipe.eval("x", x=column([2**53 + 1, None]))
+def test_a_missing_value_among_large_integers_rounds_none(column):
+    assert tfpipe.eval("x ?? -1", x=column([2**53 + 1, None])).tolist() == [2**53 + 1, -1]

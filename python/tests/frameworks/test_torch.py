@@ -19,7 +19,7 @@ def listed(batches):
 def test_tensors_of_every_kind():
     code = '(cast([1.5], bfloat16), sparse.tensor([[2], [0]], [5, 7], [3]), ragged.constant([[1], []]), "a")'
     dense, sparse, ragged, text = next(tfpipe.eval(f"from_tensors({code})").iter(to="torch"))
-    assert (dense.tolist(), sparse.to_dense().tolist(), ragged.to_list(), text) == ([1.5], [7, 0, 5], [[1], []], b"a")
+    assert (dense.tolist(), sparse.to_dense().tolist(), ragged.to_list(), text) == ([1.5], [7, 0, 5], [[1], []], "a")
     assert isinstance(ragged.row_splits, torch.Tensor)
 
 

@@ -43,7 +43,7 @@ pub const BUILTINS: &[Builtin] = &[
         example: "audio.encode_wav(zeros([4, 1]), 8000)",
         run: |call| {
             let rule =
-                |inputs: &[Operand]| check_clip(&inputs[0], &inputs[1]).map(|()| [TensorSpec::scalar(DType::String)]);
+                |inputs: &[Operand]| check_clip(&inputs[0], &inputs[1]).map(|()| [TensorSpec::scalar(DType::Bytes)]);
             let op = defined(rule, |inputs| {
                 let samples = inputs[0].clone().reshaped(&[inputs[0].shape()[0], inputs[0].row_size()]);
                 Ok([Dense::string(&audio::encode_wav(&samples, rate_of(inputs[1]))?)])

@@ -4,9 +4,10 @@ use super::consume::finite;
 use crate::engine::stages;
 use crate::error::{Result, ensure};
 use crate::interp::{Builtin, Call, FromValue, Record, Value};
-use crate::plan::{Dataset, ElementSpec};
+use crate::plan::{Dataset, ElementSpec, Period};
+use crate::tensor::instants::require_ordered;
 use crate::tensor::ops::member::IsIn;
-use crate::tensor::ops::time::ToTime;
+use crate::tensor::{DType, Dense};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -58,15 +59,6 @@ pub const BUILTINS: &[Builtin] = &[
         example: "isin([1, 2, 3], [2, 9])",
         run: |call| call.run_combined(IsIn::default(), ["x", "values"], false),
     },
-    Builtin {
-        signature: "strings.to_time(input, format)",
-        doc: "Reads times by a `strptime` format, as int64 seconds since 1970 UTC.",
-        example: r#"strings.to_time("2024-02-29 12:30", "%Y-%m-%d %H:%M")"#,
-        run: |call| {
-            let op = ToTime::new(call.arg("format")?).map_err(|error| call.blame("format", error))?;
-            call.run(op, &["input"])
-        },
-    },
 ];
 
 fn partition(call: &mut Call) -> Result<Value> {
@@ -95,19 +87,43 @@ fn split_by_time(call: &mut Call) -> Result<Value> {
     let (input, names): (Dataset, Record) = (call.arg("dataset")?, call.arg("ends")?);
     let time = call.callback("time", input.spec())?;
     ensure!(time.random_key.is_none(), "a time can't be random, or the parts would overlap"; "use a field of the element");
-    let is_number =
-        time.spec.as_tensor().is_some_and(|spec| spec.dtype.is_number() && spec.shape.rank().unwrap_or(0) == 0);
-    ensure!(is_number || time.spec == ElementSpec::UNKNOWN, "a time must be one number, found {}", time.spec; "read a date with `strings.to_time`");
-    let (mut parts, mut start) = (Vec::new(), f64::NEG_INFINITY);
-    for (name, end) in names.iter() {
-        let end = match Option::<f64>::from_value(end, call) {
-            Err(error) if !error.is_fault() && call.is_checking() => None,
-            end => Some(end.map_err(|error| call.blame("ends", error))?.unwrap_or(f64::INFINITY)),
+    let dtype = time.spec.as_tensor().filter(|spec| spec.shape.rank().unwrap_or(0) == 0).map(|spec| spec.dtype);
+    ensure!(
+        dtype.is_some() || time.spec == ElementSpec::UNKNOWN, "a time must be one value, found {}", time.spec;
+        "return one"
+    );
+    dtype.map_or(Ok(()), require_ordered)?;
+    let mut parts = Vec::new();
+    let mut period = Period { start: None, end: None };
+    for (position, (name, end)) in names.iter().enumerate() {
+        let end = match end_of_period(call, end, dtype) {
+            Err(error) if !error.is_fault() && call.is_checking() => {
+                let stage = stages::period(&input, &time, period.clone()).into_placeholder();
+                parts.push(call.named_dataset(stage, name).into());
+                continue;
+            }
+            end => end.map_err(|error| call.blame("ends", error))?,
         };
-        ensure!(end.is_none_or(|end| start < end), "the part `{name}` ends no later than it begins"; "list the parts from the earliest, with `none` only for the last");
-        let stage = stages::period(&input, &time, start..end.unwrap_or(start));
-        parts.push(call.named_dataset(if end.is_some() { stage } else { stage.into_placeholder() }, name).into());
-        start = end.unwrap_or(start);
+        period = Period { start: period.end, end };
+        // A check leaves out the ends that it doesn't know.
+        let follows_endless = position > 0 && period.start.is_none() && !call.is_checking();
+        ensure!(
+            !follows_endless && period.instants(dtype).ok().is_none_or(|times| !times.is_empty()),
+            "the part `{name}` ends no later than it begins";
+            "list the parts from the earliest, with `none` only for the last"
+        );
+        parts.push(call.named_dataset(stages::period(&input, &time, period.clone()), name).into());
     }
     Value::Record(names).with_items(parts)
+}
+
+/// None for `none` and for infinity. `times` is the dtype that it will be compared with, if that is known.
+fn end_of_period(call: &mut Call, end: &Value, times: Option<DType>) -> Result<Option<Dense>> {
+    if matches!(end, Value::None | Value::Float(f64::INFINITY)) {
+        return Ok(None);
+    }
+    let end = call.untyped_term(end)?;
+    end.operand().require_scalar("an end")?;
+    let end = end.require_known()?.flat_values();
+    times.map_or(Ok(end.clone()), |times| end.comparable_with(times)).map(Some)
 }

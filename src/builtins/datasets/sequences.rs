@@ -156,8 +156,8 @@ pub fn padding_value(machine: &mut Machine, value: &Value, leaf: &ItemSpec) -> R
     let mut term = machine.untyped_term(value)?;
     ensure!(term.spec().shape.rank() == Some(0), "a padding value must be a scalar, found {}", value.describe(); "pass one value");
     if let ItemSpec::Tensor(spec) = leaf {
-        let is_string = |dtype| dtype == crate::tensor::DType::String;
-        ensure!(is_string(spec.dtype) == is_string(term.dtype()), "cannot pad {spec} with {}", value.describe(); "pass a {} value for it", spec.dtype);
+        let suits = spec.dtype.is_string() == term.dtype().is_string() || spec.dtype.is_time();
+        ensure!(suits, "cannot pad {spec} with {}", value.describe(); "pass a {} value for it", spec.dtype);
         term = machine.convert(&term, spec.dtype)?;
     }
     Ok(term.require_known()?.flat_values().clone())

@@ -2,9 +2,9 @@
 
 use crate::engine::source;
 use crate::error::{Result, ensure, fault};
-use crate::interp::{Builtin, Call, Term, Value};
+use crate::interp::{Builtin, Call, Machine, Term, Value};
 use crate::plan::{ElementSpec, ItemSpec, Size, Stage};
-use crate::tensor::{DType, Dense, TensorSpec, Tree};
+use crate::tensor::{DType, Dense, Form, TensorSpec, Tree};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -34,14 +34,23 @@ pub const BUILTINS: &[Builtin] = &[
     },
 ];
 
-fn from_slices(call: &mut Call) -> Result<Value> {
-    let tensors = call.value("tensors").to_tree(&mut |leaf| match leaf {
+fn columns(value: &Value, machine: &mut Machine) -> Result<Tree<Term>> {
+    value.to_tree(&mut |leaf| match leaf {
         Value::List(items) if matches!(items.first(), Some(Value::Record(_))) => {
-            Err(fault!("cannot slice a list of records"; "give a record of columns, as in `{{k: [1, 3], v: [1, 2]}}`"))
+            let stacked = machine.stacked_objects(items).ok_or_else(|| {
+                fault!(
+                    "cannot slice a list of records that nest, or differ in their fields";
+                    "give a record of columns, as in `{{k: [1, 3], v: [1, 2]}}`"
+                )
+            })?;
+            Ok(columns(&stacked, machine)?.with_form(Form::Object))
         }
-        _ => call.term(leaf).map(Tree::Leaf),
-    });
-    let tensors = tensors.map_err(|error| call.blame("tensors", error))?;
+        _ => machine.term(leaf).map(Tree::Leaf),
+    })
+}
+
+fn from_slices(call: &mut Call) -> Result<Value> {
+    let tensors = columns(&call.value("tensors"), call).map_err(|error| call.blame("tensors", error))?;
     let specs = tensors.map(Term::spec);
     let mut rows = None;
     for spec in specs.leaves() {

@@ -14,9 +14,9 @@ use crate::wording::{names, suggest};
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: "stats(dataset)",
-        doc: "The `count`, `mean`, `std`, `min` and `max` of each numeric part of the elements, skipping NaN.",
+        doc: "The `count`, `mean`, `std`, `min` and `max` of each part of the elements that holds numbers or times, skipping missing values and NaN.",
         example: "from_slices({x: [1.0, nan, 3.0]}) |> stats",
-        run: |call| of_numbers(call, Request::Moments, Value::record),
+        run: |call| of_numbers(call, |shape, dtype| Request::Moments { shape, dtype }, Value::record),
     },
     Builtin {
         signature: "quantiles(dataset, num_buckets)",
@@ -24,7 +24,11 @@ pub const BUILTINS: &[Builtin] = &[
         example: "from_range(100) |> quantiles(4)",
         run: |call| {
             let buckets = buckets(call)?;
-            of_numbers(call, |shape| Request::Quantiles { shape, buckets }, |mut results| Ok(results.remove(0).1))
+            of_numbers(
+                call,
+                |shape, dtype| Request::Quantiles { shape, dtype, buckets },
+                |mut results| Ok(results.remove(0).1),
+            )
         },
     },
     Builtin {
@@ -35,7 +39,7 @@ pub const BUILTINS: &[Builtin] = &[
     },
     Builtin {
         signature: "summarize(dataset, num_buckets=none, top=none, min_count=1, categorical=none)",
-        doc: "In one pass: `stats` and any `quantiles` of each numeric part, and `value_counts` of strings and `categorical` fields.",
+        doc: "In one pass: `stats` and any `quantiles` of each numeric part, and `value_counts` of strings, dates and `categorical` fields.",
         example: r#"from_slices({km: [1.0, 3.0], town: ["Ely", "Rye"]}) |> summarize(num_buckets=2)"#,
         run: summarize,
     },
@@ -122,12 +126,12 @@ fn by_leaf(
 
 fn of_numbers(
     call: &mut Call,
-    request: impl Fn(Dims) -> Request,
+    request: impl Fn(Dims, DType) -> Request,
     present: fn(Results) -> Result<Value>,
 ) -> Result<Value> {
     let (input, spec) = input(call)?;
     let wanted = spec.map(|leaf| match leaf {
-        ItemSpec::Tensor(spec) if spec.dtype != DType::String => vec![request(kept_axes(spec))],
+        ItemSpec::Tensor(spec) if !spec.dtype.is_string() => vec![request(kept_axes(spec), spec.dtype)],
         _ => vec![],
     });
     ensure!(wanted.leaves().iter().any(|own| !own.is_empty()), "there are no numbers in {}", input.spec(); "for strings, use `value_counts`");
@@ -154,10 +158,13 @@ fn summarize(call: &mut Call) -> Result<Value> {
     }
     let requests = |part: &ElementSpec, is_categorical: bool| {
         part.map(|leaf| match leaf {
-            ItemSpec::Tensor(spec) if is_categorical || spec.dtype == DType::String => vec![counting(spec.dtype)],
+            ItemSpec::Tensor(spec) if is_categorical || spec.dtype.is_string() || spec.dtype == DType::Date => {
+                vec![counting(spec.dtype)]
+            }
             ItemSpec::Tensor(spec) => {
-                let quantiles = buckets.map(|buckets| Request::Quantiles { shape: kept_axes(spec), buckets });
-                [Request::Moments(kept_axes(spec))].into_iter().chain(quantiles).collect()
+                let quantiles =
+                    buckets.map(|buckets| Request::Quantiles { shape: kept_axes(spec), dtype: spec.dtype, buckets });
+                [Request::Moments { shape: kept_axes(spec), dtype: spec.dtype }].into_iter().chain(quantiles).collect()
             }
             _ => vec![],
         })

@@ -25,7 +25,7 @@ pub const BUILTINS: &[Builtin] = &[
         example: r#"read_fixed_records("data/digits.idx.gz", 15, header_bytes=16)"#,
         run: |call| {
             let stage = read_fixed_records(call);
-            call.source(stage, TensorSpec::scalar(DType::String))
+            call.source(stage, TensorSpec::scalar(DType::Bytes))
         },
     },
 ];

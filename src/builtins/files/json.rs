@@ -6,9 +6,10 @@ use super::reading::{defaults, element_spec, encoding, files, inferred, table};
 use super::serialized::tensor_specs;
 use crate::engine::read_files;
 use crate::error::Result;
-use crate::formats::jsonl::{DecodeJson, Json, Schema};
-use crate::interp::{Builtin, Call, Value};
+use crate::formats::jsonl::{DecodeJson, EncodeJson, Json, Schema};
+use crate::interp::{Builtin, Call, Machine, Term, Value};
 use crate::plan::{ElementSpec, Stage};
+use crate::tensor::Tree;
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -23,7 +24,25 @@ pub const BUILTINS: &[Builtin] = &[
         example: r#"io.decode_json("{\"box\": [1, 2], \"by\": \"Ada\"}", {box: int64[2]})"#,
         run: decode_json,
     },
+    Builtin {
+        signature: "io.encode_json(value)",
+        doc: "The value as one line of JSON, as `write` puts it in JSON Lines.",
+        example: r#"io.encode_json({by: "Ada", legs: [{km: 2.5}, {km: none}]})"#,
+        run: |call| {
+            let terms = leaves(&call.value("value"), call).map_err(|error| call.blame("value", error))?;
+            let inputs: Vec<_> = terms.leaves().into_iter().cloned().collect();
+            Ok(call.apply_multi(EncodeJson(terms.map(|_| ())), &inputs)?.swap_remove(0).into())
+        },
+    },
 ];
+
+/// A list becomes a tuple, so that its items may differ in kind. Numbers as written keep all their digits.
+fn leaves(value: &Value, machine: &mut Machine) -> Result<Tree<Term>> {
+    value.to_tree(&mut |leaf| match leaf {
+        Value::List(items) => items.iter().map(|item| leaves(item, machine)).collect::<Result<_>>().map(Tree::Tuple),
+        _ => Ok(Tree::Leaf(machine.untyped_term(leaf)?.with_untyped(false))),
+    })
+}
 
 fn read_jsonl(call: &mut Call) -> Result<Value> {
     if !call.has("spec") {

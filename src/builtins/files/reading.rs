@@ -32,9 +32,7 @@ pub fn inferred<S: Source + 'static>(
     if call.is_checking() && files.iter().any(FilePath::is_pipe) {
         return Err(Error::not_known_yet("a check leaves pipes unread"));
     }
-    let source = call.consult_files(|| call.once_for_check_and_run(files, || Ok(Arc::new(infer()?))))?;
-    source.warnings().into_iter().for_each(&*call.warner());
-    Ok(source)
+    call.consult_files(|| call.once_for_check_and_run(files, || Ok(Arc::new(infer()?))))
 }
 
 /// The rows of the table at `path`, with the columns that its folders name. `infer` is given the files, and those of the

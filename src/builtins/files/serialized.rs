@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::builtins::text::strings::labelled;
 use crate::error::{Result, ensure, fault};
 use crate::formats::arrays::DecodeNpy;
 use crate::formats::tfrecord::{ParseExamples, ParseTensor, Schema, SerializeTensor};
@@ -58,14 +59,14 @@ pub const BUILTINS: &[Builtin] = &[
         example: r#"io.encode_base64(["tfp", "?>"])"#,
         run: |call| {
             let pad = call.arg("pad")?;
-            call.run(Base64::Encode { pad }, &["input"])
+            call.run(Base64::Encode { pad }, &["input"]).and_then(|text| labelled(call, &text, DType::String))
         },
     },
     Builtin {
         signature: "io.decode_base64(input)",
         doc: "The bytes of each string of web-safe base64, padded or not.",
         example: r#"io.decode_base64(["dGZw", "Pz4="])"#,
-        run: |call| call.run(Base64::Decode, &["input"]),
+        run: |call| call.run(Base64::Decode, &["input"]).and_then(|bytes| labelled(call, &bytes, DType::Bytes)),
     },
 ];
 

@@ -13,7 +13,7 @@ use crate::storage::input::read_untouched;
 use crate::storage::paths::{self, FilePath};
 use crate::storage::remote;
 use crate::storage::stamp::Pattern;
-use crate::tensor::{Column, DType, Dense, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec, Tree};
+use crate::tensor::{Column, DType, Dense, Job, MultiOp, Op, Operand, StringsBuilder, Tensor, TensorSpec, Tree};
 use crate::wording::quoted;
 
 pub const BUILTINS: &[Builtin] = &[
@@ -64,8 +64,8 @@ fn list_files(call: &mut Call) -> Result<Stage> {
 fn read_file(call: &mut Call) -> Result<Value> {
     let op = ReadFile { session: call.session.clone(), site: call.site() };
     let name: Term = call.arg("filename")?;
-    op.spec(&[name.operand()])?;
-    if name.known().is_some() {
+    (&op as &dyn MultiOp).result_specs(&[name.operand()])?;
+    if name.known().is_some_and(|name| !name.has_missing_values()) {
         let path = call.path("filename")?;
         match call.consult_files(|| find(&path)) {
             Ok(file) if !call.is_checking() => {
@@ -92,7 +92,7 @@ fn find(path: &Pattern) -> Result<FilePath> {
 
 fn contents(file: &FilePath) -> Result<Tensor> {
     let bytes = read_untouched(file)?;
-    Ok(Dense::from_offsets(&[], vec![0, bytes.len()].into(), bytes.into()).into())
+    Ok(Dense::from_offsets(&[], vec![0, bytes.len()].into(), bytes.into()).retyped(DType::Bytes).into())
 }
 
 /// An operation, so that it runs in parallel inside a stage's function. Its input is the path.
@@ -105,7 +105,7 @@ impl Op for ReadFile {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         inputs[0].require("filename", "a string", |dtype| dtype == DType::String)?;
         inputs[0].require_scalar("filename")?;
-        Ok(TensorSpec::scalar(DType::String))
+        Ok(TensorSpec::scalar(DType::Bytes))
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {

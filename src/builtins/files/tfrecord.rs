@@ -19,7 +19,7 @@ pub const BUILTINS: &[Builtin] = &[
         example: r#"read_tfrecord("data/rides.tfrecord")"#,
         run: |call| {
             let stage = files(call, "filenames").map(|files| read_files(Arc::new(TfRecords::unparsed()), files));
-            call.source(stage, TensorSpec::scalar(DType::String))
+            call.source(stage, TensorSpec::scalar(DType::Bytes))
         },
     },
     Builtin {

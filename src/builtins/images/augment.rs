@@ -13,7 +13,7 @@ use crate::tensor::ops::image::tone::{Tone, check_scale, toned_spec};
 use crate::tensor::ops::image::warp::rounded;
 use crate::tensor::ops::image::{each_image, image_dims};
 use crate::tensor::ops::random::generator;
-use crate::tensor::{DType, Dense, Hints, Operand, Philox};
+use crate::tensor::{DType, Dense, Operand, Philox, Traits};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -126,10 +126,10 @@ pub const RANDOM: &[Builtin] = &[
 /// The argument `image`. Floats that a resize made from uint8 are uint8 again, as torchvision would have kept them.
 fn levels(call: &mut Call) -> Result<Term> {
     let image: Term = call.arg("image")?;
-    if (image.dtype(), image.hints().pixels_of) != (DType::Float32, Some(DType::UInt8)) {
+    if (image.dtype(), image.traits().pixels_of) != (DType::Float32, Some(DType::UInt8)) {
         return Ok(image);
     }
-    let rule = |inputs: &[Operand]| Ok([inputs[0].with_dtype(DType::UInt8).with_hints(Hints::default())]);
+    let rule = |inputs: &[Operand]| Ok([inputs[0].with_dtype(DType::UInt8).with_traits(Traits::default())]);
     let op = defined(rule, |inputs| Ok([rounded(inputs[0], DType::UInt8)]));
     Ok(call.apply_multi(op, &[image])?.remove(0))
 }

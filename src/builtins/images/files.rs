@@ -132,7 +132,7 @@ impl Op for Encode {
         ensure!(dtypes.contains(&image.dtype), "cannot encode {image}"; "convert it with `image.convert_image_dtype(x, uint8)`");
         let fits = dims.len() == 3 && dims[2].is_none_or(|own| channels.contains(&own));
         ensure!(fits, "cannot encode {image}"; "it must be [height, width, channels], with channels among {channels:?}");
-        Ok(TensorSpec::scalar(DType::String))
+        Ok(TensorSpec::scalar(DType::Bytes))
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {

@@ -2,19 +2,19 @@
 
 use crate::error::{Culprit, Result, fault};
 use crate::interp::{Call, Term};
-use crate::tensor::Hints;
+use crate::tensor::Traits;
 
 /// Notes that floats made from `source` are on its scale.
 pub fn keeping_scale(result: Term, source: &Term) -> Term {
-    let scale = Some(source.dtype()).filter(|dtype| dtype.is_integer()).or(source.hints().pixels_of);
-    let hints = Hints { pixels_of: scale.filter(|_| result.dtype().is_float()), ..result.hints() };
-    result.with_hints(hints)
+    let scale = Some(source.dtype()).filter(|dtype| dtype.is_integer()).or(source.traits().pixels_of);
+    let traits = Traits { pixels_of: scale.filter(|_| result.dtype().is_float()), ..result.traits() };
+    result.with_traits(traits)
 }
 
 /// Refuses an argument of floats that are known not to run from 0 to 1.
 pub fn require_unit_scale(call: &mut Call, name: &str) -> Result<()> {
     let image: Term = call.arg(name)?;
-    let Some(dtype) = image.hints().pixels_of.filter(|_| image.dtype().is_float()) else { return Ok(()) };
+    let Some(dtype) = image.traits().pixels_of.filter(|_| image.dtype().is_float()) else { return Ok(()) };
     let greatest = *dtype.integer_range().end();
     let error = fault!(
         "`{}` takes floats to run from 0 to 1, but these were made from {dtype} and run up to {greatest}", call.name();

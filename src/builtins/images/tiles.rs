@@ -56,7 +56,7 @@ fn sounds(element: &Element) -> Vec<Tile> {
 /// `own` gives this image's part of a field.
 fn annotated(image: Dense, own: impl Fn(&str) -> Option<Dense>) -> Result<Tile> {
     let (sides, mut tile) = ([image.shape()[0], image.shape()[1]], Tile::from(image));
-    let numbers = |name| own(name).filter(|field| field.dtype() != DType::String);
+    let numbers = |name| own(name).filter(|field| field.dtype().is_number());
     let labels = numbers("labels").map_or(vec![], |labels| labels.cast(DType::Int64).ints().to_vec());
     if let Some(boxes) = numbers("boxes").filter(|boxes| boxes.shape().last() == Some(&4)) {
         let unstated = || fault!("nothing says what the numbers of these `boxes` are"; "add a field such as `box_format: \"xyxy\"`");

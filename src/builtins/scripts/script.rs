@@ -79,7 +79,11 @@ fn say(call: &mut Call, text: impl FnOnce() -> String) -> Result<Value> {
 fn bare(value: &Value) -> String {
     let string = match value {
         Value::Str(bytes) => Some(&bytes[..]),
-        Value::Tensor(term) if term.spec() == crate::tensor::TensorSpec::scalar(DType::String) => {
+        Value::Tensor(term)
+            if term.dtype().is_string()
+                && term.spec().shape.rank() == Some(0)
+                && term.known().is_none_or(|text| text.level() == 0) =>
+        {
             term.known().map(|string| string.flat_values().bytes())
         }
         _ => None,

@@ -5,6 +5,7 @@ use crate::builtins::images::scale::keeping_scale;
 use crate::interp::{Builtin, Value};
 use crate::tensor::DType;
 use crate::tensor::ops::cast::Cast;
+use crate::tensor::ops::missing::IsMissing;
 use crate::tensor::ops::unary::Unary;
 
 pub const BUILTINS: &[Builtin] = &[
@@ -26,7 +27,7 @@ pub const BUILTINS: &[Builtin] = &[
             Value::Record(record) if record.get("imag").is_some() => {
                 of_complex(call, "x", |number| number.norm_sqr().sqrt())
             }
-            _ => call.run(Unary::Abs, &["x"]),
+            _ => call.arg("x").and_then(|x| call.signed(Unary::Abs, &x)).map(Value::from),
         },
     },
     Builtin {
@@ -115,9 +116,21 @@ pub const BUILTINS: &[Builtin] = &[
     },
     Builtin {
         signature: "is_nan(x)",
-        doc: "Whether each number is NaN.",
-        example: "is_nan([1.0, nan])",
-        run: |call| call.run(Unary::IsNan, &["x"]),
+        doc: "Whether each number is NaN or missing.",
+        example: "is_nan([1.0, nan, none])",
+        run: |call| match call.untyped("x")?.dtype().is_time() {
+            true => call.run(IsMissing, &["x"]),
+            false => call.run(Unary::IsNan, &["x"]),
+        },
+    },
+    Builtin {
+        signature: "is_missing(x, whole=false)",
+        doc: "Whether each value is missing; of a record, or with `whole`, whether the object or the list itself is.",
+        example: "is_missing([1, none])",
+        run: |call| match call.value("x") {
+            Value::Tensor(_) | Value::List(_) if !call.arg::<bool>("whole")? => call.run(IsMissing, &["x"]),
+            whole => call.is_wholly_missing(&whole),
+        },
     },
     Builtin {
         signature: "is_inf(x)",

@@ -1,7 +1,9 @@
 //! Buckets, crosses and sets: features made from other features.
 
+use crate::builtins::text::strings::dates_as_text;
 use crate::error::{Result, ensure};
 use crate::interp::{Builtin, Call, Term, Value};
+use crate::tensor::DType;
 use crate::tensor::ops::buckets::{Bucketize, CrossHash};
 use crate::tensor::ops::ragged::convert::FromSparse;
 use crate::tensor::ops::sparse::cross::{Cross, Crossing};
@@ -19,7 +21,9 @@ pub const BUILTINS: &[Builtin] = &[
         doc: "One bucket for the strings or integers at each position of a list of tensors, by the hash of `sparse.cross_hashed`.",
         example: r#"hashed_cross(["Ely", 7], 1000)"#,
         run: |call| {
-            let (inputs, buckets) = (call.list("inputs")?, call.positive("num_buckets")? as u64);
+            let inputs =
+                call.list("inputs")?.iter().map(|input| dates_as_text(call, input)).collect::<Result<Vec<_>>>()?;
+            let buckets = call.positive("num_buckets")? as u64;
             ensure!(!inputs.is_empty(), "a cross needs at least one tensor"; "put some in `inputs`");
             Ok(call.apply(CrossHash { key: CrossHash::DEFAULT_KEY, buckets }, &inputs)?.into())
         },
@@ -83,10 +87,18 @@ pub const BUILTINS: &[Builtin] = &[
 const SEPARATOR: &[u8] = b"_X_";
 
 fn bucketize(call: &mut Call) -> Result<Value> {
-    let (input, mut boundaries): (Term, _) = (call.arg("input")?, call.untyped("boundaries")?);
+    let mut input: Term = call.arg("input")?;
+    let mut boundaries = call.untyped("boundaries")?;
     // A boundary written as 0.1 must equal the float32 that was written so.
-    if boundaries.is_untyped() && input.dtype().is_float() {
+    if boundaries.is_untyped() && input.dtype().is_float()
+        || boundaries.dtype() == DType::String && input.dtype().is_time()
+    {
         boundaries = call.convert(&boundaries, input.dtype())?;
+    }
+    if input.dtype().is_time() || boundaries.dtype().is_time() {
+        let both = input.dtype().promote(boundaries.dtype())?;
+        input = call.promote(&input, both)?;
+        boundaries = call.promote(&boundaries, both)?;
     }
     let op = Bucketize { nan: call.arg("nan_bucket")? };
     Ok(call.apply(op, &[input, boundaries.with_untyped(false)])?.into())

@@ -123,7 +123,7 @@ fn constant(call: &mut Call) -> Result<Value> {
 pub fn constant_in_dtype(call: &mut Call, value: &Term, name: &str) -> Result<Term> {
     let dtype = call.arg::<Option<DType>>("dtype")?.unwrap_or(value.settled_dtype());
     ensure!(
-        value.is_untyped() || [dtype, DType::Bool, DType::String].contains(&value.dtype()),
+        value.is_untyped() || [dtype, DType::Bool, DType::String, DType::Bytes].contains(&value.dtype()),
         "`{name}` is already {}, not {dtype}", value.spec();
         "convert it with `cast`"
     );
@@ -135,7 +135,10 @@ fn zero(dtype: DType) -> Result<Dense> {
 }
 
 fn one(dtype: DType) -> Result<Dense> {
-    ensure!(dtype != DType::String, "no string stands for one"; "use a numeric dtype, or `fill` with a string");
+    ensure!(
+        dtype.is_number() || dtype == DType::Bool, "no {dtype} stands for one";
+        "use a numeric dtype, or `fill` with a {dtype}"
+    );
     Ok(Dense::bool(true).cast(dtype))
 }
 
@@ -179,7 +182,10 @@ fn one_hot(call: &mut Call) -> Result<Value> {
     let wanted: Option<DType> = call.arg("dtype")?;
     settle_all(call, &mut given, wanted)?;
     let dtype = given.first().map(Term::dtype).or(wanted).unwrap_or(DType::Float32);
-    ensure!(dtype != DType::String || given.len() == 2, "strings have no default on and off values"; "pass both `on_value` and `off_value`");
+    ensure!(
+        !dtype.is_string() || given.len() == 2, "strings have no default on and off values";
+        "pass both `on_value` and `off_value`"
+    );
     let on = if has[0] { given.remove(0) } else { one(dtype)?.into() };
     let off = if has[1] { given.remove(0) } else { zero(dtype)?.into() };
     let inputs = [call.arg("indices")?, call.arg("depth")?, on, off];

@@ -65,7 +65,7 @@ pub const BUILTINS: &[Builtin] = &[
         example: "where([true, false], [1, 2], -1)",
         run: |call| match (call.has("x"), call.has("y")) {
             (false, false) => call.run(Nonzero, &["condition"]),
-            (true, true) => {
+            _ if call.is_written("x") && call.is_written("y") => {
                 let (condition, [x, y]) = (call.arg("condition")?, call.unified(["x", "y"])?);
                 Ok(call.apply(Choose, &[condition, x, y])?.into())
             }

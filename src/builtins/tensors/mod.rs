@@ -2,6 +2,7 @@
 
 pub mod elementwise;
 mod features;
+mod history;
 pub mod join;
 pub mod make;
 pub mod math;
@@ -16,6 +17,7 @@ pub mod select;
 pub mod shape;
 pub mod sparse;
 pub mod sparse_math;
+mod time;
 
 use crate::interp::{Effects, Family};
 
@@ -33,6 +35,8 @@ pub const FAMILIES: &[Family] = &[
     Family::pure("Order", order::BUILTINS),
     Family { title: "Random", effects: Effects::DRAWS, builtins: random::BUILTINS },
     Family::pure("Buckets, crosses and sets", features::BUILTINS),
+    Family::pure("Times", time::BUILTINS),
+    Family::pure("Lags and rolling statistics", history::BUILTINS),
     Family::pure("Sparse tensors", sparse::BUILTINS),
     Family::pure("Sparse tensors", sparse_math::BUILTINS),
     Family::pure("Ragged tensors", ragged::BUILTINS),

@@ -157,7 +157,11 @@ fn constant(call: &mut Call) -> Result<Value> {
     };
     let inner_shape = inner_shape.map(|sizes| sizes.into_iter().flatten().collect());
     let op = Nest { ragged_rank: call.arg("ragged_rank")?, inner_shape };
-    Ok(call.apply(op, &[value])?.into())
+    let nested = call.apply(op, std::slice::from_ref(&value))?;
+    Ok(match nested.known().zip(value.known()) {
+        Some((nested, written)) if written.has_missing_lists() => nested.with_missing_lists_of(written).into(),
+        _ => nested.into(),
+    })
 }
 
 fn stack(call: &mut Call) -> Result<Value> {

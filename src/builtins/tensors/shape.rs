@@ -4,7 +4,7 @@ use crate::error::{Error, Result, ensure, fault};
 use crate::interp::{Builtin, Call, FromValue, Term, Value};
 use crate::plan::ItemSpec;
 use crate::tensor::ops::axes::{BroadcastTo, EnsureShape, ExpandDims, Squeeze, Transpose};
-use crate::tensor::ops::cast::Settle;
+use crate::tensor::ops::cast::Convert;
 use crate::tensor::ops::shape::{Measure, Reshape};
 use crate::tensor::{DType, Shape};
 
@@ -109,7 +109,7 @@ fn measured_as(call: &mut Call, measure: Measure) -> Result<Value> {
 pub fn in_out_type(call: &mut Call, answer: Term) -> Result<Value> {
     let dtype = call.arg::<Option<DType>>("out_type")?.unwrap_or(DType::Int64);
     ensure!(dtype.is_integer(), "`out_type` is {dtype}"; "use an integer dtype, and `cast` the result");
-    Ok(if dtype == DType::Int64 { answer } else { call.apply(Settle(dtype), &[answer])? }.into())
+    Ok(if dtype == DType::Int64 { answer } else { call.apply(Convert::Settle(dtype), &[answer])? }.into())
 }
 
 fn ensure_shape(call: &mut Call) -> Result<Value> {

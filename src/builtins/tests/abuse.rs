@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::interp::diagnostic::Source;
 use crate::interp::{Entry, Interpreter, Machine, Mode, Options, Session, Term, Value};
 use crate::plan::{ElementSpec, Item, ItemSpec};
-use crate::tensor::{Tree, mix};
+use crate::tensor::{DType, Tree, mix};
 use crate::wording::commas;
 
 const ARGUMENTS: &str = r#"[
@@ -23,6 +23,11 @@ const ARGUMENTS: &str = r#"[
   sparse.tensor([[5, 7]], [1.0], [2 ** 40, 2 ** 40]), sparse.from_dense(zeros([0, 2])),
   ragged.constant([[1.5], []]), ragged.constant([[["a"], []], []]), ragged.from_row_lengths(zeros([0]), zeros([0], int64)),
   (1, 2), (range(2), "a"), {a: range(2), b: [1.0, 2.0]}, {}, int64[?], float32[2, ?], {a: int64[], b: string[?]},
+  bytes, json, date, timestamp, duration, "2024-01-31", "1h", "UTC", [1, none], [none, "a"], [[1.5, none], none],
+  constant([0, none]), constant([true, none]), cast("\xff", bytes), cast(["{}", "1"], json),
+  cast(["2024-01-31", none], date), time.from_unix(0),
+  time.from_unix([-9223372036854775807, 9223372036854775807], "us"), time.days([1, -2]), from_slices([1, none]),
+  from_slices({a: time.from_unix([1, none]), b: cast(["x", "y"], bytes)}),
   x => x, x => x > 0, x => 0, (a, b) => a, (a, b) => (a, b), x => from_range(2), len,
   from_range(5), from_range(0), from_slices(ones([3, 2])), from_slices([[1], [2, 3]]), from_slices(["a", ""]),
   from_slices({a: range(3)}), from_slices(sparse.from_dense(eye(2))), from_range(4) |> window(2), [from_range(2), from_range(3)],
@@ -82,6 +87,31 @@ fn judge(session: &Arc<Session>, entry: &'static Entry, arguments: &[Value]) -> 
     Ok(true)
 }
 
+/// The same value, with bytes for the text in its tensors.
+fn as_bytes(value: &Value) -> Value {
+    match (value, value.items()) {
+        (Value::Str(text), _) => Value::bytes(&**text),
+        (Value::Tensor(term), _) if let (DType::String, Some(text)) = (term.dtype(), term.known()) => {
+            text.with_flat_values(text.flat_values().cast(DType::Bytes)).into()
+        }
+        (_, Some(items)) => value.with_items(items.iter().map(as_bytes).collect()).unwrap(),
+        _ => value.clone(),
+    }
+}
+
+/// Like [`judge`]. What takes text must take bytes too, unless it reads the text as a time.
+fn judge_with_bytes(session: &Arc<Session>, entry: &'static Entry, arguments: &[Value]) -> Result<bool, String> {
+    let answers = judge(session, entry, arguments)?;
+    let has_times = arguments
+        .iter()
+        .map(Value::summary)
+        .any(|shown| ["date", "time", "duration", "2024", "1970", "1h", "PT"].iter().any(|word| shown.contains(word)));
+    if answers && !has_times && !judge(session, entry, &arguments.iter().map(as_bytes).collect::<Vec<_>>())? {
+        return Err("takes text, but not bytes".into());
+    }
+    Ok(answers)
+}
+
 #[test]
 fn any_call_gives_an_error_or_what_the_checker_promised() {
     let tries = std::env::var("ABUSE").map_or(150, |tries| tries.parse().unwrap());
@@ -117,7 +147,7 @@ fn any_call_gives_an_error_or_what_the_checker_promised() {
                 *changed = pool[below(pool.len())].clone();
             }
             let described = || format!("{}({})", entry.name, commas(arguments.iter().map(Value::summary)));
-            match catch_unwind(AssertUnwindSafe(|| session.silently(|| judge(&session, entry, &arguments))))
+            match catch_unwind(AssertUnwindSafe(|| session.silently(|| judge_with_bytes(&session, entry, &arguments))))
                 .unwrap_or(Err("panics".into()))
             {
                 Ok(true) => fruitful.push(arguments),

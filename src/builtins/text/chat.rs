@@ -10,7 +10,8 @@ use crate::formats::tokenizer::conversation::Conversation;
 use crate::formats::tokenizer::json::Json;
 use crate::interp::{Builtin, Call, Machine, Term, Value};
 use crate::kept::Kept;
-use crate::tensor::{DType, Dense, MultiOp, Operand, Outputs, Tensor, TensorSpec};
+use crate::tensor::ops::time::times_as_text;
+use crate::tensor::{DType, Dense, Handling, MultiOp, Operand, Outputs, Tensor, TensorSpec};
 
 /// The fields of a record that a chat is made of.
 const FIELDS: [&str; 9] =
@@ -71,7 +72,7 @@ impl Outline {
         }
     }
 
-    /// A record of columns is a list of objects, which lack the keys that a reader has filled in for them.
+    /// A record of columns is a list of objects, which lack the keys whose values are missing or empty.
     fn to_json(&self, inputs: &[Tensor], is_row: bool) -> Result<Json> {
         let Outline::Record(fields) = self else {
             return match self {
@@ -104,8 +105,8 @@ impl Outline {
 
 fn is_filler(value: &Json) -> bool {
     match value {
+        Json::Null => true,
         Json::Text(text) => text.is_empty(),
-        Json::Float(number) => number.is_nan(),
         Json::List(items) => items.is_empty(),
         Json::Object(fields) => fields.is_empty(),
         _ => false,
@@ -119,10 +120,13 @@ fn row_of(tensor: &Tensor, row: usize) -> Tensor {
 fn tensor_json(tensor: &Tensor) -> Result<Json> {
     let values = tensor.flat_values();
     Ok(match tensor.dtype() {
+        _ if tensor.rank() == 0 && values.is_missing(0) => Json::Null,
         _ if tensor.rank() > 0 => {
             Json::List((0..tensor.rows()).map(|row| tensor_json(&row_of(tensor, row))).collect::<Result<_>>()?)
         }
-        DType::String => Json::Text(utf8(values.bytes())?.into()),
+        DType::String | DType::Bytes => Json::Text(utf8(values.bytes())?.into()),
+        DType::Json => Json::parse(values.bytes())?,
+        dtype if dtype.is_time() => Json::Text(utf8(times_as_text(values).bytes())?.into()),
         DType::Bool => Json::Bool(values.bytes()[0] != 0),
         dtype if dtype.is_integer() => Json::Int(values.ints()[0]),
         _ => Json::Float(values.cast(DType::Float64).values()[0]),
@@ -166,7 +170,7 @@ fn tokenize_chat(call: &mut Call) -> Result<Value> {
     if let Some((name, _)) = fields.iter().find(|(_, field)| field.has_lossy_columns("", &inputs)) {
         let error = fault!(
             "`{name}` has been read as columns, which don't keep the keys of each tool's own object";
-            "read it as JSON text, as in `read_jsonl(path, spec={{messages: string[], tools: string[]}})`"
+            "read it as JSON, as in `read_jsonl(path, spec={{messages: json[], tools: json[]}})`"
         );
         return Err(call.blame("messages", error.blaming(Culprit::Script)));
     }
@@ -215,5 +219,9 @@ impl MultiOp for TokenizeChat {
             );
         }
         Ok([Dense::vector(ids), Dense::bools(&[mask.len()], mask)].map(Tensor::from).into_iter().collect())
+    }
+
+    fn treatment(&self) -> Handling {
+        Handling::OWN
     }
 }

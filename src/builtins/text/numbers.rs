@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::strings::{on_strings, or_empty};
+use super::strings::{dates_as_text, labelled, on_strings, or_empty};
 use crate::error::{Result, bail, ensure, fault};
-use crate::interp::{Builtin, Call, Value};
+use crate::interp::{Builtin, Call, Term, Value};
 use crate::tensor::ops::text::basic::EachString;
 use crate::tensor::ops::text::charset::{Charset, OutputCharset};
 use crate::tensor::ops::text::lookup::{Lookup, Vocabulary};
 use crate::tensor::ops::text::parse::ToNumber;
 use crate::tensor::ops::text::printf::{AsString, Flag, Notation};
 use crate::tensor::ops::text::unicode::{Decode, Encode, Errors, Policy};
-use crate::tensor::{DType, Hints, Op};
+use crate::tensor::{DType, MultiOp, Tensor, Traits};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -72,7 +72,7 @@ pub const BUILTINS: &[Builtin] = &[
         example: r#"strings.unicode_split("稀疏张量", "UTF-8")"#,
         run: |call| {
             let charset = call.choice("input_encoding", &OutputCharset::NAMES)?;
-            decode(call, false, Some(charset))
+            decode(call, false, Some(charset)).and_then(|characters| labelled(call, &characters, charset.dtype()))
         },
     },
     Builtin {
@@ -80,9 +80,8 @@ pub const BUILTINS: &[Builtin] = &[
         doc: "The code points along the last axis as a string.",
         example: r#"strings.unicode_encode([97, 29483], "UTF-8")"#,
         run: |call| {
-            let op = Encode { charset: call.choice("output_encoding", &OutputCharset::NAMES)?, errors: errors(call)? };
-            let input = or_empty(call, "input", DType::Int64)?;
-            Ok(call.apply(op, &[input])?.into())
+            let points = or_empty(call, "input", DType::Int64)?;
+            encode(call, points)
         },
     },
     Builtin {
@@ -90,10 +89,9 @@ pub const BUILTINS: &[Builtin] = &[
         doc: "Each string in another encoding.",
         example: r#"strings.unicode_transcode("caf\xe9", "ISO-8859-1", "UTF-8")"#,
         run: |call| {
-            let op = Encode { charset: call.choice("output_encoding", &OutputCharset::NAMES)?, errors: errors(call)? };
             let replace_controls = call.arg("replace_control_characters")?;
             let points = decode(call, replace_controls, None).and_then(|points| call.term(&points))?;
-            Ok(call.apply(op, &[points])?.into())
+            encode(call, points)
         },
     },
 ];
@@ -122,17 +120,20 @@ fn as_string(call: &mut Call) -> Result<Value> {
 fn lookup(call: &mut Call) -> Result<Value> {
     let given = call.untyped("vocabulary")?;
     let keys = or_empty(call, "keys", if given.is_blank() { DType::String } else { given.dtype() })?;
-    let words = if given.is_blank() { call.convert(&given, keys.dtype()) } else { call.settle(&given) }?;
+    let words = if given.is_blank() { call.convert(&given, keys.dtype()) } else { dates_as_text(call, &given) }?;
     let buckets = call.arg::<usize>("num_oov_buckets")? as u64;
     let mut op = Lookup { vocabulary: None, default: call.arg("default")?, buckets };
     ensure!(op.default == -1 || buckets == 0, "an unknown key can't get both `default` and a bucket"; "leave one of them out");
-    op.spec(&[keys.operand(), words.operand()])?;
-    let indexed = words.known().map(|words| Vocabulary::recall(words.flat_values())).transpose();
+    let operands = [keys.operand(), words.operand()];
+    (&op as &dyn MultiOp).result_specs(&operands)?;
+    (&op as &dyn MultiOp).refuse_optional(&operands)?;
+    let stored = |words: &Tensor| words.flat_values().clone().retyped(words.dtype().storage());
+    let indexed = words.known().map(|words| Vocabulary::recall(&stored(words))).transpose();
     op.vocabulary = indexed.map_err(|error| call.blame("vocabulary", error))?;
     let marks_unknown_keys = op.default < 0 && op.buckets == 0;
     let positions = call.apply(op, &[keys, words])?;
-    let hints = Hints { marks_unknown_keys, ..positions.hints() };
-    Ok(positions.with_hints(hints).into())
+    let traits = Traits { marks_unknown_keys, ..positions.traits() };
+    Ok(positions.with_traits(traits).into())
 }
 
 fn decode(call: &mut Call, replace_controls: bool, as_strings: Option<OutputCharset>) -> Result<Value> {
@@ -140,6 +141,13 @@ fn decode(call: &mut Call, replace_controls: bool, as_strings: Option<OutputChar
     let charset = Charset::named(&name).map_err(|error| call.blame("input_encoding", error))?;
     let errors = errors(call)?;
     on_strings(call, Decode { charset, errors, replace_controls, as_strings }, &["input"])
+}
+
+fn encode(call: &mut Call, points: Term) -> Result<Value> {
+    let charset = call.choice("output_encoding", &OutputCharset::NAMES)?;
+    let op = Encode { charset, errors: errors(call)? };
+    let strings = call.apply(op, &[points])?;
+    Ok(call.retyped(&strings, charset.dtype())?.into())
 }
 
 fn errors(call: &mut Call) -> Result<Errors> {

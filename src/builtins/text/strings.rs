@@ -10,37 +10,41 @@ use crate::tensor::ops::text::basic::{Case, EachString};
 use crate::tensor::ops::text::join::{Join, ReduceJoin};
 use crate::tensor::ops::text::matching::{FullMatch, Replace};
 use crate::tensor::ops::text::ngrams::Ngrams;
+use crate::tensor::ops::text::space::Space;
 use crate::tensor::ops::text::split::{BytesSplit, Split};
 use crate::tensor::ops::text::substr::Substr;
 use crate::tensor::{DType, Dense, Op, resolve_axis};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
-        signature: r#"strings.length(input, unit="BYTE")"#,
-        doc: "The length of each string in bytes, or with `unit=\"UTF8_CHAR\"` in code points.",
-        example: r#"strings.length(["café", "猫"], unit="UTF8_CHAR")"#,
+        signature: r#"strings.length(input, unit=none)"#,
+        doc: "The characters in each text, or the bytes in bytes; `unit` may choose \"UTF8_CHAR\" or \"BYTE\".",
+        example: r#"strings.length(["café", "猫"])"#,
         run: |call| {
             let op = EachString::Length(unit(call)?);
             on_strings(call, op, &["input"])
         },
     },
     Builtin {
-        signature: r#"strings.lower(input, encoding="")"#,
-        doc: "Each string in lower case: its ASCII letters, or with `encoding=\"utf-8\"` all of them.",
-        example: r#"strings.lower("ÉCOLE", encoding="utf-8")"#,
+        signature: r#"strings.lower(input, encoding=none)"#,
+        doc: "Each string in lower case. Of bytes only the ASCII letters change, unless `encoding` is \"utf-8\".",
+        example: r#"strings.lower("ÉCOLE")"#,
         run: |call| change_case(call, Case::Lower),
     },
     Builtin {
-        signature: r#"strings.upper(input, encoding="")"#,
-        doc: "Each string in upper case: its ASCII letters, or with `encoding=\"utf-8\"` all of them.",
+        signature: r#"strings.upper(input, encoding=none)"#,
+        doc: "Each string in upper case. Of bytes only the ASCII letters change, unless `encoding` is \"utf-8\".",
         example: r#"strings.upper(["a", "b"])"#,
         run: |call| change_case(call, Case::Upper),
     },
     Builtin {
         signature: "strings.strip(input)",
-        doc: "Each string without the ASCII white space at its ends.",
+        doc: "Each string without the white space at its ends: Unicode's in text, and ASCII's in bytes.",
         example: r#"strings.strip("  a b ")"#,
-        run: |call| on_strings(call, EachString::Strip, &["input"]),
+        run: |call| {
+            let op = EachString::Strip(space(call)?);
+            on_strings(call, op, &["input"])
+        },
     },
     Builtin {
         signature: "strings.split(input, sep=none, maxsplit=-1)",
@@ -50,14 +54,14 @@ pub const BUILTINS: &[Builtin] = &[
             let most = usize::try_from(call.arg::<i64>("maxsplit")?).ok();
             let separator = call.arg::<Option<Term>>("sep")?.unwrap_or_else(|| Dense::string(b"").into());
             let input = or_empty(call, "input", DType::String)?;
-            Ok(call.apply(Split { most }, &[input, separator])?.into())
+            Ok(call.apply(Split { most, space: Space::of(input.dtype()) }, &[input, separator])?.into())
         },
     },
     Builtin {
         signature: "strings.bytes_split(input)",
-        doc: "Each byte of each string as a string, along a new ragged axis.",
+        doc: "Each byte of each string by itself, along a new ragged axis.",
         example: r#"strings.bytes_split("abc")"#,
-        run: |call| on_strings(call, BytesSplit, &["input"]),
+        run: |call| on_strings(call, BytesSplit, &["input"]).and_then(|bytes| labelled(call, &bytes, DType::Bytes)),
     },
     Builtin {
         signature: r#"strings.join(inputs, separator="")"#,
@@ -72,12 +76,13 @@ pub const BUILTINS: &[Builtin] = &[
         run: reduce_join,
     },
     Builtin {
-        signature: r#"strings.substr(input, pos, len, unit="BYTE")"#,
-        doc: "At most `len` bytes or characters of each string from `pos`, which counts from the end if negative.",
+        signature: r#"strings.substr(input, pos, len, unit=none)"#,
+        doc: "At most `len` characters of each text, or bytes of bytes, from `pos`, which counts from the end if negative.",
         example: r#"strings.substr("tensor", -4, 2)"#,
         run: |call| {
-            let op = Substr(unit(call)?);
-            on_strings(call, op, &["input", "pos", "len"])
+            let unit = unit(call)?;
+            let parts = on_strings(call, Substr(unit), &["input", "pos", "len"])?;
+            if unit == Unit::Byte { labelled(call, &parts, DType::Bytes) } else { Ok(parts) }
         },
     },
     Builtin {
@@ -85,15 +90,18 @@ pub const BUILTINS: &[Builtin] = &[
         doc: "Replaces the matches of an RE2 pattern; in `rewrite`, `\\1` is the first group and `\\0` the whole match.",
         example: r#"strings.regex_replace("2024-03", r"(\d+)-(\d+)", r"\2/\1")"#,
         run: |call| {
-            let global = call.arg("replace_global")?;
-            on_strings(call, Replace { global }, &["input", "pattern", "rewrite"])
+            let op = Replace { global: call.arg("replace_global")?, space: space(call)? };
+            on_strings(call, op, &["input", "pattern", "rewrite"])
         },
     },
     Builtin {
         signature: "strings.regex_full_match(input, pattern)",
         doc: "Whether an RE2 pattern matches the whole of each string.",
         example: r#"strings.regex_full_match(["a1", "a"], r"\w\d")"#,
-        run: |call| on_strings(call, FullMatch, &["input", "pattern"]),
+        run: |call| {
+            let op = FullMatch(space(call)?);
+            on_strings(call, op, &["input", "pattern"])
+        },
     },
     Builtin {
         signature: "strings.ngrams(data, ngram_width, separator=\" \", pad_values=none, padding_width=none, \
@@ -107,7 +115,18 @@ pub const BUILTINS: &[Builtin] = &[
 /// A tensor argument that has `dtype` if it is written as `[]`.
 pub fn or_empty(call: &mut Call, name: &str, dtype: DType) -> Result<Term> {
     let term = call.untyped(name)?;
-    if term.is_blank() { call.convert(&term, dtype) } else { call.settle(&term) }
+    if term.is_blank() { call.convert(&term, dtype) } else { dates_as_text(call, &term) }
+}
+
+/// The term as it stands alone. A date has only one spelling, so it serves as text and as a key.
+pub fn dates_as_text(call: &mut Call, term: &Term) -> Result<Term> {
+    call.convert(term, if term.dtype() == DType::Date { DType::String } else { term.settled_dtype() })
+}
+
+/// The `strings` that an operation gave, as text or as bytes, whichever its input was.
+pub fn labelled(call: &mut Call, strings: &Value, dtype: DType) -> Result<Value> {
+    let strings = call.term(strings)?;
+    Ok(call.retyped(&strings, dtype)?.into())
 }
 
 /// Applies `op` to the named arguments, of which the first holds strings.
@@ -117,12 +136,22 @@ pub fn on_strings(call: &mut Call, op: impl Op, names: &[&str]) -> Result<Value>
     Ok(call.apply(op, &inputs)?.into())
 }
 
+fn space(call: &mut Call) -> Result<Space> {
+    Ok(Space::of(or_empty(call, "input", DType::String)?.dtype()))
+}
+
 fn unit(call: &mut Call) -> Result<Unit> {
+    if !call.has("unit") {
+        return Ok(if space(call)? == Space::Unicode { Unit::Character } else { Unit::Byte });
+    }
     call.choice("unit", &[("BYTE", Unit::Byte), ("UTF8_CHAR", Unit::Character)])
 }
 
 fn change_case(call: &mut Call, case: Case) -> Result<Value> {
-    let is_unicode = call.choice("encoding", &[("", false), ("utf-8", true)])?;
+    let is_unicode = match call.has("encoding") {
+        true => call.choice("encoding", &[("", false), ("utf-8", true)])?,
+        false => space(call)? == Space::Unicode,
+    };
     on_strings(call, if is_unicode { EachString::UnicodeCase(case) } else { EachString::AsciiCase(case) }, &["input"])
 }
 
@@ -131,7 +160,10 @@ fn join(call: &mut Call) -> Result<Value> {
     let (Value::List(items) | Value::Tuple(items)) = call.value("inputs") else {
         return on_strings(call, ReduceJoin { axis: Some(0), separator }, &["inputs"]);
     };
-    let inputs = items.iter().map(|item| call.term(item)).collect::<Result<Vec<_>>>();
+    let inputs = items
+        .iter()
+        .map(|item| call.term(item).and_then(|term| dates_as_text(call, &term)))
+        .collect::<Result<Vec<_>>>();
     let inputs = inputs.map_err(|error| call.blame("inputs", error))?;
     Ok(call.apply(Join { separator }, &inputs)?.into())
 }

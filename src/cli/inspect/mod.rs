@@ -17,7 +17,7 @@ use crate::interp::diagnostic::Source;
 use crate::plan::{Dataset, Element, Item};
 use crate::run;
 use crate::storage::paths;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::Tensor;
 use crate::wording::{excerpt, plural, printable, quoted, shortened};
 
 const SHOWN_ROWS: usize = 5;
@@ -138,7 +138,9 @@ fn first_rows(names: &[String], elements: &[Element]) -> Table {
 
 fn cell(item: &Item) -> String {
     let text = match item {
-        Item::Tensor(Tensor::Dense(string)) if string.dtype() == DType::String && string.rank() == 0 => {
+        Item::Tensor(Tensor::Dense(string))
+            if string.dtype().is_string() && string.rank() == 0 && !string.is_missing(0) =>
+        {
             return excerpt(
                 string.bytes(),
                 if str::from_utf8(string.bytes()).is_ok() { CELL_CHARS } else { CELL_CHARS / 4 },

@@ -21,7 +21,7 @@ pub struct Summary {
     /// How many values each element has, unless they are scalars.
     lengths: Spread,
     dtype: Option<DType>,
-    /// NaNs, empty strings and empty elements.
+    /// Missing values, NaNs, empty strings and empty elements.
     missing: u64,
     categories: BTreeMap<Vec<u8>, u64>,
     has_many_strings: bool,
@@ -101,7 +101,10 @@ impl Summary {
     }
 
     fn add_values(&mut self, values: &Dense) {
-        match *self.dtype.insert(values.dtype()) {
+        let present = values.present();
+        self.missing += (values.size() - present.size()) as u64;
+        let values = present.retyped(self.dtype.insert(values.dtype()).storage());
+        match values.dtype() {
             DType::String => return values.strings().iter().for_each(|string| self.add_string(string)),
             DType::UInt64 => values.values::<u64>().iter().for_each(|&number| widen(&mut self.integers, number.into())),
             dtype if dtype.is_float() => {}
@@ -129,11 +132,15 @@ impl Summary {
         let shown = |number: f64| Tensor::from(Dense::scalar(number).cast(dtype)).inline();
         let range = match (dtype, self.values.range, self.integers) {
             (_, None, _) => String::new(),
-            (DType::String, ..) => format!("{} bytes", self.values.span()),
+            _ if dtype.is_string() => format!("{} bytes", self.values.span()),
+            (_, _, Some((least, greatest))) if dtype.is_time() => {
+                let time = |count: i128| Tensor::from(Dense::scalar(count as i64).retyped(dtype)).inline();
+                span(time(least), time(greatest))
+            }
             (_, _, Some((least, greatest))) if dtype != DType::Bool => span(least, greatest),
             (_, Some((least, greatest)), _) => span(shown(least), shown(greatest)),
         };
-        let histogram = match dtype == DType::String && !self.has_many_strings {
+        let histogram = match dtype.is_string() && !self.has_many_strings {
             true => self.commonest(),
             false => self.values.histogram(!dtype.is_float()),
         };

@@ -3,7 +3,7 @@
 use super::Reader;
 use crate::plan::{Chunk, Lane};
 use crate::storage::remote::{self, fetch_heads};
-use crate::tensor::{Column, DType};
+use crate::tensor::Column;
 
 const ROWS_AHEAD: usize = 64;
 
@@ -20,7 +20,7 @@ impl Reader {
         for part in [chunk.clone()].into_iter().chain(coming) {
             for lane in part.lanes().leaves() {
                 if let Lane::Tensors(Column::Stacked(names)) = lane
-                    && names.dtype() == DType::String
+                    && names.dtype().is_string()
                 {
                     files.extend(names.strings().iter().filter_map(remote::listed));
                 }

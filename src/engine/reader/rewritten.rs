@@ -6,10 +6,32 @@ use std::sync::Arc;
 use super::Reader;
 use crate::engine::{Context, Cursor, Mark};
 use crate::error::Result;
-use crate::plan::Dataset;
+use crate::plan::{Dataset, ElementSpec, ItemSpec};
 
 /// The first number of a label. No stage's cursor has it and one more.
 const LABEL: u64 = u64::MAX;
+
+/// In place of a digest: the cursor holds elements from before version 3, which are all plain numbers and strings.
+const PLAIN_VALUES: u64 = 0;
+
+impl Cursor {
+    pub(in crate::engine) fn of_plain_values(self) -> Cursor {
+        self.under_label(PLAIN_VALUES)
+    }
+
+    fn under_label(self, digest: u64) -> Cursor {
+        Cursor::new([LABEL, digest], [Mark { cursor: Some(Arc::new(self)), ..Mark::default() }])
+    }
+}
+
+fn is_plain(spec: &ElementSpec) -> bool {
+    let is_plain_leaf = |leaf: &&ItemSpec| match leaf {
+        ItemSpec::Tensor(spec) => spec.dtype.is_plain() && !spec.traits.is_optional() && !spec.traits.optional_lists,
+        ItemSpec::Dataset(inner) => is_plain(inner),
+        ItemSpec::Unknown => false,
+    };
+    spec.leaves().iter().all(is_plain_leaf) && !spec.has_lists_of_objects()
+}
 
 pub struct Rewrite {
     written: Dataset,
@@ -30,14 +52,27 @@ impl Reader {
 
     pub(super) fn labelled(&self, cursor: Cursor) -> Cursor {
         let Some(rewrite) = &self.rewrite else { return cursor };
-        Cursor::new([LABEL, rewrite.digest], [Mark { cursor: Some(Arc::new(cursor)), ..Mark::default() }])
+        cursor.under_label(rewrite.digest)
     }
 
     /// The same place as `mark`, in terms that the stream takes, and the stream's own cursor there. If the mark is of the
     /// plan as written, the stream becomes that plan's.
     pub(super) fn suited(&mut self, mark: &Mark) -> Result<(Mark, Option<Arc<Cursor>>)> {
+        let (mark, cursor) = self.suited_to_plan(mark)?;
+        let Some(Ok(([LABEL, PLAIN_VALUES], [inner]))) = cursor.as_deref().map(Cursor::parts) else {
+            return Ok((mark, cursor));
+        };
+        let mut stages = self.dataset.inputs.iter().chain([&self.dataset]);
+        Ok(if stages.all(|stage| is_plain(stage.spec())) {
+            (mark, inner.cursor.clone())
+        } else {
+            (mark.by_position(), None)
+        })
+    }
+
+    fn suited_to_plan(&mut self, mark: &Mark) -> Result<(Mark, Option<Arc<Cursor>>)> {
         let Some(cursor) = &mark.cursor else { return Ok((mark.clone(), None)) };
-        let Ok(([LABEL, digest], [inner])) = cursor.parts() else {
+        let Ok(([LABEL, digest @ 1..=u64::MAX], [inner])) = cursor.parts() else {
             if let Some(Rewrite { written, context, .. }) = self.rewrite.take().as_deref() {
                 self.stream = None;
                 self.stream = Some(written.stream(context)?);
@@ -47,16 +82,17 @@ impl Reader {
         };
         Ok(match &self.rewrite {
             Some(rewrite) if rewrite.digest == digest => (mark.clone(), inner.cursor.clone()),
-            // Elements may have failed on the way, so it is read and not skipped.
-            _ => (
-                Mark { cursor: None, cursor_position: 0, position: mark.position, errors: mark.errors.or(Some(0)) },
-                None,
-            ),
+            _ => (mark.by_position(), None),
         })
     }
 }
 
 impl Mark {
+    /// The same place, counted from the start. Elements may have failed on the way, so it is read and not skipped.
+    fn by_position(&self) -> Mark {
+        Mark { cursor: None, cursor_position: 0, position: self.position, errors: self.errors.or(Some(0)) }
+    }
+
     /// The same mark, with its last stage's inputs no further on than `most`.
     pub fn with_inputs_up_to(&self, most: u64) -> Mark {
         let Some(cursor) = &self.cursor else { return self.clone() };

@@ -4,12 +4,32 @@ use super::map::{Calls, Yield};
 use crate::engine::{Context, Stream};
 use crate::error::{Result, bail};
 use crate::plan::graph::rows_where;
-use crate::plan::{Callback, Chunk, Dataset, Node, Pieces, Scope, Stage};
-use crate::tensor::{DType, Kind, Tree};
+use crate::plan::{Callback, Chunk, Dataset, ElementSpec, ItemSpec, Node, Pieces, Scope, Stage};
+use crate::tensor::{DType, Kind, Optional, Traits, Tree};
 
 pub fn filter(input: &Dataset, predicate: Callback) -> Result<Stage> {
     check_predicate(&predicate)?;
-    Ok(Stage::over(input, Node::Filter(predicate)))
+    let spec = after_test(&input.spec, &predicate);
+    Ok(Stage { spec, ..Stage::over(input, Node::Filter(predicate)) })
+}
+
+/// The spec of the elements that have passed `predicate`, which may have left out those with missing values.
+pub(super) fn after_test(spec: &ElementSpec, predicate: &Callback) -> ElementSpec {
+    let leaves = spec.leaves().len();
+    let graph = predicate.function.fixed_graph();
+    let present = graph.as_ref().map(|graph| graph.present_if_true(leaves)).unwrap_or_default();
+    let is_read = graph.map_or_else(|| vec![true; leaves], |graph| graph.reads(leaves));
+    let mut positions = 0..;
+    spec.map(|leaf| {
+        let position = positions.next().unwrap_or_default();
+        let ItemSpec::Tensor(spec) = leaf else { return leaf.clone() };
+        let traits = match spec.traits {
+            traits if present.contains(&position) => Traits { optional: Optional::No, ..traits },
+            traits if is_read[position] => traits.chosen(),
+            traits => traits,
+        };
+        ItemSpec::Tensor(spec.clone().with_traits(traits))
+    })
 }
 
 pub fn open(input: &Dataset, predicate: &Callback, context: &Context) -> Result<Box<dyn Stream>> {

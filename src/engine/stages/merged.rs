@@ -11,7 +11,6 @@ use crate::engine::{Context, Cursor, Feed, Feeder, Mark, Pipelined, Reader, Step
 use crate::error::{Error, Result};
 use crate::plan::rules::ignores_position;
 use crate::plan::{Chunk, Dataset, Files, ItemSpec, Node, Pieces, Scope, Transform};
-use crate::tensor::DType;
 
 pub fn open(stage: &Dataset, transforms: &Arc<[Transform]>, context: &Context) -> Box<dyn Stream> {
     let input = &stage.inputs[0];
@@ -138,7 +137,7 @@ impl Jobs {
     fn is_light(&self, files: &Files) -> bool {
         const MOST_VALUES: usize = 256;
         const ROWS_A_THREAD: u64 = 1 << 19;
-        let is_small = |leaf: &ItemSpec, may_be_text: bool| matches!(leaf, ItemSpec::Tensor(spec) if (may_be_text || spec.dtype != DType::String) && spec.shape.size().is_some_and(|size| size <= MOST_VALUES));
+        let is_small = |leaf: &ItemSpec, may_be_text: bool| matches!(leaf, ItemSpec::Tensor(spec) if (may_be_text || !spec.dtype.is_string()) && spec.shape.size().is_some_and(|size| size <= MOST_VALUES));
         let threads = self.context.pool.as_ref().map_or(1, |pool| pool.threads()) as u64;
         let takes_text = self.chain.input.size.exact() >= Some(threads * ROWS_A_THREAD)
             && self.stage.node.functions().all(|function| !function.reads_files && function.obstacle.is_none());

@@ -107,7 +107,8 @@ impl Turns for Mix {
             Taken::Rows(_) => {}
         }
         let (chunk, row) = source.pass.as_ref().and_then(MergeInput::last).expect("an element was just taken");
-        if row == 0 {
+        if row == 0 || source.lengths.is_empty() {
+            source.lengths.clear();
             source.lengths = lengths(chunk, self.mixture.field.as_deref())?;
         }
         // Empty elements must count for something, or a source of nothing else would keep its turn for ever.

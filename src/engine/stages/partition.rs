@@ -38,7 +38,7 @@ struct Part {
 
 /// Where each element lies, from 0 to 1.
 fn places(keys: &Chunk, seed: u64) -> Result<Vec<f64>> {
-    let contents = keys.contents_as_written("partition")?;
+    let contents = keys.contents_to_hash("partition")?;
     let hashes = (0..keys.len()).map(|row| mix(seed, farmhash2::fingerprint64(contents.strings().get(row))));
     Ok(hashes.map(|hash| (hash >> 11) as f64 / (1u64 << 53) as f64).collect())
 }

@@ -69,9 +69,10 @@ impl Ranking {
         let mut parts = Vec::new();
         for keys in keys {
             for column in keys.columns("sort_by")?.leaves() {
-                let values = column.scalars("a key", "value", |_| true)?;
+                let values = column.optional_scalars("a key", "value", |dtype| dtype != DType::Json)?;
                 parts.push(match values.dtype() {
-                    DType::String | DType::UInt64 => values,
+                    DType::String | DType::Bytes | DType::UInt64 => values,
+                    dtype if dtype.is_time() => values,
                     dtype => values.cast(if dtype.is_float() { DType::Float64 } else { DType::Int64 }),
                 });
             }
@@ -83,12 +84,19 @@ impl Ranking {
     }
 
     fn ranks(&self, parts: &[Dense], rows: usize) -> Dense {
-        let numbers: Vec<_> =
-            parts.iter().map(|part| (part.dtype() != DType::String).then(|| order_keys(part))).collect();
-        let mut ranks = StringsBuilder::with_capacity(rows, 8 * rows * parts.len());
+        let numbers: Vec<_> = parts
+            .iter()
+            .map(|part| (!part.dtype().is_string()).then(|| order_keys(&part.clone().retyped(part.dtype().storage()))))
+            .collect();
+        let mut ranks = StringsBuilder::with_capacity(rows, 9 * rows * parts.len());
         for row in 0..rows {
-            let start = ranks.bytes.len();
             for (part, numbers) in parts.iter().zip(&numbers) {
+                // A missing key comes last, whichever way the others run.
+                ranks.bytes.push(part.is_missing(row).into());
+                if part.is_missing(row) {
+                    continue;
+                }
+                let start = ranks.bytes.len();
                 match numbers {
                     Some(numbers) => ranks.bytes.extend(numbers[row].to_be_bytes()),
                     // Two zeros end a string, and a zero within it is followed by 1, so a prefix comes first.
@@ -99,8 +107,8 @@ impl Ranking {
                         ranks.bytes.extend([0, 0]);
                     }
                 }
+                ranks.bytes[start..].iter_mut().filter(|_| self.descending).for_each(|byte| *byte = !*byte);
             }
-            ranks.bytes[start..].iter_mut().filter(|_| self.descending).for_each(|byte| *byte = !*byte);
             ranks.end();
         }
         ranks.into_vector()

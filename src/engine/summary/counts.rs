@@ -117,7 +117,11 @@ impl Counts {
             entries.retain(|&(_, count)| count >= least);
         }
         let values = self.values_of(&entries);
-        let places = order_keys(&if self.dtype == DType::Bool { values.cast(DType::UInt8) } else { values });
+        let places = order_keys(&if self.dtype == DType::Bool {
+            values.cast(DType::UInt8)
+        } else {
+            values.retyped(self.dtype.storage())
+        });
         let mut placed: Vec<_> = places.into_iter().zip(entries).collect();
         placed.sort_unstable_by_key(|&(place, (_, count))| (Reverse(count), place));
         placed.into_iter().take(self.top).map(|(_, entry)| entry).collect()
@@ -126,7 +130,7 @@ impl Counts {
     fn values_of(&self, entries: &[Entry]) -> Dense {
         let keys = entries.iter().map(|(key, _)| key);
         match self.dtype {
-            DType::String => keys.collect::<StringsBuilder>().into_vector(),
+            dtype if dtype.is_string() => keys.collect::<StringsBuilder>().into_vector().retyped(dtype),
             dtype => Dense::from_buffer(dtype, &[entries.len()], keys.flatten().copied().collect::<Vec<u8>>().into()),
         }
     }
@@ -135,7 +139,8 @@ impl Counts {
 impl Summary for Counts {
     fn add(&mut self, values: &Dense) -> Result<()> {
         ensure!(values.dtype() == self.dtype, "cannot count {} values with {} ones", values.dtype(), self.dtype; "pick one field with `map`");
-        if self.dtype == DType::String {
+        let values = values.present();
+        if self.dtype.is_string() {
             let strings = values.strings();
             self.count(values.size(), |at| strings.get(at), || 1);
         } else {

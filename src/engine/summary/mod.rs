@@ -13,7 +13,7 @@ use super::{Reader, UNBOUNDED};
 use crate::error::{Result, ensure};
 use crate::memory;
 use crate::plan::ElementSpec;
-use crate::tensor::{DType, Dense, Dims, Moments, Shape, TensorSpec};
+use crate::tensor::{DType, Dense, Dims, Moments, Shape, TensorSpec, TimeUnit};
 
 /// Each summary takes this much of the elements at a go, so that its tables stay in the processor's cache.
 const ROUND_BYTES: usize = if cfg!(test) { 1 << 10 } else { 16 << 20 };
@@ -21,8 +21,8 @@ const ROUND_BYTES: usize = if cfg!(test) { 1 << 10 } else { 16 << 20 };
 /// A shape is the last axes, which are kept apart.
 #[derive(Clone)]
 pub enum Request {
-    Moments(Dims),
-    Quantiles { shape: Dims, buckets: usize },
+    Moments { shape: Dims, dtype: DType },
+    Quantiles { shape: Dims, dtype: DType, buckets: usize },
     Counts { dtype: DType, top: usize, min_count: i64 },
 }
 
@@ -43,15 +43,33 @@ impl Summary for Moments {
     }
 }
 
+/// The dtype of what lies between values of `dtype`, as their mean does.
+fn between(dtype: DType) -> DType {
+    match dtype {
+        DType::Date => DType::Timestamp(TimeUnit::Microsecond, None),
+        _ if dtype.is_time() => dtype.with_unit(TimeUnit::Microsecond),
+        _ => DType::Float64,
+    }
+}
+
+/// Statistics of times are gathered as float64 microseconds.
+fn in_dtype(result: &Dense, dtype: DType) -> Dense {
+    if dtype.is_time() && result.dtype().is_float() { result.nan_as_missing().cast(dtype) } else { result.clone() }
+}
+
 impl Request {
     pub fn results(&self) -> Vec<(&'static str, TensorSpec)> {
         match self {
-            Request::Moments(shape) => {
-                let dtype = |name| if name == "count" { DType::Int64 } else { DType::Float64 };
+            Request::Moments { shape, dtype } => {
+                let dtype = |name| match name {
+                    "count" => DType::Int64,
+                    "std" if dtype.is_time() => DType::Duration(TimeUnit::Microsecond),
+                    _ => between(*dtype),
+                };
                 Moments::NAMES.map(|name| (name, TensorSpec::dense(dtype(name), Shape::of(shape)))).into()
             }
-            Request::Quantiles { shape, buckets } => {
-                vec![("quantiles", TensorSpec::dense(DType::Float64, Shape::of(shape).appended(Some(buckets - 1))))]
+            Request::Quantiles { shape, dtype, buckets } => {
+                vec![("quantiles", TensorSpec::dense(between(*dtype), Shape::of(shape).appended(Some(buckets - 1))))]
             }
             &Request::Counts { dtype, .. } => {
                 vec![("values", TensorSpec::dense(dtype, [None])), ("counts", TensorSpec::dense(DType::Int64, [None]))]
@@ -61,8 +79,8 @@ impl Request {
 
     fn start(&self, budget: u64) -> Result<Box<dyn Summary>> {
         Ok(match self {
-            Request::Moments(shape) => Box::new(Moments::new(shape.clone())?),
-            Request::Quantiles { shape, buckets } => Box::new(Quantiles::new(shape.clone(), *buckets)?),
+            Request::Moments { shape, .. } => Box::new(Moments::new(shape.clone())?),
+            Request::Quantiles { shape, buckets, .. } => Box::new(Quantiles::new(shape.clone(), *buckets)?),
             &Request::Counts { dtype, top, min_count } => Box::new(Counts::new(dtype, top, min_count, budget)),
         })
     }
@@ -91,10 +109,13 @@ pub fn gather(
                 Ok((if is_last { summary.finish()? } else { vec![] }, summary))
             }
         });
-        let results;
+        let results: Vec<_>;
         (results, summaries) = run_all(pool.as_ref(), tasks)?.into_iter().unzip();
         if is_last {
-            return Ok(results);
+            let typed = |(results, (_, request)): (&Vec<Dense>, &(_, Request))| {
+                results.iter().zip(request.results()).map(|(result, (_, spec))| in_dtype(result, spec.dtype)).collect()
+            };
+            return Ok(results.iter().zip(requests).map(typed).collect());
         }
     }
 }

@@ -10,7 +10,7 @@ const CAPACITY: usize = 8192;
 /// Enough for a billion values.
 const USUAL_LEVELS: usize = 18;
 
-/// For each position of equally shaped tensors, skipping NaN.
+/// For each position of equally shaped tensors, skipping missing values and NaN.
 pub struct Quantiles {
     shape: Dims,
     buckets: usize,
@@ -84,9 +84,9 @@ impl Quantiles {
 
 impl Summary for Quantiles {
     fn add(&mut self, values: &Dense) -> Result<()> {
-        let fits = values.shape().ends_with(&self.shape) && values.dtype() != DType::String;
+        let fits = values.shape().ends_with(&self.shape) && !values.dtype().is_string();
         ensure!(fits, "cannot add {} to quantiles of shape {:?}", values.spec(), self.shape; "give all elements one dtype and shape");
-        for row in values.cast(DType::Float64).values::<f64>().chunks(self.sketches.len().max(1)) {
+        for row in values.nan_filled(DType::Float64).values::<f64>().chunks(self.sketches.len().max(1)) {
             let known = self.sketches.iter_mut().zip(row).filter(|(_, value)| !value.is_nan());
             known.for_each(|(sketch, &value)| sketch.add(value));
         }

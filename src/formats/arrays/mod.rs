@@ -14,6 +14,7 @@ pub use npy::DecodeNpy;
 pub use stacking::{npy_encoder, npz_encoder};
 
 use crate::error::{Error, Result, bail};
+use crate::formats::encoder::{require_numbers_or_strings, with_nan_for_missing};
 use crate::limits::check_tensor_bytes;
 use crate::storage::input::Input;
 use crate::storage::mapped::{self, LEAST_MAPPED_BYTES, Watch};
@@ -70,6 +71,7 @@ impl Format {
 
     /// Refuses a spec that this format can't keep.
     pub fn check(self, spec: &Tree<TensorSpec>) -> Result<()> {
+        spec.try_map_named(|spec| require_numbers_or_strings("a file of arrays", spec))?;
         match (self, spec) {
             (Format::Npy, Tree::Leaf(spec)) => npy::check(spec),
             (Format::Mtx, Tree::Leaf(spec)) => mtx::check(spec),
@@ -83,6 +85,15 @@ impl Format {
 
     pub fn encode(self, value: &Tree<Tensor>) -> Result<Emit> {
         self.check(&value.map(Tensor::spec))?;
+        let value = &value.try_map_named(|tensor| {
+            let float = if tensor.dtype().is_float() { tensor.dtype() } else { DType::Float64 };
+            let values = tensor.flat_values();
+            Ok(if values.levels().is_some() {
+                tensor.with_flat_values(with_nan_for_missing(values, float)?)
+            } else {
+                tensor.clone()
+            })
+        })?;
         match self {
             Format::Npy => npy::encode(value.leaves()[0].flat_values()),
             Format::Npz => npz::encode(value),

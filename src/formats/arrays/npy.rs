@@ -8,7 +8,9 @@ use crate::error::{Result, bail, ensure, fault};
 use crate::limits::check_tensor_bytes;
 use crate::storage::input::Input;
 use crate::tensor::number::Native;
-use crate::tensor::{Buffer, DType, Dense, Dims, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec};
+use crate::tensor::{
+    Buffer, DType, Dense, Dims, Dtypes, Handling, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec,
+};
 use crate::wording::excerpt;
 
 pub fn spec(mut input: Input) -> Result<TensorSpec> {
@@ -54,8 +56,12 @@ impl DecodeNpy {
 
 impl Op for DecodeNpy {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
-        inputs[0].require("contents", "a string", |dtype| dtype == DType::String)?;
+        inputs[0].require("contents", "bytes", DType::is_string)?;
         inputs[0].require_scalar("contents")?;
+        ensure!(
+            self.0.dtype.is_plain() || self.0.dtype == DType::Bytes, "an array file holds no {}", self.0.dtype;
+            "state the dtype that it was saved in"
+        );
         Ok(self.0.clone())
     }
 
@@ -63,10 +69,14 @@ impl Op for DecodeNpy {
         let array = parse(&job.dense(0).buffer())?;
         let (found, expected) = (array.spec(), &self.0);
         ensure!(
-            found.dtype == expected.dtype && expected.shape.agrees_with(&found.shape),
+            found.dtype.storage() == expected.dtype.storage() && expected.shape.agrees_with(&found.shape),
             "the array is {found}, not {expected}"; "give that spec, with `?` for a size that varies"
         );
-        Ok(array.into())
+        Ok(array.retyped(expected.dtype).into())
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::COMPUTES.taking(Dtypes::Own)
     }
 }
 
@@ -74,7 +84,7 @@ fn decode(header: &Header, shape: &[usize], data: Buffer) -> Result<Dense> {
     let values = data.bytes().chunks_exact(header.value_bytes);
     match header.encoding {
         Encoding::Numbers(dtype) => Ok(numbers(dtype, shape, data.clone(), header.is_big_endian)),
-        Encoding::Bytes => Ok(values.map(unpadded).collect::<StringsBuilder>().finish(shape)),
+        Encoding::Bytes => Ok(values.map(unpadded).collect::<StringsBuilder>().finish(shape).retyped(DType::Bytes)),
         Encoding::Utf32 => {
             let code_of = if header.is_big_endian { u32::from_be_bytes } else { u32::from_le_bytes };
             let mut strings = StringsBuilder::with_capacity(values.len(), 0);
@@ -103,7 +113,7 @@ pub fn check(spec: &TensorSpec) -> Result<()> {
 
 pub fn encode(array: &Dense) -> Result<Emit> {
     let (kind, size, data) = match array.dtype() {
-        DType::String => padded(array)?,
+        dtype if dtype.is_string() => padded(array)?,
         DType::Bool => ('b', 1, array.buffer()),
         // NumPy's `i`, `u` and `f` are the initials of the dtypes' names.
         dtype => (char::from(dtype.name().as_bytes()[0]), dtype.width(), array.buffer()),
@@ -112,18 +122,18 @@ pub fn encode(array: &Dense) -> Result<Emit> {
     Ok(Box::new(move |out| out.write_all(&header).and_then(|()| out.write_all(data.bytes()))))
 }
 
-/// Strings at one width: as text, unless some are not UTF-8. Gives NumPy's kind and size, and the bytes.
+/// Strings at one width: as text, unless they are bytes. Gives NumPy's kind and size, and the bytes.
 fn padded(array: &Dense) -> Result<(char, usize, Buffer)> {
     let strings = array.strings().iter();
     if let Some(string) = strings.clone().find(|string| string.ends_with(&[0])) {
         bail!("NumPy would drop the zero byte that ends {}", excerpt(string, 40); "`write` it to `.tfrecord` or `.parquet`")
     }
     Ok(match strings.clone().map(str::from_utf8).collect::<Result<Vec<_>, _>>() {
-        Ok(texts) => {
+        Ok(texts) if array.dtype() != DType::Bytes => {
             let (width, data) = pad(texts.iter().map(|text| text.chars().map(u32::from)))?;
             ('U', width, data)
         }
-        Err(_) => {
+        _ => {
             let (width, data) = pad(strings.map(|string| string.iter().copied()))?;
             ('S', width, data)
         }

@@ -69,7 +69,11 @@ impl Header {
     }
 
     pub fn spec(&self) -> TensorSpec {
-        let dtype = if let Encoding::Numbers(dtype) = self.encoding { dtype } else { DType::String };
+        let dtype = match self.encoding {
+            Encoding::Numbers(dtype) => dtype,
+            Encoding::Bytes => DType::Bytes,
+            Encoding::Utf32 => DType::String,
+        };
         TensorSpec::dense(dtype, Shape::of(&self.shape))
     }
 

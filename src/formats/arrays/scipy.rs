@@ -71,7 +71,7 @@ fn inconsistent(name: &str) -> Error {
 
 pub fn check(spec: &TensorSpec) -> Result<()> {
     ensure!(spec.shape.rank() != Some(0), "SciPy has no {spec}"; "use `sparse.to_dense`, and `.npy`");
-    ensure!(spec.dtype != DType::String, "SciPy has no {spec}"; "save its indices and values as a record");
+    ensure!(!spec.dtype.is_string(), "SciPy has no {spec}"; "save its indices and values as a record");
     ensure!(!spec.dtype.is_half(), "SciPy has no {spec}"; "cast it to float32");
     Ok(())
 }

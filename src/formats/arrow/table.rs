@@ -1,18 +1,20 @@
-//! The spec of an Arrow table, and its batches as columns. Types and gaps are treated as in Parquet.
+//! The spec of an Arrow table, and its batches as columns. Types and nulls are treated as in Parquet.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::{DataType, Fields};
+use arrow_data::ArrayData;
+use arrow_schema::{DataType, Field, FieldRef, Fields};
 
 use super::flatten::{Flat, flatten};
 use super::ipc::joined;
-use super::values::{Meaning, decimal_as_float, filled};
-use crate::error::{Result, bail, ensure, fault};
+use super::tensors::Lists;
+use super::values::{Meaning, decimal_as_float};
+use crate::error::{Result, ensure, fault};
 use crate::formats::nesting::list_spec;
 use crate::limits::MAX_RANK;
-use crate::tensor::{Column, DType, Dense, Dim, TensorSpec, Tree};
+use crate::tensor::{Column, Dense, Dim, Form, TensorSpec, Tree};
 use crate::wording::{names, suggest};
 
 /// How pandas names an index that has no name. It is no column of the table that was saved.
@@ -21,8 +23,9 @@ pub const PANDAS_INDEX: &str = "__index_level_";
 #[derive(Clone)]
 struct Leaf {
     meaning: Meaning,
-    dtype: DType,
-    dims: Vec<Dim>,
+    lists: Lists,
+    has_nulls: bool,
+    has_null_lists: bool,
 }
 
 pub struct Table {
@@ -31,54 +34,76 @@ pub struct Table {
     leaves: Tree<Leaf>,
 }
 
-fn children(data_type: &DataType) -> Vec<&DataType> {
+fn children(data_type: &DataType) -> &[FieldRef] {
     match data_type {
         DataType::List(item)
         | DataType::LargeList(item)
         | DataType::FixedSizeList(item, _)
-        | DataType::Map(item, _) => vec![item.data_type()],
-        DataType::Struct(fields) => fields.iter().map(|field| field.data_type()).collect(),
-        _ => vec![],
+        | DataType::Map(item, _) => std::slice::from_ref(item),
+        DataType::Struct(fields) => fields,
+        _ => &[],
     }
 }
 
-/// How many arrays make up one of this type.
-fn node_count(data_type: &DataType) -> usize {
-    1 + children(data_type).into_iter().map(node_count).sum::<usize>()
+/// How many arrays make up one of this field.
+fn node_count(field: &FieldRef) -> usize {
+    1 + children(field.data_type()).iter().map(node_count).sum::<usize>()
 }
 
-/// `node` is its position among all the table's arrays, in depth-first order.
-fn leaves_of(
-    data_type: &DataType,
+/// Goes through the arrays of a column in depth-first order.
+struct Walk<'a> {
+    /// The position of the next array among all the table's.
     node: usize,
-    dims: &[Dim],
-    has_gaps: bool,
-    with_nulls: &BTreeSet<usize>,
-) -> Result<Tree<Leaf>> {
-    let has_gaps = has_gaps || with_nulls.contains(&node);
-    ensure!(dims.len() < MAX_RANK, "its lists nest too deep"; "leave that column out, as `columns=` does for a file");
-    let inside =
-        |dim, has_gaps| leaves_of(children(data_type)[0], node + 1, &[dims, &[dim]].concat(), has_gaps, with_nulls);
-    match data_type {
-        DataType::List(_) | DataType::LargeList(_) | DataType::Map(..) => inside(None, false),
-        &DataType::FixedSizeList(_, size) => inside(Some(size.max(0) as usize), has_gaps),
-        DataType::Struct(fields) => {
-            let mut next = node + 1;
-            let field = |field: &arrow_schema::FieldRef| {
-                next += node_count(field.data_type());
-                Ok((
-                    field.name().clone(),
-                    leaves_of(field.data_type(), next - node_count(field.data_type()), dims, has_gaps, with_nulls)?,
-                ))
-            };
-            Ok(Tree::record(fields.iter().map(field).collect::<Result<Vec<_>>>()?))
+    with_nulls: &'a BTreeSet<usize>,
+    /// For each list around the next array, its size and whether it is ever null.
+    lists: Vec<(Dim, bool)>,
+}
+
+impl Walk<'_> {
+    fn leaves(&mut self, field: &FieldRef, is_in_null_struct: bool) -> Result<Tree<Leaf>> {
+        const LEAVE_OUT: &str = "leave that column out, as `columns=` does for a file";
+        let has_nulls = is_in_null_struct || self.with_nulls.contains(&self.node);
+        let axis = self.lists.len();
+        self.node += 1;
+        ensure!(axis < MAX_RANK, "its lists nest too deep"; "{LEAVE_OUT}");
+        let (item, size) = match field.data_type() {
+            DataType::List(item) | DataType::LargeList(item) | DataType::Map(item, _) => (item, None),
+            DataType::FixedSizeList(item, size) => (item, Some((*size).max(0) as usize)),
+            DataType::Struct(fields) => {
+                ensure!(
+                    fields.iter().map(|field| field.name()).collect::<BTreeSet<_>>().len() == fields.len(), "a struct repeats a name";
+                    "{LEAVE_OUT}"
+                );
+                let field = |field: &FieldRef| Ok((field.name().clone(), self.leaves(field, has_nulls)?));
+                return Ok(Tree::record(fields.iter().map(field).collect::<Result<Vec<_>>>()?));
+            }
+            _ => {
+                let meaning =
+                    Meaning::of(field, field).map_err(|kind| fault!("{kind} have no dtype"; "{LEAVE_OUT}"))?;
+                let lists = Lists { sizes: self.lists.iter().map(|&(size, _)| size).collect(), tensor: None };
+                let has_null_lists = self.lists.iter().any(|&(_, has_nulls)| has_nulls);
+                return Ok(Tree::Leaf(Leaf { meaning, lists, has_nulls, has_null_lists }));
+            }
+        };
+        // A missing list is empty, so it has no fixed size.
+        self.lists.push((size.filter(|_| !has_nulls), has_nulls));
+        let mut leaves = self.leaves(item, false)?;
+        self.lists.pop();
+        if let Tree::Leaf(leaf @ Leaf { has_null_lists: false, .. }) = &mut leaves {
+            leaf.lists.take_shape_of(field, axis);
         }
-        _ => {
-            let meaning = Meaning::of(data_type, data_type).map_err(
-                |kind| fault!("{kind} have no dtype"; "leave that column out, as `columns=` does for a file"),
-            )?;
-            Ok(Tree::Leaf(Leaf::new(meaning, dims, has_gaps)))
+        Ok(as_items(leaves, field, |leaf| leaf.lists.dims().len() - axis - 1))
+    }
+}
+
+/// `leaves` as the items of `list`, given the rank that a leaf has inside one item.
+pub fn as_items<T: Clone>(leaves: Tree<T>, list: &Field, rank: impl Fn(&T) -> usize) -> Tree<T> {
+    match (list.data_type(), leaves.first_leaf()) {
+        (DataType::Map(..), Some(first)) => {
+            let form = Form::Map { item_rank: rank(first) };
+            Tree::record(["key", "value"].into_iter().zip(leaves.children().iter().cloned())).with_form(form)
         }
+        _ => leaves.listed(rank),
     }
 }
 
@@ -95,17 +120,19 @@ impl Table {
         let chosen: Vec<_> = wanted.map_or(Ok(own.collect()), |wanted| wanted.iter().map(position).collect())?;
         ensure!(all().collect::<BTreeSet<_>>().len() == fields.len(), "two columns have one name"; "rename one");
         let mut nodes = vec![0];
-        fields.iter().for_each(|field| nodes.push(nodes[nodes.len() - 1] + node_count(field.data_type())));
+        fields.iter().for_each(|field| nodes.push(nodes[nodes.len() - 1] + node_count(field)));
         let column = |&position: &usize| {
-            let (name, data_type) = (fields[position].name(), fields[position].data_type());
-            let leaves = leaves_of(data_type, nodes[position], &[], false, with_nulls);
+            let name = fields[position].name();
+            let leaves = Walk { node: nodes[position], with_nulls, lists: vec![] }.leaves(&fields[position], false);
             Ok((name.clone(), leaves.map_err(|error| error.within(format_args!("the column {}", names([name]))))?))
         };
         Ok(Table { leaves: Tree::record(chosen.iter().map(column).collect::<Result<Vec<_>>>()?), chosen })
     }
 
     pub fn spec(&self) -> Tree<TensorSpec> {
-        self.leaves.map(|leaf| list_spec(leaf.dtype, &leaf.dims))
+        self.leaves.map(|leaf| {
+            list_spec(leaf.meaning.dtype(), &leaf.lists.dims()).optional_if(leaf.has_nulls, leaf.has_null_lists)
+        })
     }
 
     /// `batch` has just the chosen fields.
@@ -114,57 +141,42 @@ impl Table {
         self.leaves.try_map_named(|leaf| {
             let flat = flats.next().ok_or_else(|| fault!("it has no values"))?;
             let values = leaf.values(&flat)?;
-            Ok(flat.nesting.into_column(batch.num_rows(), &leaf.dims, values))
+            ensure!(
+                leaf.lists.fit(&flat.nesting), "a list lacks the fixed size that its type gives it";
+                "write the table again"
+            );
+            Ok(flat.nesting.into_column(batch.num_rows(), &leaf.lists.dims(), values))
         })
     }
 }
 
 /// The columns of some batches in memory. There must be a first.
 pub fn columns_of(batches: &[RecordBatch]) -> Result<Tree<Column>> {
-    let mut table = Table::new(batches[0].schema_ref().fields(), None, &BTreeSet::new())?;
-    let chosen = |batch: &RecordBatch| batch.project(&table.chosen).expect("they are its own fields");
-    let batches: Vec<_> = batches.iter().map(chosen).collect();
-    let flats: Vec<_> = batches.iter().map(|batch| flatten(batch.columns())).collect();
-    let mut gaps = (0..).map(|leaf: usize| flats.iter().any(|flats| flats[leaf].nulls.is_some()));
-    table.leaves = table.leaves.map(|leaf| Leaf::new(leaf.meaning, &leaf.dims, gaps.next() == Some(true)));
-    joined(batches.iter().map(|batch| table.columns(batch)).collect::<Result<_>>()?)
+    fn note_nulls(array: &ArrayData, node: &mut usize, with_nulls: &mut BTreeSet<usize>) {
+        with_nulls.extend((array.null_count() > 0).then_some(*node));
+        *node += 1;
+        let nested = array.child_data().iter().take(children(array.data_type()).len());
+        nested.for_each(|child| note_nulls(child, node, with_nulls));
+    }
+    let mut with_nulls = BTreeSet::new();
+    for batch in batches {
+        let mut node = 0;
+        batch.columns().iter().for_each(|column| note_nulls(&column.to_data(), &mut node, &mut with_nulls));
+    }
+    let table = Table::new(batches[0].schema_ref().fields(), None, &with_nulls)?;
+    let columns = |batch: &RecordBatch| table.columns(&batch.project(&table.chosen).expect("they are its own fields"));
+    joined(batches.iter().map(columns).collect::<Result<_>>()?)
 }
 
 impl Leaf {
-    fn new(meaning: Meaning, dims: &[Dim], has_gaps: bool) -> Leaf {
-        let has_filler = meaning.dtype().is_float() || meaning.dtype() == DType::String;
-        Leaf {
-            meaning,
-            dtype: if has_gaps && !has_filler { DType::Float64 } else { meaning.dtype() },
-            dims: dims.into(),
-        }
-    }
-
     fn values(&self, flat: &Flat) -> Result<Dense> {
-        let Some(stored) = self.meaning.decode(&flat.values) else {
-            bail!("a value is out of the range of its type"; "mend the data")
-        };
-        let is_valid = |at: usize| flat.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(at));
-        let values = match self.meaning {
-            Meaning::Decimal => {
-                let (floats, kept): (Vec<_>, Vec<_>) = stored.strings().iter().map(decimal_as_float).unzip();
-                let is_exact = kept.iter().enumerate().all(|(at, &is_kept)| is_kept || !is_valid(at));
-                ensure!(is_exact, "float64 would round one of its decimals"; "convert it beforehand, or leave that column out");
-                Dense::vector(floats)
-            }
-            _ if stored.dtype() == self.dtype => stored,
-            _ => {
-                let is_exact = stored
-                    .ints()
-                    .iter()
-                    .enumerate()
-                    .all(|(at, value)| value.unsigned_abs() <= 1 << 53 || !is_valid(at));
-                ensure!(is_exact, "its missing values need float64, which would round one of its integers"; "fill its nulls beforehand, or leave that column out");
-                stored.cast(self.dtype)
-            }
-        };
-        let Some(nulls) = &flat.nulls else { return Ok(values) };
-        filled(&values, nulls, None)
-            .ok_or_else(|| fault!("it has nulls, though its header says not"; "write the file again"))
+        let stored = self.meaning.values(flat).map_err(|problem| fault!("{problem}"; "mend the data"))?;
+        if self.meaning != Meaning::Decimal {
+            return Ok(stored);
+        }
+        let (floats, kept): (Vec<_>, Vec<_>) = stored.strings().iter().map(decimal_as_float).unzip();
+        let is_exact = kept.iter().enumerate().all(|(at, &is_kept)| is_kept || stored.is_missing(at));
+        ensure!(is_exact, "float64 would round one of its decimals"; "convert it beforehand, or leave that column out");
+        Ok(Dense::vector(floats).with_levels_of(&stored))
     }
 }

@@ -1,18 +1,18 @@
 //! From Arrow's types to dtypes.
 
-use std::io::Write;
-
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Decimal256Type, Int32Type};
 use arrow_array::{Array, ArrayRef, DictionaryArray};
-use arrow_buffer::{MutableBuffer, NullBuffer, i256};
-use arrow_schema::{DataType, TimeUnit};
-use chrono::NaiveDate;
+use arrow_buffer::{MutableBuffer, i256};
+use arrow_schema::{DataType, Field};
 
-use crate::tensor::{Buffer, DType, Dense, Owner, StringsBuilder};
+use super::flatten::Flat;
+use crate::tensor::ops::cast::is_json;
+use crate::tensor::{Buffer, DType, Dense, Owner, StringsBuilder, TimeUnit, Zone};
+use crate::wording::quoted;
 
 /// Arrow's type for each dtype of numbers that it has.
-pub const NUMBERS: [(DType, DataType); 11] = [
+const NUMBERS: [(DType, DataType); 11] = [
     (DType::Int8, DataType::Int8),
     (DType::Int16, DataType::Int16),
     (DType::Int32, DataType::Int32),
@@ -26,56 +26,108 @@ pub const NUMBERS: [(DType, DataType); 11] = [
     (DType::Float64, DataType::Float64),
 ];
 
+const UNITS: [(TimeUnit, arrow_schema::TimeUnit); 4] = [
+    (TimeUnit::Second, arrow_schema::TimeUnit::Second),
+    (TimeUnit::Millisecond, arrow_schema::TimeUnit::Millisecond),
+    (TimeUnit::Microsecond, arrow_schema::TimeUnit::Microsecond),
+    (TimeUnit::Nanosecond, arrow_schema::TimeUnit::Nanosecond),
+];
+
+/// The name of Arrow's extension type for JSON.
+pub const JSON: &str = "arrow.json";
+
+/// Arrow's type for a dtype of numbers or times.
+pub fn fixed_width_type(dtype: DType) -> Option<DataType> {
+    let unit = |unit: TimeUnit| UNITS[unit as usize].1;
+    Some(match dtype {
+        DType::Date => DataType::Date32,
+        DType::Timestamp(own, zone) => DataType::Timestamp(unit(own), zone.map(|zone| zone.name().into())),
+        DType::Duration(own) => DataType::Duration(unit(own)),
+        DType::TimeOfDay(own @ (TimeUnit::Second | TimeUnit::Millisecond)) => DataType::Time32(unit(own)),
+        DType::TimeOfDay(own) => DataType::Time64(unit(own)),
+        _ => NUMBERS.into_iter().find(|(own, _)| *own == dtype)?.1,
+    })
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Meaning {
     Plain(DType),
     /// A column that has no type, since it has no values.
     Null,
-    /// Days since 1970.
-    Date,
     Decimal,
-    /// A timestamp, a duration or a time of day, which is read in microseconds.
-    Time(TimeUnit),
+    /// Dates that are counted in milliseconds.
+    LongDate,
 }
 
 impl Meaning {
-    /// `noted` is what Arrow's writer said of the type. The error is the kind of value that has no dtype, in the plural.
-    pub fn of(stored: &DataType, noted: &DataType) -> Result<Meaning, String> {
+    /// `noted` is what Arrow's writer said of the field. The error is the kind of value that has no dtype, in the
+    /// plural.
+    pub fn of(stored: &Field, noted: &Field) -> Result<Meaning, String> {
         use DataType::*;
-        Ok(match (stored, noted) {
-            (Dictionary(_, values), _) => return Meaning::of(values, values),
-            (Timestamp(unit, _) | Time32(unit) | Time64(unit) | Duration(unit), _) => Meaning::Time(*unit),
-            (Int32 | Int64, Timestamp(unit, _) | Time32(unit) | Time64(unit) | Duration(unit)) => Meaning::Time(*unit),
-            (Null, _) => Meaning::Null,
-            (Date32, _) => Meaning::Date,
-            (Decimal128(..) | Decimal256(..), _) => Meaning::Decimal,
-            (Boolean, _) => Meaning::Plain(DType::Bool),
-            (Utf8 | Binary | LargeUtf8 | LargeBinary | Utf8View | BinaryView | FixedSizeBinary(_), _) => {
-                Meaning::Plain(DType::String)
+        let unit = |unit| UNITS.into_iter().find(|(_, own)| own == unit).map_or(TimeUnit::Second, |(unit, _)| unit);
+        let zone = |name: &str| {
+            Zone::named(name).map_err(|_| format!("times in the unknown zone {}", quoted(name.as_bytes())))
+        };
+        let is_json = [stored, noted].iter().any(|field| field.extension_type_name() == Some(JSON));
+        let [stored, noted] = [stored, noted].map(|field| match field.data_type() {
+            Dictionary(_, values) => &**values,
+            other => other,
+        });
+        // Parquet has no type for some times, and stores their counts.
+        let is_count =
+            matches!((stored, noted), (Int32 | Int64, Timestamp(..) | Time32(_) | Time64(_) | Duration(_) | Date64));
+        Ok(Meaning::Plain(match (if is_count { noted } else { stored }, noted) {
+            (Timestamp(own, Some(_)), Timestamp(_, Some(name))) | (Timestamp(own, Some(name)), _)
+                if !name.is_empty() =>
+            {
+                DType::Timestamp(unit(own), Some(zone(name)?))
             }
+            (Timestamp(own, _), _) => DType::Timestamp(unit(own), None),
+            (Time32(own) | Time64(own), _) => DType::TimeOfDay(unit(own)),
+            (Duration(own), _) => DType::Duration(unit(own)),
+            (Date32, _) => DType::Date,
+            (Date64, _) => return Ok(Meaning::LongDate),
+            (Null, _) => return Ok(Meaning::Null),
+            (Decimal128(..) | Decimal256(..), _) => return Ok(Meaning::Decimal),
+            (Boolean, _) => DType::Bool,
+            (Utf8 | LargeUtf8 | Utf8View, _) if is_json => DType::Json,
+            (Utf8 | LargeUtf8 | Utf8View, _) => DType::String,
+            (Binary | LargeBinary | BinaryView | FixedSizeBinary(_), _) => DType::Bytes,
             (Interval(_), _) => return Err("intervals".into()),
             _ => match NUMBERS.iter().find(|(_, own)| own == stored) {
-                Some(&(dtype, _)) => Meaning::Plain(dtype),
+                Some(&(dtype, _)) => dtype,
                 None => return Err(format!("values of the type {stored}")),
             },
-        })
+        }))
     }
 
     pub fn dtype(self) -> DType {
         match self {
             Meaning::Plain(dtype) => dtype,
-            Meaning::Null | Meaning::Date => DType::String,
+            Meaning::Null => DType::String,
             Meaning::Decimal => DType::Float64,
-            Meaning::Time(_) => DType::Int64,
+            Meaning::LongDate => DType::Date,
         }
     }
 
-    /// A vector of [`Self::dtype`], but decimals as their text. What stands for a null means nothing.
-    /// None if a value is out of the range of its type.
-    pub fn decode(self, array: &ArrayRef) -> Option<Dense> {
+    /// The values of a leaf as a vector of [`Self::dtype`], but decimals as their text.
+    pub fn values(self, flat: &Flat) -> Result<Dense, &'static str> {
+        let mut values = self.decode(&flat.values).ok_or("a value is out of the range of its type")?;
+        if let Some(levels) = &flat.levels {
+            values = values.with_levels(levels.clone());
+        }
+        // Writers don't check this, and we copy such text into JSON as it is.
+        let is_sound = |(at, text)| values.is_missing(at) || is_json(text);
+        if values.dtype() == DType::Json && !values.strings().iter().enumerate().all(is_sound) {
+            return Err("a value of its JSON column is not JSON");
+        }
+        Ok(values)
+    }
+
+    /// What stands for a null means nothing. None if a value is out of the range of its type.
+    fn decode(self, array: &ArrayRef) -> Option<Dense> {
         Some(match self {
             Meaning::Null => Dense::zeros(DType::String, &[array.len()]),
-            Meaning::Plain(DType::Bool) => Dense::bools(&[array.len()], array.as_boolean().values()),
             Meaning::Plain(DType::String)
                 if let Some(keys) =
                     array.as_dictionary_opt().filter(|keys| *keys.values().data_type() == DataType::Utf8) =>
@@ -86,22 +138,13 @@ impl Meaning {
                 values if values.size() == 0 => Dense::zeros(values.dtype(), &[array.len()]),
                 values => values.take(&keyed.normalized_keys()),
             },
-            Meaning::Plain(DType::String) => strings(array),
+            Meaning::Plain(DType::Bool) => Dense::bools(&[array.len()], array.as_boolean().values()),
+            Meaning::Plain(dtype) if dtype.is_string() => strings(array).retyped(dtype),
+            Meaning::Plain(dtype) if dtype.is_time() && array.data_type().primitive_width() == Some(4) => {
+                numbers(array, DType::Int32).cast(DType::Int64).retyped(dtype)
+            }
             Meaning::Plain(dtype) => numbers(array, dtype),
-            Meaning::Time(unit) => {
-                let stored = if array.data_type().primitive_width() == Some(4) { DType::Int32 } else { DType::Int64 };
-                microseconds(&numbers(array, stored).cast(DType::Int64), unit, array)?
-            }
-            Meaning::Date => {
-                let mut dates = StringsBuilder::with_capacity(array.len(), array.len() * "2024-02-29".len());
-                for (position, &days) in numbers(array, DType::Int32).values::<i32>().iter().enumerate() {
-                    if array.is_valid(position) {
-                        _ = write!(dates.bytes, "{}", NaiveDate::from_epoch_days(days)?);
-                    }
-                    dates.end();
-                }
-                dates.into_vector()
-            }
+            Meaning::LongDate => numbers(array, DType::Timestamp(TimeUnit::Millisecond, None)).cast(DType::Date),
             Meaning::Decimal => {
                 let (digits, scale): (Vec<_>, _) = match array.as_primitive_opt::<Decimal128Type>() {
                     Some(short) => (short.values().iter().copied().map(i256::from_i128).collect(), short.scale()),
@@ -175,21 +218,6 @@ fn strings(array: &ArrayRef) -> Dense {
     Dense::from_offsets(&[array.len()], offsets.into(), Buffer::owned_by(Adopted::Shared(bytes.clone())))
 }
 
-/// Nanoseconds are rounded down.
-fn microseconds(counts: &Dense, unit: TimeUnit, array: &ArrayRef) -> Option<Dense> {
-    let factor = match unit {
-        TimeUnit::Second => 1_000_000,
-        TimeUnit::Millisecond => 1000,
-        TimeUnit::Microsecond => return Some(counts.clone()),
-        TimeUnit::Nanosecond => {
-            return Some(Dense::vector(counts.values::<i64>().iter().map(|count| count.div_euclid(1000)).collect()));
-        }
-    };
-    let scaled =
-        |(position, count): (usize, &i64)| count.checked_mul(factor).or_else(|| array.is_null(position).then_some(0));
-    Some(Dense::vector(counts.values::<i64>().iter().enumerate().map(scaled).collect::<Option<_>>()?))
-}
-
 /// `digits` / 10^`scale`, with every place.
 fn decimal_text(digits: i256, scale: i8) -> String {
     let places = usize::from(scale.unsigned_abs());
@@ -219,19 +247,6 @@ fn without_trailing_zeros(text: &[u8]) -> &[u8] {
     let Some(point) = text.iter().position(|&byte| byte == b'.') else { return text };
     let last = text.iter().rposition(|&byte| byte != b'0').unwrap_or(point);
     &text[..last + usize::from(last > point)]
-}
-
-/// `values` with the default, NaN or `""` for each null. None if there is no such filler.
-pub fn filled(values: &Dense, nulls: &NullBuffer, default: Option<&Dense>) -> Option<Dense> {
-    let filler = match (default, values.dtype()) {
-        (Some(default), _) => default.clone(),
-        (None, DType::String) => Dense::string(b""),
-        (None, dtype) if dtype.is_float() => Dense::scalar(f32::NAN).cast(dtype),
-        (None, _) => return None,
-    };
-    let picks: Vec<_> =
-        nulls.iter().enumerate().map(|(at, is_valid)| if is_valid { at } else { values.size() }).collect();
-    Some(Dense::join([values, &filler], &[values.size() + 1]).take(&picks))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use crate::formats::encoder::Encoder;
 use crate::tensor::{Column, TensorSpec, Tree};
 
 pub fn encoder(spec: &Tree<TensorSpec>) -> Result<Box<dyn Encoder>> {
-    Ok(Box::new(Ipc { batches: Batches::new("Arrow", spec)?, writer: None }))
+    Ok(Box::new(Ipc { batches: Batches::new("Arrow", spec, std::convert::identity)?, writer: None }))
 }
 
 struct Ipc {

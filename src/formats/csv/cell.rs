@@ -37,7 +37,7 @@ pub fn append_string(raw: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(rest);
 }
 
-/// Whether `word` stands for a gap among numbers.
+/// Whether `word` stands for a missing value among numbers.
 pub fn is_missing(word: &[u8]) -> bool {
     word.is_empty() || MISSING_WORDS.iter().any(|missing| missing.eq_ignore_ascii_case(word))
 }

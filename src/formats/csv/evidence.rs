@@ -12,7 +12,10 @@ pub struct Evidence {
     has_numbers: bool,
     has_decimals: bool,
     has_text: bool,
-    has_gaps: bool,
+    /// Whether a cell was empty, or was a word such as `NA`, which means that only among numbers and bools.
+    pub has_missing_words: bool,
+    /// Whether a cell would be missing if the column is text.
+    pub has_missing_text: bool,
     exceeds_float32: bool,
     exceeds_float64: bool,
 }
@@ -47,8 +50,8 @@ impl Evidence {
         }
         let is_integer = cell::is_integer(word);
         match cell::decimal(word, mark) {
-            None if cell::is_missing(word) => self.has_gaps = true,
-            Some(value) if value.is_nan() => self.has_gaps = true,
+            None if cell::is_missing(word) => self.has_missing_words = true,
+            Some(value) if value.is_nan() => self.has_missing_words = true,
             None if cell::boolean(word).is_some() => self.has_bools = true,
             _ if is_integer && cell::integer(word).is_none_or(|value| i64::try_from(value).is_err()) => {
                 self.has_text = true;
@@ -64,19 +67,18 @@ impl Evidence {
         self
     }
 
-    /// Whether every cell was a gap.
+    /// Whether every cell was missing.
     pub fn is_empty(self) -> bool {
         !(self.has_bools || self.has_numbers || self.has_text)
     }
 
-    /// Whether the cells are other than all numbers or all bools, gaps aside.
+    /// Whether the cells are other than all numbers or all bools, missing ones aside.
     pub fn is_string(self) -> bool {
         self.has_text || self.has_bools == self.has_numbers
     }
 
-    pub fn dtype(self, has_default: bool) -> DType {
-        let needs_nan = self.has_gaps && !has_default;
-        match self.has_decimals || needs_nan {
+    pub fn dtype(self) -> DType {
+        match self.has_decimals {
             _ if self.is_string() => DType::String,
             false if self.has_bools => DType::Bool,
             false => DType::Int64,

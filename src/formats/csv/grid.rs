@@ -133,6 +133,10 @@ impl<'a> Grid<'a> {
     }
 
     /// Whether any cell of `row` has spaces around it.
+    pub fn is_all_quoted(&self, row: &Row) -> bool {
+        (0..row.width).all(|column| self.is_quoted(row, column))
+    }
+
     pub fn is_padded(&self, row: &Row) -> bool {
         (0..row.width).map(|column| cell::without_cr(self.raw(row, column))).any(|raw| raw.trim_ascii() != raw)
     }

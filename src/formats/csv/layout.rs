@@ -10,6 +10,7 @@ use super::evidence::Evidence;
 use super::grid::{Grid, Row};
 use super::header::{Precedent, Table, Verdict};
 use super::marks::Marks;
+use super::quotes::QUOTE;
 use super::{Options, cell};
 use crate::error::{Culprit, Error, Result, ensure, fault};
 use crate::formats::text::Block;
@@ -23,6 +24,8 @@ pub struct Layout {
     pub marks: Marks,
     /// Whether spaces around text are padding.
     pub is_padded: bool,
+    /// Whether the first row has quotes around every cell, as its writer may then put around every cell of every row.
+    pub quotes_all: bool,
     pub first_row: Precedent,
     /// One for each cell of a row.
     pub names: Vec<Arc<str>>,
@@ -31,6 +34,17 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// Whether a cell of text is missing. `""` is the empty text, unless every cell has quotes.
+    #[inline]
+    pub fn lacks_text(&self, grid: &Grid, row: &Row, column: usize) -> bool {
+        let raw = grid.raw(row, column);
+        match if self.is_padded { raw.trim_ascii() } else { cell::without_cr(raw) } {
+            [] => true,
+            [QUOTE, QUOTE] => self.quotes_all && grid.is_all_quoted(row),
+            _ => false,
+        }
+    }
+
     /// Leaves `blocks` at the first row of data. None if the file has no row at all.
     pub fn detect(
         blocks: &mut Blocks,
@@ -150,6 +164,7 @@ impl Head<'_> {
             path: self.path.clone(),
             dialect: self.dialect.clone(),
             marks: self.marks,
+            quotes_all: self.grid.is_all_quoted(first),
             is_padded: self.grid.is_padded(first) && 2 * padded_rows >= body.len(),
             first_row: Precedent::new(&self.grid, first, has_header),
             names,

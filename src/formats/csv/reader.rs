@@ -30,7 +30,11 @@ impl Csv {
 
 impl Source for Csv {
     fn spec(&self) -> Option<Tree<TensorSpec>> {
-        let leaves = self.0.fields.iter().map(|field| Tree::Leaf(TensorSpec::scalar(field.dtype)));
+        let leaves = self
+            .0
+            .fields
+            .iter()
+            .map(|field| Tree::Leaf(TensorSpec::scalar(field.dtype).optional_if(field.is_optional, false)));
         Some(Tree::Record(self.0.names.clone(), leaves.collect()))
     }
 
@@ -118,7 +122,7 @@ impl Parser {
     }
 
     fn parse(&self, block: &Block, marked: Option<&Marked>) -> Vec<Result<Rows>> {
-        let Layout { path, marks, is_padded, .. } = &self.layout;
+        let Layout { path, marks, .. } = &self.layout;
         let mut grid = Grid::new(block, self.layout.delimiter());
         let mut damage: BTreeMap<_, _> = grid.bad_quotes.iter().map(|quote| (quote.line, quote.error(path))).collect();
         let may_span_lines = grid.rows.len() < block.line_count;
@@ -134,7 +138,7 @@ impl Parser {
             Some(marked) => marked.mark,
             None => marks.of(b""),
         };
-        let style = Style { marks: *marks, mark, is_padded: *is_padded };
+        let style = Style { layout: &self.layout, mark };
         let vectors = self.schema.fields.iter().zip(&self.columns).enumerate().map(|(leaf, (field, &column))| {
             if !self.fields.has(leaf) {
                 return Tree::Leaf(Column::unread(grid.rows.len()));

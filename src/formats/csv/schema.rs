@@ -128,6 +128,8 @@ impl Sample<'_> {
         grid.rows.retain(|row| row.width == layout.names.len());
         for (evidence, &column) in self.evidence.iter_mut().zip(&columns) {
             *evidence = evidence.with_column(&grid, &grid.rows, column, layout.marks);
+            evidence.has_missing_text =
+                evidence.has_missing_text || grid.rows.iter().any(|row| layout.lacks_text(&grid, row, column));
         }
         if let Some((_, marked)) = self.marked.last_mut().filter(|_| layout.marks == Marks::Either) {
             marked.resize_with(columns.len(), Sightings::default);

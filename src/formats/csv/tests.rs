@@ -60,7 +60,7 @@ fn every_dialect_gives_the_same_rows() {
 
 #[test]
 fn a_header_is_a_row_that_does_not_fit() {
-    assert_eq!(read("1,\n2,5\n"), "{column0: 1, column1: nan} {column0: 2, column1: 5.0}");
+    assert_eq!(read("1,\n2,5\n"), "{column0: 1, column1: none} {column0: 2, column1: 5}");
     assert_eq!(read("007\n120\n"), r#"{column0: "007"} {column0: "120"}"#);
     assert_eq!(read("1,x\n"), r#"{column0: 1, column1: "x"}"#);
     assert_eq!(read(",a\n0,x\n"), r#"{column0: 0, a: "x"}"#);
@@ -70,8 +70,8 @@ fn a_header_is_a_row_that_does_not_fit() {
 
 #[test]
 fn no_value_changes() {
-    assert_eq!(read("a,b\n00501,9007199254740993\n1,\n"), r#"{a: "00501", b: "9007199254740993"} {a: "1", b: ""}"#);
-    assert_eq!(read("a,b\n16777217,1e999\nNA,1\n"), r#"{a: 16777217.0, b: "1e999"} {a: nan, b: "1"}"#);
+    assert_eq!(read("a,b\n00501,9007199254740993\n1,\n"), r#"{a: "00501", b: 9007199254740993} {a: "1", b: none}"#);
+    assert_eq!(read("a,b\n16777217,1e999\nNA,1\n"), r#"{a: 16777217, b: "1e999"} {a: none, b: "1"}"#);
     assert!(read("a\n1,5\n2,25\n").contains("one column of numbers with commas"));
     assert!(read("a;b\n1,5;1.200\n").contains("both decimal marks"));
     assert!(read("a,b;c\nd,e;f\n").contains("could be the delimiter"));
@@ -79,21 +79,20 @@ fn no_value_changes() {
 
 #[test]
 fn a_late_value_that_would_change_is_refused() {
-    let late = [
-        ("1", ""),
-        ("1", "01"),
-        ("1", "1.5"),
-        ("1.5", "0.123456789"),
-        ("1.5", "true"),
-        ("1,5", "1.5"),
-        ("1\nx;NA", "1.500"),
-    ];
+    let late =
+        [("1", "01"), ("1", "1.5"), ("1.5", "0.123456789"), ("1.5", "true"), ("1,5", "1.5"), ("1\nx;NA", "1.500")];
     for (usual, odd) in late {
         let sample = format!("a;b\nx;{usual}\n");
         let text = format!("{sample}x;{odd}\n");
         let rows = read_after_sample(sample.as_bytes(), text.as_bytes(), Options::default(), 9).unwrap();
         assert!(rows[0].starts_with('{') && rows.last().unwrap().contains("line "), "{rows:?}");
     }
+}
+
+#[test]
+fn a_late_empty_cell_is_a_missing_value() {
+    let rows = read_after_sample(b"a;b\nx;1\n", b"a;b\nx;1\nx;\n", Options::default(), 9).unwrap();
+    assert_eq!(rows[1], r#"{a: "x", b: none}"#);
 }
 
 #[test]
@@ -163,8 +162,8 @@ fn a_single_column_may_hold_delimiters() {
 }
 
 #[test]
-fn gaps_have_many_spellings() {
-    assert_eq!(read("a,b\nTRUE,None\nNA,<NA>\nFALSE,\\N\ntrue,1\n").matches("nan").count(), 4);
+fn missing_values_have_many_spellings() {
+    assert_eq!(read("a,b\nTRUE,None\nNA,<NA>\nFALSE,\\N\ntrue,1\n").matches("none").count(), 4);
 }
 
 #[test]

@@ -65,17 +65,18 @@ impl Table {
     }
 
     fn without_formulas(&self, cells: Dense, place: impl Display) -> Result<Dense> {
-        if cells.dtype() != DType::String || self.formulas == Formulas::Keep {
+        if !cells.dtype().is_string() || self.formulas == Formulas::Keep {
             return Ok(cells);
         }
-        let Some(formula) = cells.strings().iter().find(|text| is_formula(text)) else { return Ok(cells) };
+        let present = cells.present();
+        let Some(formula) = present.strings().iter().find(|text| is_formula(text)) else { return Ok(cells) };
         ensure!(
             self.formulas == Formulas::Escape,
             "{place} holds {}, which a spreadsheet would run as a formula", excerpt(formula, 40);
             "pass `write` either `formulas=\"escape\"`, which puts `'` before such text, or `formulas=\"keep\"`"
         );
         let escaped = |text: &[u8]| [if is_formula(text) { &b"'"[..] } else { b"" }, text].concat();
-        Ok(cells.strings().iter().map(escaped).collect::<StringsBuilder>().into_vector())
+        Ok(cells.strings().iter().map(escaped).collect::<StringsBuilder>().into_vector().with_levels_of(&cells))
     }
 
     fn write_row(&self, out: &mut Vec<u8>, write_cell: impl Fn(usize, &mut Vec<u8>)) {
@@ -134,8 +135,8 @@ fn cells(name: &str, column: &Column) -> Result<Dense> {
         let scalars: Vec<_> = column.iter().collect();
         Dense::join(scalars.iter().map(Tensor::flat_values), &[scalars.len()])
     });
-    if vector.dtype() == DType::String
-        && let Some(bytes) = vector.strings().iter().find(|string| str::from_utf8(string).is_err())
+    if vector.dtype().is_string()
+        && let Some(bytes) = vector.first_non_utf8()
     {
         bail!(
             "the field {} holds {}, which is not UTF-8 text", names([name]), excerpt(bytes, 40);
@@ -149,7 +150,8 @@ fn write_value(vector: &Dense, row: usize, out: &mut Vec<u8>) {
     /// From here on, the zeros that pad a float32's shortest digits would be read as digits of its own.
     const LARGE: f32 = (1 << f32::MANTISSA_DIGITS) as f32;
     match vector.dtype() {
-        DType::String => write_string(vector.strings().get(row), out),
+        _ if vector.is_missing(row) => {}
+        dtype if dtype.is_string() => write_string(vector.strings().get(row), out),
         DType::Float32 if vector.values::<f32>()[row].abs() >= LARGE => {
             _ = write!(out, "{:e}", vector.values::<f32>()[row])
         }
@@ -157,11 +159,11 @@ fn write_value(vector: &Dense, row: usize, out: &mut Vec<u8>) {
     }
 }
 
-/// Quotes whatever a reader might split, trim, or take for a comment or a byte order mark.
+/// Quotes whatever a reader might split, trim, or take for a comment or a byte order mark, or for a missing value.
 fn write_string(text: &[u8], out: &mut Vec<u8>) {
     let is_special = |byte: &u8| CANDIDATES.contains(byte) || matches!(*byte, QUOTE | b'\n' | b'\r');
     let has_special_start = text.starts_with(b"#") || text.starts_with("\u{feff}".as_bytes());
-    if !has_special_start && text.trim_ascii().len() == text.len() && !text.iter().any(is_special) {
+    if !text.is_empty() && !has_special_start && text.trim_ascii().len() == text.len() && !text.iter().any(is_special) {
         return out.extend_from_slice(text);
     }
     out.push(QUOTE);

@@ -7,7 +7,9 @@ use super::records::{not_json, validate};
 use super::schema::Schema;
 use super::seen::Seen;
 use crate::error::{Result, ensure, fault};
-use crate::tensor::{Column, DType, Dense, MultiOp, Operand, Outputs, Tensor, TensorSpec, Tree, row_by_row};
+use crate::tensor::{
+    Column, DType, Dense, Handling, MultiOp, Operand, Outputs, Tensor, TensorSpec, Traits, Tree, row_by_row,
+};
 
 const PLACE: &str = "the string";
 
@@ -27,9 +29,8 @@ impl DecodeJson {
     pub fn inferred(text: &[u8], defaults: &Tree<Dense>) -> Result<DecodeJson> {
         validate(text).map_err(|cause| not_json(PLACE, text, cause))?;
         let mut seen = Seen::default();
-        let observed = seen.observe(&mut Jiter::new(text).with_allow_inf_nan(), 0, &|| PLACE.into());
+        let observed = seen.observe(&mut Jiter::new(text).with_allow_inf_nan(), 0);
         observed.map_err(|_| fault!("{PLACE} has too many keys or levels"; "pass a `spec` of what to read"))?;
-        seen.refuse_clashes()?;
         Schema::inferred(seen, defaults).map(DecodeJson)
     }
 
@@ -39,7 +40,11 @@ impl DecodeJson {
 
     fn columns(&self, texts: &Dense) -> Result<Outputs<Column>> {
         let mut parser = Parser::new(&self.0, self.0.seen.is_none());
-        for text in texts.strings().iter() {
+        for (at, text) in texts.strings().iter().enumerate() {
+            if texts.is_missing(at) {
+                parser.missing_record().map_err(|flaw| flaw.describe(&self.0, PLACE, b"null"))?;
+                continue;
+            }
             let parsed = parser.record(&mut Jiter::new(text).with_allow_inf_nan());
             parsed.map_err(|flaw| flaw.describe(&self.0, PLACE, text))?;
         }
@@ -49,9 +54,22 @@ impl DecodeJson {
 
 impl MultiOp for DecodeJson {
     fn specs(&self, inputs: &[Operand]) -> Result<Outputs<TensorSpec>> {
-        inputs[0].require("contents", "a string", |dtype| dtype == DType::String)?;
+        inputs[0].require("contents", "a string", DType::is_string)?;
         inputs[0].require_scalar("contents")?;
-        Ok(self.spec().leaves().into_iter().cloned().collect())
+        // All that is read from a missing string is missing.
+        let optional = |spec: &TensorSpec| match spec.shape.rank() {
+            Some(0) => Traits { optional: spec.traits.optional.max(inputs[0].traits.optional), ..spec.traits },
+            _ => Traits { optional_lists: spec.traits.optional_lists || inputs[0].traits.is_optional(), ..spec.traits },
+        };
+        let specs = self.0.leaves.map(|leaf| match leaf.default {
+            Some(_) => leaf.spec(),
+            None => leaf.spec().with_traits(optional(&leaf.spec())),
+        });
+        Ok(specs.leaves().into_iter().cloned().collect())
+    }
+
+    fn treatment(&self) -> Handling {
+        Handling::OWN
     }
 
     fn apply(&self, inputs: &[Tensor]) -> Result<Outputs<Tensor>> {
@@ -61,7 +79,7 @@ impl MultiOp for DecodeJson {
 
     fn apply_columns(&self, inputs: &[Column], rows: usize) -> Result<Outputs<Column>> {
         match &inputs[0] {
-            Column::Stacked(texts) if texts.rank() == 1 && texts.dtype() == DType::String => self.columns(texts),
+            Column::Stacked(texts) if texts.rank() == 1 && texts.dtype().is_string() => self.columns(texts),
             _ => row_by_row(self, inputs, rows),
         }
     }

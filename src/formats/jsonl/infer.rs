@@ -15,19 +15,17 @@ use crate::tensor::{Dense, Tree};
 /// None if the files hold no record, not even a damaged one.
 pub fn infer(files: &[FilePath], defaults: &Tree<Dense>, encoding: Encoding) -> Result<Option<Schema>> {
     let mut root = Seen::default();
-    let mut visitor = Visitor::new(encoding, |text, place| {
-        match root.observe(&mut Jiter::new(text).with_allow_inf_nan(), 0, place) {
+    let mut visitor =
+        Visitor::new(encoding, |text, place| match root.observe(&mut Jiter::new(text).with_allow_inf_nan(), 0) {
             Ok(()) => Ok(false),
             Err(Flaw::TooDeep) => Err(too_deep().within(place())),
             Err(Flaw::TooManyKeys) => Err(Flaw::too_many_keys().within(place())),
             Err(Flaw::Syntax(cause)) => Err(not_json(&place(), text, cause)),
-        }
-    });
+        });
     let damage = sample(files, &mut visitor)?.or(visitor.damage);
     if root.is_empty() {
         return damage.map_or(Ok(None), Err);
     }
-    root.refuse_clashes()?;
     Schema::inferred(root, defaults).map(Some)
 }
 

@@ -3,11 +3,13 @@
 use std::ops::RangeInclusive;
 
 use half::{bf16, f16};
+use jiff::tz::Disambiguation;
 
 use super::schema::{Content, Leaf};
 use crate::formats::inference::{Plain, fits_float32};
 use crate::formats::nesting::Nesting;
-use crate::tensor::{Column, DType, Dense, StringsBuilder};
+use crate::tensor::missing::Level;
+use crate::tensor::{Clock, Column, DType, Dense, StringsBuilder};
 
 /// Up to here, float64 holds every integer.
 const EXACT_FLOATS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
@@ -42,6 +44,7 @@ enum Values {
     /// With the greatest finite value of the dtype.
     Floats(Vec<f64>, f64),
     Strings(StringsBuilder),
+    Times(Vec<i64>, Clock),
 }
 
 /// Each `push` says whether the leaf can keep the value. If not, nothing is added.
@@ -49,22 +52,34 @@ pub struct Builder<'a> {
     pub leaf: &'a Leaf,
     /// If so, nothing is pushed to it.
     pub is_unread: bool,
+    /// Its level in a record that has no key for it, or for the object that it is in.
+    pub level_if_absent: Level,
     nesting: Nesting,
     values: Values,
+    /// Those of the values, as far as the last missing one.
+    levels: Vec<Level>,
 }
 
 impl Builder<'_> {
-    pub fn new(leaf: &Leaf) -> Builder<'_> {
+    pub fn new(leaf: &Leaf, level_if_absent: Level) -> Builder<'_> {
         let values = match leaf.dtype {
             DType::Bool => Values::Bools(Vec::new()),
-            DType::String => Values::Strings(StringsBuilder::default()),
+            dtype if dtype.is_string() => Values::Strings(StringsBuilder::default()),
+            dtype if dtype.is_time() => Values::Times(Vec::new(), Clock::of(dtype)),
             DType::Float16 => Values::Floats(Vec::new(), f16::MAX.into()),
             DType::BFloat16 => Values::Floats(Vec::new(), bf16::MAX.into()),
             DType::Float32 => Values::Floats(Vec::new(), f32::MAX.into()),
             DType::Float64 => Values::Floats(Vec::new(), f64::MAX),
             integer => Values::Integers(Vec::new(), integer.integer_range()),
         };
-        Builder { leaf, is_unread: false, nesting: Nesting::new(leaf.dims.len()), values }
+        Builder {
+            leaf,
+            is_unread: false,
+            level_if_absent,
+            nesting: Nesting::new(leaf.dims.len()),
+            values,
+            levels: Vec::new(),
+        }
     }
 
     fn takes(&self, content: Content) -> bool {
@@ -76,7 +91,7 @@ impl Builder<'_> {
         let (takes_numbers, leaf) = (self.takes(Content::Numbers), self.leaf);
         match &mut self.values {
             _ if !takes_numbers => return false,
-            Values::Bools(_) => return false,
+            Values::Bools(_) | Values::Times(..) => return false,
             Values::Strings(strings) => strings.push(text),
             Values::Integers(integers, range) => match parse_integer(text) {
                 Some(integer) if range.contains(&integer) => integers.push(integer as i64),
@@ -110,6 +125,10 @@ impl Builder<'_> {
     pub fn push_string(&mut self, text: &str) -> bool {
         match (self.takes(Content::Strings), &mut self.values) {
             (true, Values::Strings(strings)) => strings.push(text.as_bytes()),
+            (true, Values::Times(counts, clock)) => match clock.parse(text.as_bytes(), Disambiguation::Reject) {
+                Ok(count) => counts.push(count),
+                Err(_) => return false,
+            },
             _ => return false,
         }
         true
@@ -130,7 +149,7 @@ impl Builder<'_> {
 
     pub fn push_bool(&mut self, value: bool) -> bool {
         match (self.takes(Content::Bools), &mut self.values) {
-            (false, _) => return false,
+            (false, _) | (_, Values::Times(..)) => return false,
             (_, Values::Bools(bools)) => bools.push(value),
             (_, Values::Integers(integers, _)) => integers.push(value.into()),
             (_, Values::Floats(floats, _)) => floats.push(value.into()),
@@ -139,36 +158,41 @@ impl Builder<'_> {
         true
     }
 
-    /// Stands in for whatever belongs inside `axis` lists.
-    pub fn push_missing(&mut self, axis: usize) -> bool {
-        match (&mut self.values, &self.leaf.default) {
-            _ if axis < self.leaf.dims.len() => return self.push_list(axis, 0),
-            (Values::Floats(floats, _), None) => floats.push(f64::NAN),
-            (Values::Strings(strings), None) => strings.end(),
-            (Values::Bools(_) | Values::Integers(..), None) => return false,
-            (Values::Floats(floats, _), Some(default)) => floats.push(default.cast(DType::Float64).values()[0]),
-            (Values::Strings(strings), Some(default)) => strings.push(default.bytes()),
-            (Values::Bools(bools), Some(default)) => bools.push(default.bytes()[0] != 0),
-            (Values::Integers(integers, _), Some(default)) => integers.push(default.ints()[0]),
+    /// Marks as missing whatever belongs inside `axis` lists.
+    pub fn push_missing(&mut self, axis: usize, level: Level) -> bool {
+        if axis < self.leaf.dims.len() {
+            return self.push_list(axis, 0).then(|| self.nesting.mark_last(axis, level)).is_some();
+        }
+        self.levels.resize(self.count(), 0);
+        self.levels.push(level);
+        match &mut self.values {
+            Values::Bools(bools) => bools.push(false),
+            Values::Integers(integers, _) | Values::Times(integers, _) => integers.push(0),
+            Values::Floats(floats, _) => floats.push(0.0),
+            Values::Strings(strings) => strings.end(),
         }
         true
     }
 
-    fn rows(&self) -> usize {
-        match (self.nesting.splits.first(), &self.values) {
-            (Some(splits), _) => splits.len() - 1,
-            (None, Values::Bools(bools)) => bools.len(),
-            (None, Values::Integers(integers, _)) => integers.len(),
-            (None, Values::Floats(floats, _)) => floats.len(),
-            (None, Values::Strings(strings)) => strings.count(),
+    fn count(&self) -> usize {
+        match &self.values {
+            Values::Bools(bools) => bools.len(),
+            Values::Integers(integers, _) | Values::Times(integers, _) => integers.len(),
+            Values::Floats(floats, _) => floats.len(),
+            Values::Strings(strings) => strings.count(),
         }
     }
 
-    /// Fills the gaps of the records before `row` that lacked it. They are left till now so that absent keys cost nothing.
+    fn rows(&self) -> usize {
+        self.nesting.splits.first().map_or_else(|| self.count(), |splits| splits.len() - 1)
+    }
+
+    /// Adds a missing value for each record before `row` that lacked it. They are left till now so that absent keys
+    /// cost nothing.
     #[inline]
     pub fn catch_up(&mut self, row: usize) {
         if !self.is_unread {
-            (self.rows()..row).for_each(|_| _ = self.push_missing(0));
+            (self.rows()..row).for_each(|_| _ = self.push_missing(0, self.level_if_absent));
         }
     }
 
@@ -185,9 +209,10 @@ impl Builder<'_> {
 
     /// Drops the scalars after the first `rows`.
     pub fn truncate(&mut self, rows: usize) {
+        self.levels.truncate(rows);
         match &mut self.values {
             Values::Bools(bools) => bools.truncate(rows),
-            Values::Integers(integers, _) => integers.truncate(rows),
+            Values::Integers(integers, _) | Values::Times(integers, _) => integers.truncate(rows),
             Values::Floats(floats, _) => floats.truncate(rows),
             Values::Strings(strings) => strings.truncate(rows),
         }
@@ -211,14 +236,21 @@ impl Builder<'_> {
             return Column::Constant(self.take(1).row(0), rows);
         }
         self.catch_up(rows);
-        let Builder { leaf, mut nesting, values, .. } = std::mem::replace(self, Builder::new(self.leaf));
+        let Builder { leaf, mut nesting, values, mut levels, .. } =
+            std::mem::replace(self, Builder::new(self.leaf, self.level_if_absent));
         let values = match values {
             Values::Bools(bools) => Dense::bools(&[bools.len()], bools),
             Values::Integers(integers, _) => Dense::vector(integers),
+            Values::Times(counts, _) => Dense::vector(counts).retyped(leaf.dtype),
             Values::Floats(floats, _) => Dense::vector(floats),
             Values::Strings(strings) => strings.into_vector(),
         };
-        let values = values.slice(0..nesting.truncate(rows)).cast(leaf.dtype);
+        let mut values = values.slice(0..nesting.truncate(rows)).cast(leaf.dtype);
+        if !levels.is_empty() {
+            levels.resize(values.size(), 0);
+            values = values.with_levels(levels);
+            values = leaf.default.as_ref().map_or(values.clone(), |default| values.filled(default));
+        }
         nesting.into_column(rows, &leaf.dims, values)
     }
 }

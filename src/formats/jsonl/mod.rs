@@ -17,12 +17,12 @@ use std::sync::Arc;
 pub use decode::DecodeJson;
 use records::{Batch, Records};
 pub use schema::Schema;
-pub use write::encoder;
+pub use write::{EncodeJson, encoder};
 
 use super::encoding::Encoding;
 use super::source::{Fields, FileReader, RecordParser, Request, Source, Task};
 use super::text::Block;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::storage::input::Input;
 use crate::storage::paths::FilePath;
 use crate::tensor::{Dense, TensorSpec, Tree};
@@ -40,18 +40,14 @@ impl Json {
 
     /// Refuses a key that no sampled record has. If `files` are only a part of the data, it must look misspelt too.
     pub fn stated(files: &[FilePath], schema: Schema, encoding: Encoding, is_part: bool) -> Result<Json> {
-        spelling::check(files, &schema, encoding, is_part)?;
-        Ok(Json { schema: Some(Arc::new(schema)), encoding })
+        let lists = spelling::check(files, &schema, encoding, is_part)?;
+        Ok(Json { schema: Some(Arc::new(schema.with_lists(&lists))), encoding })
     }
 }
 
 impl Source for Json {
     fn spec(&self) -> Option<Tree<TensorSpec>> {
         self.schema.as_deref().map(Schema::spec)
-    }
-
-    fn warnings(&self) -> Vec<Error> {
-        self.schema.as_deref().map_or(Vec::new(), Schema::warnings)
     }
 
     fn can_skip_fields(&self) -> bool {

@@ -1,5 +1,7 @@
 //! A batch of records, parsed straight into columns.
 
+use std::convert::Infallible;
+
 use jiter::{Jiter, JiterError, Peek};
 
 use super::flat::Flat;
@@ -9,6 +11,7 @@ use super::schema::{Content, Fields, Leaf, Node, Schema};
 use crate::error::{Error, Result, fault};
 use crate::formats::source::{self, Rows};
 use crate::limits::MAX_RANK;
+use crate::tensor::missing::{Level, NO_KEY};
 use crate::tensor::{Column, TensorSpec, Tree};
 use crate::wording::{excerpt, names, plural, printable};
 
@@ -72,7 +75,10 @@ impl Flaw {
             Flaw::Syntax(cause) => return not_json(place, text, cause),
             Flaw::RepeatedKey(key) => (fault!("an object has the key {} twice", names([key]); "remove one"), false),
             Flaw::AbsentKey(key) => {
-                let error = fault!("an object has no key {}", names([key]); "check its spelling, or give it a value in `defaults=`");
+                let error = fault!(
+                    "an object has no key {}", names([key]);
+                    "check its spelling; or make it optional, as in `int64?[]`, or give it a value in `defaults=`"
+                );
                 (error.with_note(format!("in {}", excerpt(text, 80))), false)
             }
             Flaw::NoObject(found) => {
@@ -86,7 +92,7 @@ impl Flaw {
                 let (path, spec) = (schema.leaves.paths().swap_remove(leaf), schema.leaves.leaves()[leaf].spec());
                 let error = fault!(
                     "`{}` is {spec}, which cannot keep {found}", path.trim_start_matches('.');
-                    "pass a `spec=` that can: floats keep gaps, as `defaults=` does, `string` any value, and `?` any length"
+                    "pass a `spec=` that can: `int64?[]` keeps missing values, `json[]` any value, and `[?]` any length"
                 );
                 (error, true)
             }
@@ -99,13 +105,13 @@ impl Flaw {
 /// The spec that would have been inferred had the sample held `record` too, if that is another.
 fn widened(schema: &Schema, record: &[u8]) -> Option<Tree<TensorSpec>> {
     let mut seen = schema.seen.clone()?;
-    seen.observe(&mut Jiter::new(record).with_allow_inf_nan(), 0, &String::new).ok()?;
+    seen.observe(&mut Jiter::new(record).with_allow_inf_nan(), 0).ok()?;
     Some(seen.leaves().ok()?.map(Leaf::spec)).filter(|spec| *spec != schema.spec())
 }
 
 pub struct Parser<'a> {
     schema: &'a Schema,
-    /// Whether an absent key needs a default, even where NaN or an empty string could stand for it.
+    /// Whether an absent key needs a default or an optional spec.
     is_strict: bool,
     builders: Vec<Builder<'a>>,
     /// The sound records so far.
@@ -119,7 +125,13 @@ pub struct Parser<'a> {
 
 impl Parser<'_> {
     pub fn new(schema: &Schema, is_strict: bool) -> Parser<'_> {
-        let builders = schema.leaves.leaves().into_iter().map(Builder::new).collect();
+        let mut builders: Vec<_> = schema.leaves.leaves().into_iter().map(|leaf| Builder::new(leaf, 1)).collect();
+        for field in schema.root.fields.iter().flat_map(|fields| &fields.nodes) {
+            let Ok(()) = field.visit_missing(0, 1 | NO_KEY, &mut |leaf, level| {
+                builders[leaf].level_if_absent = level;
+                Ok::<_, Infallible>(())
+            });
+        }
         Parser {
             schema,
             is_strict,
@@ -151,6 +163,18 @@ impl Parser<'_> {
         Ok(())
     }
 
+    /// Adds a record of which everything is missing, whatever the spec says.
+    pub fn missing_record(&mut self) -> Result<(), Flaw> {
+        let builders = &mut self.builders;
+        builders.iter_mut().for_each(|builder| builder.catch_up(self.rows));
+        self.schema.root.visit_missing(0, 1, &mut |leaf, level| {
+            let is_kept = builders[leaf].push_missing(0, level);
+            if is_kept { Ok(()) } else { Err(Flaw::Misfit(leaf, "a missing value".into())) }
+        })?;
+        self.rows += 1;
+        Ok(())
+    }
+
     /// Reads the value that begins with `peek`, inside `axis` lists.
     fn value(&mut self, json: &mut Jiter, peek: Peek, node: &Node, axis: usize) -> Result<(), Flaw> {
         if axis == 0 && (node.fields.is_none() || peek != Peek::Object) {
@@ -159,13 +183,13 @@ impl Parser<'_> {
         match (peek, &node.fields) {
             (Peek::Null, _) => {
                 json.known_null()?;
-                self.missing(node, axis)
+                self.missing(node, axis, 1)
             }
             (_, None) if self.builders[node.leaves.start].leaf.dims.len() == axis => {
                 self.scalar(json, peek, node.leaves.start)
             }
             (Peek::Array, _) => self.list(json, node, axis),
-            (Peek::Object, Some(fields)) => self.object(json, fields, axis),
+            (Peek::Object, Some(fields)) => self.object(json, fields, axis, node.id == 0),
             _ => Err(out_of_place(node, peek)),
         }
     }
@@ -207,7 +231,7 @@ impl Parser<'_> {
         )
     }
 
-    fn object(&mut self, json: &mut Jiter, fields: &Fields, axis: usize) -> Result<(), Flaw> {
+    fn object(&mut self, json: &mut Jiter, fields: &Fields, axis: usize, is_record: bool) -> Result<(), Flaw> {
         self.objects += 1;
         let (object, mut likely, mut next) = (self.objects, 0, json.known_object()?);
         while let Some(key) = next {
@@ -233,8 +257,8 @@ impl Parser<'_> {
             }
             next = json.next_key()?;
         }
-        // Outside lists, a builder fills the gaps that it can by itself.
-        match axis > 0 || self.is_strict {
+        // A builder finds by itself that the record had no key for it.
+        match axis > 0 || !is_record || self.is_strict {
             true => (0..fields.nodes.len()).try_for_each(|position| self.close(fields, position, object, axis)),
             false => fields.required.iter().try_for_each(|&position| self.close(fields, position, object, axis)),
         }
@@ -248,17 +272,22 @@ impl Parser<'_> {
             return Ok(());
         }
         let builders = &mut self.builders[node.leaves.clone()];
-        if self.is_strict && builders.iter().any(|builder| builder.leaf.default.is_none()) {
+        let is_required = |leaf: &Leaf| leaf.default.is_none() && !leaf.has_missing_values && !leaf.has_missing_lists;
+        if self.is_strict && builders.iter().any(|builder| is_required(builder.leaf)) {
             return Err(Flaw::AbsentKey(fields.names[position].to_string()));
         }
         if axis == 0 {
             builders.iter_mut().for_each(|builder| builder.catch_up(self.rows));
         }
-        self.missing(node, axis)
+        self.missing(node, axis, 1 | NO_KEY)
     }
 
-    fn missing(&mut self, node: &Node, axis: usize) -> Result<(), Flaw> {
-        self.each_leaf(node, |builder| builder.push_missing(axis), || "a missing value".into())
+    fn missing(&mut self, node: &Node, axis: usize, level: Level) -> Result<(), Flaw> {
+        node.visit_missing(axis, level, &mut |leaf, level| {
+            let builder = &mut self.builders[leaf];
+            let is_kept = builder.is_unread || builder.leaf.may_lack(axis) && builder.push_missing(axis, level);
+            if is_kept { Ok(()) } else { Err(Flaw::Misfit(leaf, "a missing value".into())) }
+        })
     }
 
     /// Fails with what was `found` at the first leaf under `node` that is not `kept`.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::seen::Seen;
-use crate::error::{Error, Result, bail, ensure, fault};
+use crate::error::{Result, bail, ensure};
 use crate::formats::nesting::list_spec;
 use crate::formats::settings::{converted_default, paired};
+use crate::tensor::missing::{Level, inside};
 use crate::tensor::{DType, Dense, Dim, Kind, Names, TensorSpec, Tree};
 
 /// The values that a leaf takes.
@@ -26,8 +27,12 @@ pub enum Content {
 #[derive(Clone)]
 pub struct Leaf {
     pub dtype: DType,
-    /// The dtype that it has if a default fills its gaps.
-    pub dtype_if_filled: DType,
+    /// The dtype that it takes for a default that is a float, if values are missing.
+    pub float_dtype: DType,
+    pub has_missing_values: bool,
+    pub has_missing_lists: bool,
+    /// Whether the script stated it, and it was not inferred.
+    pub is_stated: bool,
     pub dims: Vec<Dim>,
     pub content: Content,
     /// A scalar of the dtype.
@@ -36,15 +41,18 @@ pub struct Leaf {
 
 impl Leaf {
     pub fn spec(&self) -> TensorSpec {
-        let spec = list_spec(self.dtype, &self.dims);
-        if self.content == Content::Any { spec } else { spec.inferred() }
+        let is_optional = self.has_missing_values && self.default.is_none();
+        let spec = list_spec(self.dtype, &self.dims).optional_if(is_optional, self.has_missing_lists);
+        if self.is_stated { spec } else { spec.inferred() }
     }
 
-    /// Whether it has a value for a record that lacks it.
-    pub fn has_filler(&self) -> bool {
-        match self.dims.first() {
+    /// Whether what belongs inside `axis` lists may be missing. A stated integer must say so, since a host gets it as a
+    /// float.
+    pub fn may_lack(&self, axis: usize) -> bool {
+        let is_whole = self.dtype.is_integer() || self.dtype == DType::Bool;
+        match self.dims.get(axis) {
             Some(size) => size.is_none_or(|size| size == 0),
-            None => self.default.is_some() || self.dtype.is_float() || self.dtype == DType::String,
+            None => !(self.is_stated && is_whole) || self.has_missing_values || self.default.is_some(),
         }
     }
 
@@ -53,8 +61,16 @@ impl Leaf {
         let Ok(dims) = spec.shape.dims() else {
             bail!("{spec} has no rank"; "write a size or `?` for each level of lists")
         };
-        let dtype = spec.dtype;
-        Ok(Leaf { dtype, dtype_if_filled: dtype, dims: dims.to_vec(), content: Content::Any, default: None })
+        Ok(Leaf {
+            dtype: spec.dtype,
+            float_dtype: spec.dtype,
+            has_missing_values: spec.traits.is_optional(),
+            has_missing_lists: spec.traits.optional_lists,
+            is_stated: true,
+            dims: dims.to_vec(),
+            content: if spec.dtype == DType::Json { Content::Json } else { Content::Any },
+            default: None,
+        })
     }
 }
 
@@ -63,7 +79,7 @@ fn with_defaults(leaves: &Tree<Leaf>, defaults: &Tree<Dense>) -> Result<Tree<Lea
     paired(leaves, defaults, "defaults")?.try_map(|&(leaf, default)| {
         let path = paths.next().unwrap_or_default();
         let Some(default) = default else { return Ok(leaf.clone()) };
-        let dtype = if default.dtype().is_float() { leaf.dtype } else { leaf.dtype_if_filled };
+        let dtype = if default.dtype().is_float() && leaf.has_missing_values { leaf.float_dtype } else { leaf.dtype };
         let default = Some(converted_default(path.trim_start_matches('.'), default, dtype)?);
         Ok(Leaf { dtype, default, ..leaf.clone() })
     })
@@ -74,8 +90,27 @@ pub(super) struct Node {
     pub id: usize,
     /// The positions of the leaves at or under this node.
     pub leaves: Range<usize>,
+    /// How many lists are around its objects.
+    pub axis: usize,
     /// None for a leaf.
     pub fields: Option<Fields>,
+}
+
+impl Node {
+    /// Tells `visit` the level of each leaf under this node, if the node is missing at `level` inside `axis` lists.
+    pub fn visit_missing<E>(
+        &self,
+        axis: usize,
+        level: Level,
+        visit: &mut impl FnMut(usize, Level) -> Result<(), E>,
+    ) -> Result<(), E> {
+        match &self.fields {
+            Some(fields) if self.axis <= axis => {
+                fields.nodes.iter().try_for_each(|field| field.visit_missing(axis, inside(level), visit))
+            }
+            _ => self.leaves.clone().try_for_each(|leaf| visit(leaf, level)),
+        }
+    }
 }
 
 pub(super) struct Fields {
@@ -127,7 +162,7 @@ impl Schema {
 
     fn new(leaves: Tree<Leaf>, seen: Option<Seen>) -> Schema {
         let mut nodes = 0;
-        let root = number(&leaves, &mut nodes, &mut 0);
+        let root = number(&leaves, &mut nodes, &mut 0, 0);
         Schema { leaves, root, nodes, seen }
     }
 
@@ -135,30 +170,33 @@ impl Schema {
         self.leaves.map(Leaf::spec)
     }
 
-    pub(super) fn warnings(&self) -> Vec<Error> {
-        let irregular = self.leaves.leaves().into_iter().zip(self.leaves.paths());
-        let warning = |(_, path): (_, String)| {
-            fault!(
-                "`{}` has no one structure, so its values are kept as JSON text", path.trim_start_matches('.');
-                "take them apart with `io.decode_json`, or state it as `string` in `spec=`, which leaves strings unquoted"
-            )
-        };
-        irregular.filter(|(leaf, _)| leaf.content == Content::Json).map(warning).collect()
+    /// The same schema, given how many `lists` are directly around the objects of each node.
+    pub(super) fn with_lists(self, lists: &[usize]) -> Schema {
+        fn formed(tree: &Tree<Leaf>, node: &Node, lists: &[usize], outer: usize) -> Tree<Leaf> {
+            let Some(fields) = &node.fields else { return tree.clone() };
+            let axis = outer + lists[node.id];
+            let children =
+                tree.children().iter().zip(&fields.nodes).map(|(child, node)| formed(child, node, lists, axis));
+            let record = tree.with_children(children.collect());
+            if axis > outer { record.listed(|leaf| leaf.dims.len().saturating_sub(axis)) } else { record }
+        }
+        Schema::new(formed(&self.leaves, &self.root, lists, 0), self.seen)
     }
 }
 
-fn number(tree: &Tree<Leaf>, nodes: &mut usize, leaves: &mut usize) -> Node {
+fn number(tree: &Tree<Leaf>, nodes: &mut usize, leaves: &mut usize, axis: usize) -> Node {
     let (id, first) = (*nodes, *leaves);
     *nodes += 1;
     let Tree::Record(names, children) = tree else {
         *leaves += 1;
-        return Node { id, leaves: first..*leaves, fields: None };
+        return Node { id, leaves: first..*leaves, axis, fields: None };
     };
-    let nodes = children.iter().map(|child| number(child, nodes, leaves)).collect();
-    let is_required = |&position: &usize| !children[position].leaves().into_iter().all(Leaf::has_filler);
+    let axis = axis + tree.first_leaf().map_or(0, |first| names.form.lists(first.dims.len().saturating_sub(axis)));
+    let nodes = children.iter().map(|child| number(child, nodes, leaves, axis)).collect();
+    let is_required = |&position: &usize| !children[position].leaves().into_iter().all(|leaf| leaf.may_lack(0));
     let required = (0..children.len()).filter(is_required).collect();
     let fields = Fields { names: names.clone(), nodes, required, positions: names.iter().cloned().zip(0..).collect() };
-    Node { id, leaves: first..*leaves, fields: Some(fields) }
+    Node { id, leaves: first..*leaves, axis, fields: Some(fields) }
 }
 
 /// What is inferred from no records.

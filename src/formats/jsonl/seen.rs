@@ -11,7 +11,7 @@ use super::schema::{Content, Leaf};
 use crate::error::{Error, Result, bail, fault};
 use crate::formats::inference::fits_float32;
 use crate::limits::{MAX_DEPTH, MAX_RANK};
-use crate::tensor::{DType, Dim, Tree, key};
+use crate::tensor::{DType, Dim, Tree};
 
 /// Inner objects whose keys outnumber this, and are mostly seen once, are maps and not records.
 const MOST_INNER_KEYS: usize = 1000;
@@ -24,9 +24,7 @@ pub struct Seen {
     count: usize,
     /// How the first of them begins.
     first: Option<Peek>,
-    /// Where a scalar of another kind first came, and how that begins.
-    clash: Option<(String, Peek)>,
-    /// Whether no tensor could hold them, so that they are kept as JSON text.
+    /// Whether no tensor could hold them, so that they are kept as JSON.
     is_irregular: bool,
     numbers: Numbers,
     lists: Option<Box<Lists>>,
@@ -74,8 +72,8 @@ impl Seen {
         self.count == 0
     }
 
-    /// Adds the next value, which is inside `depth` lists and objects of the record at `place`.
-    pub fn observe(&mut self, json: &mut Jiter, depth: usize, place: &dyn Fn() -> String) -> Result<(), Flaw> {
+    /// Adds the next value, which is inside `depth` lists and objects.
+    pub fn observe(&mut self, json: &mut Jiter, depth: usize) -> Result<(), Flaw> {
         let peek = json.peek()?;
         if peek == Peek::Null {
             return Ok(json.known_null()?);
@@ -83,16 +81,13 @@ impl Seen {
         self.count += 1;
         let earlier = *self.first.get_or_insert(peek);
         if earlier != peek && !(earlier.is_num() && peek.is_num()) && noun(earlier) != noun(peek) {
-            match [earlier, peek].iter().any(|peek| matches!(*peek, Peek::Array | Peek::Object)) {
-                true => self.give_up(),
-                false => _ = self.clash.get_or_insert_with(|| (place(), peek)),
-            }
+            self.give_up();
         }
         match peek {
             _ if self.is_irregular => Ok(json.known_skip(peek)?),
             Peek::Array | Peek::Object if depth == MAX_DEPTH => Err(Flaw::TooDeep),
-            Peek::Array => self.observe_list(json, depth + 1, place),
-            Peek::Object => self.observe_object(json, depth + 1, place),
+            Peek::Array => self.observe_list(json, depth + 1),
+            Peek::Object => self.observe_object(json, depth + 1),
             _ if peek.is_num() => Ok(json.known_number_bytes(peek).map(|number| self.numbers.observe(number))?),
             _ => Ok(json.known_skip(peek)?),
         }
@@ -102,11 +97,11 @@ impl Seen {
         *self = Seen { count: self.count, first: self.first, is_irregular: true, ..Seen::default() };
     }
 
-    fn observe_list(&mut self, json: &mut Jiter, depth: usize, place: &dyn Fn() -> String) -> Result<(), Flaw> {
+    fn observe_list(&mut self, json: &mut Jiter, depth: usize) -> Result<(), Flaw> {
         let lists = self.lists.get_or_insert_default();
         let (mut length, mut next) = (0, json.known_array()?);
         while next.is_some() {
-            lists.items.observe(json, depth, place)?;
+            lists.items.observe(json, depth)?;
             (length, next) = (length + 1, json.array_step()?);
         }
         lists.length = Some(length).filter(|_| self.count == 1 || lists.length == Some(length));
@@ -114,12 +109,12 @@ impl Seen {
         Ok(())
     }
 
-    fn observe_object(&mut self, json: &mut Jiter, depth: usize, place: &dyn Fn() -> String) -> Result<(), Flaw> {
+    fn observe_object(&mut self, json: &mut Jiter, depth: usize) -> Result<(), Flaw> {
         let (mut likely, mut next) = (0, json.known_object()?);
         while let Some(key) = next {
             let is_likely = self.fields.get(likely).is_some_and(|(name, _)| **name == *key);
             let position = if is_likely { likely } else { self.position(key) };
-            self.fields[position].1.observe(json, depth, place)?;
+            self.fields[position].1.observe(json, depth)?;
             self.total_keys += 1;
             (likely, next) = (position + 1, json.next_key()?);
         }
@@ -141,57 +136,59 @@ impl Seen {
         })
     }
 
-    /// Scalars of two kinds at one place are more likely a fault in the data than meant.
-    pub fn refuse_clashes(&self) -> Result<()> {
-        let Some((path, earlier, (place, found))) = self.first_clash() else { return Ok(()) };
-        bail!(
-            "{place}: `{}` holds {}, but held {} before", path.trim_end_matches('.'), noun(*found), noun(earlier);
-            "to read both as strings, pass `spec={}`", self.leaves()?.map(Leaf::spec)
-        )
-    }
-
-    fn first_clash(&self) -> Option<(String, Peek, &(String, Peek))> {
-        if let Some(clash) = &self.clash {
-            return Some((String::new(), self.first?, clash));
-        }
-        if let Some(lists) = &self.lists {
-            return lists.items.first_clash();
-        }
-        self.fields.iter().find_map(|(name, field)| {
-            let (path, earlier, clash) = field.first_clash()?;
-            Some((format!("{}.{path}", key(name)), earlier, clash))
-        })
-    }
-
     pub fn leaves(&self) -> Result<Tree<Leaf>> {
-        self.leaves_within(self.count, &[])
+        self.leaves_within(self.count, &Around::default())
     }
 
-    /// `slots` is how many values there would be if none were missing, and `dims` those of the lists around them.
-    fn leaves_within(&self, slots: usize, dims: &[Dim]) -> Result<Tree<Leaf>> {
-        let has_gaps = self.count < slots;
+    /// `slots` is how many values there would be if none were missing.
+    fn leaves_within(&self, slots: usize, around: &Around) -> Result<Tree<Leaf>> {
+        let has_missing = self.count < slots;
         if let Some(lists) = &self.lists {
-            if dims.len() == MAX_RANK {
+            if around.dims.len() == MAX_RANK {
                 bail!("lists nest more than {MAX_RANK} deep, the most axes that a tensor has"; "pass a `spec=` that leaves them out");
             }
-            let length = lists.length.filter(|&length| length > 0 && !has_gaps);
-            return lists.items.leaves_within(lists.total_length, &[dims, &[length]].concat());
+            let length = lists.length.filter(|&length| length > 0 && !has_missing);
+            let dims = [&around.dims[..], &[length]].concat();
+            let inside = Around { dims, has_missing_lists: around.has_missing_lists || has_missing, is_item: true };
+            let items = lists.items.leaves_within(lists.total_length, &inside)?;
+            return Ok(items.listed(|leaf| leaf.dims.len() - inside.dims.len()));
         }
-        let (content, dtypes) = match self.first {
-            _ if self.is_irregular => (Content::Json, [DType::String; 2]),
-            _ if self.clash.is_some() => (Content::Any, [DType::String; 2]),
+        let (content, dtype, float_dtype) = match self.first {
+            _ if self.is_irregular => (Content::Json, DType::Json, DType::Json),
             Some(Peek::Object) => {
-                let field = |(name, field): &(Arc<str>, Seen)| Ok((name.clone(), field.leaves_within(slots, dims)?));
-                return Ok(Tree::record(self.fields.iter().map(field).collect::<Result<Vec<_>>>()?));
+                let inside = Around { is_item: false, ..around.clone() };
+                let field = |(name, field): &(Arc<str>, Seen)| Ok((name.clone(), field.leaves_within(slots, &inside)?));
+                let record = Tree::record(self.fields.iter().map(field).collect::<Result<Vec<_>>>()?);
+                // With no leaf, nothing would tell how many of the objects there are, or which are null.
+                if record.first_leaf().is_some() || !(has_missing || around.is_item) {
+                    return Ok(record);
+                }
+                (Content::Json, DType::Json, DType::Json)
             }
-            None | Some(Peek::String) => (Content::Strings, [DType::String; 2]),
-            Some(Peek::True | Peek::False) => (Content::Bools, [DType::Bool, DType::Float32]),
-            Some(_) => (Content::Numbers, [self.numbers.dtype(false), self.numbers.dtype(true)]),
+            None | Some(Peek::String) => (Content::Strings, DType::String, DType::String),
+            Some(Peek::True | Peek::False) => (Content::Bools, DType::Bool, DType::Float32),
+            Some(_) => (Content::Numbers, self.numbers.dtype(false), self.numbers.dtype(true)),
         };
-        let [whole, with_gaps] = dtypes;
-        let dtype = if has_gaps { with_gaps } else { whole };
-        Ok(Tree::Leaf(Leaf { dtype, dtype_if_filled: whole, dims: dims.to_vec(), content, default: None }))
+        Ok(Tree::Leaf(Leaf {
+            dtype,
+            float_dtype,
+            has_missing_values: has_missing,
+            has_missing_lists: around.has_missing_lists,
+            is_stated: false,
+            dims: around.dims.clone(),
+            content,
+            default: None,
+        }))
     }
+}
+
+/// The lists around a place in the records.
+#[derive(Clone, Default)]
+struct Around {
+    dims: Vec<Dim>,
+    has_missing_lists: bool,
+    /// Whether the place is directly inside the last of them.
+    is_item: bool,
 }
 
 impl Numbers {
@@ -204,10 +201,10 @@ impl Numbers {
         self.exceeds_float32 = self.exceeds_float32 || !fits_float32(text, parse_float(text));
     }
 
-    fn dtype(&self, has_gaps: bool) -> DType {
+    fn dtype(&self, needs_floats: bool) -> DType {
         match self {
             Numbers { exceeds_int64: true, .. } => DType::String,
-            Numbers { has_fraction: false, .. } if !has_gaps => DType::Int64,
+            Numbers { has_fraction: false, .. } if !needs_floats => DType::Int64,
             Numbers { exceeds_float32: true, .. } => DType::Float64,
             _ => DType::Float32,
         }

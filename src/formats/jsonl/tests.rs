@@ -36,14 +36,15 @@ fn dtypes_keep_every_value() {
         ("1", "-9223372036854775808", "int64"),
         ("1", "9223372036854775808", "string"),
         ("1", "2.5", "float32"),
-        ("1", "null", "float32"),
-        ("16777217", "null", "float64"),
+        ("1", "null", "int64?"),
+        ("9007199254740993", "null", "int64?"),
         ("0.5", "3.14159265", "float64"),
         ("NaN", "-Infinity", "float32"),
         ("true", "false", "bool"),
-        ("true", "null", "float32"),
-        ("null", "null", "string"),
-        ("\"1\"", "null", "string"),
+        ("true", "null", "bool?"),
+        ("null", "null", "string?"),
+        ("\"1\"", "null", "string?"),
+        ("\"1\"", "1", "json"),
     ] {
         let lines = read(format!("{{\"a\": {first}}}\n{{\"a\": {second}}}"));
         assert_eq!(lines[0], format!("{{a: {dtype}[]}}"));
@@ -75,7 +76,6 @@ fn a_damaged_record_leaves_nothing_behind() {
 fn a_late_value_that_would_change_is_an_error() {
     for (usual, late, problem) in [
         ("1", r#""v":1.5"#, "`v` is int64[], which cannot keep 1.5"),
-        ("1", r#""v":null"#, "`v` is int64[], which cannot keep a missing value"),
         ("1", r#""v":1,"w":2"#, "the key `w` is in none of the sampled records"),
         ("0.5", r#""v":16777217"#, "`v` is float32[], which cannot keep 16777217"),
         ("3.14159265", r#""v":9007199254740993"#, "`v` is float64[], which cannot keep 9007199254740993"),
@@ -110,24 +110,23 @@ fn an_array_is_held_to_its_encoding() {
 #[test]
 fn indented_documents_are_records() {
     let text = "{\n  \"a\": [\n    1\n  ],\n  \"s\": \"}\"\n}\n{\n \"a\": []\n}{\"a\": [2]}";
-    assert_eq!(read(text)[1..], [r#"{"a":[1],"s":"}"}"#, r#"{"a":[],"s":""}"#, r#"{"a":[2],"s":""}"#]);
+    assert_eq!(read(text)[1..], [r#"{"a":[1],"s":"}"}"#, r#"{"a":[]}"#, r#"{"a":[2]}"#]);
     assert!(read(&text[..text.len() - 1]).pop().unwrap().contains("cut short"));
 }
 
 #[test]
-fn values_of_no_one_structure_are_json_text() {
+fn values_of_no_one_structure_are_json() {
     let lines = read("{\"a\":\"x\"}\n{\"a\":[{\"b\": 1}]}\n{\"a\":null}");
-    assert_eq!(lines, ["{a: string[]}", r#"{"a":"\"x\""}"#, r#"{"a":"[{\"b\": 1}]"}"#, r#"{"a":""}"#]);
+    assert_eq!(lines, ["{a: json?[]}", r#"{"a":"x"}"#, r#"{"a":[{"b": 1}]}"#, r#"{"a":null}"#]);
     let maps: String = (0..2000).map(|n| format!("{{\"counts\":{{\"word{n}\":1}}}}\n")).collect();
-    assert_eq!(read(maps)[..2], ["{counts: string[]}", r#"{"counts":"{\"word0\":1}"}"#]);
+    assert_eq!(read(maps)[..2], ["{counts: json[]}", r#"{"counts":{"word0":1}}"#]);
 }
 
 #[test]
-fn gaps_are_filled_wherever_they_fall() {
+fn nulls_and_absent_keys_are_written_back_as_they_were() {
     let lines = read("{}\n{\"o\":{\"a\":[1]}}\n{\"o\":{\"a\":[2,\n{\"b\":1.5}\n{\"o\":null}\n{\"o\":{\"a\":[3]}}\n{}");
-    let record = |list: &str, b: &str| format!(r#"{{"o":{{"a":[{list}]}},"b":{b}}}"#);
-    assert_eq!(lines[1..3], [record("", "NaN"), record("1", "NaN")]);
-    assert_eq!(lines[4..], [record("", "1.5"), record("", "NaN"), record("3", "NaN"), record("", "NaN")]);
+    assert_eq!(lines[1..3], ["{}", r#"{"o":{"a":[1]}}"#]);
+    assert_eq!(lines[4..], [r#"{"b":1.5}"#, r#"{"o":null}"#, r#"{"o":{"a":[3]}}"#, "{}"]);
 }
 
 #[test]

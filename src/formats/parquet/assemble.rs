@@ -1,15 +1,13 @@
-//! One leaf of a batch as a column of its spec: nulls filled, and no value changed unseen.
+//! One leaf of a batch as a column of its spec: with no value changed unseen.
 
-use arrow_buffer::NullBuffer;
-
+use super::layout::Leaf;
 use super::schema::Target;
 use crate::error::{Error, fault};
 use crate::formats::arrow::flatten::Flat;
-use crate::formats::arrow::values::{Meaning, decimal_as_float, decimal_as_integer, filled};
-use crate::formats::nesting::Nesting;
+use crate::formats::arrow::values::{Meaning, decimal_as_float, decimal_as_integer};
 use crate::formats::settings::spelled;
-use crate::tensor::number::with_integer;
-use crate::tensor::{Column, DType, Dense, Tree};
+use crate::tensor::missing::Level;
+use crate::tensor::{Column, DType, Dense, Tensor, Tree};
 
 /// A value that the dtype of its column would change.
 pub struct Misfit {
@@ -30,46 +28,40 @@ impl Misfit {
                 setting("float64")
             )),
             false => error
-                .with_help(format!("give its nulls a value, as in `defaults={}`", setting("0")))
-                .with_note("integers become float64 if the column has nulls, or floats in another file"),
+                .with_help("read each set of files by itself, and `cast` the column")
+                .with_note("a column takes the dtype that suits all its files, and its default"),
         }
     }
 }
 
 /// The column of `rows` rows, and its values that changed. The error says how the data is damaged.
-pub fn assemble(
-    flat: &Flat,
-    meaning: Meaning,
-    target: &Target,
-    rows: usize,
-) -> Result<(Column, Vec<Misfit>), &'static str> {
-    let mut nesting = Nesting { splits: flat.nesting.splits.clone() };
+pub fn assemble(flat: &Flat, leaf: &Leaf, target: &Target, rows: usize) -> Result<(Column, Vec<Misfit>), &'static str> {
+    let mut nesting = flat.nesting.clone();
     let count = flat.values.len();
+    let meaning = leaf.meaning;
+    let deeper = |&level: &Level| if level == 0 { 0 } else { level.saturating_add(leaf.objects) };
+    let levels = || flat.levels.iter().flatten().map(deeper).collect::<Vec<_>>();
     let (mut values, changed) = match meaning {
-        Meaning::Null if flat.nulls.as_ref().map_or(0, NullBuffer::null_count) < count => {
+        Meaning::Null if levels().iter().filter(|&&level| level != 0).count() < count => {
             return Err("it has values, though the footer says not");
         }
-        Meaning::Null => (Dense::zeros(target.dtype, &[count]), Vec::new()),
-        _ => {
-            converted(&meaning.decode(&flat.values).ok_or("a value is out of the range of its type")?, meaning, target)
-        }
+        Meaning::Null => (Dense::zeros(target.dtype, &[count]).with_levels(levels()), Vec::new()),
+        _ => converted(&meaning.values(flat)?, meaning, target),
     };
-    if let Some(inner_lists) = target.lists.len().checked_sub(nesting.splits.len() + 1) {
+    if let Some(inner_lists) = target.lists.sizes.len().checked_sub(nesting.splits.len() + 1) {
         // Nulls stand where other files have lists.
-        nesting.splits.push(vec![0; count + 1]);
-        nesting.splits.extend(vec![vec![0]; inner_lists]);
+        nesting.add_axis(vec![0; count + 1], levels());
+        (0..inner_lists).for_each(|_| nesting.add_axis(vec![0], vec![]));
         values = values.slice(0..0);
-    } else if let Some(nulls) = &flat.nulls {
-        values = filled(&values, nulls, target.default.as_ref()).ok_or("it has nulls, though the footer says not")?;
     }
-    if !target.lists.iter().enumerate().all(|(axis, size)| size.is_none_or(|size| nesting.has_size(axis, size))) {
+    if !target.lists.fit(&nesting) {
         return Err("a list lacks the fixed size that the footer gives it");
     }
-    let is_valid = |position: usize| flat.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(position));
     let misfit =
         |(position, value)| Misfit { row: flat.row_of(position), value, is_decimal: meaning == Meaning::Decimal };
-    let misfits = changed.into_iter().filter(|&(position, _)| is_valid(position)).map(misfit).collect();
-    Ok((nesting.into_column(rows, &target.dims(), values), misfits))
+    let misfits = changed.into_iter().filter(|&(position, _)| !values.is_missing(position)).map(misfit).collect();
+    let values = target.default.as_ref().map_or(values.clone(), |default| values.filled(default));
+    Ok((nesting.into_column(rows, &target.lists.dims(), values), misfits))
 }
 
 /// `values` in the dtype of `target`, and the position and text of each that this changes.
@@ -97,21 +89,17 @@ fn converted(values: &Dense, meaning: Meaning, target: &Target) -> (Dense, Vec<(
             Dense::vector(values.strings().iter().enumerate().map(float).collect())
         }
         (_, dtype) if dtype == values.dtype() => values.clone(),
+        (_, dtype) if dtype.is_time() => {
+            let finer = values.cast(dtype);
+            let back = finer.cast(values.dtype());
+            let overflowed = (0..values.size()).filter(|&at| back.values::<i64>()[at] != values.values::<i64>()[at]);
+            changed = overflowed.map(|at| (at, Tensor::from(values.row(at)).inline())).collect();
+            finer
+        }
         (_, dtype) => {
-            if dtype.is_float() && values.dtype().is_integer() {
-                changed = inexact(values);
-            }
+            changed = values.rounded_by(dtype).into_iter().map(|(at, value)| (at, value.to_string())).collect();
             values.cast(dtype)
         }
     };
-    (converted, changed)
-}
-
-/// The position and text of each integer that float64 would round.
-fn inexact(integers: &Dense) -> Vec<(usize, String)> {
-    let changed = |(position, value): (usize, i128)| {
-        let is_inexact = value.unsigned_abs() > 1 << f64::MANTISSA_DIGITS && value as f64 as i128 != value;
-        is_inexact.then(|| (position, value.to_string()))
-    };
-    with_integer!(integers.dtype(), T => integers.values::<T>().iter().map(|&value| i128::from(value)).enumerate().filter_map(changed).collect())
+    (converted.with_levels_of(values), changed)
 }

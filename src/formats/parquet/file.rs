@@ -1,5 +1,6 @@
 //! An open Parquet file, which any number of threads can read at once.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::ops::Range;
@@ -19,6 +20,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::guard::guarded;
+use super::layout::leaf_count;
 use crate::error::{Culprit, Error, Result, ensure, fault};
 use crate::storage::file::SteadyFile;
 use crate::storage::input::{Input, count_bytes_read};
@@ -102,6 +104,36 @@ impl ParquetFile {
 
     pub fn rows_in(&self, group: usize) -> usize {
         self.metadata().row_group(group).num_rows() as usize
+    }
+
+    /// The sorted leaf `columns`, and the others that must be read with them: no map can be read without both its
+    /// halves.
+    pub fn with_whole_maps(&self, columns: &[usize]) -> Vec<usize> {
+        /// Adds what the leaves of `field`, which start at `first`, need. Gives where they end.
+        fn add(field: &FieldRef, first: usize, needed: &mut BTreeSet<usize>) -> usize {
+            match field.data_type() {
+                DataType::Map(entries, _)
+                    if let DataType::Struct(halves) = entries.data_type()
+                        && halves.len() == 2 =>
+                {
+                    let values = first + leaf_count(&halves[0]);
+                    if needed.range(first..first + leaf_count(entries)).next().is_some() {
+                        let lacks_values = needed.range(values..first + leaf_count(entries)).next().is_none();
+                        needed.extend((first..values).chain(lacks_values.then_some(values)));
+                    }
+                    add(entries, first, needed)
+                }
+                DataType::List(item) | DataType::Map(item, _) => add(item, first, needed),
+                DataType::Struct(fields) => fields.iter().fold(first, |first, field| add(field, first, needed)),
+                _ => first + 1,
+            }
+        }
+        let schema = self.footer.parquet_schema();
+        let mut needed = columns.iter().copied().collect();
+        if columns.iter().any(|&column| schema.column(column).max_rep_level() > 0) {
+            self.footer.schema().fields().iter().fold(0, |first, field| add(field, first, &mut needed));
+        }
+        needed.into_iter().collect()
     }
 
     /// Reads `rows` of a row group, in batches of `batch_rows`. Each has the leaf `columns`, in the file's order.

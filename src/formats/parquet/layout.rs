@@ -4,14 +4,17 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Fields};
-use parquet::arrow::parquet_to_arrow_schema;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use parquet::arrow::ARROW_SCHEMA_META_KEY;
 
 use super::file::ParquetFile;
 use super::guard::guarded;
 use crate::error::{Result, bail, fault};
-use crate::formats::arrow::PANDAS_INDEX;
+use crate::formats::arrow::tensors::Lists;
 use crate::formats::arrow::values::Meaning;
+use crate::formats::arrow::{PANDAS_INDEX, as_items};
 use crate::limits::{MAX_DEPTH, MAX_RANK};
+use crate::tensor::missing::Level;
 use crate::tensor::{Dim, Tree};
 use crate::wording::{names, suggest};
 
@@ -19,18 +22,16 @@ use crate::wording::{names, suggest};
 pub struct Leaf {
     pub column: usize,
     pub meaning: Meaning,
-    /// The size of each list around it, outermost first.
-    pub lists: Vec<Dim>,
-    /// The shape of the tensor that its innermost list holds flat, if it does.
-    pub tensor: Option<Vec<usize>>,
+    pub lists: Lists,
+    /// For a column of nulls that stands where other files have objects: how many of those are around the field.
+    pub objects: Level,
 }
 
-/// The leaves of the named columns, or of all.
+/// The leaves of the named columns, or of all. The form of a record counts lists, and not the axes of tensors in them.
 pub fn layout(file: &ParquetFile, wanted: Option<&[Arc<str>]>) -> Result<Tree<Leaf>> {
-    let (path, fields, schema) = (&file.path, file.footer.schema().fields(), file.footer.parquet_schema());
-    // Arrow's writers note what Parquet has no type for, such as the size of a list.
-    let noted = guarded(|| parquet_to_arrow_schema(schema, file.metadata().file_metadata().key_value_metadata()));
-    let noted = noted.map_or_else(|_| fields.clone(), |noted| noted.fields);
+    let path = &file.path;
+    let fields = file.footer.schema().fields();
+    let noted = noted_fields(file).unwrap_or_default();
     let all = fields.iter().map(|field| field.name().as_str());
     let mut positions = HashMap::new();
     for (position, name) in all.clone().enumerate() {
@@ -45,7 +46,8 @@ pub fn layout(file: &ParquetFile, wanted: Option<&[Arc<str>]>) -> Result<Tree<Le
             None => bail!("{path} has no column {}", names([name]); "{}", suggest(name, "columns", all.clone())),
         };
         let mut walk = Walk { column: first_leaves[position] };
-        let leaves = walk.field(&fields[position], noted.get(position).unwrap_or(&fields[position]), &[], 0).map_err(|kind| {
+        let field = &fields[position];
+        let leaves = walk.field(field, note_of(field, &noted, position), &[], 0).map_err(|kind| {
             fault!("the column {} of {path} holds {kind}, which tfp cannot read", names([name]); "name the others in `columns=`")
         })?;
         Ok((Arc::<str>::from(name), leaves))
@@ -57,7 +59,7 @@ pub fn layout(file: &ParquetFile, wanted: Option<&[Arc<str>]>) -> Result<Tree<Le
     columns.map(Tree::record)
 }
 
-fn leaf_count(field: &Field) -> usize {
+pub fn leaf_count(field: &Field) -> usize {
     match field.data_type() {
         DataType::List(item) | DataType::Map(item, _) => leaf_count(item),
         DataType::Struct(fields) => fields.iter().map(|field| leaf_count(field)).sum(),
@@ -84,23 +86,20 @@ impl Walk {
                     DataType::List(item) | DataType::LargeList(item) | DataType::Map(item, _) => (item, None),
                     _ => (item, None),
                 };
-                let leaves = self.field(item, noted_item, &[lists, &[size]].concat(), depth + 1)?;
-                Ok(match leaves {
-                    Tree::Leaf(leaf) => Tree::Leaf(with_noted_shape(leaf, noted, lists.len())),
-                    Tree::Record(_, pair) if matches!(field.data_type(), DataType::Map(..)) => {
-                        Tree::record(["key", "value"].into_iter().zip(pair))
-                    }
-                    record => record,
-                })
+                let mut leaves = self.field(item, noted_item, &[lists, &[size]].concat(), depth + 1)?;
+                if let Tree::Leaf(leaf) = &mut leaves {
+                    leaf.lists.take_shape_of(noted, lists.len());
+                }
+                Ok(as_items(leaves, field, |leaf| leaf.lists.sizes.len() - lists.len() - 1))
             }
             DataType::Struct(fields) => {
                 let noted = if let DataType::Struct(noted) = noted.data_type() { noted } else { fields };
                 self.record(fields, noted, lists, depth + 1)
             }
-            stored => {
-                let (column, meaning) = (self.column, Meaning::of(stored, noted.data_type())?);
+            _ => {
+                let lists = Lists { sizes: lists.into(), tensor: None };
                 self.column += 1;
-                Ok(Tree::Leaf(Leaf { column, meaning, lists: lists.into(), tensor: None }))
+                Ok(Tree::Leaf(Leaf { column: self.column - 1, meaning: Meaning::of(field, noted)?, lists, objects: 0 }))
             }
         }
     }
@@ -111,26 +110,21 @@ impl Walk {
             if !seen.insert(field.name()) {
                 return Err("structs that repeat a name".into());
             }
-            record
-                .push((field.name().as_str(), self.field(field, noted.get(position).unwrap_or(field), lists, depth)?));
+            record.push((field.name().as_str(), self.field(field, note_of(field, noted, position), lists, depth)?));
         }
         Ok(Tree::record(record))
     }
 }
 
-/// `leaf` with the shape that an extension type gives the list at `axis`, if one does.
-fn with_noted_shape(mut leaf: Leaf, noted: &Field, axis: usize) -> Leaf {
-    let details = noted.extension_type_metadata().and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
-    let (Some(name), Some(details)) = (noted.extension_type_name(), details) else { return leaf };
-    let sizes = |list: &serde_json::Value| -> Vec<Dim> {
-        list.as_array().into_iter().flatten().map(|size| size.as_u64()?.try_into().ok()).collect()
-    };
-    if name == "arrow.fixed_shape_tensor" && sizes(&details["permutation"]).is_sorted() {
-        let shape: Option<Vec<usize>> = sizes(&details["shape"]).into_iter().collect();
-        let size = |shape: &Vec<usize>| shape.iter().try_fold(1usize, |size, &side| size.checked_mul(side));
-        leaf.tensor = shape.filter(|shape| leaf.lists[axis..] == [size(shape)] && size(shape) > Some(0));
-    } else if name.starts_with("datasets.features") && sizes(&details[0]).len() == leaf.lists.len() - axis {
-        leaf.lists.splice(axis.., sizes(&details[0]));
-    }
-    leaf
+/// Arrow's writers note what Parquet has no type for, such as the size of a list or the zone of a time.
+fn noted_fields(file: &ParquetFile) -> Option<Fields> {
+    let notes = file.metadata().file_metadata().key_value_metadata()?;
+    let encoded = notes.iter().find(|note| note.key == ARROW_SCHEMA_META_KEY)?.value.as_ref()?;
+    let bytes = BASE64_STANDARD.decode(encoded).ok()?;
+    guarded(|| Ok(arrow_ipc::convert::try_schema_from_ipc_buffer(&bytes)?)).ok().map(|schema| schema.fields)
+}
+
+/// What is `noted` of the `field` at `position`. A note that another program has left behind may be of other fields.
+fn note_of<'a>(field: &'a Field, noted: &'a Fields, position: usize) -> &'a Field {
+    noted.get(position).filter(|noted| noted.name() == field.name()).map_or(field, |noted| noted)
 }

@@ -196,9 +196,7 @@ impl Decoder {
         }
         let leaves = schema.locate(&file)?.into_iter().enumerate();
         let leaves: Vec<_> = leaves.map(|(position, leaf)| fields.has(position).then_some(leaf)).collect();
-        let mut columns: Vec<_> = leaves.iter().flatten().map(|leaf| leaf.column).collect();
-        columns.sort_unstable();
-        columns.dedup();
+        let columns = file.with_whole_maps(&leaves.iter().flatten().map(|leaf| leaf.column).collect::<Vec<_>>());
         Ok(Decoder { file, schema, leaves, columns })
     }
 
@@ -219,7 +217,7 @@ impl Decoder {
         // Each task of a row group inflates its dictionaries again, so where there are groups enough, few are cut.
         let task_bytes = if self.file.metadata().num_row_groups() >= 8 { 3 * TASK_BYTES } else { TASK_BYTES };
         let tasks = (rest.rows.len() as u64).saturating_mul(row_bytes).div_ceil(task_bytes) as usize;
-        let is_flat = self.leaves.iter().flatten().all(|leaf| leaf.lists.is_empty());
+        let is_flat = self.leaves.iter().flatten().all(|leaf| leaf.lists.sizes.is_empty());
         Ok((tasks == 1 || is_flat).then(|| rest.rows.len().div_ceil(tasks)))
     }
 
@@ -264,7 +262,7 @@ impl Decoder {
             let Some(leaf) = leaf else { return Ok(Column::unread(rows)) };
             let flat = self.columns.binary_search(&leaf.column).ok().and_then(|at| flats.get(at));
             let flat = flat.ok_or("a column has no values")?;
-            let (column, changed) = assemble(flat, leaf.meaning, target, rows)?;
+            let (column, changed) = assemble(flat, leaf, target, rows)?;
             misfits.extend(changed.into_iter().map(|misfit| (first + misfit.row as u64, (position, misfit))));
             Ok::<_, &str>(column)
         });

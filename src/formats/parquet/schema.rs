@@ -1,23 +1,27 @@
 //! The one spec of a set of files. It depends on where they have nulls, which footers mostly tell.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::file::{ParquetFile, with_tail_on_its_way};
 use super::guard::guarded;
 use super::layout::{Leaf, layout};
 use crate::error::{Error, Result, bail, ensure, fault};
-use crate::formats::arrow::flatten::flatten;
+use crate::formats::arrow::flatten::{Flat, flatten};
+use crate::formats::arrow::tensors::Lists;
 use crate::formats::arrow::values::Meaning;
 use crate::formats::nesting::list_spec;
 use crate::formats::settings::{converted_default, paired};
 use crate::interrupt;
 use crate::storage::input::Input;
 use crate::storage::paths::{FilePath, is_bookkeeping};
-use crate::tensor::{DType, Dense, Dim, TensorSpec, Tree};
+use crate::tensor::missing::{Level, inside};
+use crate::tensor::{DType, Dense, Form, Optional, TensorSpec, Traits, Tree};
 
 const SCAN_ROWS: usize = 1024;
 
@@ -33,16 +37,14 @@ pub struct Options {
 #[derive(Clone)]
 pub struct Target {
     pub dtype: DType,
-    /// Those of the lists around it.
-    pub lists: Vec<Dim>,
-    /// The shape that the innermost list is given.
-    pub tensor: Option<Vec<usize>>,
+    pub lists: Lists,
     /// A scalar of the dtype, for nulls.
     pub default: Option<Dense>,
     /// Whether the script chose the dtype, and so accepts rounding.
     pub is_stated: bool,
     is_decimal: bool,
-    has_nulls: bool,
+    optional: Optional,
+    optional_lists: bool,
     /// Whether it has had nothing but nulls, so that its type says little.
     is_blank: bool,
 }
@@ -90,7 +92,9 @@ impl Schema {
             });
         }
         match (found, damage) {
-            (Some(targets), _) => Ok(Schema { targets: settled(&targets, &options)?, wanted: options.columns, counts }),
+            (Some(targets), _) => {
+                Ok(Schema { targets: with_tensor_axes(&settled(&targets, &options)?), wanted: options.columns, counts })
+            }
             (None, Some(error)) => Err(error),
             (None, None) => {
                 bail!("{} holds no table, so the columns are unknown", files[0]; "check that its writer has finished")
@@ -111,9 +115,10 @@ impl Schema {
             };
             let blank = is_blank(file, leaf).then(|| Leaf { meaning: Meaning::Null, ..leaf.clone() });
             let under = targets.leaves();
-            leaves.extend(std::iter::repeat_n(blank.as_ref().unwrap_or(leaf), under.len()).cloned());
+            let own = blank.as_ref().unwrap_or(leaf);
+            leaves.extend(objects_around(targets).into_iter().map(|objects| Leaf { objects, ..own.clone() }));
             match (blank, targets) {
-                (Some(_), _) => under.iter().all(|target| target.lists.len() >= leaf.lists.len()),
+                (Some(_), _) => under.iter().all(|target| target.lists.sizes.len() >= leaf.lists.sizes.len()),
                 (None, Tree::Leaf(target)) => target.takes(leaf),
                 (None, _) => false,
             }
@@ -126,18 +131,20 @@ impl Schema {
     }
 }
 
-impl Target {
-    pub fn dims(&self) -> Vec<Dim> {
-        match (&self.tensor, self.lists.split_last()) {
-            (Some(shape), Some((Some(_), outer))) => {
-                outer.iter().copied().chain(shape.iter().copied().map(Some)).collect()
-            }
-            _ => self.lists.clone(),
+/// For each leaf, how many objects are around it, outside any list.
+fn objects_around(tree: &Tree<Target>) -> Vec<Level> {
+    match tree {
+        Tree::Record(names, fields) if names.form == Form::Object => {
+            fields.iter().flat_map(objects_around).map(inside).collect()
         }
+        _ => vec![0; tree.leaves().len()],
     }
+}
 
+impl Target {
     fn spec(&self) -> TensorSpec {
-        list_spec(self.dtype, &self.dims())
+        let traits = Traits { optional: self.optional, optional_lists: self.optional_lists, ..Traits::default() };
+        list_spec(self.dtype, &self.lists.dims()).with_traits(traits)
     }
 
     /// As if there were no nulls.
@@ -145,28 +152,30 @@ impl Target {
         Target {
             dtype: leaf.meaning.dtype(),
             lists: leaf.lists.clone(),
-            tensor: leaf.tensor.clone(),
             default: None,
             is_stated: false,
             is_decimal: leaf.meaning == Meaning::Decimal,
-            has_nulls: false,
+            optional: Optional::No,
+            optional_lists: false,
             is_blank: false,
         }
     }
 
     fn of(file: &ParquetFile, leaf: &Leaf) -> Result<Target> {
         let mut target = Target { is_blank: is_blank(file, leaf), ..Target::declared(leaf) };
-        let is_sized = leaf.lists.iter().any(Option::is_some);
-        let has_filler = target.dtype == DType::String || target.dtype.is_float() && !target.is_decimal;
+        let is_sized = leaf.lists.sizes.iter().any(Option::is_some);
+        // A host gets optional integers as floats, and a null list has no size, so a doubt about those is worth a scan.
+        let may_stay_in_doubt = !is_sized && !target.is_blank && (target.dtype.is_string() || target.dtype.is_float());
         for (group, metadata) in file.metadata().row_groups().iter().enumerate() {
-            match nulls_in(metadata.column(leaf.column)) {
-                Nulls::None => {}
-                Nulls::Values if !is_sized => target.has_nulls = true,
-                Nulls::Lists if !is_sized => {}
-                _ if !is_sized && (has_filler && !target.is_blank || target.has_nulls) => {}
-                _ => target
+            let Nulls { values, lists } = nulls_in(metadata.column(leaf.column));
+            let is_settled = values != Optional::Perhaps || may_stay_in_doubt || target.optional == Optional::Yes;
+            if is_settled && !(is_sized && lists) {
+                target.optional = target.optional.max(values);
+                target.optional_lists |= lists;
+            } else {
+                target
                     .scan(file, group, leaf)
-                    .or_else(|error| if error.is_bad_element() { Ok(()) } else { Err(error) })?,
+                    .or_else(|error| if error.is_bad_element() { Ok(()) } else { Err(error) })?;
             }
         }
         target.spec().check_limits().map_err(|error| error.within(&file.path))?;
@@ -175,14 +184,17 @@ impl Target {
 
     /// Reads a leaf to find its nulls, where the footer doesn't say.
     fn scan(&mut self, file: &ParquetFile, group: usize, leaf: &Leaf) -> Result<()> {
-        let mut batches = file.batches(group, 0..file.rows_in(group), &[leaf.column], SCAN_ROWS)?;
+        let mut batches =
+            file.batches(group, 0..file.rows_in(group), &file.with_whole_maps(&[leaf.column]), SCAN_ROWS)?;
         while let Some(batch) = guarded(|| Ok(batches.next().transpose()?))? {
             interrupt::check()?;
-            for flat in flatten(batch.columns()) {
-                self.has_nulls |= flat.nulls.is_some();
-                for (axis, dim) in self.lists.iter_mut().enumerate() {
-                    *dim = dim.filter(|&size| flat.nesting.has_size(axis, size));
-                }
+            let flat = leaf_of(&batch, file, leaf);
+            if flat.levels.is_some() {
+                self.optional = Optional::Yes;
+            }
+            self.optional_lists |= flat.nesting.has_missing_lists();
+            for (axis, dim) in self.lists.sizes.iter_mut().enumerate() {
+                *dim = dim.filter(|&size| flat.nesting.has_size(axis, size));
             }
         }
         Ok(())
@@ -190,33 +202,53 @@ impl Target {
 
     fn takes(&self, leaf: &Leaf) -> bool {
         let own = leaf.meaning.dtype();
-        self.lists.len() == leaf.lists.len()
+        self.lists.sizes.len() == leaf.lists.sizes.len()
             && (self.is_stated && leaf.meaning == Meaning::Decimal || wider(self.dtype, own) == Some(self.dtype))
     }
 
     fn join(&self, other: &Target) -> Option<Target> {
-        let lists = self.lists.iter().zip(&other.lists).map(|(a, b)| a.filter(|_| a == b)).collect();
+        let (own, others) = (&self.lists, &other.lists);
+        let sizes = own.sizes.iter().zip(&others.sizes).map(|(a, b)| a.filter(|_| a == b)).collect();
         Some(Target {
-            dtype: wider(self.dtype, other.dtype).filter(|_| self.lists.len() == other.lists.len())?,
-            lists,
-            tensor: self.tensor.clone().filter(|_| self.tensor == other.tensor),
+            dtype: wider(self.dtype, other.dtype).filter(|_| own.sizes.len() == others.sizes.len())?,
+            lists: Lists { sizes, tensor: own.tensor.clone().filter(|_| own.tensor == others.tensor) },
             is_decimal: self.is_decimal && other.is_decimal,
-            has_nulls: self.has_nulls || other.has_nulls,
+            optional: self.optional.max(other.optional),
+            optional_lists: self.optional_lists || other.optional_lists,
             ..self.clone()
         })
     }
 
     /// What also holds the nulls of a `blank` leaf, which may stand where this has a list.
     fn with_nulls_of(&self, blank: &Target) -> Option<Target> {
-        let mut target = self.clone();
-        let (outer, inner) = target.lists.split_at_mut_checked(blank.lists.len())?;
-        outer.iter_mut().zip(&blank.lists).for_each(|(own, other)| *own = own.filter(|_| own == other));
+        let mut target = Target { optional_lists: self.optional_lists || blank.optional_lists, ..self.clone() };
+        let (outer, inner) = target.lists.sizes.split_at_mut_checked(blank.lists.sizes.len())?;
+        outer.iter_mut().zip(&blank.lists.sizes).for_each(|(own, other)| *own = own.filter(|_| own == other));
         match inner.first_mut() {
-            Some(list) => *list = list.filter(|_| !blank.has_nulls),
-            None => target.has_nulls |= blank.has_nulls,
+            _ if blank.optional == Optional::No => {}
+            Some(list) => (*list, target.optional_lists) = (None, true),
+            None => target.optional = Optional::Yes,
         }
         Some(target)
     }
+}
+
+/// The values of `leaf` in a batch that was read for it alone.
+fn leaf_of(batch: &RecordBatch, file: &ParquetFile, leaf: &Leaf) -> Flat {
+    let position = file.with_whole_maps(&[leaf.column]).partition_point(|&column| column < leaf.column);
+    flatten(batch.columns()).swap_remove(position)
+}
+
+/// `targets` with forms that also count the axes of the tensors that lists hold.
+fn with_tensor_axes(targets: &Tree<Target>) -> Tree<Target> {
+    let (Tree::Record(names, children), Some(first)) = (targets, targets.first_leaf()) else { return targets.clone() };
+    let axes = first.lists.dims().len().saturating_sub(first.lists.sizes.len());
+    let form = match names.form {
+        Form::Object => Form::Object,
+        Form::List { item_rank } => Form::List { item_rank: item_rank + axes },
+        Form::Map { item_rank } => Form::Map { item_rank: item_rank + axes },
+    };
+    targets.with_children(children.iter().map(with_tensor_axes).collect()).with_form(form)
 }
 
 /// The dtype that holds both.
@@ -255,14 +287,27 @@ fn settled(targets: &Tree<Target>, options: &Options) -> Result<Tree<Target>> {
             "`dtypes` can't change `{name}` so"; "it reads decimals as float64, int64 or string; `cast` other columns"
         );
         let own = stated.copied().or(default.filter(|_| target.is_blank).map(Dense::dtype)).unwrap_or(target.dtype);
-        let needs_nan = target.has_nulls && default.is_none_or(|default| default.dtype().is_float());
-        let dtype = if needs_nan && (own.is_integer() || own == DType::Bool) { DType::Float64 } else { own };
+        let gets_floats = target.optional != Optional::No && default.is_some_and(|value| value.dtype().is_float());
+        let dtype = if gets_floats && (own.is_integer() || own == DType::Bool) { DType::Float64 } else { own };
+        let optional = if default.is_some() { Optional::No } else { target.optional };
         let default = default.map(|default| converted_default(name, default, dtype)).transpose()?;
-        Ok(Target { dtype, default, is_stated: stated == Some(&dtype), ..target.clone() })
+        Ok(Target { dtype, default, optional, is_stated: stated == Some(&dtype), ..target.clone() })
     })
 }
 
 fn unlike(path: &FilePath, expected: &Tree<Target>, found: &Tree<Target>) -> Error {
+    let mut others = Vec::new();
+    expected.align(found, &mut others);
+    let mut pairs = expected.paths().into_iter().zip(expected.leaves()).zip(others);
+    if let Some(((name, earlier), own)) =
+        pairs.find(|((_, a), b)| !a.is_blank && !b.is_blank && wider(a.dtype, b.dtype).is_none())
+    {
+        return fault!(
+            "`{}` is {} in {path}, but {} in the files before it",
+                name.trim_start_matches('.'), own.dtype, earlier.dtype;
+            "leave it out of `columns=`; or read each set of files by itself, `cast` it, and `concatenate` them"
+        );
+    }
     fault!("{path} has other columns than the files before it"; "name those that agree in `columns=`")
         .with_note(format!("expected {}", expected.map(Target::spec)))
         .with_note(format!("   found {}", found.map(Target::spec)))
@@ -282,26 +327,26 @@ fn null_count(chunk: &ColumnChunkMetaData) -> Option<u64> {
 }
 
 /// What a footer says of the nulls in a column of a row group.
-enum Nulls {
-    None,
-    /// Only lists are null or empty.
-    Lists,
-    Values,
-    Unknown,
+struct Nulls {
+    values: Optional,
+    /// Whether a list may be null.
+    lists: bool,
 }
 
 fn nulls_in(chunk: &ColumnChunkMetaData) -> Nulls {
     let column = chunk.column_descr();
-    // A value whose definition level is in this range is null. Below it, a list is null or empty.
+    // A value whose definition level is in this range is null. Just below it, its list is empty, and below that, null.
     let null_levels = column.repeated_ancestor_def_level() as usize..column.max_def_level() as usize;
-    let counts = chunk.definition_level_histogram().and_then(|counts| counts.values().get(null_levels.clone()));
-    match (null_count(chunk), counts) {
-        _ if column.max_def_level() == 0 => Nulls::None,
-        (Some(0), _) => Nulls::None,
-        _ if null_levels.is_empty() => Nulls::Lists,
-        (_, Some(counts)) if counts.iter().all(|&count| count == 0) => Nulls::Lists,
-        (_, Some(_)) => Nulls::Values,
-        (Some(_), None) if column.max_rep_level() == 0 => Nulls::Values,
-        _ => Nulls::Unknown,
-    }
+    let list_levels = 0..null_levels.start.saturating_sub(1);
+    let has_level = |levels: Range<usize>| match chunk.definition_level_histogram() {
+        _ if levels.is_empty() || null_count(chunk) == Some(0) && column.max_rep_level() == 0 => Some(false),
+        Some(counts) => Some(counts.values().get(levels)?.iter().any(|&count| count > 0)),
+        None => null_count(chunk).map(|nulls| nulls > 0).filter(|&any| !any || column.max_rep_level() == 0),
+    };
+    let values = match has_level(null_levels) {
+        Some(true) => Optional::Yes,
+        Some(false) => Optional::No,
+        None => Optional::Perhaps,
+    };
+    Nulls { values, lists: has_level(list_levels) != Some(false) }
 }

@@ -3,7 +3,7 @@ use crate::error::Result;
 use crate::formats::nesting::list_spec;
 use crate::formats::source::{Source, read_all};
 use crate::storage::paths::FilePath;
-use crate::tensor::{Column, DType, Dense, Ragged, StringsBuilder, TensorSpec, Tree, mix};
+use crate::tensor::{Column, DType, Dense, Ragged, StringsBuilder, TensorSpec, Traits, Tree, mix};
 
 fn encode(spec: &Tree<TensorSpec>, columns: &Tree<Column>, rows: usize) -> Vec<u8> {
     let (mut encoder, mut out) = (encoder(spec).unwrap(), Vec::new());
@@ -27,8 +27,13 @@ fn table(dtype: DType) -> (Tree<TensorSpec>, Tree<Column>) {
     let values = |shape: &[usize]| {
         let numbers = (0..shape.iter().product::<usize>()).map(|n| 2 - n as i64);
         match dtype {
-            DType::String => {
-                numbers.map(|n| vec![n as u8; n.unsigned_abs() as usize]).collect::<StringsBuilder>().finish(shape)
+            DType::String | DType::Bytes => {
+                let byte = |n: i64| if dtype == DType::String { n as u8 % 128 } else { n as u8 };
+                numbers
+                    .map(|n| vec![byte(n); n.unsigned_abs() as usize])
+                    .collect::<StringsBuilder>()
+                    .finish(shape)
+                    .retyped(dtype)
             }
             _ => Dense::new(shape, numbers.collect()).cast(dtype),
         }
@@ -60,11 +65,18 @@ fn every_dtype_and_shape_reads_back_equal() {
         };
         batches.iter().flat_map(rows).collect()
     };
-    for dtype in DType::ALL.into_iter().filter(|&dtype| dtype != DType::BFloat16) {
+    for dtype in DType::PLAIN
+        .into_iter()
+        .chain([DType::Bytes, DType::Duration(crate::tensor::TimeUnit::Nanosecond)])
+        .filter(|&dtype| dtype != DType::BFloat16)
+    {
         let (spec, columns) = table(dtype);
         let apart = columns.map(|column| Column::Each(column.iter().collect()));
         for (written, rows) in [(&columns, 3), (&apart, 3), (&columns.map(|column| column.slice(0..0)), 0)] {
             let (read_spec, batches) = decode(&encode(&spec, written, rows)).unwrap();
+            // A footer's counts don't always tell an empty list of lists from a missing one.
+            let read_spec =
+                read_spec.map(|spec| spec.clone().with_traits(Traits { optional_lists: false, ..spec.traits }));
             assert_eq!((read_spec, rows_of(&batches)), (spec.clone(), rows_of(std::slice::from_ref(written))));
         }
     }

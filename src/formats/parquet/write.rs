@@ -8,10 +8,20 @@ use super::groups::Groups;
 use crate::error::{Error, Result, fault};
 use crate::formats::arrow::Batches;
 use crate::formats::encoder::Encoder;
-use crate::tensor::{Column, DType, Dense, TensorSpec, Tree};
+use crate::tensor::{Column, DType, Dense, TensorSpec, TimeUnit, Tree};
 
 pub fn encoder(spec: &Tree<TensorSpec>) -> Result<Box<dyn Encoder>> {
-    Ok(Box::new(Parquet { batches: Batches::new("Parquet", spec)?, threads: 0, writer: None }))
+    Ok(Box::new(Parquet { batches: Batches::new("Parquet", spec, stored_as)?, threads: 0, writer: None }))
+}
+
+/// Parquet counts no seconds. It has no durations either, but the note of Arrow's types tells readers of those.
+fn stored_as(dtype: DType) -> DType {
+    match dtype {
+        DType::Timestamp(TimeUnit::Second, _) | DType::TimeOfDay(TimeUnit::Second) => {
+            dtype.with_unit(TimeUnit::Millisecond)
+        }
+        _ => dtype,
+    }
 }
 
 struct Parquet {
@@ -62,7 +72,7 @@ fn has_repeats(values: &Dense) -> bool {
     const SAMPLE: usize = 4096;
     let count = values.size().min(SAMPLE);
     let distinct: FxHashSet<_> = match values.dtype() {
-        DType::String => values.strings().iter().take(count).collect(),
+        dtype if dtype.is_string() => values.strings().iter().take(count).collect(),
         dtype => values.bytes().chunks(dtype.width()).take(count).collect(),
     };
     distinct.len() <= count * 3 / 4

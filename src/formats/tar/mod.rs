@@ -82,6 +82,13 @@ impl Extensions {
         self.names.iter().position(|name| name.eq_ignore_ascii_case(extension))
     }
 
+    /// The key is text, and so are the files that WebDataset takes for text. Any other file is bytes.
+    fn dtype(&self, position: usize) -> DType {
+        let is_text =
+            |name: &str| matches!(name.rsplit('.').next(), Some("txt" | "text" | "transcript" | "cls" | "json"));
+        if position == 0 || is_text(&self.names[position - 1]) { DType::String } else { DType::Bytes }
+    }
+
     /// A record with `leaf` of each position: the key's is 0.
     fn record<T>(&self, mut leaf: impl FnMut(usize) -> T) -> Tree<T> {
         let all = [KEY.into()].into_iter().chain(self.names.iter().cloned());
@@ -91,7 +98,7 @@ impl Extensions {
 
 impl Source for Extensions {
     fn spec(&self) -> Option<Tree<TensorSpec>> {
-        Some(self.record(|_| TensorSpec::scalar(DType::String)))
+        Some(self.record(|position| TensorSpec::scalar(self.dtype(position))))
     }
 
     fn is_divisible(&self) -> bool {
@@ -167,8 +174,9 @@ impl Samples {
                 }
             }
         };
-        let columns =
-            self.fields.record(|position| Column::Stacked(std::mem::take(&mut columns[position]).into_vector()));
+        let columns = self.fields.record(|position| {
+            Column::Stacked(std::mem::take(&mut columns[position]).into_vector().retyped(self.fields.dtype(position)))
+        });
         Some(Block { columns, numbers, error })
     }
 

@@ -6,7 +6,8 @@ use super::example::{FEATURE_LISTS, FEATURES, ITEM, KEY, LISTS, VALUE};
 use super::framing::put_record;
 use super::wire::{put_bytes, put_nested, put_varint};
 use crate::error::{Result, bail, ensure};
-use crate::formats::encoder::Encoder;
+use crate::formats::encoder::{Encoder, require_numbers_or_strings, with_nan_for_missing};
+use crate::tensor::handling::needs_value;
 use crate::tensor::{Column, DType, Dense, Kind, Tensor, TensorSpec, Tree};
 use crate::wording::names;
 
@@ -14,10 +15,10 @@ const OR_SERIALIZE: &str = "or keep it whole with `io.serialize_tensor`";
 
 pub fn encoder(spec: &Tree<TensorSpec>) -> Result<Box<dyn Encoder>> {
     check(spec)?;
-    Ok(Box::new(RecordEncoder))
+    Ok(Box::new(RecordEncoder(spec.clone())))
 }
 
-struct RecordEncoder;
+struct RecordEncoder(Tree<TensorSpec>);
 
 impl Encoder for RecordEncoder {
     fn encode(&mut self, columns: &Tree<Column>, rows: usize, out: &mut Vec<u8>) -> Result<()> {
@@ -26,7 +27,17 @@ impl Encoder for RecordEncoder {
             Ok(spec) => check(&spec)?,
             Err(()) => (0..rows).try_for_each(|row| check(&columns.map(|column| column.row(row).spec())))?,
         }
-        let columns = columns.map(|column| column.map_values(|values| values.cast(stored_as(values.dtype()))));
+        let columns =
+            columns.try_zip(&self.0, |column, spec| Ok((column, spec)))?.try_map_named(|&(column, spec)| {
+                // A feature must have one dtype in every record, so the spec decides which become floats.
+                if spec.traits.is_optional() || spec.dtype.is_float() || spec.dtype.is_string() {
+                    return column.try_map_values(|values| with_nan_for_missing(values, DType::Float32));
+                }
+                if column.has_missing_values() {
+                    return Err(needs_value("an `Example` needs every integer, but one", spec.dtype));
+                }
+                Ok(column.map_values(|values| values.cast(DType::Int64)))
+            })?;
         for row in 0..rows {
             put_record(out, |out| match &columns {
                 Tree::Leaf(strings) => out.extend_from_slice(strings.row(row).flat_values().bytes()),
@@ -43,9 +54,8 @@ impl Encoder for RecordEncoder {
 
 /// Refuses elements that would not be read back as they are.
 fn check(spec: &Tree<TensorSpec>) -> Result<()> {
-    let is_string = |spec: &TensorSpec| {
-        (spec.kind, spec.dtype) == (Kind::Dense, DType::String) && spec.shape.rank().unwrap_or(0) == 0
-    };
+    let is_string =
+        |spec: &TensorSpec| spec.kind == Kind::Dense && spec.dtype.is_string() && spec.shape.rank().unwrap_or(0) == 0;
     match (spec, spec.children()) {
         (Tree::Leaf(leaf), _) if is_string(leaf) => Ok(()),
         (Tree::Record(..), _) => check_map(spec, FEATURES),
@@ -69,6 +79,7 @@ fn check_field(spec: &Tree<TensorSpec>, map: u64) -> Result<()> {
     let Tree::Leaf(spec) = spec else {
         bail!("an `Example` holds tensors, not {spec}"; "give each tensor a field of its own")
     };
+    require_numbers_or_strings("an `Example`", spec)?;
     ensure!(
         !matches!(spec.dtype, DType::Float64 | DType::UInt64),
         "an `Example` has no {}", spec.dtype;
@@ -94,7 +105,6 @@ fn check_field(spec: &Tree<TensorSpec>, map: u64) -> Result<()> {
 
 fn stored_as(dtype: DType) -> DType {
     match dtype {
-        DType::String => dtype,
         _ if dtype.is_float() => DType::Float32,
         _ => DType::Int64,
     }
@@ -134,7 +144,8 @@ fn put_frames(out: &mut Vec<u8>, frames: &Tensor) {
 
 /// Appends the body of a `Feature` that holds a span of `values`.
 fn put_feature(out: &mut Vec<u8>, values: &Dense, span: Range<usize>) {
-    let &(dtype, list) = LISTS.iter().find(|(dtype, _)| *dtype == values.dtype()).expect("a stored dtype");
+    let &(dtype, list) =
+        LISTS.iter().find(|(dtype, _)| dtype.storage() == values.dtype().storage()).expect("a stored dtype");
     put_nested(out, list, |out| match dtype {
         _ if span.is_empty() => {}
         DType::Int64 => put_nested(out, ITEM, |out| {

@@ -13,7 +13,7 @@ pub const ITEM: u64 = 1;
 pub const KEY: u64 = 1;
 pub const VALUE: u64 = 2;
 /// The dtypes of features, each with the field that holds a list of it.
-pub const LISTS: [(DType, u64); 3] = [(DType::String, 1), (DType::Float32, 2), (DType::Int64, 3)];
+pub const LISTS: [(DType, u64); 3] = [(DType::Bytes, 1), (DType::Float32, 2), (DType::Int64, 3)];
 
 impl From<Malformed> for Error {
     fn from(_: Malformed) -> Error {

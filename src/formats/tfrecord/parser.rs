@@ -129,7 +129,7 @@ impl<'a> Builder<'a> {
     fn new(field: &'a Field, records: usize, bytes: usize) -> Builder<'a> {
         let room = match field.spec.shape.size() {
             Some(size) => size.saturating_mul(records),
-            None if field.spec.dtype == DType::String => records,
+            None if field.spec.dtype.is_string() => records,
             None => bytes,
         };
         let values = Values::with_capacity(field.spec.dtype, room.min(MOST_RESERVED));
@@ -173,7 +173,7 @@ impl<'a> Builder<'a> {
     fn finish(self) -> Tensor {
         let Builder { field, values, features, block_splits, frame_splits } = self;
         let blocks = if field.is_open { block_splits[features] as usize } else { features };
-        let mut batch = Tensor::from(values.finish(&[&[blocks], &field.block[..]].concat()));
+        let mut batch = Tensor::from(values.finish(&[&[blocks], &field.block[..]].concat()).retyped(field.spec.dtype));
         for (splits, are_used) in [(block_splits, field.is_open), (frame_splits, field.is_list)] {
             if are_used {
                 batch = Ragged::new(Dense::vector(splits), batch).into();

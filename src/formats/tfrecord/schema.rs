@@ -97,9 +97,11 @@ impl Field {
         let Tree::Leaf(spec) = spec else {
             bail!("expected one spec, found {spec}"; "features don't nest: name each in full")
         };
+        // An `Example` has no text, and TensorFlow calls its bytes `string`.
+        let spec = &if spec.dtype == DType::String { spec.converted(DType::Bytes) } else { spec.clone() };
         ensure!(
             LISTS.iter().any(|&(dtype, _)| dtype == spec.dtype),
-            "an `Example` holds int64, float32 and string, not {}", spec.dtype;
+            "an `Example` holds int64, float32 and bytes, not {}", spec.dtype;
             "parse it as it is stored, and then `cast` it"
         );
         let Some((is_open, block)) = layout(spec, is_list) else {

@@ -17,7 +17,7 @@ pub struct TfRecords {
 
 impl TfRecords {
     pub fn unparsed() -> TfRecords {
-        TfRecords { spec: Some(Tree::Leaf(TensorSpec::scalar(DType::String))), schema: None }
+        TfRecords { spec: Some(Tree::Leaf(TensorSpec::scalar(DType::Bytes))), schema: None }
     }
 
     pub fn parsed(schema: Schema) -> TfRecords {
@@ -128,5 +128,5 @@ impl Decoding<'_> {
 fn strings(payloads: &[&[u8]]) -> Tree<Column> {
     let mut strings = StringsBuilder::with_capacity(payloads.len(), payloads.iter().map(|payload| payload.len()).sum());
     payloads.iter().for_each(|payload| strings.push(payload));
-    Tree::Leaf(Column::Stacked(strings.into_vector()))
+    Tree::Leaf(Column::Stacked(strings.into_vector().retyped(DType::Bytes)))
 }

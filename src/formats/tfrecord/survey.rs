@@ -172,8 +172,8 @@ fn join(so_far: Option<Dim>, length: usize) -> Dim {
     Some(length).filter(|_| so_far.is_none_or(|size| size == Some(length)))
 }
 
-/// A feature that never says what it holds is taken for strings.
+/// A feature that never says what it holds is taken for bytes.
 fn spec(dtype: Option<DType>, leading: &[Dim], length: Dim) -> Tree<TensorSpec> {
     let last = (length != Some(1)).then_some(length.filter(|&length| length > 0));
-    Tree::Leaf(TensorSpec::dense(dtype.unwrap_or(DType::String), [leading, last.as_slice()].concat()))
+    Tree::Leaf(TensorSpec::dense(dtype.unwrap_or(DType::Bytes), [leading, last.as_slice()].concat()))
 }

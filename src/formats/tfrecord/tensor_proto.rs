@@ -22,8 +22,8 @@ fn numbers_of(dtype: DType) -> (u64, u64) {
         DType::UInt8 => (4, 7),
         DType::Int16 => (5, 7),
         DType::Int8 => (6, 7),
-        DType::String => (7, 8),
-        DType::Int64 => (9, 10),
+        DType::String | DType::Bytes | DType::Json => (7, 8),
+        DType::Int64 | DType::Date | DType::Timestamp(..) | DType::Duration(_) | DType::TimeOfDay(_) => (9, 10),
         DType::Bool => (10, 11),
         DType::BFloat16 => (14, 13),
         DType::UInt16 => (17, 7),
@@ -38,7 +38,7 @@ pub struct SerializeTensor;
 impl Op for SerializeTensor {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         inputs[0].require_dense()?;
-        Ok(TensorSpec::scalar(DType::String))
+        Ok(TensorSpec::scalar(DType::Bytes))
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
@@ -70,13 +70,17 @@ impl Op for ParseTensor {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         inputs[0].require("serialized", "a string", |dtype| dtype == DType::String)?;
         inputs[0].require_scalar("serialized")?;
-        Ok(TensorSpec::dense(self.0, Shape::ANY_RANK))
+        ensure!(
+            self.0.is_plain() || self.0 == DType::Bytes, "a serialized tensor holds no {}", self.0;
+            "parse it as it was stored"
+        );
+        Ok(TensorSpec::dense(if self.0 == DType::String { DType::Bytes } else { self.0 }, Shape::ANY_RANK))
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let (message, dtype) = (job.dense(0).bytes(), self.0);
+        let (message, dtype) = (job.dense(0).bytes(), self.0.storage());
         let Header { code, shape, content } = Header::of(message).map_err(not_a_tensor)?;
-        match DType::ALL.into_iter().find(|&stored| numbers_of(stored).0 == code) {
+        match DType::PLAIN.into_iter().find(|&stored| numbers_of(stored).0 == code) {
             Some(stored) => {
                 ensure!(stored == dtype, "the tensor holds {stored}, not {dtype}"; "parse it as `{stored}`");
             }

@@ -56,7 +56,7 @@ struct Ints {
 impl Feature {
     fn tensor(&self) -> Tensor {
         Tensor::from(match (&self.strings, &self.floats, &self.ints) {
-            (Some(strings), ..) => strings.value.iter().collect::<StringsBuilder>().into_vector(),
+            (Some(strings), ..) => strings.value.iter().collect::<StringsBuilder>().into_vector().retyped(DType::Bytes),
             (_, Some(floats), _) => Dense::vector(floats.value.clone()),
             (.., ints) => Dense::vector(ints.clone().unwrap_or_default().value),
         })
@@ -139,14 +139,14 @@ fn packed_and_unpacked_numbers_mix() {
 
 #[test]
 fn every_dtype_survives_serialization() {
-    for dtype in DType::ALL {
+    for dtype in DType::PLAIN {
         let full = match dtype {
-            DType::String => ["a", "", "bc"].iter().collect::<StringsBuilder>().finish(&[3, 1]),
+            DType::String => ["a", "", "bc"].iter().collect::<StringsBuilder>().finish(&[3, 1]).retyped(DType::Bytes),
             _ => Dense::new(&[3, 1], vec![1i64, 0, 100]).cast(dtype),
         };
         for tensor in [full.row(0).row(0), full.slice(0..0), full].map(Tensor::from) {
-            let serialized = SerializeTensor.apply(std::slice::from_ref(&tensor)).unwrap();
-            assert_eq!(ParseTensor(dtype).apply(&serialized).unwrap()[0], tensor);
+            let serialized = (&SerializeTensor as &dyn MultiOp).run(std::slice::from_ref(&tensor)).unwrap();
+            assert_eq!((&ParseTensor(dtype) as &dyn MultiOp).run(&serialized).unwrap()[0], tensor);
         }
     }
 }

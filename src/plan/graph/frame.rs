@@ -40,7 +40,7 @@ impl Frame {
         match action {
             Action::Apply { op, inputs, outputs, .. } => {
                 let inputs: SmallVec<[Column; 3]> = inputs.iter().map(|input| self.column(input)).collect();
-                let results = op.apply_columns(&inputs, self.rows)?;
+                let results = op.run_on_columns(&inputs, self.rows)?;
                 outputs.iter().zip(results).for_each(|(&slot, column)| self.slots[slot] = Some(column));
             }
             Action::Draw { seeding, output } => {
@@ -67,7 +67,10 @@ impl Frame {
     /// Runs both sides on every row, and chooses. None if that isn't cheap, or if it fails, as it may on a row that
     /// doesn't take the side.
     fn speculate(&mut self, condition: &Column, sides: &[Block; 2], outputs: &[(Slot, DType)]) -> Option<Vec<Column>> {
-        let holds_numbers = |&slot: &Slot| matches!(&self.slots[slot], Some(Column::Stacked(rows)) if rows.rank() == 1 && rows.dtype() != DType::String);
+        let holds_numbers = |&slot: &Slot| match &self.slots[slot] {
+            Some(Column::Stacked(rows)) => rows.rank() == 1 && !rows.dtype().is_string(),
+            _ => false,
+        };
         if self.rows == 1
             || cost_on_scalars(sides)? > MOST_SPECULATED
             || !sides.iter().flat_map(|side| &side.captures).all(holds_numbers)
@@ -76,8 +79,8 @@ impl Frame {
         }
         let (yes, no) = (self.run_side(&sides[0], None).ok()?, self.run_side(&sides[1], None).ok()?);
         let chosen = |(output, &(_, dtype)): (usize, &(Slot, DType))| {
-            let inputs = [condition.clone(), cast(&yes[output], dtype), cast(&no[output], dtype)];
-            Choose.apply_columns(&inputs, self.rows).ok()?.pop()
+            let inputs = [condition.clone(), promoted(&yes[output], dtype).ok()?, promoted(&no[output], dtype).ok()?];
+            (&Choose as &dyn MultiOp).run_on_columns(&inputs, self.rows).ok()?.pop()
         };
         outputs.iter().enumerate().map(chosen).collect()
     }
@@ -98,13 +101,13 @@ impl Frame {
             done[source] += same.len();
         }
         let merged = |(output, &(_, dtype)): (usize, &(Slot, DType))| {
-            let parts: Vec<_> = results.iter().map(|side| cast(&side[output], dtype)).collect();
-            match &parts[..] {
+            let parts = results.iter().map(|side| promoted(&side[output], dtype)).collect::<Result<Vec<_>>>()?;
+            Ok(match &parts[..] {
                 [only] => only.clone(),
                 _ => Column::gather(&parts.iter().collect::<Vec<_>>(), &runs),
-            }
+            })
         };
-        Ok(outputs.iter().enumerate().map(merged).collect())
+        outputs.iter().enumerate().map(merged).collect()
     }
 
     /// On some `rows`, or on all.
@@ -126,8 +129,8 @@ impl Frame {
     }
 }
 
-fn cast(column: &Column, dtype: DType) -> Column {
-    column.map_values(|values| values.cast(dtype))
+fn promoted(column: &Column, dtype: DType) -> Result<Column> {
+    column.try_map_values(|values| values.promoted(dtype))
 }
 
 /// The number of steps in a branch, if from scalars it makes only scalars, and draws nothing.

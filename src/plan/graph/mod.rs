@@ -1,6 +1,7 @@
 //! A traced function: operations on columns, run a step at a time over a whole chunk.
 
 mod frame;
+mod presence;
 
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use rustc_hash::FxHashSet;
 use self::frame::Frame;
 use super::{Chunk, Lane, Scope, Seeding};
 use crate::error::{Result, Site, bail};
+use crate::tensor::handling::needs_value;
 use crate::tensor::ops::formula::Fusible;
 use crate::tensor::{Column, DType, Dense, MultiOp, Outputs, Tensor, Tree};
 
@@ -184,7 +186,7 @@ impl Graph {
     }
 
     /// For each of the element's `leaves`, whether it is read.
-    pub(super) fn reads(&self, leaves: usize) -> Vec<bool> {
+    pub fn reads(&self, leaves: usize) -> Vec<bool> {
         let mut is_read = vec![false; leaves];
         self.body.captures.iter().filter(|&&slot| slot < leaves).for_each(|&slot| is_read[slot] = true);
         is_read
@@ -222,14 +224,20 @@ pub fn rows_where(flags: &[bool], wanted: bool) -> Vec<usize> {
 }
 
 impl Column {
-    /// The rows as scalar bools. `what` they are goes into the error if they aren't.
+    /// The rows as scalar bools, of which a missing one is false. `what` they are goes into the error if they aren't.
     pub fn flags(&self, what: &str) -> Result<Vec<bool>> {
-        let flags = self.scalars(what, "bool", |dtype| dtype == DType::Bool)?;
+        let flags = self.optional_scalars(what, "bool", |dtype| dtype == DType::Bool)?.zero_filled();
         Ok(flags.values::<u8>().iter().map(|&flag| flag != 0).collect())
     }
 
-    /// The rows, which must be scalars of an `allowed` dtype, as a vector.
+    /// Like [`Self::optional_scalars`], but none may be missing.
     pub fn scalars(&self, what: &str, wanted: &str, allowed: fn(DType) -> bool) -> Result<Dense> {
+        let scalars = self.optional_scalars(what, wanted, allowed)?;
+        if scalars.levels().is_some() { Err(needs_value(what, scalars.dtype())) } else { Ok(scalars) }
+    }
+
+    /// The rows, which must be scalars of an `allowed` dtype, as a vector.
+    pub fn optional_scalars(&self, what: &str, wanted: &str, allowed: fn(DType) -> bool) -> Result<Dense> {
         match self.stacked() {
             Some(scalars) if scalars.rank() == 1 && allowed(scalars.dtype()) => Ok(scalars),
             _ => bail!("{what} must be a scalar {wanted}, found {}", self.row(0).spec(); "reduce it to one value"),

@@ -8,7 +8,7 @@ use crate::error::{Result, Site};
 use crate::plan::graph::{Action, Block, Graph, Input, Slot, slots};
 use crate::tensor::lift::{row_by_row, with_rank};
 use crate::tensor::ops::formula::{Argument, Formula, Fusible};
-use crate::tensor::{Column, MultiOp, Operand, Outputs, Tensor, TensorSpec};
+use crate::tensor::{Column, Handling, MultiOp, Operand, Outputs, Tensor, TensorSpec};
 
 /// Longer formulas gain nothing, and are slow to build.
 const MOST_STEPS: usize = 48;
@@ -92,7 +92,14 @@ impl MultiOp for Fused {
         Ok(self.apply_columns(&columns, 1)?.iter().map(|column| column.row(0)).collect())
     }
 
+    fn treatment(&self) -> Handling {
+        Handling::OWN
+    }
+
     fn apply_columns(&self, inputs: &[Column], rows: usize) -> Result<Outputs<Column>> {
+        if !inputs.iter().all(Column::is_plain) {
+            return Ok(self.apart.run_on(self.inputs.iter().zip(inputs), rows)?.into());
+        }
         if inputs.iter().any(|input| matches!(input, Column::Each(_))) {
             return row_by_row(self, inputs, rows);
         }

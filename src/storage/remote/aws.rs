@@ -122,13 +122,13 @@ fn credentials_from(command: &[String]) -> Option<(Arc<AwsCredential>, Option<Sy
     let output = Command::new(&command[0]).args(&command[1..]).stdin(Stdio::null()).output().ok()?;
     let answer: serde_json::Value = serde_json::from_slice(&output.stdout).ok().filter(|_| output.status.success())?;
     let field = |name: &str| answer[name].as_str().map(String::from);
-    let expiry = field("Expiration").and_then(|time| chrono::DateTime::parse_from_rfc3339(&time).ok());
+    let expiry = field("Expiration").and_then(|time| time.parse::<jiff::Timestamp>().ok());
     let credential = AwsCredential {
         key_id: field("AccessKeyId")?,
         secret_key: field("SecretAccessKey")?,
         token: field("SessionToken"),
     };
-    Some((Arc::new(credential), expiry.map(SystemTime::from)))
+    Some((Arc::new(credential), expiry.and_then(|time| time.try_into().ok())))
 }
 
 #[async_trait::async_trait]

@@ -181,6 +181,7 @@ impl<'a> Formatter<'a> {
             }
             LinkKind::Call(arguments) => self.arguments(arguments, end),
             LinkKind::Field(name) => arena.text(".") + &*name.text,
+            LinkKind::Optional => arena.text("?"),
             LinkKind::Item(position) => arena.text(format!(".{position}")),
             LinkKind::Index(subscripts) => {
                 let start = |subscript: &Subscript| {

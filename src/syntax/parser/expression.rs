@@ -18,7 +18,8 @@ pub fn expression<'a>(source: &'a Source, block: Rule<'a, Arc<Block>>) -> Rule<'
         let expr = expr.boxed();
         let (parens, arguments) = (parens(source, &expr), arguments(source, &expr));
         let field = link(source, just(Kind::Dot).ignore_then(source.name()).map(LinkKind::Field).boxed());
-        let suffix = field.clone().or(suffix(source, &expr, arguments.clone()));
+        let optional = link(source, just(Kind::Question).map(|_| LinkKind::Optional).boxed());
+        let suffix = field.clone().or(optional).or(suffix(source, &expr, arguments.clone()));
         let postfix = parens.clone().or(atom(source, &expr, block)).foldl(suffix.repeated(), extend).boxed();
 
         let unary = recursive(|unary| {
@@ -34,7 +35,8 @@ pub fn expression<'a>(source: &'a Source, block: Rule<'a, Arc<Block>>) -> Rule<'
         let callee = source.name().map(reference).foldl(field.repeated(), extend).or(parens);
         let stage = group((just(Kind::Pipe), callee, arguments.or_not()))
             .map(|(_, callee, arguments)| LinkKind::Pipe { callee, arguments });
-        let pipeline = bits.foldl(link(source, stage.boxed()).repeated(), extend).boxed();
+        let pipeline =
+            left_to_right(source, [Kind::Fill], bits).foldl(link(source, stage.boxed()).repeated(), extend).boxed();
 
         let comparison = left_to_right(source, [Kind::Comparison], pipeline);
         let negation = source.token([Kind::Not]).repeated().foldr(comparison, |not, operand| prefixed((not, operand)));

@@ -35,6 +35,9 @@ pub fn binary(source: &Source, left: Expr, sign: Token, right: Expr) -> Expr {
             if sign.kind == Kind::Comparison {
                 refuse_unclear_comparison(source, &left, sign.site, &right);
             }
+            if op == BinaryOp::Fill {
+                refuse_unclear_fill(source, &left, sign.site, &right);
+            }
             refuse_lone_item(source, op, &left);
             refuse_lone_item(source, op, &right);
             LinkKind::Binary(op, right)
@@ -55,6 +58,24 @@ fn refuse_unclear_comparison(source: &Source, left: &Expr, sign: Site, right: &E
         (Some(op @ (BitOr | BitAnd)), _) | (_, Some(op @ (BitOr | BitAnd))) => {
             let op = op.symbol();
             fault!("`{op}` beside a comparison needs parentheses"; "write `(a < b) {op} (c < d)`, or `(a {op} b) == c`")
+        }
+        _ => return,
+    };
+    source.refuse(error.at(sign));
+}
+
+/// `x ?? 0 / 100` would scale only the 0, and `x > 1 ?? true` would fill the 1.
+fn refuse_unclear_fill(source: &Source, left: &Expr, sign: Site, right: &Expr) {
+    let error = match (&left.kind, last_link(right)) {
+        (ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Str(_) | ExprKind::Bool(_), _) => {
+            fault!(
+                "what stands before this `??` is never missing";
+                "put all that may be in parentheses, as in `(x > 1) ?? true`"
+            )
+        }
+        (_, Some(LinkKind::Binary(op, _))) => {
+            let op = op.symbol();
+            fault!("`{op}` after `??` needs parentheses"; "write `(x ?? a) {op} b`, or `x ?? (a {op} b)`")
         }
         _ => return,
     };

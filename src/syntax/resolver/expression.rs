@@ -106,7 +106,7 @@ impl Resolver<'_> {
                 arguments.iter_mut().for_each(|arguments| self.arguments(arguments));
             }
             LinkKind::Call(arguments) => self.arguments(arguments),
-            LinkKind::Field(_) | LinkKind::Item(_) => {}
+            LinkKind::Field(_) | LinkKind::Item(_) | LinkKind::Optional => {}
             LinkKind::Index(subscripts) => subscripts.iter_mut().for_each(|subscript| match subscript {
                 Subscript::One(index) => self.operand(index),
                 Subscript::Slice(bounds) => bounds.iter_mut().flatten().for_each(|bound| self.operand(bound)),

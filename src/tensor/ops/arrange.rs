@@ -7,7 +7,8 @@ use super::slice::require_one_per_axis;
 use super::spans::on_joined_rows;
 use crate::error::{Result, bail, ensure};
 use crate::tensor::{
-    Batching, Column, Dim, Dims, Job, Layout, Op, Operand, Ragged, RaggedOp, Shape, Tensor, TensorSpec, resolve_axis,
+    Batching, Column, Data, Dim, Dims, Handling, Job, Layout, Op, Operand, Ragged, RaggedOp, Shape, Tensor, TensorSpec,
+    resolve_axis,
 };
 use crate::wording::{commas, plural};
 
@@ -36,6 +37,10 @@ impl Op for Tile {
 
     fn on_ragged(&self) -> Option<&dyn RaggedOp> {
         Some(self)
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::FIRST)
     }
 }
 
@@ -96,6 +101,10 @@ impl Op for Repeat {
     fn batching(&self, varies: &[bool]) -> Batching {
         Batching::Leading.if_only_first(varies)
     }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::FIRST)
+    }
 }
 
 /// A product past `usize` saturates, and so meets the limit on size.
@@ -154,6 +163,10 @@ impl Op for Reverse {
     fn on_ragged(&self) -> Option<&dyn RaggedOp> {
         Some(self)
     }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::FIRST)
+    }
 }
 
 /// Rolls these axes. Inputs: the tensor, and a shift for each.
@@ -184,5 +197,9 @@ impl Op for Roll {
 
     fn batching(&self, varies: &[bool]) -> Batching {
         Batching::Leading.if_only_first(varies)
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::FIRST)
     }
 }

@@ -3,7 +3,9 @@
 use super::shape::Reshape;
 use super::spans::{cut, on_joined_rows};
 use crate::error::{Result, ensure};
-use crate::tensor::{Batching, Column, Dim, Dims, Job, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec, resolve_axis};
+use crate::tensor::{
+    Batching, Column, Data, Dim, Dims, Handling, Job, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec, resolve_axis,
+};
 use crate::wording::{commas, plural};
 
 /// Drops these axes, or with none given, all of size 1.
@@ -40,6 +42,10 @@ impl Op for Squeeze {
     fn on_ragged(&self) -> Option<&dyn RaggedOp> {
         Some(self)
     }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::FIRST)
+    }
 }
 
 pub struct ExpandDims {
@@ -67,6 +73,10 @@ impl Op for ExpandDims {
 
     fn on_ragged(&self) -> Option<&dyn RaggedOp> {
         Some(self)
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::FIRST)
     }
 }
 
@@ -105,6 +115,10 @@ impl Op for Transpose {
     fn run_columns(&self, inputs: &[Column], row: &TensorSpec) -> Result<Option<Column>> {
         keeping_first_axis(self, inputs, row)
     }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::FIRST)
+    }
 }
 
 /// Inputs: the tensor and a shape.
@@ -131,6 +145,10 @@ impl Op for BroadcastTo {
 
     fn batching(&self, varies: &[bool]) -> Batching {
         Batching::Leading.if_only_first(varies)
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::FIRST)
     }
 }
 
@@ -164,6 +182,10 @@ impl Op for EnsureShape {
             }
             (column, _) => Some(column.clone()),
         })
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::FIRST)
     }
 }
 

@@ -6,7 +6,10 @@ use super::pointwise::Pointwise;
 use crate::error::{Result, bail, ensure};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::number::{with_float, with_number, with_width};
-use crate::tensor::{Arithmetic, Batching, DType, Dense, Hints, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec};
+use crate::tensor::{
+    Arithmetic, Batching, DType, Data, Dense, Dtypes, Handling, Job, OnMissing, Op, Operand, StringsBuilder, Tensor,
+    TensorSpec, Traits,
+};
 
 /// Both inputs have one dtype.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,7 +112,7 @@ impl Op for Binary {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         let spec = broadcast_spec(inputs, self.result_dtype(common_dtype(&inputs[0], &inputs[1])?)?)?;
         let keeps_scale = matches!(self, Add | Subtract | Maximum | Minimum);
-        Ok(if keeps_scale { spec } else { spec.with_hints(Hints::default()) })
+        Ok(if keeps_scale { spec } else { spec.with_traits(Traits::default()) })
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
@@ -134,6 +137,15 @@ impl Op for Binary {
 
     fn arithmetic(&self) -> Option<Arithmetic> {
         Some(Arithmetic::Pairs(*self))
+    }
+
+    fn handling(&self) -> Handling {
+        let per_value = Handling::per_value(Data::All);
+        match self {
+            And | Or => per_value.on_missing(OnMissing::PassUnless(*self == Or)),
+            Maximum | Minimum => per_value.taking(Dtypes::Ordered),
+            _ => per_value,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use super::simd;
 use crate::error::{Result, bail};
 use crate::tensor::number::Native;
-use crate::tensor::{DType, Dense, Dim, Hints, Kind, Layout, Operand, Shape, TensorSpec};
+use crate::tensor::{DType, Dense, Dim, Kind, Layout, Operand, Shape, TensorSpec, Traits};
 
 /// The values in one step of a kernel: few enough that an expanded operand stays in the nearest cache.
 const TILE: usize = 2048;
@@ -36,7 +36,7 @@ pub fn broadcast_spec(inputs: &[Operand], dtype: DType) -> Result<TensorSpec> {
     let last_ragged_axis = |input: &Operand| input.kind.ragged_rank() + rank - input.shape.rank().unwrap_or(rank);
     let ragged_rank = ragged.map(last_ragged_axis).max().unwrap_or(0);
     let kind = Kind::with_ragged_rank(ragged_rank);
-    let hints = inputs.iter().map(|input| input.hints).fold(Hints::default(), Hints::union);
+    let traits = inputs.iter().map(|input| input.traits).fold(Traits::default(), Traits::union);
     let mut dims = smallvec![];
     for input in inputs {
         let Ok(own) = input.shape.dims() else { return Ok(TensorSpec::new(kind, dtype, Shape::ANY_RANK)) };
@@ -50,7 +50,7 @@ pub fn broadcast_spec(inputs: &[Operand], dtype: DType) -> Result<TensorSpec> {
         dims = both;
     }
     dims.iter_mut().skip(1).take(ragged_rank).for_each(|dim| *dim = None);
-    Ok(TensorSpec::new(kind, dtype, dims.into_iter().collect::<Shape>()).with_hints(hints))
+    Ok(TensorSpec::new(kind, dtype, dims.into_iter().collect::<Shape>()).with_traits(traits))
 }
 
 /// Refuses operands that the interpreter has not promoted to one dtype.

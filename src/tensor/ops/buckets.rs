@@ -2,7 +2,9 @@
 
 use super::broadcast::{broadcast_spec, positions};
 use crate::error::{Result, bail, ensure};
-use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Shape, Tensor, TensorSpec};
+use crate::tensor::{
+    Batching, DType, Data, Dense, Dtypes, Handling, Job, OnMissing, Op, Operand, Shape, Tensor, TensorSpec,
+};
 
 /// How many boundaries are at most each value. Inputs: the values, and boundaries along a last axis, whose other axes
 /// are the last ones of the values.
@@ -44,6 +46,11 @@ impl Op for Bucketize {
 
     fn batching(&self, varies: &[bool]) -> Batching {
         Batching::EachValue.if_only_first(varies)
+    }
+
+    fn handling(&self) -> Handling {
+        let per_value = Handling::per_value(Data::FIRST).taking(Dtypes::Compared);
+        self.nan.map_or(per_value, |bucket| per_value.on_missing(OnMissing::Answer(bucket)))
     }
 }
 

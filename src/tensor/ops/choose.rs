@@ -8,7 +8,10 @@ use super::simd::{append, widest};
 use crate::error::{Result, ensure};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::number::{Native, with_width};
-use crate::tensor::{Batching, DType, Dense, Dims, Job, Op, Operand, RaggedOp, StringsBuilder, Tensor, TensorSpec};
+use crate::tensor::{
+    Batching, DType, Data, Dense, Dims, Dtypes, Handling, Job, OnMissing, Op, Operand, RaggedOp, StringsBuilder,
+    Tensor, TensorSpec,
+};
 
 /// Inputs, which broadcast: a condition, the values where it is true, and those where it is false.
 pub struct Choose;
@@ -38,6 +41,10 @@ impl Op for Choose {
 
     fn batching(&self, _: &[bool]) -> Batching {
         Batching::Elementwise
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::selects(Data::At(&[1, 2]))
     }
 }
 
@@ -87,5 +94,10 @@ impl Op for Nonzero {
 
     fn on_ragged(&self) -> Option<&dyn RaggedOp> {
         Some(self)
+    }
+
+    /// Its input is a mask, so a missing bool counts as false.
+    fn handling(&self) -> Handling {
+        Handling { data: Data::At(&[]), on_missing: OnMissing::Select, dtypes: Dtypes::Plain }
     }
 }

@@ -4,7 +4,7 @@ use super::broadcast::{self, broadcast_spec, common_dtype, zip};
 use super::pointwise::Pointwise;
 use crate::error::Result;
 use crate::tensor::number::{Native, with_number};
-use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
+use crate::tensor::{Batching, DType, Data, Dense, Dtypes, Handling, Job, Op, Operand, Tensor, TensorSpec};
 
 /// Both inputs have one dtype. Strings compare by their bytes, and `false` is less than `true`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,5 +69,9 @@ impl Op for Compare {
 
     fn batching(&self, _: &[bool]) -> Batching {
         Batching::Elementwise
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::per_value(Data::All).taking(Dtypes::Compared)
     }
 }

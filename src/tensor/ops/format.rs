@@ -1,19 +1,25 @@
 //! Tensors as text: what f-strings and assertions need.
 
 use crate::error::{Result, bail, ensure};
-use crate::tensor::{Column, DType, Dense, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec};
+use crate::tensor::{Column, DType, Dense, Handling, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec, Traits};
 use crate::wording::printable;
 
-/// Its inputs one after another as a string: scalars bare, other tensors as their values.
+/// Its inputs one after another as a string: scalars bare, other tensors as their values. It is missing if a scalar is.
 pub struct Interpolate;
 
 impl Op for Interpolate {
-    fn spec(&self, _: &[Operand]) -> Result<TensorSpec> {
-        Ok(TensorSpec::scalar(DType::String))
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        let scalars = || inputs.iter().filter(|input| input.shape.rank().unwrap_or(0) == 0);
+        let dtype = if scalars().any(|input| input.dtype == DType::Bytes) { DType::Bytes } else { DType::String };
+        let optional = scalars().map(|input| input.traits.optional).max().unwrap_or_default();
+        Ok(TensorSpec::scalar(dtype).with_traits(Traits { optional, ..Traits::default() }))
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
         crate::limits::check_tensor_bytes("a string", job.inputs.iter().map(Tensor::byte_size).sum::<usize>() as f64)?;
+        if job.inputs.iter().any(|input| input.rank() == 0 && input.has_missing_values()) {
+            return Ok(Dense::missing(job.out.dtype, &[]).into());
+        }
         let mut text = Vec::new();
         for input in job.inputs {
             match input {
@@ -21,10 +27,10 @@ impl Op for Interpolate {
                 _ => text.extend(input.inline().bytes()),
             }
         }
-        Ok(Dense::string(&text).into())
+        Ok(Dense::string(&text).retyped(job.out.dtype).into())
     }
 
-    fn run_columns(&self, inputs: &[Column], _: &TensorSpec) -> Result<Option<Column>> {
+    fn run_columns(&self, inputs: &[Column], spec: &TensorSpec) -> Result<Option<Column>> {
         let scalars = inputs.iter().map(|input| input.stacked().filter(|scalars| scalars.rank() == 1));
         let Some(scalars) = scalars.collect::<Option<Vec<_>>>() else { return Ok(None) };
         let mut texts = StringsBuilder::default();
@@ -32,7 +38,13 @@ impl Op for Interpolate {
             scalars.iter().for_each(|scalars| scalars.write_bare(row, &mut texts.bytes));
             texts.end();
         }
-        Ok(Some(Column::Stacked(texts.into_vector())))
+        let level = |row| u8::from(scalars.iter().any(|scalars| scalars.is_missing(row)));
+        let levels: Vec<_> = (0..texts.count()).map(level).collect();
+        Ok(Some(Column::Stacked(texts.into_vector().retyped(spec.dtype).with_levels(levels))))
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::OWN
     }
 }
 
@@ -45,7 +57,7 @@ pub enum Assert {
 }
 
 fn holds(condition: &Dense) -> bool {
-    !condition.bytes().contains(&0)
+    condition.levels().is_none() && !condition.bytes().contains(&0)
 }
 
 impl Op for Assert {
@@ -68,5 +80,9 @@ impl Op for Assert {
     fn run_columns(&self, inputs: &[Column], _: &TensorSpec) -> Result<Option<Column>> {
         let all_hold = inputs[0].stacked().is_some_and(|conditions| holds(&conditions));
         Ok(all_hold.then(|| Column::Constant(Dense::bool(true).into(), inputs[0].rows())))
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::OWN
     }
 }

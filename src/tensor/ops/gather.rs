@@ -6,7 +6,8 @@ use super::index::position;
 use super::spans::{Spans, chunk_total, is_jagged, on_joined_rows};
 use crate::error::{Result, ensure};
 use crate::tensor::{
-    Batching, Column, DType, Dense, Dim, Job, Op, Operand, Ragged, RaggedOp, Shape, Tensor, TensorSpec, resolve_axis,
+    Batching, Column, DType, Data, Dense, Dim, Handling, Job, Op, Operand, Ragged, RaggedOp, Shape, Tensor, TensorSpec,
+    resolve_axis,
 };
 use crate::wording::plural;
 
@@ -105,6 +106,10 @@ impl Op for Gather {
 
     fn on_ragged(&self) -> Option<&dyn RaggedOp> {
         Some(self)
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::selects(Data::FIRST)
     }
 }
 

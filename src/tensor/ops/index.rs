@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::spans::{Spans, all_ints, chunk_total, cut, is_jagged};
 use crate::error::{Error, Result, ensure, fault};
 use crate::tensor::{
-    Batching, Column, Dense, Dims, Job, Layout, Op, Operand, RaggedOp, Run, Tensor, TensorSpec, hash_of,
+    Batching, Column, Data, Dense, Dims, Handling, Job, Layout, Op, Operand, RaggedOp, Run, Tensor, TensorSpec, hash_of,
 };
 use crate::wording::plural;
 
@@ -173,6 +173,10 @@ impl Op for Index {
 
     fn on_ragged(&self) -> Option<&dyn RaggedOp> {
         Some(self)
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::selects(Data::FIRST)
     }
 }
 

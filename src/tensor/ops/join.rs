@@ -5,7 +5,8 @@ use crate::error::{Result, bail, ensure};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::number::with_width;
 use crate::tensor::{
-    Batching, Column, DType, Dense, Dim, Job, Op, Operand, RaggedOp, StringsBuilder, Tensor, TensorSpec, resolve_axis,
+    Batching, Column, DType, Data, Dense, Dim, Handling, Job, Op, Operand, RaggedOp, StringsBuilder, Tensor,
+    TensorSpec, resolve_axis,
 };
 
 /// Inputs: any number of tensors of one dtype and shape.
@@ -31,6 +32,10 @@ impl Op for Stack {
 
     fn on_ragged(&self) -> Option<&dyn RaggedOp> {
         Some(self)
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::All)
     }
 }
 
@@ -75,6 +80,10 @@ impl Op for Concat {
 
     fn on_ragged(&self) -> Option<&dyn RaggedOp> {
         Some(self)
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::All)
     }
 }
 

@@ -5,7 +5,8 @@ use super::spans::{all_ints, chunk_total, cut};
 use crate::error::{Result, ensure};
 use crate::tensor::number::with_width;
 use crate::tensor::{
-    Batching, Column, DType, Dense, DenseBuilder, Job, Kind, Op, Operand, Tensor, TensorSpec, resolve_axis,
+    Batching, Column, DType, Data, Dense, DenseBuilder, Handling, Job, Kind, Op, Operand, Tensor, TensorSpec,
+    resolve_axis,
 };
 
 /// Inputs: the shape, and a scalar.
@@ -49,6 +50,10 @@ impl Op for Fill {
         }
         Ok(Some(cut(builder.finish(&[&[total], inner].concat()), &lengths)))
     }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::At(&[1]))
+    }
 }
 
 /// A tensor shaped like the input, dense or ragged, that holds this scalar.
@@ -67,6 +72,10 @@ impl Op for FillLike {
     fn batching(&self, _: &[bool]) -> Batching {
         Batching::EachValue
     }
+
+    fn handling(&self) -> Handling {
+        Handling::MEASURES
+    }
 }
 
 /// Inputs: the number of rows, the number of columns, and the batch shape.
@@ -74,7 +83,10 @@ pub struct Eye(pub DType);
 
 impl Op for Eye {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
-        ensure!(self.0 != DType::String, "an identity matrix can't hold strings"; "use a numeric dtype");
+        ensure!(
+            self.0.is_number() || self.0 == DType::Bool, "an identity matrix can't hold {}", self.0;
+            "use a numeric dtype"
+        );
         let matrix = vec![inputs[0].count("num_rows")?, inputs[1].count("num_columns")?];
         Ok(TensorSpec::dense(self.0, [inputs[2].sizes("batch_shape")?, matrix].concat()))
     }
@@ -123,6 +135,10 @@ impl Op for OneHot {
 
     fn batching(&self, varies: &[bool]) -> Batching {
         if self.axis == -1 { Batching::EachValue } else { Batching::Leading }.if_only_first(varies)
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::COMPUTES
     }
 }
 

@@ -4,7 +4,7 @@ use super::gather::{picks_for, take_along};
 use super::spans::{Spans, chunk_total, cut};
 use crate::error::{Result, ensure};
 use crate::tensor::{
-    Batching, Column, DType, Dense, Job, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec, resolve_axis,
+    Batching, Column, DType, Data, Dense, Handling, Job, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec, resolve_axis,
 };
 
 /// Inputs: the tensor, and a mask of its axes from `axis` on.
@@ -57,6 +57,10 @@ impl Op for BooleanMask {
     fn on_ragged(&self) -> Option<&dyn RaggedOp> {
         Some(self)
     }
+
+    fn handling(&self) -> Handling {
+        Handling::selects(Data::FIRST)
+    }
 }
 
 /// Appends the positions of the set flags, counting from `start`. No branch, since masks are often random.
@@ -84,7 +88,10 @@ impl Op for SequenceMask {
         let lengths = &inputs[0];
         lengths.require_indices("lengths")?;
         lengths.require_dense()?;
-        ensure!(self.0 != DType::String, "a mask can't hold strings"; "use `bool` or a numeric dtype");
+        ensure!(
+            self.0.is_number() || self.0 == DType::Bool, "a mask can't hold {}", self.0;
+            "use `bool` or a numeric dtype"
+        );
         let longest =
             |lengths: &Tensor| lengths.flat_values().ints().iter().fold(0, |most, &length| length.max(most)) as usize;
         let width = inputs.get(1).map_or(Ok(lengths.value.map(longest)), |maxlen| maxlen.count("maxlen"))?;

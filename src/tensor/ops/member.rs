@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use rustc_hash::FxHashSet;
 
 use crate::error::Result;
-use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
+use crate::tensor::{Batching, DType, Data, Dense, Dtypes, Handling, Job, Op, Operand, Tensor, TensorSpec};
 
 type Members = FxHashSet<Box<[u8]>>;
 
@@ -48,5 +48,9 @@ impl Op for IsIn {
 
     fn batching(&self, varies: &[bool]) -> Batching {
         Batching::EachValue.if_only_first(varies)
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::per_value(Data::FIRST).taking(Dtypes::Compared)
     }
 }

@@ -7,7 +7,8 @@ use super::simd::map;
 use crate::error::{Result, ensure};
 use crate::tensor::number::{with_float, with_integer, with_number};
 use crate::tensor::{
-    Batching, Column, DType, Dense, Dims, Job, MultiOp, Op, Operand, Shape, Tensor, TensorSpec, resolve_axis,
+    Batching, Column, DType, Data, Dense, Dims, Dtypes, Handling, Job, MultiOp, Op, Operand, Shape, Tensor, TensorSpec,
+    resolve_axis,
 };
 
 /// The key of every NaN, above that of any other float.
@@ -23,7 +24,7 @@ pub fn order_keys(input: &Dense) -> Vec<u64> {
     };
     let input = &input.widened();
     match input.dtype() {
-        DType::String => {
+        dtype if dtype.is_string() => {
             let mut sorted: Vec<_> = input.strings().iter().zip(0..).collect();
             sorted.sort_unstable();
             let mut keys = vec![0; sorted.len()];
@@ -33,7 +34,9 @@ pub fn order_keys(input: &Dense) -> Vec<u64> {
             keys
         }
         dtype if dtype.is_float() => with_float!(dtype, T => map(input, |value: T| float_key(value as _))),
-        dtype => with_integer!(dtype, T => map(input, |value: T| (i128::from(value) - i128::from(T::MIN)) as u64)),
+        dtype => {
+            with_integer!(dtype.storage(), T => map(input, |value: T| (i128::from(value) - i128::from(T::MIN)) as u64))
+        }
     }
 }
 
@@ -118,6 +121,14 @@ impl Op for Sort {
             Column::Jagged(rows.with_values(self.of_segments(values, segments, segments, values.shape())))
         }))
     }
+
+    fn handling(&self) -> Handling {
+        Handling { data: Data::FIRST, ..Handling::COMPUTES }.taking(if self.positions.is_some() {
+            Dtypes::Compared
+        } else {
+            Dtypes::Ordered
+        })
+    }
 }
 
 /// The position of the first greatest or least value along an axis. NaN is passed over.
@@ -175,6 +186,10 @@ impl Op for ArgExtreme {
             let shape: Dims = [rows.rows()].iter().chain(&values.shape()[1..]).copied().collect();
             Column::Stacked(self.of_segments(values, segments, &shape))
         }))
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::COMPUTES.taking(Dtypes::Compared)
     }
 }
 
@@ -240,5 +255,9 @@ impl Op for SearchSorted {
         };
         let places = self.apply(&[inputs[0].row(0), values.flat_values().clone().into()])?;
         Ok(Some(Column::slices(&values.with_flat_values(places[0].flat_values().clone()))))
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::COMPUTES.taking(Dtypes::Compared)
     }
 }

@@ -5,7 +5,7 @@ use super::join::interleave;
 use super::spans::{Spans, all_ints, cut};
 use crate::error::{Result, ensure};
 use crate::limits::check_tensor_bytes;
-use crate::tensor::{Batching, Column, Dense, Dim, Dims, Job, Op, Operand, Shape, Tensor, TensorSpec};
+use crate::tensor::{Batching, Column, Data, Dense, Dim, Dims, Handling, Job, Op, Operand, Shape, Tensor, TensorSpec};
 
 /// A chunk is bounded in values, not bytes, so a longer string is repeated a row at a time.
 const SHORT_VALUE_BYTES: usize = 16;
@@ -104,5 +104,9 @@ impl Op for Pad {
             builder.repeat(value, pairs[row][1] as usize * width);
         });
         Ok(values.map(|values| cut(values, &lengths)))
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::At(&[0, 2]))
     }
 }

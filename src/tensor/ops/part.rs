@@ -1,7 +1,7 @@
 //! The tensors that a sparse or ragged tensor is made of.
 
 use crate::error::Result;
-use crate::tensor::{Column, DType, Job, Kind, Op, Operand, Shape, Tensor, TensorSpec};
+use crate::tensor::{Column, DType, Data, Handling, Job, Kind, Op, Operand, Shape, Tensor, TensorSpec};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Part {
@@ -59,5 +59,9 @@ impl Op for Part {
             (Part::Values, Column::Sparse(rows)) => Some(Column::Jagged(rows.values().clone())),
             _ => None,
         })
+    }
+
+    fn handling(&self) -> Handling {
+        if matches!(self, Part::Values | Part::FlatValues) { Handling::moves(Data::FIRST) } else { Handling::MEASURES }
     }
 }

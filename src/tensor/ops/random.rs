@@ -3,7 +3,7 @@
 use super::elementary::Elementary;
 use crate::error::{Result, ensure};
 use crate::tensor::number::with_float;
-use crate::tensor::{Batching, Column, DType, Dense, Job, Op, Operand, Philox, Tensor, TensorSpec};
+use crate::tensor::{Batching, Column, DType, Data, Dense, Handling, Job, Op, Operand, Philox, Tensor, TensorSpec};
 
 /// A generator for each key: one, or one for each element of a chunk.
 pub fn generators(keys: &Dense) -> impl ExactSizeIterator<Item = Philox> {
@@ -156,6 +156,10 @@ impl Op for RandomShuffle {
     fn run_columns(&self, inputs: &[Column], _: &TensorSpec) -> Result<Option<Column>> {
         let [Column::Stacked(keys), Column::Jagged(rows)] = inputs else { return Ok(None) };
         Ok(Some(Column::Jagged(rows.with_values(shuffled(rows.values().flat_values(), keys, rows.lengths())))))
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::At(&[1]))
     }
 }
 

@@ -7,8 +7,8 @@ use super::segments::{Fold, Segments};
 use crate::error::{Result, ensure};
 use crate::tensor::number::{with_float, with_number};
 use crate::tensor::{
-    Arithmetic, Batching, Column, DType, Dense, Dims, Job, Kind, MultiOp, Op, Operand, RaggedOp, Shape, Tensor,
-    TensorSpec, hash_of, resolve_axis,
+    Arithmetic, Batching, Column, DType, Dense, Dims, Dtypes, Handling, Job, Kind, MultiOp, Op, Operand, RaggedOp,
+    Shape, Tensor, TensorSpec, hash_of, resolve_axis,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -164,5 +164,13 @@ impl Op for Reduce {
 
     fn arithmetic(&self) -> Option<Arithmetic> {
         self.reduction.arithmetic()
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::COMPUTES.taking(if matches!(self.reduction, Reduction::Max | Reduction::Min) {
+            Dtypes::Ordered
+        } else {
+            Dtypes::Plain
+        })
     }
 }

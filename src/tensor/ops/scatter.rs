@@ -4,7 +4,9 @@ use super::gather::{batch_shape, picks_for, take_along};
 use super::index::position;
 use crate::error::{Error, Result, bail, ensure};
 use crate::tensor::number::{Native, with_float, with_integer};
-use crate::tensor::{Arithmetic, Batching, DType, Dense, Dim, Job, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec};
+use crate::tensor::{
+    Arithmetic, Batching, DType, Data, Dense, Dim, Handling, Job, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec,
+};
 use crate::wording::plural;
 
 /// Inputs: params and indices.
@@ -36,6 +38,10 @@ impl Op for GatherNd {
 
     fn on_ragged(&self) -> Option<&dyn RaggedOp> {
         Some(self)
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::selects(Data::FIRST)
     }
 }
 
@@ -107,6 +113,10 @@ impl Op for ScatterUpdate {
 
     fn batching(&self, _: &[bool]) -> Batching {
         Batching::Spread
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::selects(Data::At(&[0, 2]))
     }
 }
 

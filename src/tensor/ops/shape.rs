@@ -2,7 +2,9 @@
 
 use super::spans::{Spans, cut};
 use crate::error::{Result, bail, ensure, fault};
-use crate::tensor::{Batching, Column, DType, Dense, Dim, Job, Kind, Op, Operand, Shape, Tensor, TensorSpec};
+use crate::tensor::{
+    Batching, Column, DType, Data, Dense, Dim, Handling, Job, Kind, Op, Operand, Shape, Tensor, TensorSpec,
+};
 use crate::wording::commas;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +36,7 @@ impl Op for Measure {
                 bail!("{input} has no one shape"; "use `ragged.bounding_shape`, `ragged.row_lengths` or `len`")
             }
             (Measure::Shape, _, rank) => Ok(TensorSpec::dense(DType::Int64, [rank])),
-            (Measure::Len, _, Some(0)) if input.dtype == DType::String => {
+            (Measure::Len, _, Some(0)) if input.dtype.is_string() => {
                 bail!("a scalar has no length, found {input}"; "count a string's bytes with `strings.length`")
             }
             (Measure::Len, _, Some(0)) => bail!("a scalar has no length, found {input}"; "count values with `size`"),
@@ -71,6 +73,10 @@ impl Op for Measure {
             _ => None,
         }
         .map(Column::Stacked))
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::MEASURES
     }
 }
 
@@ -131,5 +137,9 @@ impl Op for Reshape {
         let Some(lengths) = (0..inputs[0].rows()).map(length).collect::<Option<Vec<_>>>() else { return Ok(None) };
         let shape = [&[spans.values.size() / width], &sizes[..]].concat();
         Ok(Some(cut(spans.values.reshaped(&shape), &lengths)))
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::FIRST)
     }
 }

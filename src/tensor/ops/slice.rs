@@ -9,7 +9,8 @@ use crate::error::{Result, bail, ensure};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::lift::row_by_row;
 use crate::tensor::{
-    Batching, Column, Dense, Dim, Job, Layout, MultiOp, Op, Operand, Outputs, Tensor, TensorSpec, resolve_axis,
+    Batching, Column, Data, Dense, Dim, Handling, Job, Layout, MultiOp, Op, Operand, Outputs, Tensor, TensorSpec,
+    resolve_axis,
 };
 use crate::wording::plural;
 
@@ -64,6 +65,10 @@ impl Op for SetSlice {
         }
         Ok(Dense::join([tensor, values], &[tensor.size() + values.size()]).take(&picks).reshaped(tensor.shape()).into())
     }
+
+    fn handling(&self) -> Handling {
+        Handling::selects(Data::At(&[0, 3]))
+    }
 }
 
 impl Op for Slice {
@@ -111,6 +116,10 @@ impl Op for Slice {
             return Ok(None);
         };
         Ok(Some(cut(block(&values, 1, &begins[1..rank], &sizes[1..rank])?, &lengths)))
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::selects(Data::FIRST)
     }
 }
 
@@ -225,5 +234,9 @@ impl MultiOp for Split {
         let first: Vec<_> = inputs.iter().map(|input| input.row(0)).collect();
         let operands: Vec<_> = first.iter().map(Operand::of).collect();
         Ok(self.cut(stack, 1, &operands)?.into_iter().map(Column::Stacked).collect())
+    }
+
+    fn treatment(&self) -> Handling {
+        Handling::selects(Data::FIRST)
     }
 }

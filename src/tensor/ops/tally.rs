@@ -10,7 +10,9 @@ use super::order::{NAN_KEY, check_position_dtype, order_keys};
 use super::reduce::Reduction;
 use crate::error::{Result, bail, ensure};
 use crate::tensor::number::with_number;
-use crate::tensor::{Arithmetic, DType, Dense, Job, MultiOp, Op, Operand, Outputs, Shape, Tensor, TensorSpec};
+use crate::tensor::{
+    Arithmetic, DType, Dense, Dtypes, Handling, Job, MultiOp, Op, Operand, Outputs, Shape, Tensor, TensorSpec,
+};
 
 /// A vector's distinct values in order of appearance, where among them each value is, and their counts.
 /// The last two have the given dtype. No NaN equals another.
@@ -39,6 +41,10 @@ impl MultiOp for Unique {
         groups.iter().for_each(|&group| counts[group] += 1);
         let [groups, counts] = [groups, counts].map(|numbers| Dense::sizes(numbers).cast(self.0).into());
         Ok(smallvec![input.take(&firsts).into(), groups, counts])
+    }
+
+    fn treatment(&self) -> Handling {
+        Handling::COMPUTES.taking(Dtypes::Ordered)
     }
 }
 

@@ -6,7 +6,9 @@ use super::pointwise::Pointwise;
 use super::simd::map;
 use crate::error::{Result, bail, ensure};
 use crate::tensor::number::{with_float, with_number, with_width};
-use crate::tensor::{Arithmetic, Batching, Buffer, DType, Dense, Job, Kind, Op, Operand, Tensor, TensorSpec};
+use crate::tensor::{
+    Arithmetic, Batching, Buffer, DType, Data, Dense, Handling, Job, Kind, OnMissing, Op, Operand, Tensor, TensorSpec,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unary {
@@ -160,5 +162,13 @@ impl Op for Unary {
 
     fn arithmetic(&self) -> Option<Arithmetic> {
         Some(Arithmetic::Each(*self))
+    }
+
+    fn handling(&self) -> Handling {
+        let per_value = Handling::per_value(Data::FIRST);
+        match self {
+            IsNan | IsInf | IsFinite => per_value.on_missing(OnMissing::Answer((*self == IsNan).into())),
+            _ => per_value,
+        }
     }
 }

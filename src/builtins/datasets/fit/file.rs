@@ -15,7 +15,8 @@ use crate::storage::stamp::Pattern;
 use crate::wording::printable;
 
 const FORMAT: &str = "tfp fitted";
-const VERSION: u64 = 1;
+/// Version 2 adds missing values, and the dtypes for bytes, JSON and times.
+const VERSION: u64 = 2;
 
 pub struct Fitted {
     pub stored: Stored,

@@ -6,6 +6,7 @@ use serde_json::{Map, Value as Json, json};
 use crate::error::{Error, Result, ensure, fault};
 use crate::interp::{Machine, Term, Value};
 use crate::limits::MAX_RANK;
+use crate::tensor::ops::time::times_as_text;
 use crate::tensor::{DType, Dense, StringsBuilder, Tensor};
 use crate::wording::{commas, printable, shortened};
 
@@ -31,7 +32,7 @@ pub fn encode(value: &Value) -> Result<Stored> {
         Value::Bool(flag) => plain(json!(flag), "bool"),
         Value::Int(number) => plain(json!(number), "int"),
         Value::Float(number) => plain(float(*number), "float"),
-        Value::Str(bytes) => plain(text(bytes), "text"),
+        Value::Str(bytes) => plain(text(bytes), if bytes.dtype == DType::Bytes { "bytes" } else { "text" }),
         Value::List(_) => Stored { value: values.into(), types: json!({"list": types}) },
         Value::Tuple(_) => Stored { value: values.into(), types: json!({"tuple": types}) },
         Value::Record(record) => {
@@ -69,12 +70,18 @@ fn of_tensor(tensor: &Tensor) -> Stored {
         }
         Tensor::Dense(dense) => {
             let mut values: Vec<Json> = match dense.dtype() {
-                DType::String => dense.strings().iter().map(text).collect(),
+                dtype if dtype.is_string() => dense.strings().iter().map(text).collect(),
+                dtype if dtype.is_time() => times_as_text(dense).strings().iter().map(text).collect(),
                 DType::Bool => dense.bytes().iter().map(|&flag| json!(flag != 0)).collect(),
                 DType::UInt64 => dense.values::<u64>().iter().map(|&number| number.into()).collect(),
                 dtype if dtype.is_float() => dense.cast(DType::Float64).values().iter().copied().map(float).collect(),
                 _ => dense.ints().iter().map(|&number| number.into()).collect(),
             };
+            values
+                .iter_mut()
+                .enumerate()
+                .filter(|&(at, _)| dense.is_missing(at))
+                .for_each(|(_, value)| *value = Json::Null);
             let value = if dense.rank() == 0 { values.remove(0) } else { values.into() };
             Stored { value, types: format!("{}[{}]", dense.dtype(), commas(dense.shape())).into() }
         }
@@ -118,6 +125,7 @@ pub fn decode(value: &Json, types: &Json, machine: &mut Machine) -> Result<Value
             "int" => value.as_i64().map(Value::Int),
             "float" => read_float(value).map(Value::Float),
             "text" => read_text(value).map(Value::string),
+            "bytes" => read_text(value).map(Value::bytes),
             spec => read_dense(value, spec).map(Value::from),
         }
         .ok_or_else(misfit),
@@ -161,16 +169,34 @@ fn read_dense(value: &Json, spec: &str) -> Option<Dense> {
         *length = items.len();
     }
     let size = shape.iter().try_fold(1usize, |size, &length| size.checked_mul(length));
-    let items = (size == Some(items.len()) && shape.len() <= MAX_RANK).then(|| items.iter())?;
+    if size != Some(items.len()) || shape.len() > MAX_RANK {
+        return None;
+    }
+    let present = read_vector(items.iter().filter(|item| !item.is_null()), dtype)?;
+    let padded = Dense::join([&present, &Dense::missing(present.dtype(), &[1])], &[present.size() + 1]);
+    let mut positions = 0..;
+    let picks: Option<Vec<_>> =
+        items.iter().map(|item| if item.is_null() { Some(present.size()) } else { positions.next() }).collect();
+    Some(padded.take(&picks?).reshaped(&shape))
+}
+
+fn read_vector<'a>(items: impl Iterator<Item = &'a Json>, dtype: DType) -> Option<Dense> {
     let integer = |item: &Json| item.as_i64().filter(|&number| dtype.integer_range().contains(&number.into()));
     let dense = match dtype {
-        DType::String => {
-            items.map(read_text).collect::<Option<Vec<_>>>()?.iter().collect::<StringsBuilder>().finish(&shape)
+        _ if dtype.is_string() || dtype.is_time() => {
+            let texts =
+                items.map(read_text).collect::<Option<Vec<_>>>()?.iter().collect::<StringsBuilder>().into_vector();
+            return match dtype {
+                // Version 1 has only one dtype for text and bytes.
+                DType::String if texts.first_non_utf8().is_some() => Some(texts.retyped(DType::Bytes)),
+                _ if dtype.is_time() => texts.promoted(dtype).ok(),
+                _ => Some(texts.retyped(dtype)),
+            };
         }
-        DType::Bool => Dense::bools(&shape, items.map(Json::as_bool).collect::<Option<Vec<_>>>()?),
-        DType::UInt64 => Dense::new(&shape, items.map(Json::as_u64).collect::<Option<_>>()?),
-        _ if dtype.is_float() => Dense::new(&shape, items.map(read_float).collect::<Option<_>>()?),
-        _ => Dense::new(&shape, items.map(integer).collect::<Option<_>>()?),
+        DType::Bool => Dense::vector(items.map(|item| item.as_bool().map(u8::from)).collect::<Option<_>>()?),
+        DType::UInt64 => Dense::vector(items.map(Json::as_u64).collect::<Option<_>>()?),
+        _ if dtype.is_float() => Dense::vector(items.map(read_float).collect::<Option<_>>()?),
+        _ => Dense::vector(items.map(integer).collect::<Option<_>>()?),
     };
     Some(dense.cast(dtype))
 }

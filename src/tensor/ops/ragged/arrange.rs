@@ -12,7 +12,7 @@ use crate::tensor::ops::arrange::{Reverse, Tile};
 use crate::tensor::ops::axes::{ExpandDims, Squeeze, resolve_axes};
 use crate::tensor::ops::index::{Selector, Stride};
 use crate::tensor::ops::slice::require_one_per_axis;
-use crate::tensor::{Job, Op, Operand, Ragged, RaggedOp, Run, Tensor, TensorSpec, resolve_axis};
+use crate::tensor::{Data, Handling, Job, Op, Operand, Ragged, RaggedOp, Run, Tensor, TensorSpec, resolve_axis};
 
 /// Makes the axes from `outer` to `inner` one.
 pub struct MergeDims {
@@ -39,6 +39,10 @@ impl Op for MergeDims {
 
     fn run(&self, job: &Job) -> Result<Tensor> {
         merged(&job.inputs[0], self.axes(job.inputs[0].rank())?)
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::FIRST)
     }
 }
 

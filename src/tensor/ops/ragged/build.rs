@@ -6,7 +6,7 @@ use crate::error::{Result, bail, ensure};
 use crate::limits::MAX_RANK;
 use crate::tensor::ops::gather::picks_for;
 use crate::tensor::ops::range::{Backwards, range_lengths, range_values};
-use crate::tensor::{DType, Dim, Job, Op, Operand, Ragged, Shape, Tensor, TensorSpec};
+use crate::tensor::{DType, Data, Dim, Handling, Job, Op, Operand, Ragged, Shape, Tensor, TensorSpec};
 use crate::wording::plural;
 
 /// Inputs: the values, a vector that divides them into rows, and for `RowIds` perhaps the number of rows.
@@ -83,6 +83,10 @@ impl Op for Partition {
             }
         }
         .into())
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::FIRST)
     }
 }
 
@@ -180,6 +184,10 @@ impl Op for Nest {
         }
         fitted_to(&nested, job.out)
     }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::FIRST)
+    }
 }
 
 /// Inputs: new flat values, then ragged tensors, which must have the same rows. The result has those rows too.
@@ -205,5 +213,9 @@ impl Op for WithFlatValues {
         let (given, wanted) = (values.rows(), model.flat_values().shape()[0]);
         ensure!(given == wanted, "the function turned {} into {given}", plural(wanted, "value"); "keep the size of the first axis");
         under(model, model.spec().kind.ragged_rank(), |_| Ok(values.clone()))
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::OWN
     }
 }

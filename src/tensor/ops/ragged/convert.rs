@@ -14,7 +14,8 @@ use crate::tensor::ops::compare::Compare;
 use crate::tensor::ops::index::Stride;
 use crate::tensor::ops::slice::require_one_per_axis;
 use crate::tensor::{
-    DType, Dense, DenseBuilder, Dim, Dims, Job, Kind, MultiOp, Op, Operand, Ragged, Shape, Sparse, Tensor, TensorSpec,
+    DType, Data, Dense, DenseBuilder, Dim, Dims, Handling, Job, Kind, MultiOp, Op, Operand, Ragged, Shape, Sparse,
+    Tensor, TensorSpec,
 };
 use crate::wording::plural;
 
@@ -73,6 +74,10 @@ impl Op for ToTensor {
         let input = input.with_ragged_rank(outer.len() - 1);
         write_padded(&input, 0..input.rows(), outer, &padding.broadcast_to(inner), &mut builder);
         Ok(builder.finish(&shape).into())
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::At(&[0, 1]))
     }
 }
 
@@ -136,6 +141,10 @@ impl Op for FromTensor {
             })
         })?;
         fitted_to(&trimmed, job.out)
+    }
+
+    fn handling(&self) -> Handling {
+        if let Trim::Padding = self.trim { Handling::COMPUTES } else { Handling::selects(Data::FIRST) }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::axes::{Axis, at_least, spec_of};
 use super::rows::{along, check_room_for_splits, repeated, rows_of};
 use crate::error::Result;
-use crate::tensor::{DType, Dense, Dims, Job, Op, Operand, Tensor, TensorSpec, resolve_axis};
+use crate::tensor::{DType, Dense, Dims, Handling, Job, Op, Operand, Tensor, TensorSpec, resolve_axis};
 
 /// The length of each row along an axis.
 pub struct RowLengths {
@@ -20,6 +20,10 @@ impl Op for RowLengths {
         check_room_for_splits(&job.inputs[0])?;
         along(&job.inputs[0], job.axis(self.axis)?, |rows| Ok(Dense::sizes(rows.lengths()).into()))
     }
+
+    fn handling(&self) -> Handling {
+        Handling::MEASURES
+    }
 }
 
 /// The row that each value is in.
@@ -34,6 +38,10 @@ impl Op for ValueRowIds {
         let rows = rows_of(&job.inputs[0]);
         repeated(&Dense::sizes(0..rows.rows()).into(), rows.lengths())
     }
+
+    fn handling(&self) -> Handling {
+        Handling::MEASURES
+    }
 }
 
 pub struct BoundingShape;
@@ -46,6 +54,10 @@ impl Op for BoundingShape {
 
     fn run(&self, job: &Job) -> Result<Tensor> {
         Ok(Dense::sizes(bounding_shape(&job.inputs[0])).into())
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::MEASURES
     }
 }
 

@@ -5,7 +5,9 @@ use super::rows::{copy_runs, expanded, require_same_lengths, rows_of};
 use crate::error::{Result, ensure, fault};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::ops::join::{Concat, Stack};
-use crate::tensor::{Job, Kind, MultiOp, Op, Operand, Ragged, RaggedOp, Run, Shape, Tensor, TensorSpec, resolve_axis};
+use crate::tensor::{
+    Data, Handling, Job, Kind, MultiOp, Op, Operand, Ragged, RaggedOp, Run, Shape, Tensor, TensorSpec, resolve_axis,
+};
 
 /// One row for each input. Every axis but the first is ragged.
 pub struct RaggedStack;
@@ -26,6 +28,10 @@ impl Op for RaggedStack {
         let rows: Vec<_> = job.inputs.iter().map(|row| row.with_ragged_rank(job.out.kind.ragged_rank() - 1)).collect();
         check_tensor_bytes(job.out, rows.iter().map(|row| row.byte_size() as f64).sum())?;
         Ok(Ragged::from_rows(&rows.iter().collect::<Vec<_>>()).into())
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::moves(Data::All)
     }
 }
 

@@ -7,7 +7,7 @@ use crate::error::{Result, ensure, fault};
 use crate::tensor::ops::choose::Nonzero;
 use crate::tensor::ops::gather::picks_for;
 use crate::tensor::ops::mask::{BooleanMask, push_set};
-use crate::tensor::{DType, Job, Op, Operand, Ragged, RaggedOp, Tensor, TensorSpec, resolve_axis};
+use crate::tensor::{DType, Data, Handling, Job, Op, Operand, Ragged, RaggedOp, Tensor, TensorSpec, resolve_axis};
 
 /// Inputs: the tensor, and a mask of its first axes. Only the last of those shrinks.
 pub struct MaskRows;
@@ -21,6 +21,10 @@ impl Op for MaskRows {
 
     fn run(&self, job: &Job) -> Result<Tensor> {
         fitted_to(&masked(&job.inputs[0], &job.inputs[1])?, job.out)
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::selects(Data::FIRST)
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use crate::error::{Result, ensure};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::ops::gather::picks_for;
-use crate::tensor::{DType, Dense, Dim, Ragged, Run, Tensor, TensorSpec};
+use crate::tensor::{Dense, Dim, Ragged, Run, Tensor, TensorSpec};
 
 /// The first two axes as ragged rows.
 pub fn rows_of(tensor: &Tensor) -> Ragged {
@@ -108,7 +108,7 @@ pub fn take(tensor: &Tensor, picks: &[usize]) -> Result<Tensor> {
     if let [only] = *picks {
         return Ok(tensor.slice(only..only + 1));
     }
-    if tensor.as_ragged().is_some() || tensor.dtype() == DType::String {
+    if tensor.as_ragged().is_some() || tensor.dtype().is_string() {
         check_copy(&[tensor], picks.iter().map(|&pick| Run { source: 0, rows: pick..pick + 1 }))?;
     } else {
         tensor.spec().row().batched(Some(picks.len())).check_limits()?;
@@ -137,7 +137,7 @@ fn bytes_in(tensor: &Tensor, rows: Range<usize>) -> usize {
     let (dense, width) = (tensor.flat_values(), tensor.flat_values().row_size());
     let text = |offsets: &[usize]| offsets[rows.end * width] - offsets[rows.start * width];
     rows.len() * width * dense.dtype().width()
-        + if dense.dtype() == DType::String { text(dense.strings().offsets) } else { 0 }
+        + if dense.dtype().is_string() { text(dense.strings().offsets) } else { 0 }
 }
 
 /// Refuses rows that don't match one for one. `what` completes "cannot ...".

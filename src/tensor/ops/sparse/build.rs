@@ -153,7 +153,10 @@ pub struct Eye(pub DType);
 
 impl Op for Eye {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
-        ensure!(self.0 != DType::String, "an identity matrix can't hold strings"; "use `bool` or a numeric dtype");
+        ensure!(
+            self.0.is_number() || self.0 == DType::Bool, "an identity matrix can't hold {}", self.0;
+            "use `bool` or a numeric dtype"
+        );
         let (rows, columns) = (inputs[0].count("num_rows")?, inputs[1].count("num_columns")?);
         TensorSpec::dense(DType::Int64, [rows.min(columns), Some(2)]).check_limits()?;
         Ok(sparse_spec(self.0, [rows, columns]))

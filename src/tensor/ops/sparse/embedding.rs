@@ -5,7 +5,7 @@ use super::matmul::{Terms, check_splits};
 use crate::error::{Result, bail, ensure};
 use crate::tensor::number::with_float;
 use crate::tensor::sparse::splits_of;
-use crate::tensor::{Batching, DType, Dense, Dim, Job, Kind, Op, Operand, Shape, Tensor, TensorSpec};
+use crate::tensor::{Batching, DType, Dense, Dim, Handling, Job, Kind, Op, Operand, Shape, Tensor, TensorSpec};
 use crate::wording::plural;
 
 /// How the weighted rows of a group become one. A group whose divisor is zero gives zeros.
@@ -108,6 +108,10 @@ impl Op for Lookup {
 
     fn batching(&self, varies: &[bool]) -> Batching {
         Batching::EachValue.if_only_first(varies)
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::COMPUTES
     }
 }
 

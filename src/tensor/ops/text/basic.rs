@@ -2,7 +2,8 @@
 
 use siphasher::sip::SipHasher24;
 
-use super::{Unit, begins_character, push_character, require_strings, rewrite_each, trim};
+use super::space::Space;
+use super::{Unit, begins_character, push_character, require_strings, rewrite_each};
 use crate::error::Result;
 use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
 
@@ -18,7 +19,7 @@ pub enum EachString {
     HashBucket(u64),
     /// Likewise, by SipHash under a key.
     KeyedBucket(u64, [u64; 2]),
-    Strip,
+    Strip(Space),
     AsciiCase(Case),
     UnicodeCase(Case),
 }
@@ -41,8 +42,8 @@ impl Op for EachString {
             EachString::KeyedBucket(buckets, [low, high]) => {
                 Ok(numbers(input, |string| (SipHasher24::new_with_keys(low, high).hash(string) % buckets) as i64))
             }
-            EachString::Strip => rewrite_each(input, |string, out| {
-                out.extend_from_slice(trim(string));
+            EachString::Strip(space) => rewrite_each(input, |string, out| {
+                out.extend_from_slice(space.trim(string));
                 Ok(())
             }),
             EachString::UnicodeCase(case) if !input.bytes().is_ascii() => rewrite_each(input, |string, out| {

@@ -4,6 +4,7 @@ use encoding_rs::{DecoderResult, Encoding};
 
 use super::push_character;
 use crate::error::{Result, bail};
+use crate::tensor::DType;
 use crate::wording::excerpt;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -110,6 +111,10 @@ impl ByteOrder {
 }
 
 impl OutputCharset {
+    pub fn dtype(self) -> DType {
+        if let OutputCharset::Utf8 = self { DType::String } else { DType::Bytes }
+    }
+
     pub const NAMES: [(&str, OutputCharset); 3] = [
         ("UTF-8", OutputCharset::Utf8),
         ("UTF-16-BE", OutputCharset::Utf16Big),

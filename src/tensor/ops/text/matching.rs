@@ -6,6 +6,7 @@ use std::rc::Rc;
 use regex::bytes::{Regex, RegexBuilder};
 use rustc_hash::FxHashMap;
 
+use super::space::Space;
 use super::{check_text_bytes, re2, require_strings, rewrite_each, string_scalar};
 use crate::error::{Error, Result, bail, ensure, fault};
 use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
@@ -25,15 +26,15 @@ enum Reach {
 type Kept = FxHashMap<Box<[u8]>, Rc<Regex>>;
 
 /// Compiles a pattern once in each thread, which also keeps threads from contending for one automaton.
-fn compiled(pattern: &[u8], reach: Reach) -> Result<Rc<Regex>> {
-    thread_local!(static KEPT: RefCell<[Kept; 2]> = RefCell::default());
+fn compiled(pattern: &[u8], reach: Reach, space: Space) -> Result<Rc<Regex>> {
+    thread_local!(static KEPT: RefCell<[[Kept; 2]; 2]> = RefCell::default());
     KEPT.with_borrow_mut(|kept| {
-        let kept = &mut kept[reach as usize];
+        let kept = &mut kept[reach as usize][space as usize];
         if let Some(regex) = kept.get(pattern) {
             return Ok(regex.clone());
         }
         let within = |error: Error| error.within(format_args!("bad pattern {}", excerpt(pattern, 60)));
-        let regex = Rc::new(compile(pattern, reach).map_err(within)?);
+        let regex = Rc::new(compile(pattern, reach, space).map_err(within)?);
         if kept.len() == MOST_KEPT {
             kept.clear();
         }
@@ -42,9 +43,9 @@ fn compiled(pattern: &[u8], reach: Reach) -> Result<Rc<Regex>> {
     })
 }
 
-fn compile(pattern: &[u8], reach: Reach) -> Result<Regex> {
+fn compile(pattern: &[u8], reach: Reach, space: Space) -> Result<Regex> {
     let Ok(pattern) = str::from_utf8(pattern) else { bail!("it is not UTF-8"; "write `\\C` for any one byte") };
-    let translated = match (re2::translate(pattern)?, reach) {
+    let translated = match (re2::translate(pattern, space)?, reach) {
         (translated, Reach::Anywhere) => translated,
         (translated, Reach::Whole) => format!(r"\A(?:{translated})\z"),
     };
@@ -59,17 +60,17 @@ fn compile(pattern: &[u8], reach: Reach) -> Result<Regex> {
 }
 
 /// Inputs: the strings, and the pattern.
-pub struct FullMatch;
+pub struct FullMatch(pub Space);
 
 impl Op for FullMatch {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         require_strings(&inputs[0], "input")?;
-        string_scalar(&inputs[1], "pattern")?.map(|pattern| compiled(pattern, Reach::Whole)).transpose()?;
+        string_scalar(&inputs[1], "pattern")?.map(|pattern| compiled(pattern, Reach::Whole, self.0)).transpose()?;
         Ok(inputs[0].with_dtype(DType::Bool))
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let (input, regex) = (job.dense(0), compiled(job.dense(1).bytes(), Reach::Whole)?);
+        let (input, regex) = (job.dense(0), compiled(job.dense(1).bytes(), Reach::Whole, self.0)?);
         Ok(Dense::bools(input.shape(), input.strings().iter().map(|string| regex.is_match(string))).into())
     }
 
@@ -82,13 +83,15 @@ impl Op for FullMatch {
 pub struct Replace {
     /// If not, only the first match of each string is replaced.
     pub global: bool,
+    pub space: Space,
 }
 
 impl Op for Replace {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         require_strings(&inputs[0], "input")?;
-        let regex =
-            string_scalar(&inputs[1], "pattern")?.map(|pattern| compiled(pattern, Reach::Anywhere)).transpose()?;
+        let regex = string_scalar(&inputs[1], "pattern")?
+            .map(|pattern| compiled(pattern, Reach::Anywhere, self.space))
+            .transpose()?;
         if let (Some(regex), Some(rewrite)) = (regex, string_scalar(&inputs[2], "rewrite")?) {
             parse_rewrite(rewrite, &regex)?;
         }
@@ -96,7 +99,7 @@ impl Op for Replace {
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let regex = compiled(job.dense(1).bytes(), Reach::Anywhere)?;
+        let regex = compiled(job.dense(1).bytes(), Reach::Anywhere, self.space)?;
         let rewrite = parse_rewrite(job.dense(2).bytes(), &regex)?;
         // Finding groups is several times slower than finding matches.
         let mut groups =

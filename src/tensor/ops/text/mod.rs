@@ -10,6 +10,7 @@ pub mod ngrams;
 pub mod parse;
 pub mod printf;
 mod re2;
+pub mod space;
 pub mod split;
 pub mod substr;
 pub mod unicode;
@@ -55,19 +56,6 @@ fn rewrite_each(input: &Dense, mut write: impl FnMut(&[u8], &mut Vec<u8>) -> Res
 /// Call before a result grows to a size that its input doesn't bound.
 fn check_text_bytes(bytes: f64) -> Result<()> {
     check_tensor_bytes("the resulting text", bytes)
-}
-
-/// As C's `isspace`, which unlike Rust's takes in the vertical tab.
-fn is_space(byte: u8) -> bool {
-    (byte == b' ') | (byte.wrapping_sub(b'\t') < 5)
-}
-
-fn trim_start(string: &[u8]) -> &[u8] {
-    &string[string.iter().take_while(|&&byte| is_space(byte)).count()..]
-}
-
-fn trim(string: &[u8]) -> &[u8] {
-    trim_start(&string[..string.len() - string.iter().rev().take_while(|&&byte| is_space(byte)).count()])
 }
 
 /// Whether a byte of UTF-8 is other than a continuation.

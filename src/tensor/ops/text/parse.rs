@@ -1,6 +1,6 @@
 //! Numbers from strings.
 
-use super::trim;
+use super::space::Space;
 use crate::error::{Error, Result, ensure, fault};
 use crate::tensor::number::{Native, with_integer};
 use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
@@ -42,13 +42,13 @@ impl ToNumber {
     fn parse_all<T: Native>(&self, input: &Dense, parse: impl Fn(&[u8]) -> Option<T>) -> Result<Tensor> {
         let mut numbers = Vec::with_capacity(input.size());
         for string in input.strings().iter() {
-            numbers.push(parse(trim(string)).ok_or_else(|| self.refusal(string))?);
+            numbers.push(parse(Space::Ascii.trim(string)).ok_or_else(|| self.refusal(string))?);
         }
         Ok(Dense::new(input.shape(), numbers).into())
     }
 
     fn refusal(&self, string: &[u8]) -> Error {
-        let (error, text) = (fault!("cannot read {} as {}", excerpt(string, 40), self.0), trim(string));
+        let (error, text) = (fault!("cannot read {} as {}", excerpt(string, 40), self.0), Space::Ascii.trim(string));
         if parse_float(text).is_none() {
             return error.with_help("clean such strings with `strings.regex_replace`, or drop them with `filter`");
         }

@@ -5,14 +5,15 @@
 
 use std::fmt::Write;
 
+use super::space::Space;
 use crate::error::{Result, bail, ensure, fault};
 use crate::wording::printable;
 
 const MOST_REPEATS: u32 = 1000;
 
 /// The result's parentheses are balanced, so it can be put inside a larger pattern.
-pub fn translate(pattern: &str) -> Result<String> {
-    let mut translator = Translator { rest: pattern, out: String::new() };
+pub fn translate(pattern: &str, space: Space) -> Result<String> {
+    let mut translator = Translator { rest: pattern, out: String::new(), space };
     let (mut depth, mut follows_repeat) = (0usize, false);
     while !translator.rest.is_empty() {
         if let Some(repeat) = translator.repeat()? {
@@ -43,6 +44,7 @@ pub fn translate(pattern: &str) -> Result<String> {
 struct Translator<'a> {
     rest: &'a str,
     out: String,
+    space: Space,
 }
 
 impl<'a> Translator<'a> {
@@ -182,6 +184,9 @@ impl<'a> Translator<'a> {
             ("s", r"[\t\n\f\r ]"),
             ("S", r"[^\t\n\f\r ]"),
         ];
+        if self.space == Space::Unicode && self.replace_one_of(&[("s", r"\s"), ("S", r"\S")]) {
+            return Ok(true);
+        }
         let is_negated = self.eat("P");
         if !is_negated && !self.eat("p") {
             return Ok(self.replace_one_of(&PERL));

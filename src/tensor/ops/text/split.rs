@@ -3,8 +3,9 @@
 use memchr::memmem::Finder;
 
 use super::lists::{on_all_rows, spec_of_lists, to_lists};
+use super::space::Space;
 use super::words::words;
-use super::{check_text_bytes, is_space, string_scalar, trim_start};
+use super::{check_text_bytes, string_scalar};
 use crate::error::Result;
 use crate::tensor::{Column, DType, Dense, Job, Op, Operand, Ragged, Strings, StringsBuilder, Tensor, TensorSpec};
 
@@ -12,6 +13,7 @@ use crate::tensor::{Column, DType, Dense, Job, Op, Operand, Ragged, Strings, Str
 pub struct Split {
     /// The most cuts in one string.
     pub most: Option<usize>,
+    pub space: Space,
 }
 
 impl Op for Split {
@@ -24,8 +26,8 @@ impl Op for Split {
         to_lists(&job.inputs[0], |strings| {
             Ok(match (job.dense(1).bytes(), self.most) {
                 (_, Some(0)) => pieces(strings, |string, out| out.push(string)),
-                (b"", None) => words(strings),
-                (b"", Some(most)) => pieces(strings, |string, out| push_first_words(string, most, out)),
+                (b"", None) => words(strings, self.space),
+                (b"", Some(most)) => pieces(strings, |string, out| push_first_words(string, most, self.space, out)),
                 (separator, most) => {
                     let finder = Finder::new(separator);
                     pieces(strings, |string, out| {
@@ -78,13 +80,13 @@ fn pieces(strings: Strings, mut cut: impl FnMut(&[u8], &mut StringsBuilder)) -> 
 }
 
 /// Pushes at most `most` words, and then whatever follows the space after the last.
-fn push_first_words(string: &[u8], most: usize, out: &mut StringsBuilder) {
-    let mut rest = trim_start(string);
+fn push_first_words(string: &[u8], most: usize, space: Space, out: &mut StringsBuilder) {
+    let mut rest = space.trim_start(string);
     for _ in 0..most {
-        match rest.iter().position(|&byte| is_space(byte)) {
+        match (0..rest.len()).find(|&at| space.leading(&rest[at..]) > 0) {
             Some(end) => {
                 out.push(&rest[..end]);
-                rest = trim_start(&rest[end..]);
+                rest = space.trim_start(&rest[end..]);
             }
             None if rest.is_empty() => return,
             None => break,

@@ -47,8 +47,12 @@ impl Op for Substr {
 }
 
 impl Substr {
-    /// As in TensorFlow, a negative length takes the rest of the bytes, but no characters.
+    /// A negative length takes the rest.
     fn part<'a>(&self, string: &'a [u8], position: i64, length: i64) -> Option<&'a [u8]> {
+        // Characters are bytes in ASCII.
+        if self.0 == Unit::Character && string.len() <= 256 && string.is_ascii() {
+            return Substr(Unit::Byte).part(string, position, length);
+        }
         let distance = position.unsigned_abs() as usize;
         let start = match (self.0, position) {
             (Unit::Byte, 0..) => distance,
@@ -59,7 +63,7 @@ impl Substr {
         let rest = string.get(start..)?;
         let end = match self.0 {
             Unit::Byte => usize::try_from(length).ok(),
-            Unit::Character => starts(rest).nth(length.max(0) as usize),
+            Unit::Character => usize::try_from(length).ok().and_then(|length| starts(rest).nth(length)),
         };
         Some(&rest[..end.map_or(rest.len(), |end| end.min(rest.len()))])
     }

@@ -7,6 +7,7 @@ use super::join::{Join, ReduceJoin};
 use super::lookup::Lookup;
 use super::matching::{FullMatch, Replace};
 use super::ngrams::Ngrams;
+use super::space::Space;
 use super::split::{BytesSplit, Split};
 use super::substr::Substr;
 use super::unicode::{Decode, Encode, Errors, Policy};
@@ -27,7 +28,7 @@ fn phrases(maker: &mut Maker) -> Column {
     let column = numbers.map_values(|numbers| {
         numbers.ints().iter().map(|&n| PHRASES[n as usize]).collect::<StringsBuilder>().finish(numbers.shape())
     });
-    if form == 3 { applied(Split { most: None }, &[column, constant("")]) } else { column }
+    if form == 3 { applied(Split { most: None, space: Space::Ascii }, &[column, constant("")]) } else { column }
 }
 
 fn applied(op: impl MultiOp, inputs: &[Column]) -> Column {
@@ -57,13 +58,14 @@ proptest! {
         let maker = &mut Maker(choices.into_iter());
         let (text, separator) = (&phrases(maker), || b"-"[..].into());
         assert_sound(EachString::UnicodeCase(Case::Lower), &[text]);
-        assert_sound(Split { most: maker.below(4).checked_sub(1) }, &[text, &constant(["", ","][maker.below(2)])]);
+        let space = [Space::Ascii, Space::Unicode][maker.below(2)];
+        assert_sound(Split { most: maker.below(4).checked_sub(1), space }, &[text, &constant(["", ","][maker.below(2)])]);
         assert_sound(BytesSplit, &[text]);
         assert_sound(Join { separator: separator() }, &[text, &phrases(maker)]);
         assert_sound(ReduceJoin { axis: [None, Some(0), Some(1), Some(-1)][maker.below(4)], separator: separator() }, &[text]);
         assert_sound(Substr(Unit::Character), &[text, &maker.ints(&[], -1, 2), &maker.ints(&[], 0, 3)]);
-        assert_sound(FullMatch, &[text, &constant(r"\w*")]);
-        assert_sound(Replace { global: true }, &[text, &constant(r"(\w?)"), &constant(r"<\1>")]);
+        assert_sound(FullMatch(space), &[text, &constant(r"\w*")]);
+        assert_sound(Replace { global: true, space }, &[text, &constant(r"(\w?)"), &constant(r"<\1>")]);
         assert_sound(Lookup { vocabulary: None, default: -1, buckets: 5 }, &[text, &phrases(maker)]);
         let (widths, padding) = (vec![2 + maker.below(3) as u32, 4], maker.below(3) as u32);
         let (pads, preserve_short) = ([separator(), separator()], maker.below(2) == 0);
@@ -77,7 +79,8 @@ proptest! {
     #[test]
     fn words_are_those_between_white_space(lines in prop::collection::vec("([ab]{0,20}[ \t\n\x0b]{0,2}){0,12}", 0..6)) {
         let strings = lines.iter().collect::<StringsBuilder>().into_vector();
-        let split = Split { most: None }.apply(&[strings.into(), Dense::string(b"").into()]).unwrap().remove(0);
+        let space = Space::Ascii;
+        let split = Split { most: None, space }.apply(&[strings.into(), Dense::string(b"").into()]).unwrap().remove(0);
         for (row, line) in lines.iter().enumerate() {
             let expected = line.split_whitespace().collect::<StringsBuilder>().into_vector();
             prop_assert_eq!(split.as_ragged().unwrap().row(row), expected.into());

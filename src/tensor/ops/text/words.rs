@@ -2,17 +2,17 @@
 //!
 //! Where a word ends can't be predicted, so no byte is branched on: bitmaps mark the words of all the strings at once.
 
-use super::is_space;
+use super::space::{Space, is_ascii_space};
 use crate::tensor::{Dense, Ragged, Strings};
 
 /// A word up to this long is copied by one move, with whatever follows it.
 const SHORT_WORD: usize = 16;
 
 /// A row for each string, of its words.
-pub fn words(strings: Strings) -> Ragged {
+pub fn words(strings: Strings, space: Space) -> Ragged {
     let text = strings.joined();
     let edges = || strings.offsets.iter().map(|offset| offset - strings.offsets[0]);
-    let (starts, ends) = mark_words(text, edges());
+    let (starts, ends) = mark_words(text, edges(), space);
 
     let mut count = 0;
     let mut tally = |bits: &u64| {
@@ -38,27 +38,29 @@ pub fn words(strings: Strings) -> Ragged {
 }
 
 /// Bitmaps of the first byte of each word, and of the position after its last. No word crosses one of `edges`.
-fn mark_words(text: &[u8], edges: impl Iterator<Item = usize>) -> (Vec<u64>, Vec<u64>) {
+fn mark_words(text: &[u8], edges: impl Iterator<Item = usize>, space: Space) -> (Vec<u64>, Vec<u64>) {
     let (blocks, rest) = text.as_chunks::<64>();
     let mut last = [b' '; 64];
     last[..rest.len()].copy_from_slice(rest);
     let mut cuts = vec![0u64; blocks.len() + 1];
     edges.for_each(|edge| cuts[edge / 64] |= 1 << (edge % 64));
+    let mut wide_spaces = vec![0u64; cuts.len()];
+    space.wide_ones(text).flatten().for_each(|at| wide_spaces[at / 64] |= 1 << (at % 64));
     let mut carry = 0;
-    let mark = |(block, cuts): (&[u8; 64], u64)| {
-        let letters = letter_bits(block);
+    let mark = |((block, cuts), wide_spaces): ((&[u8; 64], u64), u64)| {
+        let letters = letter_bits(block) & !wide_spaces;
         let after_letters = letters << 1 | carry;
         carry = letters >> 63;
         (letters & (!after_letters | cuts), after_letters & (!letters | cuts))
     };
-    blocks.iter().chain([&last]).zip(cuts).map(mark).unzip()
+    blocks.iter().chain([&last]).zip(cuts).zip(wide_spaces).map(mark).unzip()
 }
 
-/// A bit for each byte that is not white space.
+/// A bit for each byte that is not ASCII white space.
 fn letter_bits(block: &[u8; 64]) -> u64 {
     /// Multiplying by it gathers the lowest bits of eight bytes in the highest byte.
     const GATHER: u64 = 0x0102_0408_1020_4080;
-    let flags = block.map(|byte| u8::from(!is_space(byte)));
+    let flags = block.map(|byte| u8::from(!is_ascii_space(byte)));
     let eights = flags.as_chunks::<8>().0.iter().map(|&eight| u64::from_le_bytes(eight).wrapping_mul(GATHER) >> 56);
     eights.rfold(0, |bits, eight| bits << 8 | eight)
 }
