@@ -24,6 +24,7 @@ pub trait JsonWriter: Sized {
         match dense.dtype() {
             _ if dense.is_missing(index) => out.extend_from_slice(b"null"),
             DType::Json => write_json_text(dense.strings().get(index), out),
+            DType::String | DType::Bytes if write_if_simple(dense.strings().get(index), out) => {}
             DType::String | DType::Bytes => match str::from_utf8(dense.strings().get(index)) {
                 Ok(text) => write_string(text, out),
                 Err(_) => return self.write_binary(dense.strings().get(index)),
@@ -47,7 +48,7 @@ pub trait JsonWriter: Sized {
     }
 
     /// Writes one event of a walk. `follows_item` is whether a comma is due, and starts as false.
-    #[inline]
+    #[inline(always)]
     fn write_event(&mut self, event: Event, follows_item: &mut bool) -> Result<()> {
         let ends_item = !matches!(event, Event::BeginList | Event::BeginTuple | Event::BeginObject | Event::Key(_));
         if std::mem::replace(follows_item, ends_item) && !matches!(event, Event::EndList | Event::EndObject) {
@@ -83,8 +84,26 @@ fn write_json_text(text: &[u8], out: &mut Vec<u8>) {
     }
 }
 
+/// Writes a string of printable ASCII that needs no escape, as most are, and says whether it was one.
+#[inline]
+fn write_if_simple(text: &[u8], out: &mut Vec<u8>) -> bool {
+    // With no early exit the test is vectorized.
+    let is_simple =
+        text.iter().fold(true, |all, &byte| all & matches!(byte, b' '..=b'~') & (byte != b'"') & (byte != b'\\'));
+    if is_simple {
+        out.reserve(text.len() + 2);
+        out.push(b'"');
+        out.extend_from_slice(text);
+        out.push(b'"');
+    }
+    is_simple
+}
+
 /// Escapes every control character, and not only those that JSON requires, since the reader may be a terminal.
 pub fn write_string(text: &str, out: &mut Vec<u8>) {
+    if write_if_simple(text.as_bytes(), out) {
+        return;
+    }
     out.push(b'"');
     let mut written = 0;
     for (at, c) in text.char_indices().filter(|&(_, c)| matches!(c, '"' | '\\') || c.is_control()) {

@@ -80,6 +80,7 @@ impl<'a> View<'a> {
     #[inline]
     fn of_column(column: &'a Column, row: usize) -> View<'a> {
         match column {
+            Column::Stacked(dense) if dense.rank() == 1 => View::Value(dense, row),
             Column::Stacked(dense) => View::Block { dense, axis: 0, start: 0, len: 0, level: 0 }.item(row),
             Column::Jagged(ragged) => View::Rows { ragged, start: 0, len: 0, level: 0 }.item(row),
             Column::Constant(tensor, _) => View::of(tensor),
@@ -212,6 +213,14 @@ impl Part {
             (PartKind::Record(names), _) => {
                 sink.take(Event::BeginObject)?;
                 for (name, (field, views)) in names.iter().zip(self.fields(views)) {
+                    // Most fields are scalars that are there, and this spares them the calls below.
+                    if let (PartKind::Leaf, &[View::Value(dense, index)]) = (&field.kind, views)
+                        && !dense.is_missing(index)
+                    {
+                        sink.take(Event::Key(name))?;
+                        sink.take(Event::Value(dense, index))?;
+                        continue;
+                    }
                     let level = field.level(views);
                     if !S::OMITS_KEYS || level & NO_KEY == 0 {
                         sink.take(Event::Key(name))?;

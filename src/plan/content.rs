@@ -38,7 +38,7 @@ impl Chunk {
         let columns: Vec<_> = columns.into_iter().map(widened).collect();
         let mut contents = StringsBuilder::with_capacity(self.len(), 0);
         for row in 0..self.len() {
-            columns.iter().for_each(|column| write_tensor(&column.row(row), &mut contents.bytes));
+            columns.iter().for_each(|column| write_row(column, row, &mut contents.bytes));
             contents.end();
         }
         Ok(contents.into_vector())
@@ -78,6 +78,17 @@ fn bits_as_written(number: f64) -> u64 {
     if number as i64 as f64 == number { number as i64 as u64 } else { number.to_bits() }
 }
 
+/// [`write_tensor`] of one row, without making a tensor of a scalar.
+fn write_row(column: &Column, row: usize, out: &mut Vec<u8>) {
+    match column {
+        Column::Stacked(scalars) if scalars.rank() == 1 && !scalars.is_missing(row) => {
+            write_sizes(&[], out);
+            write_value(scalars, row, out);
+        }
+        _ => write_tensor(&column.row(row), out),
+    }
+}
+
 fn write_tensor(tensor: &Tensor, out: &mut Vec<u8>) {
     if tensor.list_level() != 0 {
         out.push(MISSING_LISTS);
@@ -113,14 +124,19 @@ fn write_levels(marker: u8, levels: Option<&[Level]>, out: &mut Vec<u8>) {
 fn write_dense(dense: &Dense, out: &mut Vec<u8>) {
     write_levels(MISSING_VALUES, dense.levels(), out);
     write_sizes(dense.shape(), out);
-    if dense.dtype().is_time() {
-        return dense.instants().into_iter().for_each(|instant| out.extend(instant.unwrap_or(0).to_le_bytes()));
-    }
-    if !dense.dtype().is_string() {
-        return dense.values::<u64>().iter().for_each(|bits| out.extend(bits.to_le_bytes()));
-    }
-    for string in dense.strings().iter() {
+    (0..dense.size()).for_each(|index| write_value(dense, index, out));
+}
+
+#[inline]
+fn write_value(dense: &Dense, index: usize, out: &mut Vec<u8>) {
+    if dense.dtype().is_string() {
+        let string = dense.strings().get(index);
         out.extend((string.len() as u64).to_le_bytes());
-        out.extend_from_slice(string);
+        return out.extend_from_slice(string);
+    }
+    let bits: i64 = dense.values()[index];
+    match dense.dtype().tick() {
+        Some(tick) => out.extend((i128::from(bits) * i128::from(tick)).to_le_bytes()),
+        None => out.extend(bits.to_le_bytes()),
     }
 }

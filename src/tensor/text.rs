@@ -28,7 +28,9 @@ impl Dense {
             DType::BFloat16 => write_float(shortest_half(self.values()[index], bf16::to_f32, bf16::from_f32), out),
             DType::Float32 => write_float(self.values::<f32>()[index], out),
             DType::Float64 => write_float(self.values::<f64>()[index], out),
-            integer => with_integer!(integer, T => _ = write!(out, "{}", self.values::<T>()[index])),
+            integer => with_integer!(integer, T => {
+                out.extend_from_slice(itoa::Buffer::new().format(self.values::<T>()[index]).as_bytes());
+            }),
         }
     }
 

@@ -88,12 +88,11 @@ impl Ranking {
             .iter()
             .map(|part| (!part.dtype().is_string()).then(|| order_keys(&part.clone().retyped(part.dtype().storage()))))
             .collect();
-        let mut ranks = StringsBuilder::with_capacity(rows, 9 * rows * parts.len());
+        let mut ranks = StringsBuilder::with_capacity(rows, 8 * rows * parts.len());
         for row in 0..rows {
             for (part, numbers) in parts.iter().zip(&numbers) {
-                // A missing key comes last, whichever way the others run.
-                ranks.bytes.push(part.is_missing(row).into());
                 if part.is_missing(row) {
+                    ranks.bytes.extend([u8::MAX, 1]);
                     continue;
                 }
                 let start = ranks.bytes.len();
@@ -108,6 +107,10 @@ impl Ranking {
                     }
                 }
                 ranks.bytes[start..].iter_mut().filter(|_| self.descending).for_each(|byte| *byte = !*byte);
+                // A missing key comes after all others, whichever way they run.
+                if ranks.bytes[start] == u8::MAX {
+                    ranks.bytes.insert(start + 1, 0);
+                }
             }
             ranks.end();
         }

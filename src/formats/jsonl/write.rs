@@ -94,7 +94,7 @@ impl Line<'_> {
 impl Sink for Line<'_> {
     const OMITS_KEYS: bool = true;
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, event: Event) -> Result<()> {
         // A tensor with no values can still have very many empty rows.
         if self.out.len() > self.unchecked_bytes {

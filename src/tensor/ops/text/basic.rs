@@ -1,5 +1,6 @@
 //! One value from each string: its length, its hash, or the string in another case or stripped.
 
+use memchr::memmem;
 use siphasher::sip::SipHasher24;
 
 use super::space::Space;
@@ -34,10 +35,10 @@ impl Op for EachString {
     fn run(&self, job: &Job) -> Result<Tensor> {
         let input = job.dense(0);
         match *self {
-            EachString::Length(Unit::Byte) => Ok(numbers(input, |string| string.len() as i64)),
-            EachString::Length(Unit::Character) => {
+            EachString::Length(Unit::Character) if !input.bytes().is_ascii() => {
                 Ok(numbers(input, |string| string.iter().map(|&byte| i64::from(begins_character(byte))).sum()))
             }
+            EachString::Length(_) => Ok(numbers(input, |string| string.len() as i64)),
             EachString::HashBucket(buckets) => Ok(numbers(input, |string| hash_bucket(string, buckets) as i64)),
             EachString::KeyedBucket(buckets, [low, high]) => {
                 Ok(numbers(input, |string| (SipHasher24::new_with_keys(low, high).hash(string) % buckets) as i64))
@@ -81,19 +82,28 @@ impl Case {
         Dense::from_offsets(input.shape(), rebased.into(), bytes.into())
     }
 
-    /// Invalid bytes become U+FFFD.
+    /// Runs of ASCII are converted in bulk, since they are most of most texts.
     fn write_unicode(self, string: &[u8], out: &mut Vec<u8>) {
-        for chunk in string.utf8_chunks() {
-            let text = chunk.valid();
+        // The one letter whose lower case depends on its neighbours.
+        if matches!(self, Case::Lower) && !string.is_ascii() && memmem::find(string, "Σ".as_bytes()).is_some() {
+            return out.extend_from_slice(String::from_utf8_lossy(string).to_lowercase().as_bytes());
+        }
+        let mut rest = string;
+        while !rest.is_empty() {
+            let (ascii, others) = rest.split_at(encoding_rs::Encoding::ascii_valid_up_to(rest));
             match self {
-                // The one letter whose lower case depends on its neighbours.
-                Case::Lower if text.contains('Σ') => out.extend_from_slice(text.to_lowercase().as_bytes()),
-                Case::Lower => text.chars().flat_map(char::to_lowercase).for_each(|c| push_character(c, out)),
-                Case::Upper => text.chars().flat_map(char::to_uppercase).for_each(|c| push_character(c, out)),
+                Case::Lower => out.extend(ascii.iter().map(u8::to_ascii_lowercase)),
+                Case::Upper => out.extend(ascii.iter().map(u8::to_ascii_uppercase)),
             }
-            if !chunk.invalid().is_empty() {
-                push_character(char::REPLACEMENT_CHARACTER, out);
+            let (wide, after) = others.split_at(others.iter().position(u8::is_ascii).unwrap_or(others.len()));
+            // Invalid bytes become U+FFFD.
+            for character in String::from_utf8_lossy(wide).chars() {
+                match self {
+                    Case::Lower => character.to_lowercase().for_each(|changed| push_character(changed, out)),
+                    Case::Upper => character.to_uppercase().for_each(|changed| push_character(changed, out)),
+                }
             }
+            rest = after;
         }
     }
 }

@@ -1,9 +1,6 @@
 //! White space: ASCII's in bytes, and Unicode's in text.
 
 use std::ops::Range;
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
 
 use crate::tensor::DType;
 
@@ -25,21 +22,33 @@ impl Space {
 
     /// Where the spaces of several bytes lie.
     pub(super) fn wide_ones(self, text: &[u8]) -> impl Iterator<Item = Range<usize>> {
-        static WIDE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\s--[:ascii:]]").expect("a valid pattern"));
-        let found = (self == Space::Unicode && !text.is_ascii()).then(|| WIDE.find_iter(text));
-        found.into_iter().flatten().map(|space| space.range())
+        let mut at = if self == Space::Unicode { 0 } else { text.len() };
+        std::iter::from_fn(move || {
+            while at < text.len() {
+                let start = match text[at] {
+                    0x80.. => at,
+                    _ => at + encoding_rs::Encoding::ascii_valid_up_to(&text[at..]),
+                };
+                let width = self.leading(&text[start..]);
+                at = start + width.max(1);
+                if width > 0 {
+                    return Some(start..at);
+                }
+            }
+            None
+        })
     }
 
     /// The bytes in the space that `string` starts with, or 0.
     #[inline]
     pub(super) fn leading(self, string: &[u8]) -> usize {
-        match string.first() {
-            Some(0xc2 | 0xe1..=0xe3) if self == Space::Unicode => {
-                let first =
-                    string[..string.len().min(3)].utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
-                first.filter(|first| first.is_whitespace()).map_or(0, char::len_utf8)
-            }
-            first => first.is_some_and(|&byte| is_ascii_space(byte)).into(),
+        match string {
+            [first, ..] if first.is_ascii() => is_ascii_space(*first).into(),
+            _ if self == Space::Ascii => 0,
+            [0xc2, 0x85 | 0xa0, ..] => 2,
+            [0xe1, 0x9a, 0x80, ..] | [0xe2, 0x81, 0x9f, ..] | [0xe3, 0x80, 0x80, ..] => 3,
+            [0xe2, 0x80, 0x80..=0x8a | 0xa8 | 0xa9 | 0xaf, ..] => 3,
+            _ => 0,
         }
     }
 
@@ -57,5 +66,18 @@ impl Space {
             string = &string[..last];
         }
         self.trim_start(string)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_spaces_are_unicodes() {
+        for character in '\0'..='\u{ffff}' {
+            let width = if character.is_whitespace() { character.len_utf8() } else { 0 };
+            assert_eq!(Space::Unicode.leading(character.to_string().as_bytes()), width, "{character:?}");
+        }
     }
 }
