@@ -98,14 +98,8 @@ fn a_fitted_summary_of_missing_values_and_times_still_serves() {
     let summary: serde_json::Value =
         serde_json::from_slice(&fs::read(folder.path().join("summary.json")).unwrap()).unwrap();
     let counted = |field: &str| {
-        let [values, counts] = ["values", "counts"].map(|part| summary["value"][field][part].as_array().unwrap());
-        // Version 1 counted missing text as "".
-        values
-            .iter()
-            .zip(counts)
-            .filter(|(value, _)| *value != "")
-            .map(|(_, count)| count.as_u64().unwrap())
-            .sum::<u64>()
+        let counts = summary["value"][field]["counts"].as_array().unwrap();
+        counts.iter().map(|count| count.as_u64().unwrap()).sum::<u64>()
     };
     assert_eq!(
         elements(folder.path(), &["-e", code]),

@@ -214,3 +214,17 @@ def test_numpys_missing_values_and_times_go_in():
 def test_a_float_from_a_function_keeps_its_digits():
     (batch,) = tfpipe.eval("from_range(2) |> map(f) |> batch(2)", f=lambda n: {"at": [0.1, 1_700_000_000.5][n]})
     assert batch["at"].tolist() == [0.1, 1_700_000_000.5]
+
+
+def test_none_from_a_function_is_a_missing_value():
+    rows = [{"word": None, "n": 1}, {"word": "a", "n": None}, {"word": None, "n": 3}]
+    code = "from_range(3) |> map(row)"
+    assert pa.table(tfpipe.eval(code, row=lambda n: rows[n])).to_pylist() == rows
+    (batch,) = tfpipe.eval(f"{code} |> batch(3)", row=lambda n: rows[n]).iter(to="python")
+    assert batch == {"word": [None, "a", None], "n": [1, None, 3]}
+
+
+def test_csv_keeps_a_row_of_missing_values():
+    table = pa.table({"word": ["", None, "a"], "n": [1, None, None]})
+    tfpipe.eval('write(from_slices(table), "out.csv")', table=table)
+    assert pa.table(tfpipe.eval('read_csv("out.csv")')) == table

@@ -96,8 +96,8 @@ def _plain(value: Any) -> Any:
         return _arrow_column(value, library)
     if library == "datasets" and hasattr(value, "flatten_indices") and hasattr(value, "features"):
         return _plain(value.with_format("arrow")[:])
-    if hasattr(value, "isna") and hasattr(value, "dtype"):  # A pandas Series.
-        return _pandas_column(value, str(value.name or "values"))
+    if hasattr(value, "isna") and hasattr(value, "dtype"):  # A pandas Series, index or array.
+        return _pandas_column(sys.modules["pandas"].Series(value), str(getattr(value, "name", None) or "values"))
     if hasattr(value, "__arrow_c_stream__"):
         return _table(value)
     if hasattr(value, "__array_interface__") or hasattr(value, "__array__"):

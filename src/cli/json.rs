@@ -10,7 +10,8 @@ use crate::error::{Error, Result, bail};
 use crate::formats::json::{JsonWriter, write_string};
 use crate::formats::objects::{Event, Objects, Sink, walk};
 use crate::interp::Value;
-use crate::tensor::{Column, DType, Dense, Sparse, Tensor, Tree};
+use crate::tensor::missing::NO_KEY;
+use crate::tensor::{Column, DType, Dense, Form, Sparse, Tensor, Tree};
 
 impl Printer<'_> {
     pub(super) fn write_json(&mut self, value: &Value, typed: bool) -> Result<()> {
@@ -26,7 +27,11 @@ impl Printer<'_> {
                     out.enclosed("[", items.iter(), "]", |out, item| out.write_json(item, typed))
                 })?;
             }
-            Value::Record(_) if !typed && let Some(columns) = as_one_row(value) => {
+            Value::Record(_)
+                if !typed
+                    && has_lists_or_nulls(value)
+                    && let Some(columns) = as_one_row(value) =>
+            {
                 Objects::new(&columns).walk(0, &mut Plain { printer: self, follows_item: false })?;
             }
             Value::Record(record) => self.tagged(typed, "record", |out| {
@@ -131,6 +136,15 @@ impl Printer<'_> {
         }
         _ = write!(self.line, r#"{{"{tag}":"#);
         content(self).map(|()| self.put("}"))
+    }
+}
+
+/// Whether a record has a list of objects or a missing object, which no single field shows.
+fn has_lists_or_nulls(value: &Value) -> bool {
+    match value {
+        Value::Record(record) => record.names.form != Form::Object || record.values.iter().any(has_lists_or_nulls),
+        Value::Tensor(term) => term.known().is_some_and(|tensor| tensor.level() & !NO_KEY > 1),
+        _ => false,
     }
 }
 

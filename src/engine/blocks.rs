@@ -17,7 +17,8 @@ pub struct Blocks {
 
 impl Blocks {
     pub fn new(mut reader: Reader, spec: &ElementSpec) -> Result<Blocks> {
-        let (declared, held) = (tensor_specs(spec, "write")?, reader.next_chunk(UNBOUNDED)?);
+        let declared = tensor_specs(spec, "write")?;
+        let held = if declared.is_some() { reader.next_chunk(UNBOUNDED)? } else { telling_rows(&mut reader)? };
         let is_declared = declared.is_some();
         let spec = match (declared, &held) {
             (Some(spec), _) => spec,
@@ -44,6 +45,20 @@ impl Blocks {
     }
 }
 
+/// The first elements, as far as it takes to see what a `none` among them stands for.
+fn telling_rows(reader: &mut Reader) -> Result<Option<Chunk>> {
+    const MOST_ROWS: usize = 1024;
+    let Some(mut rows) = reader.next_chunk(UNBOUNDED)? else { return Ok(None) };
+    while rows.table_lanes().has_none()
+        && rows.len() < MOST_ROWS
+        && rows.len() * rows.row_bytes() < BLOCK_BYTES
+        && let Some(more) = reader.next_chunk(UNBOUNDED)?
+    {
+        rows = Chunk::concat(&[rows, more])?;
+    }
+    Ok(Some(rows))
+}
+
 /// None if only the elements themselves can say.
 pub fn tensor_specs(spec: &ElementSpec, builtin: &str) -> Result<Option<Tree<TensorSpec>>> {
     let spec = spec.map_tensors(builtin, |spec| Ok(spec.clone()))?;
@@ -57,7 +72,7 @@ pub fn tensor_specs(spec: &ElementSpec, builtin: &str) -> Result<Option<Tree<Ten
 /// The columns of `chunk`, which nothing has yet held to `spec`.
 fn columns_like(chunk: &Chunk, spec: &Tree<TensorSpec>) -> Result<Tree<Column>> {
     let expected: ElementSpec = spec.map(|spec| ItemSpec::Tensor(spec.clone()));
-    expected.conform(&chunk.columns("write")?, &|column, spec| {
+    expected.conform(&chunk.with_missing_for_none(spec).columns("write")?, &|column, spec| {
         let differs = |found: &TensorSpec| found.with_shape(found.shape.without_sizes()) != *spec;
         match column.iter().map(|row| row.spec()).find(differs) {
             Some(found) => bail!("cannot write {found} after {spec}"; "give every element the same dtypes and ranks"),

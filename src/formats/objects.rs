@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::error::{Error, Result, fault};
 use crate::tensor::missing::{Level, NO_KEY};
-use crate::tensor::{Column, Dense, Form, Names, Ragged, Sparse, Tensor, Tree};
+use crate::tensor::{Column, DType, Dense, Form, Names, Ragged, Sparse, Tensor, Tree};
 use crate::wording::names;
 
 pub enum Event<'a> {
@@ -268,6 +268,12 @@ pub fn uneven_objects(fields: &Names) -> Error {
         "a list of objects has the fields {}, which differ in length", names(fields.iter());
         "give each field a value for every object; or, for one object of lists, name the fields in a new record"
     )
+}
+
+/// Refuses times that can't be given as text or as a calendar's date.
+pub fn require_calendar(columns: &Tree<Column>) -> Result<()> {
+    let times = columns.leaves().into_iter().filter(|column| column.dtype().is_none_or(DType::is_time));
+    times.flat_map(Column::flat_values).try_for_each(|times| times.require_calendar())
 }
 
 /// Walks the rows of some columns.

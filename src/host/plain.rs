@@ -1,7 +1,7 @@
 //! Values that no array of the host can hold, and elements as its own plain lists, dicts and scalars.
 
 use crate::error::{Result, bail};
-use crate::formats::objects::{Event, Objects, Sink};
+use crate::formats::objects::{Event, Objects, Sink, require_calendar};
 use crate::plan::Chunk;
 use crate::tensor::time::SECONDS_PER_DAY;
 use crate::tensor::{Clock, DType, Dense, StringsBuilder};
@@ -112,6 +112,7 @@ impl Rows {
         if copies.leaves().iter().any(|column| column.row(0).as_sparse().is_some()) {
             bail!("a sparse tensor has no plain form"; "use `sparse.to_dense`, or take its indices and values");
         }
+        require_calendar(&copies)?;
         let rows = Rows { objects: Objects::new(&copies), count: chunk.len(), has_decimals };
         // The host's walk has no way to report a list of objects whose fields differ in length.
         if copies.has_lists_of_objects() {

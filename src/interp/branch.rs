@@ -14,7 +14,7 @@ use crate::error::{Error, Result, Site, bail, fault};
 use crate::limits::{MAX_DEPTH, with_stack};
 use crate::plan::Item;
 use crate::plan::graph::{self, Action};
-use crate::syntax::ast::{Block, Expr, Slot};
+use crate::syntax::ast::{BinaryOp, Block, Expr, Slot};
 use crate::tensor::{DType, Kind, TensorSpec, Tree};
 
 pub(super) enum Condition {
@@ -121,8 +121,15 @@ impl Machine {
 
     /// `left or right` if `decisive` is true, else `left and right`.
     pub(super) fn short_circuit(&mut self, left: &Argument, right: &Expr, decisive: bool) -> Flow {
+        // A missing `left` is not true, but it isn't false either, which would show under a `not`.
+        let may_be_missing = matches!(&left.value, Value::Tensor(term) if term.traits().is_optional());
+        let decided = if may_be_missing && !decisive { left.value.clone() } else { Value::Bool(decisive) };
         let second = |machine: &mut Machine| {
-            let value = machine.evaluate(right)?;
+            let mut value = machine.evaluate(right)?;
+            if may_be_missing && decisive {
+                at(right.site, machine.condition(&value))?;
+                value = machine.binary(BinaryOp::BitOr, left, &Argument::new(value, right.site))?;
+            }
             Ok(match at(right.site, machine.condition(&value))? {
                 Condition::Known(_) if matches!(&value, Value::Tensor(term) if term.traits().is_optional()) => value,
                 Condition::Known(flag) => Value::Bool(flag),
@@ -132,11 +139,10 @@ impl Machine {
             })
         };
         match at(left.site, self.condition(&left.value))? {
-            Condition::Known(flag) if flag == decisive => Ok(Value::Bool(flag)),
+            Condition::Known(flag) if flag == decisive => Ok(decided),
             Condition::Known(_) => second(self),
             Condition::Symbolic(term) => {
-                let mut sides =
-                    [self.explore(term.as_ref(), second)?, self.explore(None, |_| Ok(Value::Bool(decisive)))?];
+                let mut sides = [self.explore(term.as_ref(), second)?, self.explore(None, |_| Ok(decided))?];
                 if decisive {
                     sides.reverse();
                 }

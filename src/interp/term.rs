@@ -250,8 +250,12 @@ impl Machine {
     /// Promotes the terms to one dtype.
     pub fn unify(&mut self, terms: &mut [Term]) -> Result<()> {
         self.unify_untyped(terms)?;
+        // Floats as written all take float64 if one needs it.
+        let Some(dtype) = terms.iter().map(Term::settled_dtype).max_by_key(|dtype| dtype.width()) else {
+            return Ok(());
+        };
         for term in terms {
-            *term = self.settle(term)?;
+            *term = self.convert(term, dtype)?;
         }
         Ok(())
     }

@@ -171,6 +171,9 @@ impl Machine {
                 false if settles => {
                     tensor.with_flat_values(values.zero_filled().settled(spec.dtype)?.with_levels_of(values))
                 }
+                false if own.dtype == DType::String && !spec.dtype.is_plain() => {
+                    self.convert(term, spec.dtype)?.require_known()?.clone()
+                }
                 false if promotes => tensor.with_flat_values(values.promoted(spec.dtype)?),
                 false => {
                     return Err(breaks(term.settled_spec(), spec, "convert the value, or change the dtype in `spec=`"));

@@ -301,7 +301,10 @@ impl Chunk {
             return Ok(Chunk { table: sources[0].table.clone(), selection });
         }
         let tables = sources.iter().map(|source| &source.table.lanes);
-        let lanes = transpose(tables, |lanes| Lane::gather(lanes, &table_runs))?;
+        let lanes = match transpose(tables, |lanes| Lane::gather(lanes, &table_runs)) {
+            Ok(lanes) => lanes,
+            Err(error) => return Chunk::gather(&Chunk::completed_by_each_other(sources).ok_or(error)?, runs),
+        };
         let rows = table_runs.iter().map(|run| run.rows.len()).sum();
         let origins = sources.iter().map(|source| source.table.origin.as_ref()).collect::<Option<Vec<_>>>();
         Ok(Chunk::with_origin(lanes, rows, origins.and_then(|origins| Origin::gather(&origins, &table_runs))))

@@ -1,5 +1,6 @@
 //! A pipeline as data: its nodes, the elements that pass between them, what can be told from them, and rewrites.
 
+mod absent;
 mod arguments;
 mod as_of;
 mod callback;

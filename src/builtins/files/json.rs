@@ -7,7 +7,7 @@ use super::serialized::tensor_specs;
 use crate::engine::read_files;
 use crate::error::Result;
 use crate::formats::jsonl::{DecodeJson, EncodeJson, Json, Schema};
-use crate::interp::{Builtin, Call, Machine, Term, Value};
+use crate::interp::{Builtin, Call, FromValue, Machine, Term, Value};
 use crate::plan::{ElementSpec, Stage};
 use crate::tensor::Tree;
 
@@ -73,7 +73,11 @@ fn decode_json(call: &mut Call) -> Result<Value> {
         true => {
             DecodeJson::stated(&tensor_specs(call, "spec")?, &defaults).map_err(|error| call.blame("spec", error))?
         }
-        false => DecodeJson::inferred(&call.arg::<Arc<[u8]>>("contents")?, &defaults)?,
+        false => {
+            let contents: Term = call.arg("contents")?;
+            let text = call.retyped(&contents, contents.dtype().storage())?;
+            DecodeJson::inferred(&Arc::<[u8]>::from_value(&text.into(), call)?, &defaults)?
+        }
     };
     let (spec, contents) = (op.spec(), call.arg("contents")?);
     let mut results = call.apply_multi(op, &[contents])?.into_iter();

@@ -2,7 +2,7 @@
 
 use crate::builtins::audio::spectra::of_complex;
 use crate::builtins::images::scale::keeping_scale;
-use crate::interp::{Builtin, Value};
+use crate::interp::{Builtin, Term, Value};
 use crate::tensor::DType;
 use crate::tensor::ops::cast::Cast;
 use crate::tensor::ops::missing::IsMissing;
@@ -11,10 +11,14 @@ use crate::tensor::ops::unary::Unary;
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: "cast(x, dtype)",
-        doc: "Converts to another dtype: integers wrap, and floats are truncated and saturate, with NaN as 0.",
+        doc: "Converts to another dtype: integers wrap, and floats are truncated and saturate, with NaN as 0. As a number, a time counts microseconds.",
         example: "cast([1.9, -0.5], int32)",
         run: |call| {
-            let (x, dtype) = (call.untyped("x")?, call.arg("dtype")?);
+            let dtype = call.arg("dtype")?;
+            let x = if call.has("x") { call.untyped("x")? } else { Term::none() };
+            if x.is_blank() {
+                return Ok(call.convert(&x, dtype)?.into());
+            }
             let result = call.apply(Cast(dtype), std::slice::from_ref(&x))?;
             Ok(if x.dtype() == DType::UInt8 { keeping_scale(result, &x) } else { result }.into())
         },

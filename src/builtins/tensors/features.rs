@@ -1,6 +1,6 @@
 //! Buckets, crosses and sets: features made from other features.
 
-use crate::builtins::text::strings::dates_as_text;
+use crate::builtins::text::strings::as_key;
 use crate::error::{Result, ensure};
 use crate::interp::{Builtin, Call, Term, Value};
 use crate::tensor::DType;
@@ -21,8 +21,7 @@ pub const BUILTINS: &[Builtin] = &[
         doc: "One bucket for the strings or integers at each position of a list of tensors, by the hash of `sparse.cross_hashed`.",
         example: r#"hashed_cross(["Ely", 7], 1000)"#,
         run: |call| {
-            let inputs =
-                call.list("inputs")?.iter().map(|input| dates_as_text(call, input)).collect::<Result<Vec<_>>>()?;
+            let inputs = call.list("inputs")?.iter().map(|input| as_key(call, input)).collect::<Result<Vec<_>>>()?;
             let buckets = call.positive("num_buckets")? as u64;
             ensure!(!inputs.is_empty(), "a cross needs at least one tensor"; "put some in `inputs`");
             Ok(call.apply(CrossHash { key: CrossHash::DEFAULT_KEY, buckets }, &inputs)?.into())

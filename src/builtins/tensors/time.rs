@@ -6,7 +6,7 @@ use crate::builtins::text::strings::{on_strings, or_empty};
 use crate::error::{Result, ensure};
 use crate::interp::{Builtin, Call, Term, Value};
 use crate::tensor::ops::binary::Binary;
-use crate::tensor::ops::time::{Format, Parse, ParseIso, Truncate, WithZone};
+use crate::tensor::ops::time::{Format, InCalendar, Parse, ParseIso, Truncate, WithZone};
 use crate::tensor::time::{NANOS_PER_DAY, NANOS_PER_SECOND};
 use crate::tensor::{DType, Dense, TimeUnit, Zone};
 
@@ -46,7 +46,9 @@ pub const BUILTINS: &[Builtin] = &[
         run: |call| {
             let nanos = call.choice("unit", &TimeUnit::NAMED)?.nanos();
             let zone = zone(call)?;
-            counted(call, nanos, |unit| DType::Timestamp(unit, zone))
+            let times =
+                counted(call, nanos, |unit| DType::Timestamp(unit, zone)).and_then(|times| call.term(&times))?;
+            Ok(call.apply(InCalendar, &[times])?.into())
         },
     },
     Builtin {
@@ -177,7 +179,7 @@ fn period(call: &mut Call) -> Result<Truncate> {
         ("year", Truncate::Months(12)),
         ("quarter", Truncate::Months(3)),
         ("month", Truncate::Months(1)),
-        ("week", Truncate::Week),
+        ("week", Truncate::Every((7 * NANOS_PER_DAY).into())),
         ("day", Truncate::Every(NANOS_PER_DAY.into())),
         ("hour", seconds(3600)),
         ("minute", seconds(60)),
@@ -186,7 +188,9 @@ fn period(call: &mut Call) -> Result<Truncate> {
     if matches!(call.value("every"), Value::Str(word) if word.iter().all(u8::is_ascii_lowercase)) {
         return call.choice("every", &named);
     }
-    let length = call.untyped("every")?.require_known()?.flat_values().distance_between(DType::Date)?;
+    let length = call.untyped("every")?.require_known()?.flat_values().distance_between(DType::Date);
+    let length =
+        length.map_err(|error| error.with_help("use a word such as \"month\", or a length such as \"15m\""))?;
     ensure!(length > 0, "a period can't be empty"; "use one such as \"15m\"");
     Ok(Truncate::Every(length))
 }

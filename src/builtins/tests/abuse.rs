@@ -26,7 +26,7 @@ const ARGUMENTS: &str = r#"[
   bytes, json, date, timestamp, duration, "2024-01-31", "1h", "UTC", [1, none], [none, "a"], [[1.5, none], none],
   constant([0, none]), constant([true, none]), cast("\xff", bytes), cast(["{}", "1"], json),
   cast(["2024-01-31", none], date), time.from_unix(0),
-  time.from_unix([-9223372036854775807, 9223372036854775807], "us"), time.days([1, -2]), from_slices([1, none]),
+  time.from_unix([-9223372036854775807, 9223372036854775807], "ns"), time.days([1, -2]), from_slices([1, none]),
   from_slices({a: time.from_unix([1, none]), b: cast(["x", "y"], bytes)}),
   x => x, x => x > 0, x => 0, (a, b) => a, (a, b) => (a, b), x => from_range(2), len,
   from_range(5), from_range(0), from_slices(ones([3, 2])), from_slices([[1], [2, 3]]), from_slices(["a", ""]),

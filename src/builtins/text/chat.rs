@@ -98,7 +98,12 @@ impl Outline {
             .iter()
             .map(|(name, field)| Ok((name.clone(), field.to_json(inputs, is_row)?)))
             .collect::<Result<Vec<_>>>()?;
-        object.retain(|(name, value)| !is_row || ["content", "value"].contains(&&**name) || !is_filler(value));
+        let is_content = |name: &str| ["content", "value"].contains(&name);
+        object.retain(|(name, value)| !is_row || is_content(name) || !is_filler(value));
+        // Many templates would print a null as "None".
+        for (_, value) in object.iter_mut().filter(|(name, value)| is_row && is_content(name) && *value == Json::Null) {
+            *value = Json::Text("".into());
+        }
         Ok(Json::Object(object))
     }
 }

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use super::strings::{dates_as_text, labelled, on_strings, or_empty};
+use super::strings::{as_key, dates_as_text, labelled, on_strings, or_empty};
 use crate::error::{Result, bail, ensure, fault};
 use crate::interp::{Builtin, Call, Term, Value};
+use crate::tensor::ops::missing::FillMissing;
+use crate::tensor::ops::shape::Measure;
 use crate::tensor::ops::text::basic::EachString;
 use crate::tensor::ops::text::charset::{Charset, OutputCharset};
 use crate::tensor::ops::text::lookup::{Lookup, Vocabulary};
 use crate::tensor::ops::text::parse::ToNumber;
 use crate::tensor::ops::text::printf::{AsString, Flag, Notation};
 use crate::tensor::ops::text::unicode::{Decode, Encode, Errors, Policy};
-use crate::tensor::{DType, MultiOp, Tensor, Traits};
+use crate::tensor::{DType, Dense, MultiOp, Tensor, Traits};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -35,7 +37,7 @@ pub const BUILTINS: &[Builtin] = &[
         example: r#"strings.to_hash_bucket_fast(["cat", "dog"], 1000)"#,
         run: |call| {
             let op = EachString::HashBucket(call.positive("num_buckets")? as u64);
-            on_strings(call, op, &["input"])
+            hashed(call, op)
         },
     },
     Builtin {
@@ -47,7 +49,7 @@ pub const BUILTINS: &[Builtin] = &[
                 bail!("`key` must be two integers"; "write it like `[123, 456]`")
             };
             let op = EachString::KeyedBucket(call.positive("num_buckets")? as u64, [low as u64, high as u64]);
-            on_strings(call, op, &["input"])
+            hashed(call, op)
         },
     },
     Builtin {
@@ -117,9 +119,15 @@ fn as_string(call: &mut Call) -> Result<Value> {
     call.run(AsString { notation, precision, width, flag }, &["input"])
 }
 
+fn hashed(call: &mut Call, op: EachString) -> Result<Value> {
+    let keys = or_empty(call, "input", DType::String).and_then(|keys| as_key(call, &keys))?;
+    Ok(call.apply(op, &[keys])?.into())
+}
+
 fn lookup(call: &mut Call) -> Result<Value> {
     let given = call.untyped("vocabulary")?;
     let keys = or_empty(call, "keys", if given.is_blank() { DType::String } else { given.dtype() })?;
+    let keys = as_key(call, &keys)?;
     let words = if given.is_blank() { call.convert(&given, keys.dtype()) } else { dates_as_text(call, &given) }?;
     let buckets = call.arg::<usize>("num_oov_buckets")? as u64;
     let mut op = Lookup { vocabulary: None, default: call.arg("default")?, buckets };
@@ -131,7 +139,13 @@ fn lookup(call: &mut Call) -> Result<Value> {
     let indexed = words.known().map(|words| Vocabulary::recall(&stored(words))).transpose();
     op.vocabulary = indexed.map_err(|error| call.blame("vocabulary", error))?;
     let marks_unknown_keys = op.default < 0 && op.buckets == 0;
-    let positions = call.apply(op, &[keys, words])?;
+    let unknown = Dense::scalar(op.default).into();
+    let mut positions = call.apply(op, &[keys.clone(), words.clone()])?;
+    if keys.dtype().is_integer() {
+        // A missing integer is an unknown key, with the first bucket if there are any.
+        let unknown = if buckets == 0 { unknown } else { call.measure(Measure::Size, &words)? };
+        positions = call.apply_multi(FillMissing, &[positions, unknown])?.swap_remove(0);
+    }
     let traits = Traits { marks_unknown_keys, ..positions.traits() };
     Ok(positions.with_traits(traits).into())
 }

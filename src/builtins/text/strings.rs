@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::error::{Result, ensure, fault};
 use crate::interp::{Builtin, Call, FromValue, Term, Value};
 use crate::tensor::ops::axes::ExpandDims;
+use crate::tensor::ops::missing::FillMissing;
 use crate::tensor::ops::text::Unit;
 use crate::tensor::ops::text::basic::{Case, EachString};
 use crate::tensor::ops::text::join::{Join, ReduceJoin};
@@ -121,6 +122,16 @@ pub fn or_empty(call: &mut Call, name: &str, dtype: DType) -> Result<Term> {
 /// The term as it stands alone. A date has only one spelling, so it serves as text and as a key.
 pub fn dates_as_text(call: &mut Call, term: &Term) -> Result<Term> {
     call.convert(term, if term.dtype() == DType::Date { DType::String } else { term.settled_dtype() })
+}
+
+/// A term as a key for an id, which a model needs for every element. So missing text is the empty string.
+pub fn as_key(call: &mut Call, term: &Term) -> Result<Term> {
+    let key = dates_as_text(call, term)?;
+    if !matches!(key.dtype(), DType::String | DType::Bytes) || key.spec().shape.rank().is_none() {
+        return Ok(key);
+    }
+    let empty = Dense::zeros(key.dtype(), &[]).into();
+    Ok(call.apply_multi(FillMissing, &[key, empty])?.swap_remove(0))
 }
 
 /// The `strings` that an operation gave, as text or as bytes, whichever its input was.

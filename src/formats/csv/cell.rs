@@ -72,7 +72,7 @@ pub fn integer(word: &[u8]) -> Option<i128> {
     Some(if word[0] == b'-' { -i128::from(size) } else { size.into() })
 }
 
-/// The `7` of `7.0`, as pandas writes the integers of a column that has gaps.
+/// The `7` of `7.0`, as pandas writes the integers of a column that has missing values.
 pub fn without_zero_fraction(word: &[u8]) -> Option<&[u8]> {
     word.strip_suffix(b".0")
 }

@@ -142,7 +142,9 @@ impl Field {
                 strings.push_from(grid.text, span);
                 continue;
             }
-            if layout.lacks_text(grid, row, column) || self.default.is_some() && cell::unquoted(raw).is_empty() {
+            if layout.lacks_text(grid, row, column)
+                || (self.default.is_some() || self.dtype == DType::Json) && cell::unquoted(raw).is_empty()
+            {
                 mark_missing(&mut levels, position, grid);
             } else {
                 cell::append_string(if layout.is_padded { raw.trim_ascii() } else { raw }, &mut strings.bytes);

@@ -50,7 +50,7 @@ pub struct Table<'a> {
 }
 
 impl Table<'_> {
-    /// What numbers and bools prove, if there are any. Gaps alone prove nothing.
+    /// What numbers and bools prove, if there are any. Missing values alone prove nothing.
     pub fn by_dtypes(&self) -> Option<Verdict> {
         let Table { grid, first, body, marks } = self;
         let mut fitting = Vec::new();

@@ -183,7 +183,7 @@ impl Head<'_> {
             _ if Some(row.width) != width => true,
             // Like `# x,y`, it is the header unless another follows.
             true => !self.has_value(&rows[first]) && rows[first..].iter().any(|row| self.has_value(row)),
-            // As wide as the table and with no header below, it is the header or a row with gaps.
+            // As wide as the table and with no header below, it is the header or a row with empty cells.
             false => {
                 self.options.header != Some(false)
                     && !self.has_value(row)

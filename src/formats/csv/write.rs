@@ -86,9 +86,11 @@ impl Table {
             out.push(self.delimiter);
         }
         out.pop();
-        // A row of nothing but delimiters would be skipped as blank.
+        // A row of nothing but delimiters would be skipped as blank. Quotes make empty text only in a column of text.
         if out.len() - start < self.names.len() {
-            out.extend_from_slice(b"\"\"");
+            let is_text = |leaf: &&TensorSpec| matches!(leaf.dtype, DType::String | DType::Bytes);
+            let at = start + self.spec.leaves().iter().position(|leaf| !is_text(leaf)).unwrap_or(0);
+            out.splice(at..at, *b"\"\"");
         }
         out.push(b'\n');
     }
@@ -135,6 +137,7 @@ fn cells(name: &str, column: &Column) -> Result<Dense> {
         let scalars: Vec<_> = column.iter().collect();
         Dense::join(scalars.iter().map(Tensor::flat_values), &[scalars.len()])
     });
+    vector.require_calendar()?;
     if vector.dtype().is_string()
         && let Some(bytes) = vector.first_non_utf8()
     {

@@ -3,7 +3,7 @@
 use crate::error::{Result, bail};
 use crate::formats::encoder::{Encoder, require_records};
 use crate::formats::json::JsonWriter;
-use crate::formats::objects::{Event, Objects, Sink};
+use crate::formats::objects::{Event, Objects, Sink, require_calendar};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::{
     Column, DType, Handling, MultiOp, Operand, Outputs, Sparse, StringsBuilder, Tensor, TensorSpec, Tree,
@@ -32,6 +32,7 @@ struct JsonLines;
 
 impl Encoder for JsonLines {
     fn encode(&mut self, columns: &Tree<Column>, rows: usize, out: &mut Vec<u8>) -> Result<()> {
+        require_calendar(columns)?;
         let objects = Objects::new(columns);
         for row in 0..rows {
             objects.walk(row, &mut Line::after(out))?;
@@ -64,7 +65,9 @@ impl MultiOp for EncodeJson {
 
     fn apply_columns(&self, inputs: &[Column], rows: usize) -> Result<Outputs<Column>> {
         let mut leaves = inputs.iter();
-        let objects = Objects::new(&self.0.map(|()| leaves.next().expect("an input for each leaf").clone()));
+        let columns = self.0.map(|()| leaves.next().expect("an input for each leaf").clone());
+        require_calendar(&columns)?;
+        let objects = Objects::new(&columns);
         let mut texts = StringsBuilder::with_capacity(rows, 0);
         for row in 0..rows {
             objects.walk(row, &mut Line::after(&mut texts.bytes))?;

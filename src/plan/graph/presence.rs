@@ -96,10 +96,16 @@ fn results_of(block: &Block, known: &mut FxHashMap<Slot, Facts>) -> Vec<Facts> {
                 known.extend(outputs.iter().map(|&slot| (slot, facts.clone())));
             }
             Action::Branch { condition, sides, outputs } => {
+                let is_condition =
+                    |result: &Input| matches!((result, condition), (Input::Slot(a), Input::Slot(b)) if a == b);
                 let condition = facts_of(condition, known);
                 // A missing condition takes the second side too.
                 let otherwise = if condition.may_be_missing { &Leaves::NONE } else { &condition.given[0] };
-                let [first, second] = sides.each_ref().map(|side| results_of(side, known));
+                let [first, mut second] = sides.each_ref().map(|side| results_of(side, known));
+                // There the condition itself is never true.
+                for (facts, _) in second.iter_mut().zip(&sides[1].results).filter(|(_, result)| is_condition(result)) {
+                    facts.given[1] = Leaves::ALL;
+                }
                 for (&(slot, _), (first, second)) in outputs.iter().zip(first.iter().zip(&second)) {
                     let given = [0, 1].map(|answer| {
                         condition.given[1]

@@ -74,7 +74,7 @@ impl Dense {
             return cast_times(self, to);
         }
         if let Some(&(_, value)) = self.rounded_by(to).first() {
-            let wider = if to == DType::Float64 { "" } else { "keep it with `cast(x, float64)`, " };
+            let wider = if value as f64 as i128 != value { "" } else { "keep it with `cast(x, float64)`, " };
             return Err(fault!(
                 "the {from} {value} stands beside floats, and {to} would round it";
                 "{wider}write `none` for a missing value, or let it be rounded with `cast(x, {to})`"
@@ -177,7 +177,9 @@ impl Op for Cast {
         let result = match to {
             _ if from == to => input.clone(),
             _ if from.is_string() && to.is_time() => times_from_text(input, to, Disambiguation::Reject)?,
-            _ if from.is_time() && to.is_string() => times_as_text(input).retyped(to),
+            _ if from.is_time() && to.is_string() => {
+                input.require_calendar().map(|()| times_as_text(input).retyped(to))?
+            }
             _ if from.is_time() && to.is_time() => cast_times(input, to)?,
             DType::String if from == DType::Bytes => require_utf8(input).map(|()| input.cast(to))?,
             DType::Json => require_utf8(input).and(require_json(input)).map(|()| input.cast(to))?,

@@ -2,7 +2,7 @@
 
 use super::broadcast::{broadcast_dims, common_dtype};
 use super::choose::Choose;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, fault};
 use crate::tensor::missing::{Level, NO_KEY};
 use crate::tensor::{
     Batching, Column, DType, Data, Dense, Dtypes, Handling, Job, MultiOp, OnMissing, Op, Operand, Optional, Outputs,
@@ -65,11 +65,23 @@ impl Op for IsWhollyMissing {
 /// rank.
 pub struct FillMissing;
 
+/// Whether the filler is a list for each missing row of a ragged batch.
+fn fills_rows(own: &TensorSpec, filler: &TensorSpec) -> bool {
+    let ranks = own.shape.rank().zip(filler.shape.rank());
+    own.kind.ragged_rank() > 0 && ranks.is_some_and(|(own, filler)| filler > 0 && filler + 1 == own)
+}
+
 impl MultiOp for FillMissing {
     fn specs(&self, inputs: &[Operand]) -> Result<Outputs<TensorSpec>> {
         let (own, filler) = (&inputs[0], &inputs[1]);
         common_dtype(own, filler)?;
         filler.refuse_sparse()?;
+        if fills_rows(own, filler) {
+            let row = Operand { spec: own.row(), value: None, items: None };
+            let filler = Operand { spec: filler.spec.clone(), value: None, items: None };
+            let traits = Traits { inferred_axes: own.traits.inferred_axes, ..self.specs(&[row, filler])?[0].traits };
+            return Ok([own.spec.clone().with_traits(traits)].into());
+        }
         let (dims, filler_dims) = (own.shape.dims()?, filler.shape.dims()?);
         let replaces_list = !dims.is_empty() && dims.len() == filler_dims.len();
         ensure!(
@@ -95,6 +107,12 @@ impl MultiOp for FillMissing {
     fn apply(&self, inputs: &[Tensor]) -> Result<Outputs<Tensor>> {
         let (own, filler) = (&inputs[0], &inputs[1]);
         self.specs(&[Operand::of(own), Operand::of(filler)])?;
+        if fills_rows(&own.spec(), &filler.spec()) && own.rows() > 0 {
+            let rows =
+                self.apply_columns(&[Column::slices(own), Column::Constant(filler.clone(), own.rows())], own.rows())?;
+            let rows = rows[0].jagged().ok_or_else(|| fault!("cannot fill {} from {}", own.spec(), filler.spec()))?;
+            return Ok([rows.into()].into());
+        }
         let values = own.flat_values();
         let filled = match filler.rank() {
             rank if rank == own.rank() && own.list_level() != 0 => filler.clone(),

@@ -132,7 +132,7 @@ impl Op for Lookup {
         let (keys, words) = (&inputs[0], &inputs[1]);
         ensure!(
             !keys.dtype.is_float(), "`keys` must be strings or integers, found {}", keys.spec;
-            "`cast` them to int64; if they are ids with gaps, keep them integers with the reader's `defaults=`"
+            "`cast` them to int64"
         );
         keys.require("keys", "strings or integers", |dtype| dtype == DType::String || dtype.is_integer())?;
         match keys.dtype {

@@ -8,13 +8,34 @@ use crate::error::{Result, bail, fault};
 use crate::tensor::time::{EPOCH, NANOS_PER_DAY, NANOS_PER_SECOND, SECONDS_PER_DAY, days_of};
 use crate::tensor::{Batching, Clock, DType, Handling, Job, Op, Operand, Tensor, TensorSpec, TimeUnit, Zone};
 
-fn wall(clock: Clock, count: i64, dtype: DType) -> Result<DateTime> {
+pub(super) fn wall(clock: Clock, count: i64, dtype: DType) -> Result<DateTime> {
     clock.wall(count).ok_or_else(|| {
         fault!(
             "the time {} is outside the years -9999 to 9999", shown(count, dtype);
             "check the unit that it was made with"
         )
     })
+}
+
+/// The same times, which must have days in the calendar. Those made with too large a unit seldom do.
+pub struct InCalendar;
+
+impl Op for InCalendar {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        require_date_or_timestamp(&inputs[0]).map(|()| inputs[0].spec.clone())
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        job.dense(0).require_calendar().map(|()| job.inputs[0].clone())
+    }
+
+    fn batching(&self, _: &[bool]) -> Batching {
+        Batching::EachValue
+    }
+
+    fn handling(&self) -> Handling {
+        EACH_TIME
+    }
 }
 
 fn require_date_or_timestamp(input: &Operand) -> Result<()> {
@@ -161,9 +182,7 @@ impl Op for WithZone {
 pub enum Truncate {
     /// Periods of so many months, from January.
     Months(i8),
-    /// From Monday.
-    Week,
-    /// Periods of so many nanoseconds, from 1970.
+    /// Periods of so many nanoseconds, from the start of 1970, or for whole weeks from its first Monday.
     Every(i128),
 }
 
@@ -175,10 +194,11 @@ impl Truncate {
             Truncate::Months(months) => {
                 midnight(Date::constant(wall.year(), wall.month() - (wall.month() - 1) % months, 1))
             }
-            Truncate::Week => {
-                midnight(wall.date()) - i128::from(wall.weekday().to_monday_zero_offset()) * i128::from(NANOS_PER_DAY)
+            Truncate::Every(period) => {
+                let day = i128::from(NANOS_PER_DAY);
+                let origin = if period % (7 * day) == 0 { 4 * day } else { 0 };
+                (wall.duration_since(EPOCH).as_nanos() - origin).div_euclid(period) * period + origin
             }
-            Truncate::Every(period) => wall.duration_since(EPOCH).as_nanos().div_euclid(period) * period,
         }
     }
 }

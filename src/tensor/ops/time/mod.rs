@@ -3,7 +3,7 @@
 mod calendar;
 mod text;
 
-pub use calendar::{CalendarField, Truncate, WithZone};
+pub use calendar::{CalendarField, InCalendar, Truncate, WithZone};
 pub use text::{Format, Parse, ParseIso, times_as_text, times_from_text};
 
 use crate::error::{Result, fault};
@@ -26,6 +26,21 @@ fn each_count(times: &Dense, dtype: DType, mut change: impl FnMut(i64) -> Result
 /// One time, for a message.
 fn shown(count: i64, dtype: DType) -> String {
     Tensor::from(Dense::scalar(count).retyped(dtype)).inline()
+}
+
+impl Dense {
+    /// Refuses a date or a timestamp that has no day in the calendar, and so no text. Other dtypes pass.
+    pub fn require_calendar(&self) -> Result<()> {
+        if !matches!(self.dtype(), DType::Date | DType::Timestamp(..)) {
+            return Ok(());
+        }
+        let present = self.present();
+        let extremes = [present.values::<i64>().iter().min(), present.values().iter().max()];
+        extremes
+            .into_iter()
+            .flatten()
+            .try_for_each(|&count| calendar::wall(Clock::of(self.dtype()), count, self.dtype()).map(drop))
+    }
 }
 
 /// Times in another unit or zone, or the dates or the times of day that their clocks show. A coarser unit rounds down.

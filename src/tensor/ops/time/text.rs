@@ -26,6 +26,7 @@ fn unreadable(text: &[u8], wanted: impl std::fmt::Display, problem: &str, otherw
         }
         _ if problem.starts_with("it has a zone") => "name the zone to keep it in, as in `time.parse(x, zone=\"UTC\")`",
         _ if problem.starts_with("it is finer") => "use a finer unit, as in `time.parse(x, unit=\"ns\")`",
+        _ if problem.starts_with("it is out of the range") => "`cast` the times to a coarser unit",
         _ if problem.starts_with("the zone") => {
             "write offsets and use `%z`; or match the abbreviation as plain text, and give `time.parse` its `zone=`"
         }
@@ -319,5 +320,80 @@ impl Op for Format {
 
     fn handling(&self) -> Handling {
         EACH_TIME
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tensor::{MultiOp, TimeUnit, Zone, mix};
+
+    const PIECES: [&str; 40] = [
+        "%Y",
+        "%y",
+        "%m",
+        "%d",
+        "%j",
+        "%U",
+        "%w",
+        "%G",
+        "%V",
+        "%H",
+        "%I",
+        "%p",
+        "%M",
+        "%S",
+        ".%f",
+        "%z",
+        "%Z",
+        "%s",
+        "%c",
+        "%",
+        "%:",
+        "%9",
+        "é",
+        " ",
+        "-",
+        "+",
+        ":",
+        "T",
+        "Z",
+        "0",
+        "01",
+        "31",
+        "60",
+        "9999",
+        "-9999",
+        "253402207200",
+        "PM",
+        "2024-03-31",
+        "Asia/Tokyo",
+        "P1D",
+    ];
+
+    fn random_text(seed: u64, pieces: &[&str]) -> String {
+        (0..=mix(seed, 0) % 5).map(|at| pieces[mix(seed, at + 1) as usize % pieces.len()]).collect()
+    }
+
+    #[test]
+    fn any_format_and_text_give_an_error_or_a_time_that_reads_back() {
+        let dtype = DType::Timestamp(TimeUnit::Microsecond, Zone::named("Europe/Paris").ok());
+        let mut parsed = 0;
+        for seed in 0..40_000 {
+            let format = random_text(seed, &PIECES);
+            let text = Dense::string(random_text(!seed, &PIECES[22..]).as_bytes());
+            _ = Zone::named(&String::from_utf8_lossy(text.bytes()));
+            DType::named().filter(|dtype| dtype.is_time()).for_each(|dtype| _ = text.promoted(dtype));
+            let parse = Parse::new(format.clone(), dtype, Disambiguation::Later, false);
+            let Ok(times) = parse.and_then(|parse| parse.apply(&[text.into()])) else { continue };
+            _ = Format::new(&format).apply(&times);
+            let time = times[0].flat_values();
+            assert!(
+                time.require_calendar().is_err() || times_as_text(time).promoted(dtype).unwrap() == *time,
+                "{seed}"
+            );
+            parsed += 1;
+        }
+        assert!(parsed > 50, "{parsed}");
     }
 }
