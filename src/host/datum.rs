@@ -182,10 +182,14 @@ impl Datum {
     /// Makes each float a float64, which a script narrows only if it is told to.
     pub(super) fn with_exact_floats(self) -> Datum {
         let all = |items: Vec<Datum>| items.into_iter().map(Datum::with_exact_floats).collect();
+        let float = |item: &Datum| if let Datum::Float(number) = item { Some(*number) } else { None };
         let array = |floats: Dense| Datum::of_dense(&floats, false);
         match self {
             Datum::Float(number) => array(Dense::scalar(number)),
-            Datum::List(items) => Datum::List(all(items)),
+            Datum::List(items) => match items.iter().map(float).collect::<Option<Vec<_>>>() {
+                Some(floats) if !floats.is_empty() => array(Dense::vector(floats)),
+                _ => Datum::List(all(items)),
+            },
             Datum::Tuple(items) => Datum::Tuple(all(items)),
             Datum::Record(fields) => {
                 Datum::Record(fields.into_iter().map(|(name, field)| (name, field.with_exact_floats())).collect())

@@ -47,3 +47,27 @@ def test_a_polars_column_of_no_type_is_text():
     assert table["gaps"].tolist() == table["record"]["gap"].tolist() == [None]
     assert table["lists"].to_list() == [[]]
     assert tfpipe.eval("t", t=pl.Series([None])).tolist() == [None]
+
+
+def test_what_pandas_counts_as_missing_is():
+    frame = pd.DataFrame(
+        {
+            "id": pd.array([2**53 + 1, None], "Int64"),
+            "km": [1.5, float("nan")],
+            "town": ["Ely", None],
+            "kind": pd.Categorical(["a", None]),
+            "at": pd.DatetimeIndex(["2024-01-01 09:00", None], tz="Asia/Tokyo"),
+        }
+    )
+    first, second = tfpipe.eval("from_slices(frame)", frame=frame).iter(to="python")
+    assert first == frame.iloc[0].to_dict()
+    assert second == dict.fromkeys(frame.columns)
+    assert tfpipe.eval("at.hour ?? -1", at=pd.DatetimeIndex(frame["at"])).tolist() == [9, -1]
+
+
+def test_times_reach_torch_as_microseconds():
+    code = 'from_tensors((time.from_unix([2]), time.seconds(3), cast(["2024-01-31"], date)))'
+    ((at, length, day),) = tfpipe.eval(code).iter(to="torch")
+    assert (at.tolist(), length.item(), str(day[0])) == ([2_000_000], 3_000_000, "2024-01-31")
+    with pytest.raises(tfpipe.Error, match="missing"):
+        next(tfpipe.eval("from_tensors(time.from_unix([2, none]))").iter(to="torch"))

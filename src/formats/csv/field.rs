@@ -223,7 +223,7 @@ impl Field {
         let error = if let Some(problem) = problem {
             fault!(
                 "{place} has {} in the {dtype} column {name}: {problem}", excerpt(word, 40);
-                "state its dtype, such as `timestamp(\"ns\", \"UTC\")`; or read it as text, and use `time.parse`"
+                "read it as text, and give `time.parse` its format; or state the unit and zone that it needs"
             )
         } else {
             let wider = match Evidence::default().with(word, marks).dtype() {
