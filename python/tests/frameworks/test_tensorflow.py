@@ -119,7 +119,8 @@ def test_same_values(code):
         if own.dtype.kind in "fc" or own.dtype == np.uint8:
             np.testing.assert_allclose(own * 1.0, theirs * 1.0, rtol=1e-4, atol=1 if own.dtype == np.uint8 else 2e-4)
         else:
-            np.testing.assert_array_equal(own, theirs)
+            values = [value.encode() if isinstance(value, str) else value for value in own.reshape(-1).tolist()]
+            assert values == theirs.reshape(-1).tolist()
 
 
 @pytest.mark.parametrize("module", ["math", "strings", "sparse", "ragged", "random", "sets", "bitwise", "lookup"])
