@@ -172,7 +172,7 @@ def _array_parts(value: np.ndarray[Any, Any] | np.generic) -> tuple[str, tuple[A
             raise TypeError(f"an array of objects must hold only strings, but this one holds {stray!r:.40}")
         is_text = array.dtype.kind != "S" and all(issubclass(kind, str) for kind in kinds)
         return "strings", (array.shape, [item.encode() if isinstance(item, str) else item for item in items], is_text)
-    if parts := time_parts(array):
+    if array.dtype.kind in "mM" and (parts := time_parts(array)):
         return "array", parts
     native = np.ascontiguousarray(array, array.dtype.newbyteorder("=") if not array.dtype.isnative else None)
     return "array", (native.dtype.name, array.shape, native.reshape(-1).view(np.uint8), is_immutable(native))
