@@ -69,7 +69,8 @@ impl Checkpoint {
         ensure!((1..=VERSION).contains(&version), "it has format version {version}, from a newer tfp");
         let (seed, epoch) = (reader.number()?, reader.number()?);
         let facts = reader.list(|reader| Ok((reader.text()?.into(), reader.number()?)))?;
-        let (files_read, mark) = (Pattern::read_stamped(&mut reader)?, read_mark(&mut reader, version)?);
+        let files_read = Pattern::read_stamped(&mut reader)?;
+        let mark = read_mark(&mut reader, version)?;
         let (mut phases, mut last_take) = (None, None);
         if version > 1 {
             phases = Phases::new(reader.list(|reader| {

@@ -127,11 +127,11 @@ impl Value {
         Value::Str(Text::new(bytes.as_ref().into(), Author::Unknown))
     }
 
-    /// A count, as an int64 scalar.
     pub fn bytes(bytes: impl AsRef<[u8]>) -> Value {
         Value::Str(Text { bytes: bytes.as_ref().into(), author: Author::Unknown, dtype: DType::Bytes })
     }
 
+    /// A count, as an int64 scalar.
     pub fn count(count: impl TryInto<i64>) -> Value {
         Dense::scalar(count.try_into().unwrap_or(i64::MAX)).into()
     }

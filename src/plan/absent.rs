@@ -15,12 +15,6 @@ fn completed<T: Clone>(tree: &Tree<T>, other: &Tree<T>) -> Tree<T> {
     }
 }
 
-impl<T> Tree<T> {
-    pub fn has_none(&self) -> bool {
-        matches!(self, Tree::None) || self.children().iter().any(Tree::has_none)
-    }
-}
-
 impl Chunk {
     /// With missing values wherever it has `none` and `model` has tensors.
     pub fn with_missing_for_none(&self, model: &Tree<TensorSpec>) -> Chunk {

@@ -56,12 +56,16 @@ impl<T> Tree<T> {
         Some(&children[names.iter().position(|own| **own == *name)?])
     }
 
-    /// Whether this is a record of leaves and of more such records.
     pub fn has_lists_of_objects(&self) -> bool {
         matches!(self, Tree::Record(names, _) if names.form != Form::Object)
             || self.children().iter().any(Tree::has_lists_of_objects)
     }
 
+    pub fn has_none(&self) -> bool {
+        matches!(self, Tree::None) || self.children().iter().any(Tree::has_none)
+    }
+
+    /// Whether this is a record of leaves and of more such records.
     pub fn is_all_records(&self) -> bool {
         matches!(self, Tree::Record(..))
             && self.children().iter().all(|child| matches!(child, Tree::Leaf(_)) || child.is_all_records())

@@ -137,7 +137,10 @@ impl Jobs {
     fn is_light(&self, files: &Files) -> bool {
         const MOST_VALUES: usize = 256;
         const ROWS_A_THREAD: u64 = 1 << 19;
-        let is_small = |leaf: &ItemSpec, may_be_text: bool| matches!(leaf, ItemSpec::Tensor(spec) if (may_be_text || !spec.dtype.is_string()) && spec.shape.size().is_some_and(|size| size <= MOST_VALUES));
+        let is_small = |leaf: &ItemSpec, may_be_text: bool| {
+            let ItemSpec::Tensor(spec) = leaf else { return false };
+            (may_be_text || !spec.dtype.is_string()) && spec.shape.size().is_some_and(|size| size <= MOST_VALUES)
+        };
         let threads = self.context.pool.as_ref().map_or(1, |pool| pool.threads()) as u64;
         let takes_text = self.chain.input.size.exact() >= Some(threads * ROWS_A_THREAD)
             && self.stage.node.functions().all(|function| !function.reads_files && function.obstacle.is_none());

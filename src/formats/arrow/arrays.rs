@@ -122,8 +122,10 @@ fn object(record: &Tree<Leaf>, axis: usize, may_be_missing: bool) -> Result<Buil
 }
 
 fn list(leaf: &Leaf, axis: usize, items: Built) -> Result<Built, Failure> {
-    let (splits, levels) = (&leaf.nesting.splits[axis], leaf.nesting.levels[axis].clone());
-    let (item, nulls) = (items.field("element"), nulls(&levels, splits.len() - 1));
+    let splits = &leaf.nesting.splits[axis];
+    let levels = leaf.nesting.levels[axis].clone();
+    let item = items.field("element");
+    let nulls = nulls(&levels, splits.len() - 1);
     let array: ArrayRef = match leaf.dims[axis].and_then(|size| i32::try_from(size).ok()) {
         Some(size @ 1..) => Arc::new(FixedSizeListArray::try_new(item, size, items.array, nulls)?),
         _ => Arc::new(ListArray::try_new(item, offsets(splits.iter().map(|&end| end as usize))?, items.array, nulls)?),
@@ -132,7 +134,8 @@ fn list(leaf: &Leaf, axis: usize, items: Built) -> Result<Built, Failure> {
 }
 
 fn map(leaf: &Leaf, axis: usize, entries: &StructArray) -> Result<Built, Failure> {
-    let (splits, levels) = (&leaf.nesting.splits[axis], leaf.nesting.levels[axis].clone());
+    let splits = &leaf.nesting.splits[axis];
+    let levels = leaf.nesting.levels[axis].clone();
     let (fields, columns, _) = entries.clone().into_parts();
     let key = Arc::new(Field::clone(&fields[0]).with_nullable(false));
     let entries = StructArray::try_new([key].into_iter().chain(fields[1..].iter().cloned()).collect(), columns, None)?;

@@ -70,10 +70,8 @@ impl Walk<'_> {
             DataType::List(item) | DataType::LargeList(item) | DataType::Map(item, _) => (item, None),
             DataType::FixedSizeList(item, size) => (item, Some((*size).max(0) as usize)),
             DataType::Struct(fields) => {
-                ensure!(
-                    fields.iter().map(|field| field.name()).collect::<BTreeSet<_>>().len() == fields.len(), "a struct repeats a name";
-                    "{LEAVE_OUT}"
-                );
+                let names: BTreeSet<_> = fields.iter().map(|field| field.name()).collect();
+                ensure!(names.len() == fields.len(), "a struct repeats a name"; "{LEAVE_OUT}");
                 let field = |field: &FieldRef| Ok((field.name().clone(), self.leaves(field, has_nulls)?));
                 return Ok(Tree::record(fields.iter().map(field).collect::<Result<Vec<_>>>()?));
             }

@@ -132,11 +132,11 @@ impl<'a> Grid<'a> {
         self.raw(row, column).trim_ascii_start().starts_with(&[QUOTE])
     }
 
-    /// Whether any cell of `row` has spaces around it.
     pub fn is_all_quoted(&self, row: &Row) -> bool {
         (0..row.width).all(|column| self.is_quoted(row, column))
     }
 
+    /// Whether any cell of `row` has spaces around it.
     pub fn is_padded(&self, row: &Row) -> bool {
         (0..row.width).map(|column| cell::without_cr(self.raw(row, column))).any(|raw| raw.trim_ascii() != raw)
     }

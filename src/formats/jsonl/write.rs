@@ -117,7 +117,10 @@ impl JsonWriter for Line<'_> {
     }
 
     fn write_binary(&mut self, bytes: &[u8]) -> Result<()> {
-        bail!("JSON cannot hold {}, which is not UTF-8", excerpt(bytes, 40); "write `.parquet` or `.tfrecord`, or use `io.encode_base64`")
+        bail!(
+            "JSON cannot hold {}, which is not UTF-8", excerpt(bytes, 40);
+            "write `.parquet` or `.tfrecord`, or use `io.encode_base64`"
+        )
     }
 
     fn spelling(number: &[u8]) -> &'static [u8] {

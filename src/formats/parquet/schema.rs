@@ -207,7 +207,8 @@ impl Target {
     }
 
     fn join(&self, other: &Target) -> Option<Target> {
-        let (own, others) = (&self.lists, &other.lists);
+        let own = &self.lists;
+        let others = &other.lists;
         let sizes = own.sizes.iter().zip(&others.sizes).map(|(a, b)| a.filter(|_| a == b)).collect();
         Some(Target {
             dtype: wider(self.dtype, other.dtype).filter(|_| own.sizes.len() == others.sizes.len())?,
