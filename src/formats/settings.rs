@@ -43,7 +43,7 @@ pub fn converted_default(name: &str, default: &Dense, dtype: DType) -> Result<De
             DType::UInt64 => default.values::<u64>()[0].into(),
             _ => default.ints()[0].into(),
         }),
-        DType::Bytes => matches!(own, DType::String | DType::Bytes),
+        DType::Bytes => own.is_text_or_bytes(),
         DType::Json => own == dtype || own == DType::String && is_json(default.bytes()),
         _ if dtype.is_time() && !own.is_number() => {
             return default

@@ -112,9 +112,7 @@ impl FromValue for Arc<[u8]> {
         if let Value::Str(text) = value {
             return Ok(text.bytes.clone());
         }
-        Ok(known(value, machine, "a string", &[0], |dtype| matches!(dtype, DType::String | DType::Bytes))?
-            .bytes()
-            .into())
+        Ok(known(value, machine, "a string", &[0], DType::is_text_or_bytes)?.bytes().into())
     }
 }
 
@@ -127,9 +125,7 @@ impl FromValue for String {
 /// A list or vector of strings, or just one.
 impl FromValue for Vec<Arc<[u8]>> {
     fn from_value(value: &Value, machine: &mut Machine) -> Result<Vec<Arc<[u8]>>> {
-        let strings = known(value, machine, "a string or a list of strings", &[0, 1], |dtype| {
-            matches!(dtype, DType::String | DType::Bytes)
-        })?;
+        let strings = known(value, machine, "a string or a list of strings", &[0, 1], DType::is_text_or_bytes)?;
         Ok(if strings.size() == 0 { vec![] } else { strings.strings().iter().map(Arc::from).collect() })
     }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::{Machine, Term, Value};
 use crate::error::{Result, bail, ensure};
 use crate::plan::{Dataset, ElementSpec};
-use crate::tensor::{DType, Dense, TimeUnit, Tree};
+use crate::tensor::{DType, Dense, Tensor, TimeUnit, Tree};
 use crate::wording::names;
 
 const BETWEEN_TYPES: &str = " or ";
@@ -124,7 +124,7 @@ impl Machine {
         let term = self.term_or_none(&with_missing_lists(value, first.rank + usize::from(is_batch))?)?;
         let values = term.require_known()?.flat_values();
         // A table's column of nothing but nulls has no type of its own.
-        if values.present().size() == 0 {
+        if values.present_count() == 0 {
             let missing = Dense::missing(first.dtype, values.shape());
             return Ok(term.require_known()?.with_flat_values(missing).into());
         }
@@ -191,7 +191,7 @@ fn is_all_none(value: &Value) -> bool {
 /// `none` as a missing list, if it stands for a tensor of some `rank`.
 fn with_missing_lists(value: &Value, rank: usize) -> Result<Value> {
     match value {
-        Value::None if rank > 0 => Ok(Dense::zeros(DType::Float64, &vec![0; rank]).with_list_level(1).into()),
+        Value::None if rank > 0 => Ok(Tensor::missing_list(rank).into()),
         Value::List(items) if rank > 1 && is_all_none(value) => {
             value.with_items(items.iter().map(|_| Value::list(Vec::<Value>::new())).collect::<Result<_>>()?)
         }

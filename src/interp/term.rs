@@ -282,7 +282,7 @@ impl Machine {
         let rank = rows.iter().filter_map(|row| row.spec().shape.rank()).max().unwrap_or(0);
         for row in &mut rows {
             if rank > 0 && row.is_blank() && row.spec().shape.rank() == Some(0) {
-                *row = Term::from(Dense::zeros(DType::Float64, &vec![0; rank]).with_list_level(1)).with_untyped(true);
+                *row = Term::from(Tensor::missing_list(rank)).with_untyped(true);
             } else if let Some(blank) = row.known().filter(|blank| row.is_blank() && blank.flat_values().size() == 0) {
                 let (flat, missing) = (blank.flat_values(), rank - row.spec().shape.dims()?.len());
                 let shape: Dims = flat.shape().iter().copied().chain(std::iter::repeat_n(0, missing)).collect();

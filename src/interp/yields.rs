@@ -162,8 +162,7 @@ impl Machine {
         if own.dtype != spec.dtype {
             let settles =
                 own.dtype.is_number() && spec.dtype.is_float() || own.dtype.is_integer() && spec.dtype.is_integer();
-            let is_text_or_bytes = |dtype| matches!(dtype, DType::String | DType::Bytes);
-            let promotes = [own.dtype, spec.dtype].into_iter().all(is_text_or_bytes)
+            let promotes = own.dtype.is_text_or_bytes() && spec.dtype.is_text_or_bytes()
                 || own.dtype.is_time() && own.dtype.promote(spec.dtype).is_ok();
             let values = tensor.flat_values();
             tensor = match term.is_blank() {

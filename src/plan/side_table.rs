@@ -101,7 +101,7 @@ impl Keys {
         let mut are_whole = vec![true; chunk.len()];
         for column in columns.iter().filter(|column| column.has_missing_values() || column.has_missing_lists()) {
             for (is_whole, key) in are_whole.iter_mut().zip(column.iter()) {
-                *is_whole &= key.flat_values().present().size() == key.flat_values().size() && key.list_level() == 0;
+                *is_whole &= !key.has_missing_values() && key.list_level() == 0;
             }
         }
         let mut times = Vec::new();
@@ -119,7 +119,7 @@ impl Keys {
 /// Keys in the terms of the table's, which are of `dtype`. A date is as good as its text.
 fn comparable(keys: &Dense, dtype: DType) -> Result<Dense> {
     match keys.dtype() {
-        _ if keys.levels().is_some() && keys.present().size() == 0 => Ok(Dense::missing(dtype, keys.shape())),
+        _ if keys.levels().is_some() && keys.present_count() == 0 => Ok(Dense::missing(dtype, keys.shape())),
         DType::Date if dtype == DType::String => Ok(times_as_text(keys)),
         own if own.is_time() || dtype.is_time() => keys.comparable_with(dtype),
         own if own.is_string() == dtype.is_string() => Ok(keys.clone()),

@@ -106,6 +106,10 @@ impl DType {
         matches!(self, String | Bytes | Json)
     }
 
+    pub fn is_text_or_bytes(self) -> bool {
+        matches!(self, String | Bytes)
+    }
+
     #[inline]
     pub fn is_time(self) -> bool {
         matches!(self, Date | Timestamp(..) | Duration(_) | TimeOfDay(_))
@@ -192,6 +196,10 @@ impl DType {
 
     pub fn is_number(self) -> bool {
         self.is_integer() || self.is_float()
+    }
+
+    pub fn is_number_or_bool(self) -> bool {
+        self.is_number() || self == Bool
     }
 
     /// The least and greatest values of an integer dtype.

@@ -360,12 +360,7 @@ impl Call<'_> {
         };
         let vectors = self.inputs.iter().enumerate().map(vector).collect::<Result<Few<_>>>()?;
         let results = self.op.apply(&vectors)?.swap_remove(0);
-        let results = results.flat_values();
-        // Each missing result takes the zero that follows the others.
-        let padded = Dense::join([results, &Dense::zeros(results.dtype(), &[1])], &[present.len() + 1]);
-        let mut picks = vec![present.len(); flat_levels.size()];
-        present.iter().enumerate().for_each(|(number, &position)| picks[position] = number);
-        Ok(levels.with_all_values(&padded.take(&picks).with_levels(flat_levels.buffer())))
+        Ok(levels.with_all_values(&results.flat_values().among_missing(&present, flat_levels.buffer())))
     }
 
     /// Three-valued logic: `true | x` is true and `false & x` is false, even if `x` is missing.

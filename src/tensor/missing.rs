@@ -7,7 +7,7 @@
 use std::hint::select_unpredictable;
 
 use super::number::with_width;
-use super::{Column, DType, Dense, Dims, Optional, Ragged, StringsBuilder, Tensor, TensorSpec};
+use super::{Buffer, Column, DType, Dense, Dims, Optional, Ragged, StringsBuilder, Tensor, TensorSpec};
 use crate::error::Result;
 
 /// How something is missing: 0 if it isn't, 1 if it alone is, and one more for each object around it that is missing
@@ -53,6 +53,20 @@ impl Dense {
             Some(levels) => vector.without_levels().take(&present_positions(levels)),
             None => vector,
         }
+    }
+
+    pub fn present_count(&self) -> usize {
+        self.levels().map_or(self.size(), |levels| levels.iter().filter(|&&level| level == 0).count())
+    }
+
+    /// The reverse of [`Self::present`]: a vector that has these values at `positions`, which are the
+    /// [`present_positions`] of `levels`.
+    pub fn among_missing(&self, positions: &[usize], levels: Buffer) -> Dense {
+        // Each missing value takes the zero that follows the others.
+        let padded = Dense::join([self, &Dense::zeros(self.dtype(), &[1])], &[positions.len() + 1]);
+        let mut picks = vec![positions.len(); levels.bytes().len()];
+        positions.iter().enumerate().for_each(|(number, &position)| picks[position] = number);
+        padded.take(&picks).with_levels(levels)
     }
 
     /// The same values, with `filler` in place of each missing one. It has the same dtype, and one value or as many.
@@ -145,6 +159,11 @@ impl Ragged {
 }
 
 impl Tensor {
+    /// A missing list that has no dtype of its own yet.
+    pub fn missing_list(rank: usize) -> Tensor {
+        Dense::zeros(DType::Float64, &vec![0; rank]).with_list_level(1).into()
+    }
+
     /// The level of the tensor as a whole: of its value if it is a scalar, and otherwise of the list that it is.
     pub fn level(&self) -> Level {
         match self {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::num::NonZeroU16;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{LazyLock, PoisonError, RwLock};
 
 use jiff::tz::{Offset, TimeZone};
 
@@ -39,7 +39,8 @@ impl Zone {
     }
 
     pub fn utc() -> Zone {
-        Zone::named("UTC").expect("the database has UTC")
+        static UTC: LazyLock<Zone> = LazyLock::new(|| Zone::named("UTC").expect("the database has UTC"));
+        *UTC
     }
 
     pub fn name(self) -> &'static str {

@@ -136,7 +136,7 @@ fn zero(dtype: DType) -> Result<Dense> {
 
 fn one(dtype: DType) -> Result<Dense> {
     ensure!(
-        dtype.is_number() || dtype == DType::Bool, "no {dtype} stands for one";
+        dtype.is_number_or_bool(), "no {dtype} stands for one";
         "use a numeric dtype, or `fill` with a {dtype}"
     );
     Ok(Dense::bool(true).cast(dtype))

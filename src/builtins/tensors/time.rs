@@ -6,7 +6,7 @@ use crate::builtins::text::strings::{on_strings, or_empty};
 use crate::error::{Result, ensure};
 use crate::interp::{Builtin, Call, Term, Value};
 use crate::tensor::ops::binary::Binary;
-use crate::tensor::ops::time::{Format, InCalendar, Parse, ParseIso, Truncate, WithZone};
+use crate::tensor::ops::time::{Format, InCalendar, Parse, ParseIso, Truncate, WithZone, require_date_or_timestamp};
 use crate::tensor::time::{NANOS_PER_DAY, NANOS_PER_SECOND};
 use crate::tensor::{DType, Dense, TimeUnit, Zone};
 
@@ -45,9 +45,8 @@ pub const BUILTINS: &[Builtin] = &[
         example: "time.from_unix(1700000000)",
         run: |call| {
             let nanos = call.choice("unit", &TimeUnit::NAMED)?.nanos();
-            let zone = zone(call)?;
-            let times =
-                counted(call, nanos, |unit| DType::Timestamp(unit, zone)).and_then(|times| call.term(&times))?;
+            let zone = call.arg("zone")?;
+            let times = counted(call, nanos, |unit| DType::Timestamp(unit, zone))?;
             Ok(call.apply(InCalendar, &[times])?.into())
         },
     },
@@ -72,7 +71,7 @@ pub const BUILTINS: &[Builtin] = &[
                 times.dtype().zone().is_some(), "these times have no zone to convert from";
                 "say which they are in with `time.with_zone`"
             );
-            let zone = Zone::named(&call.arg::<String>("zone")?).map_err(|error| call.blame("zone", error))?;
+            let zone = call.arg("zone")?;
             let unit = times.dtype().unit().unwrap_or(TimeUnit::Microsecond);
             Ok(call.retyped(&times, DType::Timestamp(unit, Some(zone)))?.into())
         },
@@ -82,7 +81,7 @@ pub const BUILTINS: &[Builtin] = &[
         doc: "The same readings of the clock, taken to be in `zone`, or in `none`.",
         example: r#"time.with_zone(time.parse("2024-02-29 12:30"), "Asia/Tokyo")"#,
         run: |call| {
-            let op = WithZone { zone: zone(call)?, choice: choice(call)? };
+            let op = WithZone { zone: call.arg("zone")?, choice: choice(call)? };
             call.run(op, &["x"])
         },
     },
@@ -99,38 +98,33 @@ pub const BUILTINS: &[Builtin] = &[
         signature: "time.days(x)",
         doc: "A duration of so many days, each of 24 hours.",
         example: "time.days([2, 1.5])",
-        run: |call| counted(call, NANOS_PER_DAY, DType::Duration),
+        run: |call| duration(call, NANOS_PER_DAY),
     },
     Builtin {
         signature: "time.hours(x)",
         doc: "A duration of so many hours.",
         example: "time.hours([2, 1.5])",
-        run: |call| counted(call, 3600 * NANOS_PER_SECOND, DType::Duration),
+        run: |call| duration(call, 3600 * NANOS_PER_SECOND),
     },
     Builtin {
         signature: "time.minutes(x)",
         doc: "A duration of so many minutes.",
         example: "time.minutes([2, 1.5])",
-        run: |call| counted(call, 60 * NANOS_PER_SECOND, DType::Duration),
+        run: |call| duration(call, 60 * NANOS_PER_SECOND),
     },
     Builtin {
         signature: "time.seconds(x)",
         doc: "A duration of so many seconds.",
         example: "time.seconds([2, 1.5])",
-        run: |call| counted(call, NANOS_PER_SECOND, DType::Duration),
+        run: |call| duration(call, NANOS_PER_SECOND),
     },
     Builtin {
         signature: "time.milliseconds(x)",
         doc: "A duration of so many milliseconds.",
         example: "time.milliseconds([2, 1.5])",
-        run: |call| counted(call, NANOS_PER_SECOND / 1000, DType::Duration),
+        run: |call| duration(call, NANOS_PER_SECOND / 1000),
     },
 ];
-
-fn zone(call: &mut Call) -> Result<Option<Zone>> {
-    let name: Option<String> = call.arg("zone")?;
-    name.map(|name| Zone::named(&name)).transpose().map_err(|error| call.blame("zone", error))
-}
 
 /// What becomes of a reading that the clocks of a zone repeat or skip.
 fn choice(call: &mut Call) -> Result<Disambiguation> {
@@ -142,17 +136,14 @@ fn choice(call: &mut Call) -> Result<Disambiguation> {
 /// The argument `x`, which must hold timestamps or dates.
 fn moments(call: &mut Call) -> Result<Term> {
     let times: Term = call.arg("x")?;
-    ensure!(
-        matches!(times.dtype(), DType::Date | DType::Timestamp(..)),
-        "expected a timestamp or a date, found {}", times.spec();
-        "make one with `time.parse` or `time.from_unix`"
-    );
+    require_date_or_timestamp(&times.spec())?;
     Ok(times)
 }
 
 fn parse(call: &mut Call) -> Result<Value> {
     let format: Option<String> = call.arg("format")?;
-    let zone = zone(call)?.or_else(|| format.as_deref().is_some_and(Parse::is_zoned).then(Zone::utc));
+    let zone =
+        call.arg::<Option<Zone>>("zone")?.or_else(|| format.as_deref().is_some_and(Parse::is_zoned).then(Zone::utc));
     let dtype = DType::Timestamp(call.choice("unit", &TimeUnit::NAMED)?, zone);
     let choice = choice(call)?;
     let Some(format) = format else { return on_strings(call, ParseIso { dtype, choice }, &["input"]) };
@@ -162,7 +153,7 @@ fn parse(call: &mut Call) -> Result<Value> {
 
 /// The argument `x`, which counts steps of so many `nanos`, as times in microseconds, or in nanoseconds if it needs
 /// those.
-fn counted(call: &mut Call, nanos: i64, dtype: impl Fn(TimeUnit) -> DType) -> Result<Value> {
+fn counted(call: &mut Call, nanos: i64, dtype: impl Fn(TimeUnit) -> DType) -> Result<Term> {
     let steps = call.untyped("x")?;
     ensure!(steps.dtype().is_number(), "expected numbers, found {}", steps.spec(); "read text with `time.parse`");
     let unit = if nanos == 1 { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
@@ -170,7 +161,11 @@ fn counted(call: &mut Call, nanos: i64, dtype: impl Fn(TimeUnit) -> DType) -> Re
     let factors = [call.convert(&steps, wide)?, Dense::scalar(nanos / unit.nanos()).cast(wide).into()];
     let counts =
         call.apply(Binary::Multiply, &factors).map_err(|error| error.with_help("check the unit of the numbers"))?;
-    Ok(call.of_counts(&counts, dtype(unit))?.into())
+    call.of_counts(&counts, dtype(unit))
+}
+
+fn duration(call: &mut Call, nanos: i64) -> Result<Value> {
+    Ok(counted(call, nanos, DType::Duration)?.into())
 }
 
 fn period(call: &mut Call) -> Result<Truncate> {

@@ -127,7 +127,7 @@ pub fn dates_as_text(call: &mut Call, term: &Term) -> Result<Term> {
 /// A term as a key for an id, which a model needs for every element. So missing text is the empty string.
 pub fn as_key(call: &mut Call, term: &Term) -> Result<Term> {
     let key = dates_as_text(call, term)?;
-    if !matches!(key.dtype(), DType::String | DType::Bytes) || key.spec().shape.rank().is_none() {
+    if !key.dtype().is_text_or_bytes() || key.spec().shape.rank().is_none() {
         return Ok(key);
     }
     let empty = Dense::zeros(key.dtype(), &[]).into();

@@ -84,10 +84,7 @@ impl Ranking {
     }
 
     fn ranks(&self, parts: &[Dense], rows: usize) -> Dense {
-        let numbers: Vec<_> = parts
-            .iter()
-            .map(|part| (!part.dtype().is_string()).then(|| order_keys(&part.clone().retyped(part.dtype().storage()))))
-            .collect();
+        let numbers: Vec<_> = parts.iter().map(|part| (!part.dtype().is_string()).then(|| order_keys(part))).collect();
         let mut ranks = StringsBuilder::with_capacity(rows, 8 * rows * parts.len());
         for row in 0..rows {
             for (part, numbers) in parts.iter().zip(&numbers) {

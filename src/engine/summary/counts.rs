@@ -116,12 +116,7 @@ impl Counts {
             let (_, &mut (_, least), _) = entries.select_nth_unstable_by_key(self.top, |&(_, count)| Reverse(count));
             entries.retain(|&(_, count)| count >= least);
         }
-        let values = self.values_of(&entries);
-        let places = order_keys(&if self.dtype == DType::Bool {
-            values.cast(DType::UInt8)
-        } else {
-            values.retyped(self.dtype.storage())
-        });
+        let places = order_keys(&self.values_of(&entries));
         let mut placed: Vec<_> = places.into_iter().zip(entries).collect();
         placed.sort_unstable_by_key(|&(place, (_, count))| (Reverse(count), place));
         placed.into_iter().take(self.top).map(|(_, entry)| entry).collect()

@@ -88,8 +88,7 @@ impl Table {
         out.pop();
         // A row of nothing but delimiters would be skipped as blank. Quotes make empty text only in a column of text.
         if out.len() - start < self.names.len() {
-            let is_text = |leaf: &&TensorSpec| matches!(leaf.dtype, DType::String | DType::Bytes);
-            let at = start + self.spec.leaves().iter().position(|leaf| !is_text(leaf)).unwrap_or(0);
+            let at = start + self.spec.leaves().iter().position(|leaf| !leaf.dtype.is_text_or_bytes()).unwrap_or(0);
             out.splice(at..at, *b"\"\"");
         }
         out.push(b'\n');

@@ -110,13 +110,11 @@ impl MultiOp for Rolling {
         let own = inputs[0].dtype;
         let dtype = match self.statistic {
             Statistic::Count => DType::Int64,
-            Statistic::Min | Statistic::Max if own.is_time() || own.is_number() => own,
+            Statistic::Min | Statistic::Max if !own.is_string() => own,
             _ if own.is_time() => bail!("this statistic can't take {own}"; "{}", own.way_to_plain()),
             _ if own.is_string() => bail!("this statistic can't take {own}"; "parse it with `strings.to_number`"),
-            Statistic::Min | Statistic::Max => own,
             Statistic::Sum if !own.is_float() => DType::Int64,
-            _ if own == DType::Bool => DType::Float32,
-            _ => own.quotient(),
+            _ => own.with_room_for_nan(),
         };
         let is_always_known = self.min_count == 0 && matches!(self.statistic, Statistic::Count | Statistic::Sum);
         Ok([inputs[0]
@@ -214,13 +212,8 @@ impl Rolling {
 
     /// NaN is the extreme of any window that has it.
     fn extremes(&self, values: &Dense, windows: &[Range<usize>]) -> Dense {
-        let stored = values.clone().without_levels().retyped(values.dtype().storage());
-        let keys = super::order::order_keys(&if values.dtype() == DType::Bool {
-            stored.cast(DType::UInt8)
-        } else {
-            stored.clone()
-        });
-        let floats = stored.cast(DType::Float64);
+        let keys = super::order::order_keys(values);
+        let floats = values.cast(DType::Float64);
         let rank = |at: usize| match self.statistic {
             _ if floats.values::<f64>()[at].is_nan() => u64::MAX,
             Statistic::Min => !keys[at],

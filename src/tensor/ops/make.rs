@@ -84,7 +84,7 @@ pub struct Eye(pub DType);
 impl Op for Eye {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         ensure!(
-            self.0.is_number() || self.0 == DType::Bool, "an identity matrix can't hold {}", self.0;
+            self.0.is_number_or_bool(), "an identity matrix can't hold {}", self.0;
             "use a numeric dtype"
         );
         let matrix = vec![inputs[0].count("num_rows")?, inputs[1].count("num_columns")?];

@@ -89,7 +89,7 @@ impl Op for SequenceMask {
         lengths.require_indices("lengths")?;
         lengths.require_dense()?;
         ensure!(
-            self.0.is_number() || self.0 == DType::Bool, "a mask can't hold {}", self.0;
+            self.0.is_number_or_bool(), "a mask can't hold {}", self.0;
             "use `bool` or a numeric dtype"
         );
         let longest =

@@ -5,8 +5,8 @@ use super::choose::Choose;
 use crate::error::{Result, ensure, fault};
 use crate::tensor::missing::{Level, NO_KEY};
 use crate::tensor::{
-    Batching, Column, DType, Data, Dense, Dtypes, Handling, Job, MultiOp, OnMissing, Op, Operand, Optional, Outputs,
-    Tensor, TensorSpec, Traits, row_by_row,
+    Batching, Column, DType, Data, Dense, Dtypes, Handling, Job, MultiOp, OnMissing, Op, Operand, Outputs, Tensor,
+    TensorSpec, Traits, row_by_row,
 };
 
 /// Whether each value is missing. Its kernel sees only those that aren't.
@@ -88,11 +88,10 @@ impl MultiOp for FillMissing {
             replaces_list || filler_dims.len() <= dims.len() && broadcast_dims(dims, filler_dims).is_some(),
             "cannot fill {} from {}", own.spec, filler.spec; "fill it with one value, or with a tensor of its own shape"
         );
-        let optional = if own.traits.is_optional() || replaces_list { filler.traits.optional } else { Optional::No };
         let optional = match replaces_list {
             true if filler_dims[0] == Some(0) => own.traits.optional,
-            true => optional,
-            false => optional.min(own.traits.optional),
+            true => filler.traits.optional,
+            false => filler.traits.optional.min(own.traits.optional),
         };
         let optional_lists =
             own.traits.optional_lists && (!replaces_list || dims.len() > 1 || filler.traits.optional_lists);

@@ -6,6 +6,7 @@ use serde_json::{Map, Value as Json, json};
 use crate::error::{Error, Result, ensure, fault};
 use crate::interp::{Machine, Term, Value};
 use crate::limits::MAX_RANK;
+use crate::tensor::missing::present_positions;
 use crate::tensor::ops::time::times_as_text;
 use crate::tensor::{DType, Dense, StringsBuilder, Tensor};
 use crate::wording::{commas, printable, shortened};
@@ -173,11 +174,8 @@ fn read_dense(value: &Json, spec: &str) -> Option<Dense> {
         return None;
     }
     let present = read_vector(items.iter().filter(|item| !item.is_null()), dtype)?;
-    let padded = Dense::join([&present, &Dense::missing(present.dtype(), &[1])], &[present.size() + 1]);
-    let mut positions = 0..;
-    let picks: Option<Vec<_>> =
-        items.iter().map(|item| if item.is_null() { Some(present.size()) } else { positions.next() }).collect();
-    Some(padded.take(&picks?).reshaped(&shape))
+    let levels: Vec<_> = items.iter().map(|item| u8::from(item.is_null())).collect();
+    Some(present.among_missing(&present_positions(&levels), levels.into()).reshaped(&shape))
 }
 
 fn read_vector<'a>(items: impl Iterator<Item = &'a Json>, dtype: DType) -> Option<Dense> {

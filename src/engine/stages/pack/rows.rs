@@ -96,7 +96,7 @@ impl Documents {
                 .leaves()
                 .first()
                 .map(|field| field.values().flat_values())
-                .filter(|values| values.dtype().is_number() || values.dtype() == DType::Bool)
+                .filter(|values| values.dtype().is_number_or_bool())
         };
         let by_mask = field("mask").map(|mask| mask.ints().iter().map(|&flag| flag != 0).collect());
         by_mask.or_else(|| field("labels").map(|labels| labels.ints().iter().map(|&label| label != IGNORED).collect()))

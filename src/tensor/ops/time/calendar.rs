@@ -4,7 +4,7 @@ use jiff::civil::{Date, DateTime};
 use jiff::tz::Disambiguation;
 
 use super::{EACH_TIME, each_count, shown};
-use crate::error::{Result, bail, fault};
+use crate::error::{Result, bail, ensure, fault};
 use crate::tensor::time::{EPOCH, NANOS_PER_DAY, NANOS_PER_SECOND, SECONDS_PER_DAY, days_of};
 use crate::tensor::{Batching, Clock, DType, Handling, Job, Op, Operand, Tensor, TensorSpec, TimeUnit, Zone};
 
@@ -22,7 +22,7 @@ pub struct InCalendar;
 
 impl Op for InCalendar {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
-        require_date_or_timestamp(&inputs[0]).map(|()| inputs[0].spec.clone())
+        require_moments(&inputs[0]).map(|()| inputs[0].spec.clone())
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
@@ -38,17 +38,17 @@ impl Op for InCalendar {
     }
 }
 
-fn require_date_or_timestamp(input: &Operand) -> Result<()> {
+fn require_moments(input: &Operand) -> Result<()> {
     input.refuse_sparse()?;
-    match input.dtype {
-        DType::Date | DType::Timestamp(..) => Ok(()),
-        _ => {
-            bail!(
-                "expected a timestamp or a date, found {}", input.spec;
-                "make one with `time.parse` or `time.from_unix`"
-            )
-        }
-    }
+    require_date_or_timestamp(&input.spec)
+}
+
+pub fn require_date_or_timestamp(spec: &TensorSpec) -> Result<()> {
+    ensure!(
+        matches!(spec.dtype, DType::Date | DType::Timestamp(..)), "expected a timestamp or a date, found {spec}";
+        "make one with `time.parse` or `time.from_unix`"
+    );
+    Ok(())
 }
 
 /// A number that a time has, such as `t.hour`, in its own zone.
@@ -150,7 +150,7 @@ pub struct WithZone {
 
 impl Op for WithZone {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
-        require_date_or_timestamp(&inputs[0])?;
+        require_moments(&inputs[0])?;
         Ok(inputs[0].with_dtype(DType::Timestamp(inputs[0].dtype.unit().unwrap_or(TimeUnit::Microsecond), self.zone)))
     }
 
@@ -205,7 +205,7 @@ impl Truncate {
 
 impl Op for Truncate {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
-        require_date_or_timestamp(&inputs[0])?;
+        require_moments(&inputs[0])?;
         let tick = i128::from(inputs[0].dtype.tick().unwrap_or(1));
         if matches!(*self, Truncate::Every(period) if period % tick != 0) {
             bail!(

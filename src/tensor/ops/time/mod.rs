@@ -3,7 +3,7 @@
 mod calendar;
 mod text;
 
-pub use calendar::{CalendarField, InCalendar, Truncate, WithZone};
+pub use calendar::{CalendarField, InCalendar, Truncate, WithZone, require_date_or_timestamp};
 pub use text::{Format, Parse, ParseIso, times_as_text, times_from_text};
 
 use crate::error::{Result, fault};

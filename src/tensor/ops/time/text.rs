@@ -74,7 +74,7 @@ fn parsed_spec(input: &Operand, dtype: DType) -> Result<TensorSpec> {
         !input.dtype.is_time(), "this is {} already, and needs no parsing", input.dtype;
         "use it as it is, or count its seconds with `time.to_unix`"
     );
-    input.require("input", "text", |dtype| matches!(dtype, DType::String | DType::Bytes))?;
+    input.require("input", "text", DType::is_text_or_bytes)?;
     Ok(input.with_dtype(dtype))
 }
 
