@@ -83,6 +83,17 @@ def _with_accelerate(consumer: Consumer) -> Consumer:
     return consumer
 
 
+def transformers_trainer() -> Any:
+    """The `Trainer` that is running, if one is."""
+    return _innermost(("transformers.trainer",), "data_collator", "model")
+
+
+def prepared_batch_size() -> int:
+    """That of the loader from `accelerator.prepare` that is running, for one rank."""
+    loader = _innermost(ACCELERATE, "base_dataloader")
+    return getattr(loader, "batch_size", None) or 1
+
+
 def _torch_seed() -> int | None:
     """None in a worker, which has a seed of its own."""
     return None if torch.utils.data.get_worker_info() else int(torch.initial_seed())

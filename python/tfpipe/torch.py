@@ -1,15 +1,17 @@
-"""A tfpipe dataset for PyTorch's `DataLoader`, and for Lightning, accelerate and transformers on top of that."""
+"""A tfpipe dataset for PyTorch's `DataLoader`, and for Lightning, accelerate, transformers and TRL on top of that."""
 
 import atexit
 import multiprocessing.context
+import sys
 import time
+import weakref
 from collections import abc
 from typing import Any
 
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
-from . import _consumer, _dataset
+from . import _consumer, _dataset, _isolation, _trl
 from ._consumer import Consumer
 from ._epochs import unknown_epoch
 from ._iterator import Iterator, Plan, State
@@ -33,6 +35,9 @@ class Dataset(IterableDataset):  # type: ignore[misc]
     batches itself. A loader gives the same batches in the same order for any `num_workers`. With `mark_repeats` an
     element comes in a pair, with whether it is only there to give its rank as many steps as the others.
     """
+
+    # TRL asks for these, and looks at the first row if there are none.
+    column_names = None
 
     def __init__(
         self,
@@ -61,11 +66,22 @@ class Dataset(IterableDataset):  # type: ignore[misc]
         # In a worker: its own state to resume from, and how many passes it has begun.
         self._worker_state: abc.Mapping[str, Any] | None = None
         self._worker_passes = 0
+        # The last trainer that was found to keep the documents of packed rows apart.
+        self._checked_trainer: weakref.ref[Any] | None = None
         self._plan(self._consumer, seed)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks this. TRL's trainers refuse any class but those of `datasets`, so they are told one."""
+        return _trl.class_to_claim(sys._getframe(1)) or type(self)
+
+    def __bool__(self) -> bool:
+        """Without this, `if dataset:` would fail for one with no `len`."""
+        return True
 
     def __getstate__(self) -> dict[str, Any]:
         consumer = self._find_consumer() if multiprocessing.context.get_spawning_popen() else self._consumer
-        return {**self.__dict__, "_current": None, "_consumer": consumer}
+        return {**self.__dict__, "_current": None, "_consumer": consumer, "_checked_trainer": None}
 
     def _find_consumer(self) -> Consumer:
         found = _consumer.find(self)
@@ -97,6 +113,7 @@ class Dataset(IterableDataset):  # type: ignore[misc]
         """Name the epoch of the passes to come. Without it, each is the next."""
         epoch = _dataset.whole_number("epoch", epoch)
         seed = self._trainer_seed(_consumer.find(self))
+        self._check_isolation()
         with self._ledger.open() as entry:
             if entry.pending_state and entry.pending_state["epoch"] != epoch:
                 entry.pending_state = None
@@ -106,12 +123,27 @@ class Dataset(IterableDataset):  # type: ignore[misc]
             entry.named_epoch, entry.is_name_new = epoch, True
             entry.seed = seed if entry.seed is None else entry.seed
 
+    def _check_isolation(self) -> None:
+        """A `Trainer` names the epoch before each pass. It does so on every rank and not in a worker, so check then."""
+        trainer = _consumer.transformers_trainer()
+        if trainer is None or not _isolation.is_transformers_model(trainer.model):
+            return
+        is_checked = self._checked_trainer is not None and self._checked_trainer() is trainer
+        if is_checked or not _isolation.may_be_packed(self._dataset.spec):
+            return
+        plan = self._dataset._plan(self._seed, 0, 0, 1, self._remainder, self._threads)
+        if packed := _isolation.first_packed(Iterator(self._dataset, plan, "torch")):
+            _isolation.check(trainer, packed, _consumer.prepared_batch_size())
+        self._checked_trainer = weakref.ref(trainer)
+
     def _trainer_seed(self, consumer: Consumer) -> int | None:
         """A trainer resumes by skipping batches, which needs the same order. So its seed fills in for none."""
         can_borrow = self._dataset._needs_seed(self._seed) and not self._dataset._is_chosen_by_seed
         return consumer.seed if can_borrow else None
 
     def __iter__(self) -> abc.Iterator[Any]:
+        if (sample := _trl.sample_for(self, sys._getframe(1))) is not None:
+            return iter([sample])
         consumer, worker = self._find_consumer(), get_worker_info()
         if consumer.saves_ahead and self._dataset._pipeline.size is None:
             raise Error(

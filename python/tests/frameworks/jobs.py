@@ -92,6 +92,12 @@ def with_fine_tuning(script, chats, model, is_packed):
     seen.update(rows=count, losses=[entry["loss"] for entry in trainer.state.log_history if "loss" in entry])
 
 
+def with_trl(cases):
+    import trl_jobs
+
+    seen.update({name: trl_jobs.train_and_resume(name, **case) for name, case in cases.items()})
+
+
 def with_lightning(rows, by_script, workers=0, is_stateful=False, resume=None, save_every=None, stages="|> shuffle"):
     import lightning
     from torchdata.stateful_dataloader import StatefulDataLoader
