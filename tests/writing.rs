@@ -130,3 +130,20 @@ fn the_output_flag_writes_the_result_and_a_check_writes_nothing() {
     let script = r#"(io.read_file("a.txt"), load("a.npz").x)"#;
     assert_eq!(output_of(folder.path(), script), "(\"0\\n1\\n\", [0, 1])\n");
 }
+
+#[test]
+fn megatron_files_are_written_both_or_not_at_all() {
+    let folder = folder();
+    let script = |dtype| format!(r#"from_slices([[7, 70000], [], [9]]) |> write_megatron("ids.v1", dtype={dtype})"#);
+    let (status, output) = transcript(tfp(folder.path(), &["-e", &script("uint16")]));
+    assert!(status == Some(1) && output.contains("70000, which is no id of uint16"), "{output}");
+    assert_untouched(folder.path());
+
+    assert_eq!(output_of(folder.path(), &script("int32")), "3\n");
+    assert_eq!(fs::read(folder.path().join("ids.v1.bin")).unwrap(), [7, 70000, 9].map(i32::to_le_bytes).concat());
+    let header = [&b"MMIDIDX\0\0"[..], &1u64.to_le_bytes(), &[4], &3u64.to_le_bytes(), &4u64.to_le_bytes()].concat();
+    let lengths = [2, 0, 1].map(i32::to_le_bytes).concat();
+    let starts_and_documents = [0, 8, 8, 0, 1, 2, 3].map(i64::to_le_bytes).concat();
+    assert_eq!(fs::read(folder.path().join("ids.v1.idx")).unwrap(), [header, lengths, starts_and_documents].concat());
+    assert_eq!(output_of(folder.path(), r#"read_megatron("ids.v1") |> map(len) |> collect"#), "int64[3] [2, 0, 1]\n");
+}

@@ -41,6 +41,19 @@ impl Destination {
         self.extension.trim_start_matches('.').to_ascii_lowercase()
     }
 
+    /// The files that this names as a prefix, or by any one of them: one for each of the `extensions`.
+    pub fn group<const N: usize>(&self, extensions: [&str; N]) -> [Destination; N] {
+        let is_one = extensions.contains(&&*self.extension) && self.compression.is_empty();
+        let stem = if is_one { self.stem.clone() } else { self.name() };
+        let base = &self.base;
+        extensions.map(|own| Destination {
+            base: base.clone(),
+            stem: stem.clone(),
+            extension: own.into(),
+            compression: String::new(),
+        })
+    }
+
     /// One of `count` files; the only one keeps its name.
     pub fn shard(&self, index: usize, count: usize) -> Destination {
         let suffix = if count == 1 { String::new() } else { format!("-{index:05}-of-{count:05}") };

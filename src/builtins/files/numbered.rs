@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::reading::{element_spec, files, name_list};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, bail};
 use crate::formats::arrow;
 use crate::formats::source::Numbered;
 use crate::formats::tokenizer::json::Json;
@@ -42,13 +42,17 @@ pub const BUILTINS: &[Builtin] = &[
         },
     },
     Builtin {
-        signature: "read_tokens(path, length, stride=none, dtype=uint16)",
-        doc: "Windows of `length` int64 ids from flat files of `dtype`, as nanoGPT writes them, that begin `stride` apart.",
+        signature: "read_tokens(path, length, stride=none, dtype=none)",
+        doc: "Windows of `length` int64 ids from flat files, as nanoGPT writes them, that begin `stride` apart. Their \
+            `dtype` is found if not given.",
         example: r#"read_tokens("data/tokenized/garden.bin", 9, stride=8)"#,
         run: |call| {
-            let (length, dtype): (_, DType) = (call.positive("length")?, call.arg("dtype")?);
+            let length = call.positive("length")?;
+            let dtype: Option<DType> = call.arg("dtype")?;
             let stride = if call.has("stride") { call.positive("stride")? } else { length };
-            ensure!(dtype.is_integer(), "ids can't be {dtype}"; "use uint16 or uint32");
+            if let Some(dtype) = dtype.filter(|dtype| !dtype.is_integer()) {
+                bail!("ids can't be {dtype}"; "use uint16 or uint32");
+            }
             let paths = files(call, "path");
             let records = paths.and_then(|paths| {
                 opened(call, &paths, || Ok(Arc::new(Flat::open(&paths, dtype, length, stride, &call.session.mapped)?)))

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use crate::builtins::datasets::consume::{finite, opaque_count, require_end};
 use crate::engine::blocks::{Blocks, tensor_specs};
 use crate::engine::source;
-use crate::error::{Result, bail, fault};
+use crate::error::{Result, bail, ensure, fault};
 use crate::formats::arrays;
 use crate::formats::encoder::Formulas;
+use crate::formats::tokens::MegatronWriter;
 use crate::formats::write::{FORMATS, Format, Writer, by_extension};
 use crate::interp::{Builtin, Call, Machine, Value};
 use crate::plan::{Dataset, Item, holds_datasets};
 use crate::storage::atomic::write_whole;
 use crate::storage::output::{Destination, Output};
+use crate::tensor::{Kind, TensorSpec, Tree};
 
 /// A shard's number has five digits.
 const MOST_SHARDS: usize = 99_999;
@@ -24,6 +26,13 @@ pub const BUILTINS: &[Builtin] = &[
         doc: "Writes the elements in the format of the path's extension, whole or not at all, and gives their number.",
         example: r#"from_range(10) |> write("out/numbers.txt.gz", shards=2)"#,
         run: write,
+    },
+    Builtin {
+        signature: "write_megatron(dataset, path, dtype=int32)",
+        doc: "Writes vectors of token ids as the documents of Megatron's `.bin` and `.idx` files, and gives their \
+            number.",
+        example: r#"from_slices([[5, 6, 7], [8, 9]]) |> write_megatron("out/corpus", dtype=uint16)"#,
+        run: write_megatron,
     },
     Builtin {
         signature: "save(value, path)",
@@ -56,6 +65,37 @@ fn write(call: &mut Call) -> Result<Value> {
     let ways = [("refuse", Formulas::Refuse), ("escape", Formulas::Escape), ("keep", Formulas::Keep)];
     let formulas = call.choice("formulas", &ways)?;
     Ok(write_dataset(call, &dataset, &destination, shards, format, formulas)?.map_or_else(opaque_count, Value::count))
+}
+
+fn require_ids(spec: &Tree<TensorSpec>) -> Result<()> {
+    let is_ids = |own: &TensorSpec| {
+        own.dtype.is_integer() && own.kind == Kind::Dense && own.shape.rank().is_none_or(|rank| rank == 1)
+    };
+    ensure!(
+        matches!(spec, Tree::Leaf(own) if is_ids(own)), "Megatron's files hold vectors of ids, not {spec}";
+        "choose them, as in `map(r => r.ids)`"
+    );
+    Ok(())
+}
+
+fn write_megatron(call: &mut Call) -> Result<Value> {
+    let dataset = finite(call)?;
+    let [data, index] = destination(call, "path")?.group([".bin", ".idx"]);
+    let dtype = call.arg("dtype")?;
+    MegatronWriter::code_of(dtype).map_err(|error| call.blame("dtype", error))?;
+    tensor_specs(dataset.spec(), "write_megatron")?.iter().try_for_each(require_ids)?;
+    let Some(reader) = call.open(&dataset)? else { return Ok(opaque_count()) };
+    let mut blocks = Blocks::new(reader, dataset.spec())?;
+    let mut writer = MegatronWriter::create(&data, index, dtype)?;
+    while let Some((columns, _)) = blocks.next()? {
+        require_ids(&columns.map(|column| column.row(0).spec()))?;
+        for document in columns.leaves()[0].iter() {
+            require_ids(&Tree::Leaf(document.spec()))?;
+            writer.write(document.flat_values()).map_err(|error| data.refusal(error))?;
+        }
+    }
+    call.session.mapped.check()?;
+    writer.commit().map(Value::count)
 }
 
 fn save(call: &mut Call) -> Result<Value> {
