@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{ElementSpec, ItemSpec};
 use crate::error::{Result, ensure};
+use crate::tensor::token_fields::{has_ids, own_padding};
 use crate::tensor::{Column, DType, Dim, Kind, Padding, Shape, TensorSpec, Tree};
 
 /// A way to turn elements into batches.
@@ -59,6 +60,22 @@ pub enum Lengths {
     All,
 }
 
+/// Beside token ids, masks and labels get their own padding, unless the script names theirs.
+fn suited(fields: Tree<(&Column, Padding)>) -> Tree<(&Column, Padding)> {
+    let Tree::Record(names, children) = &fields else {
+        let items = fields.children().iter().cloned().map(suited).collect();
+        return if let Tree::Tuple(_) = fields { Tree::Tuple(items) } else { fields };
+    };
+    let field = |(name, field): (&Arc<str>, &Tree<_>)| match field.clone() {
+        Tree::Leaf((column, padding @ Padding { is_named: false, .. })) if has_ids(names) => {
+            let own = Column::dtype(column).and_then(|dtype| own_padding(name, dtype));
+            Tree::Leaf((column, Padding { value: own.or(padding.value), ..padding }))
+        }
+        other => suited(other),
+    };
+    fields.with_children(names.iter().zip(children).map(field).collect())
+}
+
 impl Collate for Padded {
     fn spec(&self, element: &ElementSpec, size: Dim) -> Result<ElementSpec> {
         element.map_tensors("padded_batch", |spec| Ok(spec.clone()))?;
@@ -94,7 +111,7 @@ impl Collate for Padded {
     }
 
     fn batches(&self, columns: &Tree<Column>, size: usize, first: u64) -> Result<Tree<Column>> {
-        let paired = columns.try_zip(&self.paddings, |column, padding| Ok((column, padding)))?;
+        let paired = suited(columns.try_zip(&self.paddings, |column, padding| Ok((column, padding.clone())))?);
         let batches = paired.try_map_named(|(column, padding)| column.padded_batches(size, first, padding))?;
         let measure = if self.lengths == Some(Lengths::All) { Column::shapes } else { Column::lengths };
         let lengths =

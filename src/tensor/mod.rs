@@ -29,6 +29,7 @@ mod strings;
 mod summaries;
 mod text;
 pub mod time;
+pub mod token_fields;
 mod traits;
 mod tree;
 mod zone;

@@ -13,6 +13,8 @@ pub struct Padding {
     pub shape: Option<Vec<Dim>>,
     /// A scalar; none for zero or the empty string.
     pub value: Option<Dense>,
+    /// Whether the script gave `value` for this field by name, and not for all the fields.
+    pub is_named: bool,
     pub truncate: bool,
     /// Whether padding goes before the values. Truncation then drops the first ones.
     pub left: bool,

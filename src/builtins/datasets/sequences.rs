@@ -7,6 +7,7 @@ use crate::engine::stages;
 use crate::error::{Result, bail, ensure};
 use crate::interp::{Argument, Builtin, Call, FromValue, Machine, Value};
 use crate::plan::{Bucket, Collate, Dataset, ElementSpec, ItemSpec, Lengths, Padded, Raggedly, Sparsely, Stacking};
+use crate::tensor::token_fields::{has_ids, own_padding};
 use crate::tensor::{Dense, Dim, Padding, Tree};
 use crate::wording::plural;
 
@@ -122,15 +123,26 @@ fn paddings(
     let spec = &told.map_or(Ok(spec.clone()), |value| value.to_tree(&mut |_| Ok(ElementSpec::UNKNOWN)))?;
     let Tree::Leaf(leaf) = spec else {
         let shapes = per_child(spec, shapes).map_err(|error| call.blame("padded_shapes", error))?;
-        let values = per_child(spec, values).map_err(|error| call.blame("padding_values", error))?;
-        let children = spec.children().iter().zip(shapes.iter().zip(&values));
-        let children = children.map(|(spec, (shapes, values))| paddings(call, spec, shapes, values, plain));
-        return Ok(spec.with_children(children.collect::<Result<_>>()?));
+        let each = per_child(spec, values).map_err(|error| call.blame("padding_values", error))?;
+        let mut children = Vec::new();
+        for (position, (child, value)) in spec.children().iter().zip(&each).enumerate() {
+            let is_named = is_nested(values) && !matches!(value, Value::None);
+            let value = if !is_named && has_own_padding(spec, position) { &Value::None } else { value };
+            children.push(paddings(call, child, &shapes[position], value, &Padding { is_named, ..plain.clone() })?);
+        }
+        return Ok(spec.with_children(children));
     };
     let shape = Option::<Sizes>::from_value(shapes, call).map_err(|error| call.blame("padded_shapes", error))?;
     let value = (!matches!(values, Value::None)).then(|| padding_value(call, values, leaf)).transpose();
     let value = value.map_err(|error| call.blame("padding_values", error))?;
     Ok(Tree::Leaf(Padding { shape: shape.map(|Sizes(sizes)| sizes), value, ..*plain }))
+}
+
+/// Whether the field at `position` is one beside token ids that a value for all the fields doesn't reach.
+fn has_own_padding(spec: &ElementSpec, position: usize) -> bool {
+    let Tree::Record(names, fields) = spec else { return false };
+    has_ids(names)
+        && fields[position].as_tensor().is_some_and(|field| own_padding(&names[position], field.dtype).is_some())
 }
 
 /// The part of an argument for each child of `spec`. A record may leave fields out.
