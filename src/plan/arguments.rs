@@ -104,7 +104,7 @@ pub trait Provenance: Send + Sync {
 #[derive(Clone)]
 pub struct Packing {
     pub length: usize,
-    /// By the path of a field; the others are padded with zero.
+    /// By the path of a field; the others get the padding that suits them.
     pub pad_values: Vec<(String, Dense)>,
     /// How many documents are fitted together. None to cut them where a row ends.
     pub lookahead: Option<usize>,

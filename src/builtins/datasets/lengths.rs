@@ -5,13 +5,15 @@ use crate::engine::stages;
 use crate::error::{Result, bail, ensure};
 use crate::interp::{Builtin, Call, FromValue, Value};
 use crate::plan::{Budget, Dataset, ElementSpec, ItemSpec, Mixture, Overlong, Packing};
+use crate::tensor::token_fields::IDS;
 use crate::tensor::{Dense, Padding, Tree};
 use crate::wording::{names, plural, suggest};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: r#"pack(dataset, length, pad_value=0, strategy="wrap", overlong=none, drop_remainder=false, lookahead=2000)"#,
-        doc: "Lays vectors, or records of them, in rows of `length`, with `segment_ids` and `positions`; `\"best_fit\"` cuts none.",
+        doc: "Lays vectors, or records of them, in rows of `length`, with `segment_ids` and `positions`. A scalar \
+            field comes once for each document.",
         example: "from_slices([[1, 2, 3], [4, 5]]) |> pack(4)",
         run: pack,
     },
@@ -36,8 +38,9 @@ fn pad_values(call: &mut Call, spec: &ElementSpec) -> Result<Vec<(String, Dense)
         (Value::Int(0), _) => return Ok(vec![]),
         (Value::Record(record), _) => record.iter().map(|(name, value)| (Some(name.clone()), value.clone())).collect(),
         (value, Tree::Record(names, _)) => {
-            let ids = names.iter().find(|name| ["ids", "tokens", "input_ids"].contains(&&***name));
-            vec![(ids.or(names.first()).cloned(), value)]
+            let rank = |name: &str| spec.field(name)?.as_tensor()?.shape.rank();
+            let ids = names.iter().find(|name| IDS.contains(&&***name));
+            vec![(ids.or(names.iter().find(|name| rank(name) != Some(0))).cloned(), value)]
         }
         (value, _) => vec![(None, value)],
     };
