@@ -14,6 +14,7 @@ pub mod source;
 pub mod stages;
 mod stream;
 pub mod summary;
+mod tally;
 
 pub use checkpoint::{Checkpoint, Facts};
 pub use cursor::{Cursor, Mark, misfit};
@@ -23,6 +24,7 @@ pub use profile::Profile;
 pub use reader::{Elements, Reader};
 pub(crate) use stream::ready;
 pub use stream::{Context, Step, Stream, Tick, UNBOUNDED, Watcher};
+pub use tally::{Loss, Tally};
 
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,7 @@ pub mod arrays;
 #[cfg_attr(not(feature = "parquet"), path = "arrow/absent.rs")]
 pub mod arrow;
 pub mod audio;
+pub mod chat;
 pub mod columns;
 pub mod csv;
 pub mod encoder;

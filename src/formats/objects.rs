@@ -31,6 +31,9 @@ pub trait Sink {
     const OMITS_KEYS: bool = false;
 
     fn take(&mut self, event: Event) -> Result<()>;
+
+    /// Says that the next object is the `{key, value}` of a map.
+    fn expect_map(&mut self) {}
 }
 
 /// A tensor, or a part of one.
@@ -203,6 +206,7 @@ impl Part {
                 self.walk_items(names, views, sink)
             }
             (PartKind::Record(names), _) if self.is_list(views) => {
+                sink.expect_map();
                 sink.take(Event::BeginObject)?;
                 for (name, (field, views)) in names.iter().zip(self.fields(views)) {
                     sink.take(Event::Key(name))?;

@@ -278,6 +278,16 @@ impl Call<'_> {
         Arc::new(move |warning| session.warn(warning.at(site)))
     }
 
+    /// For an operation that may leave something out of an element. The counts are reported when a pass ends.
+    pub fn loss_counter(&self) -> super::CountLoss {
+        let session = self.machine.session.clone();
+        let site = self.site;
+        match self.is_checking() {
+            true => Box::new(|_, _| {}),
+            false => Box::new(move |loss, amount| session.count_loss(site, loss, amount)),
+        }
+    }
+
     /// Tells the lints that something is learnt from `dataset` here, and whether it `is_kept` for later runs.
     pub fn note_fitting(&self, dataset: &Dataset, is_kept: bool) {
         self.note(|findings| findings.fittings.push(Fitting { dataset: dataset.clone(), site: self.site, is_kept }));

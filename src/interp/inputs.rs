@@ -16,7 +16,7 @@ const MOST_STAMPS: usize = 10_000;
 
 /// Part of every cache's key. Raise it when a fix changes what a builtin or an operator gives, so that no cache
 /// replays the old results.
-const MEANING_OF_BUILTINS: u64 = 5;
+const MEANING_OF_BUILTINS: u64 = 6;
 
 /// The files that a script's top level names. A pattern has several snapshots if it was named again after a change.
 type Named = BTreeMap<Pattern, Vec<Arc<Snapshot>>>;
@@ -144,6 +144,14 @@ impl Machine {
         let snapshots = inputs.named.entry(pattern).or_default();
         if !snapshots.last().is_some_and(|last| last.is_like(&snapshot)) {
             snapshots.push(Arc::new(snapshot));
+        }
+    }
+
+    /// Call it before reading a `file` that the script doesn't name, but which goes with one that it does.
+    pub fn note_consulted(&self, pattern: Pattern, file: &FilePath) {
+        if !self.is_checking() && !pattern.may_hold_a_secret() {
+            let stamp = || stamp_by_time(std::slice::from_ref(file)).unwrap_or_default();
+            self.session.inputs().read.entry(pattern).or_insert_with(stamp);
         }
     }
 

@@ -49,7 +49,7 @@ pub use machine::{Machine, Mode};
 pub use made::MadeBy;
 pub use requests::FieldTypes;
 pub use script::Interpreter;
-pub use session::{Options, Param, Session};
+pub use session::{CountLoss, Options, Param, Session};
 pub use term::Term;
 pub use value::{Items, Record, Value};
 

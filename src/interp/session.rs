@@ -13,8 +13,8 @@ use super::inputs::Inputs;
 use super::rates::SampleRates;
 use super::sources::Sampled;
 use super::{Findings, Table, Value};
-use crate::engine::{Context, Profile, Watcher};
-use crate::error::{Error, Result};
+use crate::engine::{Context, Loss, Profile, Tally, Watcher};
+use crate::error::{Error, Result, Site};
 use crate::storage::mapped::Watch;
 use crate::storage::run_state::{self, RunState};
 
@@ -23,6 +23,9 @@ pub type Printer = Box<dyn Fn(&str) -> io::Result<()> + Send + Sync>;
 
 /// Where warnings go. The session can render them.
 pub type WarningSink = Box<dyn Fn(&Session, &Error) + Send + Sync>;
+
+/// Counts an element that has lost an amount of something.
+pub type CountLoss = Box<dyn Fn(Loss, usize) + Send + Sync>;
 
 /// What a `param` is set to from outside.
 #[derive(Clone)]
@@ -92,6 +95,8 @@ pub struct Session {
     seed: AtomicU64,
     /// The headlines of the warnings given so far.
     warned: Mutex<HashSet<String>>,
+    /// What the calls in the script have left out since the last report.
+    losses: Mutex<Vec<(Site, Tally)>>,
     inputs: Mutex<Inputs>,
     /// None unless a check is collecting them.
     pub(super) findings: Mutex<Option<Findings>>,
@@ -121,6 +126,7 @@ impl Session {
             sources: RwLock::default(),
             seed: seed.into(),
             warned: Mutex::default(),
+            losses: Mutex::default(),
             inputs: Mutex::default(),
             findings: Mutex::default(),
             is_silent: false.into(),
@@ -204,6 +210,28 @@ impl Session {
         {
             (self.options.warnings)(self, &warning);
         }
+    }
+
+    /// Counts an element of which the call at `site` has lost an `amount`.
+    pub(super) fn count_loss(self: &Arc<Session>, site: Site, loss: Loss, amount: usize) {
+        if self.is_silent.load(Ordering::Relaxed) {
+            return;
+        }
+        let mut losses = self.losses.lock().unwrap_or_else(PoisonError::into_inner);
+        let position = losses.iter().position(|(own, tally)| *own == site && tally.loss == loss).unwrap_or_else(|| {
+            let session = Arc::downgrade(self);
+            let warn =
+                move |warning: Error| session.upgrade().iter().for_each(|own| own.warn(warning.clone().at(site)));
+            losses.push((site, Tally::new(loss, Arc::new(warn))));
+            losses.len() - 1
+        });
+        losses[position].1.add(amount);
+    }
+
+    /// Call it when a script or a pass ends.
+    pub fn report_losses(&self) {
+        let losses = std::mem::take(&mut *self.losses.lock().unwrap_or_else(PoisonError::into_inner));
+        drop(losses);
     }
 
     pub fn print(&self, text: &str) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::tensor::ops::cast::{Cast, Convert};
 use crate::tensor::ops::join::Stack;
 use crate::tensor::ops::ragged::join::RaggedStack;
 use crate::tensor::ops::shape::Measure;
-use crate::tensor::{DType, Dense, Dims, Kind, Operand, StringsBuilder, Tensor, TensorSpec, Traits};
+use crate::tensor::{DType, Dense, Dims, Kind, Operand, StringsBuilder, Tensor, TensorSpec, Traits, Tree};
 
 #[derive(Clone)]
 pub struct Term {
@@ -273,6 +273,17 @@ impl Machine {
                 answer.with_items(dims.iter().map(|dim| dim.map(|size| size as i64)).collect())
             }
             _ => answer,
+        })
+    }
+
+    /// The tensors in a value that stands for JSON. A list becomes a tuple, so that its items may differ in kind.
+    /// Numbers as written keep all their digits.
+    pub fn json_leaves(&mut self, value: &Value) -> Result<Tree<Term>> {
+        value.to_tree(&mut |leaf| match leaf {
+            Value::List(items) => {
+                items.iter().map(|item| self.json_leaves(item)).collect::<Result<_>>().map(Tree::Tuple)
+            }
+            _ => Ok(Tree::Leaf(self.untyped_term(leaf)?.with_untyped(false))),
         })
     }
 

@@ -30,6 +30,7 @@ pub fn evaluate(session: &Arc<Session>, source: u32) -> Result<(Option<Value>, I
     session.enter();
     let mut interpreter = Interpreter::new(session.clone(), Mode::Run);
     let result = interpreter.run(source)?;
+    session.report_losses();
     session.mapped.check()?;
     Ok((result, interpreter))
 }

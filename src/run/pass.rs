@@ -96,12 +96,21 @@ impl Pass {
     pub fn next_chunk(&mut self, demand: u64) -> Result<Option<Chunk>> {
         self.identity.session.enter();
         let chunk = self.reader.next_chunk(demand)?;
+        if chunk.is_none() {
+            self.identity.session.report_losses();
+        }
         self.identity.session.mapped.check().map(|()| chunk)
     }
 
     /// The place of the last `rows` elements of the last chunk; for 0, that of the next element.
     pub fn place_before(&mut self, rows: usize) -> Place {
         Place { mark: self.reader.mark_before(rows), pass: self.identity.clone() }
+    }
+}
+
+impl Drop for Pass {
+    fn drop(&mut self) {
+        self.identity.session.report_losses();
     }
 }
 

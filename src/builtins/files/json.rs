@@ -7,9 +7,8 @@ use super::serialized::tensor_specs;
 use crate::engine::read_files;
 use crate::error::Result;
 use crate::formats::jsonl::{DecodeJson, EncodeJson, Json, Schema};
-use crate::interp::{Builtin, Call, FromValue, Machine, Term, Value};
+use crate::interp::{Builtin, Call, FromValue, Term, Value};
 use crate::plan::{ElementSpec, Stage};
-use crate::tensor::Tree;
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
@@ -29,20 +28,13 @@ pub const BUILTINS: &[Builtin] = &[
         doc: "The value as one line of JSON, as `write` puts it in JSON Lines.",
         example: r#"io.encode_json({by: "Ada", legs: [{km: 2.5}, {km: none}]})"#,
         run: |call| {
-            let terms = leaves(&call.value("value"), call).map_err(|error| call.blame("value", error))?;
+            let value = call.value("value");
+            let terms = call.json_leaves(&value).map_err(|error| call.blame("value", error))?;
             let inputs: Vec<_> = terms.leaves().into_iter().cloned().collect();
             Ok(call.apply_multi(EncodeJson(terms.map(|_| ())), &inputs)?.swap_remove(0).into())
         },
     },
 ];
-
-/// A list becomes a tuple, so that its items may differ in kind. Numbers as written keep all their digits.
-fn leaves(value: &Value, machine: &mut Machine) -> Result<Tree<Term>> {
-    value.to_tree(&mut |leaf| match leaf {
-        Value::List(items) => items.iter().map(|item| leaves(item, machine)).collect::<Result<_>>().map(Tree::Tuple),
-        _ => Ok(Tree::Leaf(machine.untyped_term(leaf)?.with_untyped(false))),
-    })
-}
 
 fn read_jsonl(call: &mut Call) -> Result<Value> {
     if !call.has("spec") {

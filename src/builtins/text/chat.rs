@@ -1,210 +1,175 @@
-//! `tokenize_chat`, and the way from a script's values to the JSON that a template takes.
+//! `tokenize_chat`: its arguments, and its reports of what a template leaves out.
 
 use std::sync::Arc;
 
-use super::tokenize::utf8;
-use super::tokenizer::named;
-use crate::error::{Culprit, Result, Warn, bail, fault};
-use crate::formats::tokenizer::chat::Chat;
-use crate::formats::tokenizer::conversation::Conversation;
-use crate::formats::tokenizer::json::Json;
-use crate::interp::{Builtin, Call, Machine, Term, Value};
-use crate::kept::Kept;
-use crate::tensor::ops::time::times_as_text;
-use crate::tensor::{DType, Dense, Handling, MultiOp, Operand, Outputs, Tensor, TensorSpec};
+use jiff::civil::DateTime;
 
-/// The fields of a record that a chat is made of.
-const FIELDS: [&str; 9] =
-    ["messages", "conversations", "conversation", "system", "tools", "prompt", "completion", "chosen", "rejected"];
+use super::tokenizer::{Identity, identity, named_with_settings};
+use crate::engine::Loss;
+use crate::error::{Culprit, Result, Warn, fault};
+use crate::formats::chat::conversation::{Answer, LAYOUTS, is_chat, uses_field};
+use crate::formats::chat::values::json_of_row;
+use crate::formats::chat::{Chat, ChatOptions, ContentForm, Omission, STAND_IN_DATE};
+use crate::formats::objects::{Objects, require_calendar};
+use crate::formats::tokenizer::json::Json;
+use crate::interp::{Builtin, Call, CountLoss, Machine, Record, Term, Value};
+use crate::kept::Kept;
+use crate::tensor::{Column, DType, Dense, Handling, MultiOp, Operand, Outputs, Ragged, Tensor, TensorSpec, Tree};
+use crate::wording::{excerpt, names};
 
 pub const BUILTINS: &[Builtin] = &[Builtin {
-    signature: "tokenize_chat(messages, tokenizer, tools=none, add_generation_prompt=false, template=none, variables={})",
-    doc: "A chat through the model's template, as `{ids, mask}`, where the mask marks what the assistant says.",
+    signature: "tokenize_chat(messages, tokenizer, tools=none, add_generation_prompt=false, template=none, \
+        variables={}, date=none, content=none, parse_special_tokens=false)",
+    doc: "A chat through the model's template, as `{ids, mask}`, where the mask marks what the model generates.",
     example: r#"tokenize_chat([{role: "user", content: "Hi"}, {role: "assistant", content: "Hello"}], "data/chat_model")"#,
     run: tokenize_chat,
 }];
 
-/// A value, with the position among an operation's inputs in place of each tensor.
-#[derive(Clone)]
-enum Outline {
-    Null,
-    Input(usize),
-    List(Vec<Outline>),
-    Record(Vec<(String, Outline)>),
+fn loss(omission: Omission) -> Loss {
+    const OTHER_TEMPLATE: &str = "pass a `template=` that shows it, or drop such chats";
+    const LAST_TURN: &str = "many templates show reasoning only in the last turn, or not beside a call: \
+        end a chat at each turn that you want it from, or pass a `template=` that shows it";
+    let (words, fix) = match omission {
+        Omission::Reasoning => ("the chat template left reasoning out of {}", LAST_TURN),
+        Omission::Text => ("the chat template left some of the assistant's text out of {}", LAST_TURN),
+        Omission::Call => ("the chat template left calls of tools out of {}", OTHER_TEMPLATE),
+        Omission::Context => {
+            ("the chat template left out what the system, a user or a tool says in {}", OTHER_TEMPLATE)
+        }
+        Omission::Stop => (
+            "the chat template gave the assistant no token to stop on in {}",
+            "if its turns end only where the next begins, end each chat with an empty message from the user",
+        ),
+    };
+    Loss { words, nouns: ["chat", "message"], fix }
 }
 
-impl Outline {
-    fn of(value: &Value, machine: &mut Machine, inputs: &mut Vec<Term>) -> Result<Outline> {
-        let mut inner = |value| Outline::of(value, machine, inputs);
-        Ok(match value {
-            Value::None => Outline::Null,
-            Value::List(items) | Value::Tuple(items) => Outline::List(items.iter().map(inner).collect::<Result<_>>()?),
-            Value::Record(record) => Outline::Record(
-                record.iter().map(|(name, field)| Ok((name.to_string(), inner(field)?))).collect::<Result<_>>()?,
-            ),
-            _ => {
-                inputs.push(machine.untyped_term(value)?);
-                Outline::Input(inputs.len() - 1)
-            }
-        })
-    }
-
-    /// If it is a record of tensors that all have rows: their positions.
-    fn columns(&self, has_rows: &impl Fn(usize) -> bool) -> Option<Vec<usize>> {
-        match self {
-            Outline::Input(input) => has_rows(*input).then(|| vec![*input]),
-            Outline::Record(fields) if !fields.is_empty() => {
-                Some(fields.iter().map(|(_, field)| field.columns(has_rows)).collect::<Option<Vec<_>>>()?.concat())
-            }
-            _ => None,
+/// A list becomes a tuple, so that its items may differ in kind. A `none` that the script wrote stays a null.
+fn leaves(value: &Value, machine: &mut Machine) -> Result<Tree<Term>> {
+    fn with_nulls(tree: Tree<Term>) -> Tree<Term> {
+        match tree {
+            Tree::None => Tree::Leaf(Dense::string(b"null").retyped(DType::Json).into()),
+            Tree::Leaf(_) => tree,
+            _ => tree.with_children(tree.children().iter().cloned().map(with_nulls).collect()),
         }
     }
-
-    /// Columns keep only the keys that all their objects share, and not their order, so free-form JSON can't be made of them.
-    fn has_lossy_columns(&self, name: &str, inputs: &[Term]) -> bool {
-        match self {
-            Outline::Record(_) if ["arguments", "parameters"].contains(&name) => {
-                self.columns(&|input| inputs[input].spec().shape.rank() != Some(0)).is_some()
-            }
-            Outline::Record(fields) => fields.iter().any(|(name, field)| field.has_lossy_columns(name, inputs)),
-            Outline::List(items) => items.iter().any(|item| item.has_lossy_columns("", inputs)),
-            _ => false,
-        }
-    }
-
-    /// A record of columns is a list of objects, which lack the keys whose values are missing or empty.
-    fn to_json(&self, inputs: &[Tensor], is_row: bool) -> Result<Json> {
-        let Outline::Record(fields) = self else {
-            return match self {
-                Outline::Input(input) => tensor_json(&inputs[*input]),
-                Outline::List(items) => {
-                    items.iter().map(|item| item.to_json(inputs, false)).collect::<Result<_>>().map(Json::List)
-                }
-                _ => Ok(Json::Null),
-            };
-        };
-        if let Some(columns) = self.columns(&|input| inputs[input].rank() > 0) {
-            let (mut row_inputs, rows) = (inputs.to_vec(), inputs[columns[0]].rows());
-            if columns.iter().any(|&column| inputs[column].rows() != rows) {
-                bail!("the fields of these messages differ in length"; "give each a value for every message");
-            }
-            let object = |row| {
-                columns.iter().for_each(|&column| row_inputs[column] = row_of(&inputs[column], row));
-                self.to_json(&row_inputs, true)
-            };
-            return (0..rows).map(object).collect::<Result<_>>().map(Json::List);
-        }
-        let mut object = fields
-            .iter()
-            .map(|(name, field)| Ok((name.clone(), field.to_json(inputs, is_row)?)))
-            .collect::<Result<Vec<_>>>()?;
-        let is_content = |name: &str| ["content", "value"].contains(&name);
-        object.retain(|(name, value)| !is_row || is_content(name) || !is_filler(value));
-        // Many templates would print a null as "None".
-        for (_, value) in object.iter_mut().filter(|(name, value)| is_row && is_content(name) && *value == Json::Null) {
-            *value = Json::Text("".into());
-        }
-        Ok(Json::Object(object))
-    }
+    machine.json_leaves(value).map(with_nulls)
 }
 
-fn is_filler(value: &Json) -> bool {
-    match value {
-        Json::Null => true,
-        Json::Text(text) => text.is_empty(),
-        Json::List(items) => items.is_empty(),
-        Json::Object(fields) => fields.is_empty(),
-        _ => false,
-    }
+/// The rows of `columns`, which are the leaves of a value of this `structure`.
+fn objects<T>(structure: &Tree<T>, columns: &[Column]) -> Result<Objects> {
+    let mut leaves = columns.iter();
+    let columns = structure.map(|_| leaves.next().expect("a column for each leaf").clone());
+    require_calendar(&columns)?;
+    Ok(Objects::new(&columns))
 }
 
-fn row_of(tensor: &Tensor, row: usize) -> Tensor {
-    tensor.as_ragged().map_or_else(|| tensor.flat_values().row(row).into(), |ragged| ragged.row(row))
+fn variables(call: &mut Call) -> Result<Vec<(String, Json)>> {
+    let given = Value::Record(call.arg::<Record>("variables")?);
+    let terms = leaves(&given, call)?;
+    let column = |term: &Term| Ok(Column::Constant(term.require_known()?.clone(), 1));
+    let columns: Vec<_> = terms.leaves().into_iter().map(column).collect::<Result<_>>()?;
+    Ok(json_of_row(&objects(&terms, &columns)?, 0)?.fields().to_vec())
 }
 
-fn tensor_json(tensor: &Tensor) -> Result<Json> {
-    let values = tensor.flat_values();
-    Ok(match tensor.dtype() {
-        _ if tensor.rank() == 0 && values.is_missing(0) => Json::Null,
-        _ if tensor.rank() > 0 => {
-            Json::List((0..tensor.rows()).map(|row| tensor_json(&row_of(tensor, row))).collect::<Result<_>>()?)
-        }
-        DType::String | DType::Bytes => Json::Text(utf8(values.bytes())?.into()),
-        DType::Json => Json::parse(values.bytes())?,
-        dtype if dtype.is_time() => Json::Text(utf8(times_as_text(values).bytes())?.into()),
-        DType::Bool => Json::Bool(values.bytes()[0] != 0),
-        dtype if dtype.is_integer() => Json::Int(values.ints()[0]),
-        _ => Json::Float(values.cast(DType::Float64).values()[0]),
-    })
+fn date(call: &mut Call) -> Result<Option<DateTime>> {
+    let Some(text) = call.arg::<Option<String>>("date")? else { return Ok(None) };
+    let wrong = |_| fault!("{} is not a date", excerpt(text.as_bytes(), 40); "write it like \"2025-01-31\"");
+    text.parse().map(Some).map_err(wrong).map_err(|error| call.blame("date", error))
 }
 
 fn chat_of(call: &mut Call) -> Result<Arc<Chat>> {
-    type Key = (Vec<(String, String)>, Option<String>, Vec<(String, Json)>, Vec<String>, super::tokenizer::Identity);
-    static KEPT: Kept<Key, Chat> = Kept::new();
-    let (found, template) = (named(call, "tokenizer")?, call.arg::<Option<String>>("template")?);
-    let (model, mut variables) = (found.model(call)?, Vec::new());
-    for (name, value) in call.arg::<crate::interp::Record>("variables")?.iter() {
-        let mut terms = Vec::new();
-        let outline = Outline::of(value, call, &mut terms)?;
-        let tensors: Vec<_> = terms.iter().map(|term| term.require_known().cloned()).collect::<Result<_>>()?;
-        variables.push((name.to_string(), outline.to_json(&tensors, false)?));
+    static KEPT: Kept<(Identity, ChatOptions), Chat> = Kept::new();
+    let model = named_with_settings(call, "tokenizer")?;
+    let forms = [("text", ContentForm::Text), ("parts", ContentForm::Parts)];
+    let options = ChatOptions {
+        template: call.arg("template")?,
+        variables: variables(call).map_err(|error| call.blame("variables", error))?,
+        date: date(call)?,
+        content: if call.has("content") { call.choice("content", &forms)? } else { ContentForm::AsGiven },
+        parses_specials: call.arg("parse_special_tokens")?,
+        add_generation_prompt: call.arg("add_generation_prompt")?,
+    };
+    KEPT.get((identity(&model.files), options.clone()), || Chat::new(&model, options))
+}
+
+/// The fields that the chat is made of. Anything but a record with such fields is taken for a list of messages.
+fn chat_record(call: &mut Call) -> Result<Value> {
+    let given = call.value("messages");
+    let mut fields: Vec<(Arc<str>, Value)> = match &given {
+        Value::Record(record) if is_chat(|name| record.get(name).is_some()) => {
+            let used = record.iter().filter(|(name, _)| uses_field(name, |other| record.get(other).is_some()));
+            used.map(|(name, field)| (name.clone(), field.clone())).collect()
+        }
+        Value::Record(record) if record.get("role").or(record.get("from")).is_none() => {
+            let error = fault!("a record of {} holds no chat", names(record.names.iter()); "give it {LAYOUTS}");
+            return Err(call.blame("messages", error.blaming(Culprit::Script)));
+        }
+        _ => vec![("messages".into(), given)],
+    };
+    if call.has("tools") {
+        fields.retain(|(name, _)| &**name != "tools");
+        fields.push(("tools".into(), call.value("tools")));
     }
-    let roles = model.roles.iter().map(|(role, text, _)| format!("{role} {text}")).collect();
-    let key =
-        (model.templates.clone(), template.clone(), variables.clone(), roles, super::tokenizer::identity(&found.file));
-    KEPT.get(key, || Chat::new(found.tokenizer.clone(), &model, template.as_deref(), &variables))
+    Value::record(fields)
 }
 
 fn tokenize_chat(call: &mut Call) -> Result<Value> {
-    let (given, mut inputs) = (call.value("messages"), Vec::new());
-    let is_chat_field = |name: &str| FIELDS.contains(&name);
-    let mut fields = match &given {
-        Value::Record(record) if record.names.iter().any(|name| is_chat_field(name)) => record
-            .iter()
-            .filter(|(name, _)| is_chat_field(name))
-            .map(|(name, field)| (name.to_string(), field.clone()))
-            .collect(),
-        _ => vec![("messages".to_owned(), given.clone())],
-    };
-    if call.has("tools") {
-        fields.insert(0, ("tools".into(), call.value("tools")));
-    }
-    let outline = |(name, field): (String, Value)| Ok((name, Outline::of(&field, call, &mut inputs)?));
-    let fields: Vec<_> =
-        fields.into_iter().map(outline).collect::<Result<_>>().map_err(|error| call.blame("messages", error))?;
-    if let Some((name, _)) = fields.iter().find(|(_, field)| field.has_lossy_columns("", &inputs)) {
-        let error = fault!(
-            "`{name}` has been read as columns, which don't keep the keys of each tool's own object";
-            "read it as JSON, as in `read_jsonl(path, spec={{messages: json[], tools: json[]}})`"
-        );
-        return Err(call.blame("messages", error.blaming(Culprit::Script)));
-    }
-    let is_pair = ["chosen", "rejected"].iter().all(|side| fields.iter().any(|(name, _)| name == side));
-    let (chat, add_generation_prompt) = (chat_of(call)?, call.arg("add_generation_prompt")?);
+    let record = chat_record(call)?;
+    let terms = leaves(&record, call).map_err(|error| call.blame("messages", error))?;
+    let inputs: Vec<_> = terms.leaves().into_iter().cloned().collect();
+    let chat = chat_of(call)?;
+    let is_prompt = call.arg("add_generation_prompt")?;
     let mut tokens = |answer| {
         let op = TokenizeChat {
             chat: chat.clone(),
-            fields: fields.clone(),
+            structure: terms.map(|_| ()),
             answer,
-            add_generation_prompt,
+            is_prompt,
             warn: call.warner(),
+            count: call.loss_counter(),
         };
         call.run_to_record(op, &inputs, &["ids", "mask"])
     };
-    if is_pair {
-        Value::record([("chosen", tokens("chosen")?), ("rejected", tokens("rejected")?)])
-    } else {
-        tokens("completion")
+    match (terms.field("chosen"), terms.field("rejected")) {
+        (Some(_), Some(_)) => {
+            Value::record([("chosen", tokens(Answer::Chosen)?), ("rejected", tokens(Answer::Rejected)?)])
+        }
+        (Some(_), None) => tokens(Answer::Chosen),
+        _ => tokens(Answer::Only),
     }
 }
 
+/// Its inputs are the leaves of a record of this `structure`.
 struct TokenizeChat {
     chat: Arc<Chat>,
-    fields: Vec<(String, Outline)>,
-    /// The field that follows the prompt, if the chat has one.
-    answer: &'static str,
-    add_generation_prompt: bool,
+    structure: Tree<()>,
+    answer: Answer,
+    /// Whether the chat ends in a prompt for generation, and so needs no answer.
+    is_prompt: bool,
     warn: Warn,
+    count: CountLoss,
+}
+
+impl TokenizeChat {
+    fn report(&self, omissions: Vec<Vec<Omission>>, has_empty_mask: bool) {
+        for mut of_chat in omissions {
+            of_chat.sort_unstable();
+            of_chat.chunk_by(|a, b| a == b).for_each(|same| (self.count)(loss(same[0]), same.len()));
+        }
+        if has_empty_mask && !self.is_prompt {
+            (self.warn)(fault!(
+                "a chat has nothing that the assistant says, so its mask is empty";
+                "drop such chats with `filter(r => reduce_any(r.mask))`"
+            ));
+        }
+        if self.chat.uses_stand_in_date() {
+            (self.warn)(fault!(
+                "the chat template reads the date, and is told that it is {}", STAND_IN_DATE.date();
+                "state your own, as in `date=\"2026-03-14\"`. The clock isn't read, since a run must be repeatable"
+            ));
+        }
+    }
 }
 
 impl MultiOp for TokenizeChat {
@@ -215,15 +180,30 @@ impl MultiOp for TokenizeChat {
 
     fn apply(&self, inputs: &[Tensor]) -> Result<Outputs<Tensor>> {
         self.specs(&inputs.iter().map(Operand::of).collect::<Vec<_>>())?;
-        let fields = self.fields.iter().map(|(name, field)| Ok((name.clone(), field.to_json(inputs, false)?)));
-        let conversation = Conversation::of(&Json::Object(fields.collect::<Result<_>>()?), self.answer)?;
-        let (ids, mask) = self.chat.encode(&conversation, self.add_generation_prompt)?;
-        if !self.add_generation_prompt && !mask.contains(&true) {
-            (self.warn)(
-                fault!("a chat has nothing that the assistant says, so its mask is empty"; "drop such chats with `filter(r => reduce_any(r.mask))`"),
-            );
+        let columns: Vec<_> = inputs.iter().map(|input| Column::Constant(input.clone(), 1)).collect();
+        Ok(self.apply_columns(&columns, 1)?.iter().map(|column| column.row(0)).collect())
+    }
+
+    fn apply_columns(&self, inputs: &[Column], rows: usize) -> Result<Outputs<Column>> {
+        let objects = objects(&self.structure, inputs)?;
+        let mut ids = Vec::new();
+        let mut mask = Vec::new();
+        let mut ends = vec![0];
+        let mut omissions = Vec::new();
+        let mut has_empty_mask = false;
+        for row in 0..rows {
+            let (tokens, omitted) = self.chat.encode(json_of_row(&objects, row)?, self.answer)?;
+            has_empty_mask |= !tokens.mask.contains(&true);
+            ids.extend(tokens.ids);
+            mask.extend(tokens.mask);
+            ends.push(ids.len());
+            omissions.push(omitted);
         }
-        Ok([Dense::vector(ids), Dense::bools(&[mask.len()], mask)].map(Tensor::from).into_iter().collect())
+        // Rows that fail together are run again in halves, so nothing is counted until all have passed.
+        self.report(omissions, has_empty_mask);
+        let splits = Dense::sizes(ends);
+        let values = [Dense::vector(ids), Dense::bools(&[mask.len()], mask)];
+        Ok(values.map(|values| Column::Jagged(Ragged::new(splits.clone(), values))).into_iter().collect())
     }
 
     fn treatment(&self) -> Handling {

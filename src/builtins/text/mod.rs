@@ -1,8 +1,10 @@
 //! Strings and tokens.
 
 mod chat;
+mod labels;
 pub mod numbers;
 mod objectives;
+mod offsets;
 pub mod preview;
 pub mod strings;
 pub mod tokenize;
@@ -14,7 +16,8 @@ pub const FAMILIES: &[Family] = &[
     Family::pure("Text", strings::BUILTINS),
     Family::pure("Text", numbers::BUILTINS),
     Family::pure("Language models", tokenize::BUILTINS),
+    Family::pure("Language models", offsets::BUILTINS),
     Family::pure("Language models", chat::BUILTINS),
-    Family::pure("Language models", objectives::BUILTINS),
-    Family { title: "Language models", effects: Effects::DRAWS, builtins: objectives::RANDOM },
+    Family::pure("Language models", labels::BUILTINS),
+    Family { title: "Language models", effects: Effects::DRAWS, builtins: objectives::BUILTINS },
 ];

@@ -1,10 +1,11 @@
-//! Inputs and labels for training on token ids.
+//! The objectives that hide or move tokens at random.
 
-use super::tokenizer::{Named, named};
+use super::tokenizer::{named, named_with_settings};
 use crate::error::{Culprit, Result, bail, ensure, fault};
-use crate::interp::{Builtin, Call, FromValue, Record, Term, Value};
+use crate::formats::tokenizer::Model;
+use crate::interp::{Builtin, Call, Term, Value};
 use crate::tensor::ops::defined::defined;
-use crate::tensor::ops::objectives::{causal_labels, filled_in_the_middle, masked, noise_spans};
+use crate::tensor::ops::objectives::{filled_in_the_middle, masked, noise_spans};
 use crate::tensor::ops::random::generator;
 use crate::tensor::{DType, Dense, Operand, TensorSpec};
 
@@ -16,33 +17,6 @@ const FILL_MARKERS: [[&str; 3]; 3] = [
 ];
 
 pub const BUILTINS: &[Builtin] = &[
-    Builtin {
-        signature: "causal_labels(batch, shift=false)",
-        doc: "Labels for a record of `ids` or `tokens`: -100 outside its `mask`, on padding and where a document begins; `shift` gives the next token's.",
-        example: "from_slices([[1, 2, 3], [4, 5]]) |> pack(6) |> map(causal_labels)",
-        run: labels,
-    },
-    Builtin {
-        signature: "cumulative_lengths(segment_ids)",
-        doc: "Where each document of a packed row or batch begins in its flattened tokens, and their end, as int32.",
-        example: "cumulative_lengths([[1, 1, 2, 0], [1, 1, 1, 1]])",
-        run: |call| {
-            let rule = |inputs: &[Operand]| {
-                inputs[0].require("segment_ids", "integers", DType::is_integer)?;
-                inputs[0].require_rank("segment_ids", 1..=2, "a row or a batch")?;
-                Ok([TensorSpec::dense(DType::Int32, [None])])
-            };
-            let op = defined(rule, |inputs| {
-                let (ids, length) = (inputs[0].ints(), inputs[0].shape()[inputs[0].rank() - 1]);
-                let starts = (0..=ids.len()).filter(|&at| at.is_multiple_of(length) || ids[at] != ids[at - 1]);
-                Ok([Dense::sizes(starts).settled(DType::Int32)?])
-            });
-            call.run_one(op, &["segment_ids"])
-        },
-    },
-];
-
-pub const RANDOM: &[Builtin] = &[
     Builtin {
         signature: "mask_tokens(ids, tokenizer, rate=0.15, seed=none)",
         doc: "BERT's objective, as `{ids, labels}`: a share of the ordinary tokens is hidden, and the others have the label -100.",
@@ -63,38 +37,6 @@ pub const RANDOM: &[Builtin] = &[
     },
 ];
 
-fn labels(call: &mut Call) -> Result<Value> {
-    let (batch, shift): (Record, bool) = (call.arg("batch")?, call.arg("shift")?);
-    let field = |names: &[&str]| names.iter().find_map(|name| batch.get(name));
-    let Some(ids) = field(&["ids", "tokens", "input_ids"]) else {
-        bail!("this record has no `ids` or `tokens`"; "pass what `pack` gives")
-    };
-    let (mask, segments) = (field(&["mask"]), field(&["segment_ids", "attention_mask"]));
-    ensure!(mask.or(segments).is_some(), "nothing in this record tells its tokens from padding"; "give it a `mask` or `segment_ids`");
-    let parts = [ids, mask.unwrap_or(&Value::Bool(true)), segments.unwrap_or(&Value::Int(1))];
-    let inputs: Vec<_> = parts.into_iter().map(|part| Term::from_value(part, call)).collect::<Result<_>>()?;
-    let rule = |inputs: &[Operand]| {
-        inputs[0].require("ids", "integers", DType::is_integer)?;
-        inputs[0].require_rank("ids", 1..=2, "a row or a batch")?;
-        for other in &inputs[1..] {
-            let fits = other.dtype != DType::String
-                && (other.shape.rank() == Some(0) || other.shape.agrees_with(&inputs[0].shape));
-            ensure!(fits, "{} doesn't go with the ids, {}", other.spec, inputs[0].spec; "give the mask and the segments their shape");
-        }
-        Ok([inputs[0].with_dtype(DType::Int64)])
-    };
-    let op = defined(rule, move |inputs| {
-        let shape = inputs[0].shape();
-        let [mask, segments] =
-            [(1, DType::Bool), (2, DType::Int64)].map(|(input, dtype)| inputs[input].cast(dtype).broadcast_to(shape));
-        Ok([Dense::new(
-            shape,
-            causal_labels(&inputs[0].ints(), mask.bytes(), segments.values(), shape[shape.len() - 1], shift),
-        )])
-    });
-    Ok(call.apply_multi(op, &inputs)?.remove(0).into())
-}
-
 /// The key of a draw, and the ids.
 fn inputs(call: &mut Call) -> Result<[Term; 2]> {
     let seed = call.arg("seed")?;
@@ -107,22 +49,22 @@ fn vectors<const N: usize>(inputs: &[Operand]) -> Result<[TensorSpec; N]> {
     Ok(std::array::from_fn(|_| TensorSpec::dense(DType::Int64, [None])))
 }
 
-fn role(call: &Call, found: &Named, role: &str) -> Result<i64> {
-    let id = found.model(call)?.roles.iter().find(|(own, ..)| *own == role).map(|&(.., id)| id.into());
-    id.ok_or_else(|| {
+fn role(model: &Model, role: &str) -> Result<i64> {
+    model.named_token(role).map(|token| token.id.into()).ok_or_else(|| {
         fault!("this tokenizer has no `{role}`"; "use that of a model which was trained so").blaming(Culprit::Script)
     })
 }
 
 fn mask_tokens(call: &mut Call) -> Result<Value> {
-    let (found, rate) = (named(call, "tokenizer")?, call.share("rate")?);
-    let mask = role(call, &found, "mask_token")?;
+    let found = named_with_settings(call, "tokenizer")?;
+    let rate = call.share("rate")?;
+    let mask = role(&found, "mask_token")?;
     let rule = |inputs: &[Operand]| {
         inputs[1].require("ids", "integers", DType::is_integer)?;
         Ok([0; 2].map(|_| inputs[1].with_dtype(DType::Int64)))
     };
     let op = defined(rule, move |inputs| {
-        let is_special = |id: i64| found.tokenizer.specials().binary_search_by_key(&id, |&(_, own)| own.into()).is_ok();
+        let is_special = |id: i64| u32::try_from(id).is_ok_and(|id| found.tokenizer.special(id).is_some());
         let results =
             masked(&inputs[1].ints(), rate, mask, found.tokenizer.size() as u64, is_special, &mut generator(inputs[0]));
         Ok(results.map(|values| Dense::new(inputs[1].shape(), values)))
@@ -132,10 +74,11 @@ fn mask_tokens(call: &mut Call) -> Result<Value> {
 }
 
 fn corrupt_spans(call: &mut Call) -> Result<Value> {
-    let (found, density, mean_length) =
-        (named(call, "tokenizer")?, call.share("density")?, call.arg::<f64>("mean_length")?);
+    let found = named_with_settings(call, "tokenizer")?;
+    let density = call.share("density")?;
+    let mean_length: f64 = call.arg("mean_length")?;
     ensure!(mean_length >= 1.0, "`mean_length` can't be {mean_length}"; "use 1 or more");
-    let end = role(call, &found, "eos_token")?;
+    let end = role(&found, "eos_token")?;
     let sentinels: Vec<i64> =
         (0..).map_while(|number| found.tokenizer.id_of(&format!("<extra_id_{number}>"))).map(i64::from).collect();
     let op = defined(vectors, move |inputs| {

@@ -5,7 +5,7 @@ use crate::error::{Result, bail};
 use crate::formats::tokenizer::Tokenizer;
 use crate::interp::{Call, Value};
 use crate::plan::{Dataset, Element, Item};
-use crate::tensor::ops::objectives::IGNORED;
+use crate::tensor::token_fields::{IGNORED, LOSS_MASKS};
 use crate::tensor::{DType, Dense, Tensor, Tree};
 use crate::wording::{plural, printable_lines};
 
@@ -25,10 +25,14 @@ fn rows(element: &Element, tokenizer: &Tokenizer) -> Result<Vec<String>> {
         bail!("there are no token ids in {}", element.map(Item::spec); "call them `ids`, `tokens` or `input_ids`")
     };
     let beside = |names| field(element, names).filter(|own| own.shape() == ids.shape()).map(Dense::ints);
-    let (mask, labels, segments) = (beside(&["mask"]), beside(&["labels"]), beside(&["segment_ids", "attention_mask"]));
+    let masks: Vec<_> = LOSS_MASKS.iter().filter_map(|name| beside(std::slice::from_ref(name))).collect();
+    let labels = beside(&["labels"]);
+    let segments = beside(&["segment_ids", "attention_mask"]);
     let positions = beside(&["positions", "position_ids"]);
-    let is_trained =
-        |at: usize| labels.as_ref().map(|labels| labels[at] != IGNORED).or(mask.as_ref().map(|mask| mask[at] != 0));
+    let is_trained = |at: usize| {
+        let by_labels = labels.iter().map(|labels| labels[at] != IGNORED);
+        by_labels.chain(masks.iter().map(|mask| mask[at] != 0)).reduce(|a, b| a && b)
+    };
     let segment = |at: usize| segments.as_ref().map_or(1, |segments| segments[at]);
     let is_start = |at: usize| {
         segments.is_none()
@@ -55,7 +59,7 @@ fn rows(element: &Element, tokenizer: &Tokenizer) -> Result<Vec<String>> {
 }
 
 pub fn preview_tokens(call: &mut Call, dataset: &Dataset, count: usize) -> Result<Value> {
-    let tokenizer = named(call, "tokenizer")?.tokenizer;
+    let tokenizer = named(call, "tokenizer")?.tokenizer.clone();
     let Some(reader) = call.open(dataset)? else { return Ok(Value::None) };
     let (mut elements, mut shown) = (reader.elements(count as u64), 0);
     while shown < count

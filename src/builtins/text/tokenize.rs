@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::tokenizer::{Named, named, named_if_known};
-use crate::error::{Result, fault};
-use crate::formats::tokenizer::{Specials, Tokenizer, offsets};
+use super::tokenizer::{named, named_if_known, named_with_settings};
+use crate::error::{Result, Warn, fault};
+use crate::formats::chat::values::utf8;
+use crate::formats::tokenizer::{SpecialToken, Specials, Tokenizer};
 use crate::interp::{Builtin, Call, Term, Value};
 use crate::tensor::ops::defined::defined;
 use crate::tensor::ops::text::lists::{along_last_axis, on_all_rows, require_axis, spec_of_lists, to_lists};
@@ -19,48 +20,24 @@ pub const BUILTINS: &[Builtin] = &[
         run: tokenizer,
     },
     Builtin {
-        signature: "tokenize(text, tokenizer, add_special_tokens=true)",
+        signature: "tokenize(text, tokenizer, add_special_tokens=true, parse_special_tokens=false)",
         doc: "The int64 ids of a text, or a ragged row for each of several, by a `tokenizer` or the path of one.",
         example: r#"tokenize("Water the beans.", "data/tokenizer.json")"#,
-        run: |call| {
-            let specials = if call.arg("add_special_tokens")? { Specials::Added } else { Specials::Spelt };
-            match named_if_known(call)? {
-                Some(Named { tokenizer, .. }) => call.run(Tokenize { tokenizer, specials }, &["text"]),
-                None => Ok(Term::opaque(spec_of_lists(&call.arg::<Term>("text")?.operand(), DType::Int64)?).into()),
-            }
-        },
+        run: tokenize,
     },
     Builtin {
-        signature: "tokenize_pair(first, second, tokenizer)",
+        signature: "tokenize_pair(first, second, tokenizer, parse_special_tokens=false)",
         doc: "Two texts as one sequence, as `{ids, type_ids}`.",
         example: r#"tokenize_pair("Water the beans.", "Why?", "data/tokenizer.json")"#,
         run: |call| {
-            let tokenizer = named(call, "tokenizer")?.tokenizer;
+            let tokenizer = named(call, "tokenizer")?.tokenizer.clone();
+            let parses_specials = call.arg("parse_special_tokens")?;
             let op = defined(lists_of_texts, move |texts| {
-                Ok(tokenizer.encode_pair(utf8(texts[0].bytes())?, utf8(texts[1].bytes())?)?.map(Dense::vector))
+                let encoded = tokenizer.encode_pair(utf8(texts[0].bytes())?, utf8(texts[1].bytes())?, parses_specials);
+                Ok(encoded?.map(Dense::vector))
             });
             let texts = [call.arg("first")?, call.arg("second")?];
             call.run_to_record(op, &texts, &["ids", "type_ids"])
-        },
-    },
-    Builtin {
-        signature: "tokenize_with_offsets(text, tokenizer)",
-        doc: "The tokens of a text, with none added, and the bytes that each covers, as `{ids, starts, ends}`.",
-        example: r#"tokenize_with_offsets("Water the beans.", "data/tokenizer.json")"#,
-        run: |call| {
-            let tokenizer = named(call, "tokenizer")?.tokenizer;
-            let op = defined(lists_of_texts, move |texts| {
-                let (text, mut ids) = (utf8(texts[0].bytes())?, Vec::new());
-                tokenizer.encode(text, Specials::Spelt, &mut ids)?;
-                let spans = offsets(&tokenizer, text, &ids)?;
-                Ok([
-                    Dense::vector(ids),
-                    Dense::sizes(spans.iter().map(|span| span.start)),
-                    Dense::sizes(spans.iter().map(|span| span.end)),
-                ])
-            });
-            let text = call.arg("text")?;
-            call.run_to_record(op, &[text], &["ids", "starts", "ends"])
         },
     },
     Builtin {
@@ -69,7 +46,7 @@ pub const BUILTINS: &[Builtin] = &[
         example: r#"tokenize("Water the beans.", "data/chat_model") |> detokenize("data/chat_model")"#,
         run: |call| {
             let op = Detokenize {
-                tokenizer: named(call, "tokenizer")?.tokenizer,
+                tokenizer: named(call, "tokenizer")?.tokenizer.clone(),
                 skips_specials: call.arg("skip_special_tokens")?,
             };
             call.run(op, &["ids"])
@@ -78,24 +55,29 @@ pub const BUILTINS: &[Builtin] = &[
 ];
 
 fn tokenizer(call: &mut Call) -> Result<Value> {
-    let found = named(call, "path")?;
-    let (model, Named { file, tokenizer }) = (found.model(call)?, found);
-    call.session.note_listed(std::slice::from_ref(&file));
+    let model = named_with_settings(call, "path")?;
+    let file = &model.files.tokenizer;
+    call.session.note_listed(std::slice::from_ref(file));
     let id = |id: u32| Value::Int(id.into());
-    let roles = model.roles.iter().map(|(role, _, own)| (format!("{role}_id"), id(*own)));
-    let special = Value::record(tokenizer.specials().iter().map(|(token, own)| (token.as_str(), id(*own))))?;
+    let named = model.named_tokens.iter().map(|token| (format!("{}_id", token.name), id(token.id)));
+    let special = Value::record(model.tokenizer.specials().iter().map(|token| (token.text.as_str(), id(token.id))))?;
     let others = [
-        ("vocab_size", Value::Int(tokenizer.size() as i64)),
+        ("vocab_size", Value::Int(model.tokenizer.size() as i64)),
         ("special", special),
         ("path", Value::string(&*file.shown)),
     ];
-    Value::record(roles.chain(others.map(|(name, value)| (name.into(), value))))
+    Value::record(named.chain(others.map(|(name, value)| (name.into(), value))))
 }
 
-pub(super) fn utf8(bytes: &[u8]) -> Result<&str> {
-    str::from_utf8(bytes).map_err(|_| {
-        fault!("cannot tokenize {}, which is not UTF-8", excerpt(bytes, 40); "mend it with `strings.unicode_decode` and then `strings.unicode_encode`")
-    })
+fn tokenize(call: &mut Call) -> Result<Value> {
+    let specials =
+        Specials { are_added: call.arg("add_special_tokens")?, are_parsed: call.arg("parse_special_tokens")? };
+    match named_if_known(call)? {
+        Some(model) => {
+            call.run(Tokenize { tokenizer: model.tokenizer.clone(), specials, warn: call.warner() }, &["text"])
+        }
+        None => Ok(Term::opaque(spec_of_lists(&call.arg::<Term>("text")?.operand(), DType::Int64)?).into()),
+    }
 }
 
 fn lists_of_texts<const N: usize>(texts: &[Operand]) -> Result<[TensorSpec; N]> {
@@ -109,6 +91,22 @@ fn lists_of_texts<const N: usize>(texts: &[Operand]) -> Result<[TensorSpec; N]> 
 struct Tokenize {
     tokenizer: Arc<Tokenizer>,
     specials: Specials,
+    warn: Warn,
+}
+
+impl Tokenize {
+    /// A special token at either end of a text was probably put there to be a token.
+    fn warn_of_special_at_an_end(&self, text: &str) {
+        let may_have_one = !self.specials.are_parsed && (text.ends_with(['>', ']']) || text.starts_with(['<', '[']));
+        let is_at_an_end = |token: &&SpecialToken| text.ends_with(&token.text) || text.starts_with(&token.text);
+        if let Some(token) = may_have_one.then(|| self.tokenizer.specials().iter().find(is_at_an_end)).flatten() {
+            (self.warn)(fault!(
+                "a text begins or ends with {}, which stays text and is not that token",
+                excerpt(token.text.as_bytes(), 40);
+                "for the token, add its id with `concat`, or pass `parse_special_tokens=true`"
+            ));
+        }
+    }
 }
 
 impl Op for Tokenize {
@@ -121,7 +119,9 @@ impl Op for Tokenize {
         to_lists(&job.inputs[0], |texts| {
             let (mut ids, mut ends) = (Vec::with_capacity(texts.joined().len() / 3), vec![0]);
             for text in texts.iter() {
-                self.tokenizer.encode(utf8(text)?, self.specials, &mut ids)?;
+                let text = utf8(text)?;
+                self.warn_of_special_at_an_end(text);
+                self.tokenizer.encode(text, self.specials, &mut ids)?;
                 ends.push(ids.len());
             }
             Ok(Ragged::new(Dense::sizes(ends), Dense::vector(ids)))

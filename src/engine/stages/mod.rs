@@ -44,7 +44,6 @@ mod merge;
 mod regroup;
 mod shuffle_buffer;
 mod shuffle_order;
-mod tally;
 
 pub use batch::{batch, collate};
 pub use bucket::bucket;

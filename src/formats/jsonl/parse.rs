@@ -1,6 +1,7 @@
 //! A batch of records, parsed straight into columns.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use jiter::{Jiter, JiterError, Peek};
 
@@ -9,10 +10,11 @@ use super::leaf::Builder;
 use super::records::{Batch, not_json, noun};
 use super::schema::{Content, Fields, Leaf, Node, Schema};
 use crate::error::{Error, Result, fault};
+use crate::formats::chat::conversation::LISTS;
 use crate::formats::source::{self, Rows};
 use crate::limits::MAX_RANK;
 use crate::tensor::missing::{Level, NO_KEY};
-use crate::tensor::{Column, TensorSpec, Tree};
+use crate::tensor::{Column, DType, TensorSpec, Tree};
 use crate::wording::{excerpt, names, plural, printable};
 
 /// Runs of sound records, with an error in place of each other record.
@@ -106,7 +108,17 @@ impl Flaw {
 fn widened(schema: &Schema, record: &[u8]) -> Option<Tree<TensorSpec>> {
     let mut seen = schema.seen.clone()?;
     seen.observe(&mut Jiter::new(record).with_allow_inf_nan(), 0).ok()?;
-    Some(seen.leaves().ok()?.map(Leaf::spec)).filter(|spec| *spec != schema.spec())
+    Some(seen.leaves().ok()?.map(Leaf::spec)).filter(|spec| *spec != schema.spec()).map(with_free_form_messages)
+}
+
+/// Where one message has a new key, later ones may have others. As JSON they all fit, and `tokenize_chat` takes them.
+fn with_free_form_messages(spec: Tree<TensorSpec>) -> Tree<TensorSpec> {
+    let Tree::Record(names, fields) = &spec else { return spec };
+    let field = |(name, field): (&Arc<str>, &Tree<TensorSpec>)| match LISTS.contains(&&**name) {
+        true if field.field("role").or(field.field("from")).is_some() => Tree::Leaf(TensorSpec::scalar(DType::Json)),
+        _ => field.clone(),
+    };
+    spec.with_children(names.iter().zip(fields).map(field).collect())
 }
 
 pub struct Parser<'a> {

@@ -9,6 +9,7 @@ use super::leaf::{is_integer, parse_float};
 use super::records::noun;
 use super::schema::{Content, Leaf};
 use crate::error::{Error, Result, bail, fault};
+use crate::formats::chat::conversation::is_chat;
 use crate::formats::inference::fits_float32;
 use crate::limits::{MAX_DEPTH, MAX_RANK};
 use crate::tensor::{DType, Dim, Tree};
@@ -137,27 +138,44 @@ impl Seen {
     }
 
     pub fn leaves(&self) -> Result<Tree<Leaf>> {
-        self.leaves_within(self.count, &Around::default())
+        let is_chat = is_chat(|name| self.positions.contains_key(name));
+        self.leaves_within(self.count, &Around { is_chat, ..Around::default() })
+    }
+
+    /// A model is trained on tools and calls as they are written. Columns would keep neither the order of their keys
+    /// nor the spelling of their numbers.
+    fn is_free_form_in_chat(&self, key: &str) -> bool {
+        match key {
+            "tools" | "tool_calls" | "tool_responses" | "function_call" | "chat_template_kwargs" => {
+                self.first != Some(Peek::String)
+            }
+            "content" => self.first == Some(Peek::Object),
+            _ => false,
+        }
     }
 
     /// `slots` is how many values there would be if none were missing.
     fn leaves_within(&self, slots: usize, around: &Around) -> Result<Tree<Leaf>> {
         let has_missing = self.count < slots;
-        if let Some(lists) = &self.lists {
+        if let Some(lists) = self.lists.as_ref().filter(|_| !around.is_free_form) {
             if around.dims.len() == MAX_RANK {
                 bail!("lists nest more than {MAX_RANK} deep, the most axes that a tensor has"; "pass a `spec=` that leaves them out");
             }
             let length = lists.length.filter(|&length| length > 0 && !has_missing);
             let dims = [&around.dims[..], &[length]].concat();
-            let inside = Around { dims, has_missing_lists: around.has_missing_lists || has_missing, is_item: true };
+            let has_missing_lists = around.has_missing_lists || has_missing;
+            let inside = Around { dims, has_missing_lists, is_item: true, ..*around };
             let items = lists.items.leaves_within(lists.total_length, &inside)?;
             return Ok(items.listed(|leaf| leaf.dims.len() - inside.dims.len()));
         }
         let (content, dtype, float_dtype) = match self.first {
-            _ if self.is_irregular => (Content::Json, DType::Json, DType::Json),
+            _ if self.is_irregular || around.is_free_form => (Content::Json, DType::Json, DType::Json),
             Some(Peek::Object) => {
-                let inside = Around { is_item: false, ..around.clone() };
-                let field = |(name, field): &(Arc<str>, Seen)| Ok((name.clone(), field.leaves_within(slots, &inside)?));
+                let field = |(name, field): &(Arc<str>, Seen)| {
+                    let is_free_form = around.is_chat && field.is_free_form_in_chat(name);
+                    let inside = Around { is_item: false, is_free_form, ..around.clone() };
+                    Ok((name.clone(), field.leaves_within(slots, &inside)?))
+                };
                 let record = Tree::record(self.fields.iter().map(field).collect::<Result<Vec<_>>>()?);
                 // With no leaf, nothing would tell how many of the objects there are, or which are null.
                 if record.first_leaf().is_some() || !(has_missing || around.is_item) {
@@ -189,6 +207,9 @@ struct Around {
     has_missing_lists: bool,
     /// Whether the place is directly inside the last of them.
     is_item: bool,
+    /// Whether the records are chats, and whether this part of one is kept as JSON.
+    is_chat: bool,
+    is_free_form: bool,
 }
 
 impl Numbers {

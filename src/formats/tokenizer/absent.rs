@@ -1,32 +1,28 @@
 //! What stands in for tokenizers in a build without them.
 
-use std::borrow::Cow;
-
+use super::{Located, Model, SpecialToken, Specials, Text, Unit};
 use crate::error::{Result, bail};
 use crate::storage::paths::FilePath;
-
-/// What becomes of special tokens.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Specials {
-    /// Those that the text spells, and those that the tokenizer puts around it.
-    Added,
-    Spelt,
-    /// What spells one stays text.
-    None,
-}
 
 pub enum Tokenizer {}
 
 impl Tokenizer {
-    pub fn read(_: &FilePath) -> Result<Tokenizer> {
-        bail!("this tfp was built without tokenizers"; "build it with the cargo feature `tokenizers`, which is on by default")
+    pub fn new(_: &FilePath, _: &str) -> Result<Tokenizer> {
+        bail!(
+            "this tfp was built without tokenizers";
+            "build it with the cargo feature `tokenizers`, which is on by default"
+        )
     }
 
     pub fn encode(&self, _: &str, _: Specials, _: &mut Vec<i64>) -> Result<()> {
         match *self {}
     }
 
-    pub fn encode_pair(&self, _: &str, _: &str) -> Result<[Vec<i64>; 2]> {
+    pub fn encode_inner_text(&self, _: &str, _: &mut Vec<i64>) -> Result<()> {
+        match *self {}
+    }
+
+    pub fn encode_pair(&self, _: &str, _: &str, _: bool) -> Result<[Vec<i64>; 2]> {
         match *self {}
     }
 
@@ -42,15 +38,27 @@ impl Tokenizer {
         match *self {}
     }
 
-    pub fn specials(&self) -> &[(String, u32)] {
+    pub fn token_of(&self, _: u32) -> Option<String> {
         match *self {}
     }
 
-    pub fn spellings(&self) -> &[Box<[u8]>] {
+    pub fn specials(&self) -> &[SpecialToken] {
         match *self {}
     }
 
-    pub fn normalized<'a>(&self, _: &'a str) -> Cow<'a, str> {
+    pub fn special(&self, _: u32) -> Option<&SpecialToken> {
+        match *self {}
+    }
+}
+
+pub enum Locator {}
+
+impl Locator {
+    pub fn read(model: &Model, _: bool) -> Result<Locator> {
+        match *model.tokenizer {}
+    }
+
+    pub fn locate(&self, _: Option<&str>, _: &Text, _: bool, _: Unit) -> Result<Located> {
         match *self {}
     }
 }

@@ -1,13 +1,16 @@
-//! What a model's other files say of its tokenizer: the roles of its special tokens, and its chat templates.
+//! A model's folder: its tokenizer, the names of its special tokens, its chat templates and the tokens that stop it.
+
+use std::sync::Arc;
 
 use super::Tokenizer;
 use super::json::Json;
-use crate::error::Result;
+use super::settings::Settings;
+use crate::error::{Result, fault};
 use crate::storage::input::read_whole;
 use crate::storage::paths::FilePath;
 
-/// Each role, and the usual spellings of its token, for a model that doesn't state it.
-const ROLES: [(&str, &[&str]); 7] = [
+/// The names that any model may give a token, and the usual spellings of each, for a model that doesn't state it.
+const USUAL_TOKENS: [(&str, &[&str]); 7] = [
     ("bos_token", &["<s>", "<bos>", "<|begin_of_text|>", "<|endoftext|>"]),
     ("eos_token", &["</s>", "<eos>", "<|end_of_text|>", "<|endoftext|>"]),
     ("pad_token", &["<pad>", "[PAD]"]),
@@ -17,36 +20,145 @@ const ROLES: [(&str, &[&str]); 7] = [
     ("sep_token", &["[SEP]"]),
 ];
 
+#[derive(Clone)]
+pub struct ModelFiles {
+    pub tokenizer: FilePath,
+    pub config: Option<FilePath>,
+    pub token_map: Option<FilePath>,
+    pub template: Option<FilePath>,
+    tool_template: Option<FilePath>,
+    processor_template: Option<FilePath>,
+    generation: Option<FilePath>,
+}
+
+impl ModelFiles {
+    pub const TOKENIZER: &str = "tokenizer.json";
+
+    /// A tokenizer's file of another name stands alone.
+    pub fn around(tokenizer: &FilePath) -> Result<ModelFiles> {
+        let beside = |name: &str| if tokenizer.name() == Self::TOKENIZER { tokenizer.beside(name) } else { Ok(None) };
+        Ok(ModelFiles {
+            tokenizer: tokenizer.clone(),
+            config: beside("tokenizer_config.json")?,
+            token_map: beside("special_tokens_map.json")?,
+            template: beside("chat_template.jinja")?,
+            tool_template: beside(&extra_template("tool_use"))?,
+            processor_template: beside("chat_template.json")?,
+            generation: beside("generation_config.json")?,
+        })
+    }
+
+    /// Those that lie beside the tokenizer's.
+    pub fn others(&self) -> impl Iterator<Item = &FilePath> {
+        let templates = [&self.template, &self.tool_template, &self.processor_template];
+        [&self.config, &self.token_map, &self.generation].into_iter().chain(templates).flatten()
+    }
+
+    pub fn extra_template(&self, name: &str) -> Result<Option<FilePath>> {
+        self.tokenizer.beside(&extra_template(name))
+    }
+}
+
+fn extra_template(name: &str) -> String {
+    format!("additional_chat_templates/{name}.jinja")
+}
+
+fn read_json(file: &Option<FilePath>) -> Result<Option<Json>> {
+    let read = |file: &FilePath| Json::parse(&read_whole(file)?).map_err(|error| error.within(file));
+    file.as_ref().map(read).transpose()
+}
+
+/// The text of a tokenizer's or a template's file.
+fn read_text(file: &FilePath) -> Result<String> {
+    let bytes = read_whole(file)?;
+    let text = str::from_utf8(&bytes).map_err(
+        |_| fault!("{file} is not UTF-8 text"; "name a Hugging Face model's folder, or its `tokenizer.json`"),
+    )?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+pub struct NamedToken {
+    /// Such as `eos_token`.
+    pub name: String,
+    pub text: String,
+    pub id: u32,
+}
+
 pub struct Model {
-    /// Such as `eos_token`, with its text and id.
-    pub roles: Vec<(&'static str, String, u32)>,
-    /// By name. The usual one is `default`.
-    pub templates: Vec<(String, String)>,
+    pub files: ModelFiles,
+    pub tokenizer: Arc<Tokenizer>,
+    pub named_tokens: Vec<NamedToken>,
+    settings: Settings,
+}
+
+fn definition(files: &ModelFiles, settings: &Settings) -> Result<String> {
+    let text = read_text(&files.tokenizer)?;
+    Ok(settings.applied_to(&text).unwrap_or(text))
 }
 
 impl Model {
-    /// Those that may lie beside a `tokenizer.json`. Of two that say the same thing, the first counts.
-    pub const FILES: [&str; 3] = ["chat_template.jinja", "tokenizer_config.json", "special_tokens_map.json"];
+    pub fn read(files: ModelFiles) -> Result<Model> {
+        let settings = Settings::new(read_json(&files.config)?, read_json(&files.token_map)?);
+        let stated = |wanted: &str| settings.named_tokens().find(|&(name, _)| name == wanted).map(|(_, text)| text);
+        let tokenizer = Tokenizer::new(&files.tokenizer, &definition(&files, &settings)?)?;
 
-    pub fn read(tokenizer: &Tokenizer, [template, config, map]: &[Option<FilePath>; 3]) -> Result<Model> {
-        let json = |file: &FilePath| Json::parse(&read_whole(file)?).map_err(|error| error.within(file));
-        let settings: Vec<_> = [config, map].into_iter().flatten().map(json).collect::<Result<_>>()?;
-        let role = |(role, usual): (&'static str, &[&str])| {
-            let has_key =
-                |own: &&Json| matches!(own, Json::Object(fields) if fields.iter().any(|(key, _)| key == role));
-            let text = match settings.iter().find(has_key).map(|own| own.get(role)) {
-                Some(stated) => stated.text().or(stated.get("content").text())?,
-                None => usual.iter().find(|usual| tokenizer.specials().iter().any(|(own, _)| own == *usual))?,
-            };
-            Some((role, text.to_owned(), tokenizer.id_of(text)?))
+        let is_special = |text: &&str| tokenizer.specials().iter().any(|token| token.text == *text);
+        let usual = USUAL_TOKENS.iter().filter_map(|&(name, spellings)| {
+            let text = if settings.has(name) { stated(name) } else { spellings.iter().copied().find(is_special) };
+            Some((name, text?))
+        });
+        let mut named_tokens = Vec::<NamedToken>::new();
+        for (name, text) in usual.chain(settings.named_tokens()) {
+            if let Some(id) = tokenizer.id_of(text).filter(|_| named_tokens.iter().all(|known| known.name != name)) {
+                named_tokens.push(NamedToken { name: name.into(), text: text.into(), id });
+            }
+        }
+        Ok(Model { files, tokenizer: Arc::new(tokenizer), named_tokens, settings })
+    }
+
+    /// Its `tokenizer.json`, with what the other files change in it.
+    #[cfg(feature = "tokenizers")]
+    pub(super) fn definition(&self) -> Result<String> {
+        definition(&self.files, &self.settings)
+    }
+
+    pub fn named_token(&self, name: &str) -> Option<&NamedToken> {
+        self.named_tokens.iter().find(|token| token.name == name)
+    }
+
+    /// The source of a chat template. The usual one is called `default`. Files count before the config.
+    pub fn template(&self, name: &str) -> Result<Option<String>> {
+        let file = match name {
+            "default" => self.files.template.clone(),
+            "tool_use" => self.files.tool_template.clone(),
+            _ => self.files.extra_template(name)?,
         };
-        let named = |own: &Json| Some((own.get("name").text()?.into(), own.get("template").text()?.into()));
-        let templates = match (template, settings.first().map(|config| config.get("chat_template"))) {
-            (Some(file), _) => vec![("default".into(), String::from_utf8_lossy(&read_whole(file)?).into())],
-            (None, Some(Json::Text(only))) => vec![("default".into(), only.clone())],
-            (None, Some(Json::List(several))) => several.iter().filter_map(named).collect(),
-            _ => vec![],
+        if let Some(file) = file {
+            return read_text(&file).map(Some);
+        }
+        let of_processor = read_json(&self.files.processor_template)?.unwrap_or_default();
+        let find = |templates: &Json| match templates {
+            _ if self.files.template.is_some() => None,
+            Json::Text(only) => (name == "default").then(|| only.clone()),
+            Json::List(several) => {
+                let found = several.iter().find(|template| template.get("name").text() == Some(name))?;
+                found.get("template").text().map(String::from)
+            }
+            by_name => by_name.get(name).text().map(String::from),
         };
-        Ok(Model { roles: ROLES.into_iter().filter_map(role).collect(), templates })
+        Ok(find(self.settings.get("chat_template")).or_else(|| find(of_processor.get("chat_template"))))
+    }
+
+    /// The tokens on which the model's files say that it stops generating.
+    pub fn stop_tokens(&self) -> Result<Vec<String>> {
+        let generation = read_json(&self.files.generation)?.unwrap_or_default();
+        let ids = match generation.get("eos_token_id") {
+            Json::List(several) => &several[..],
+            one => std::slice::from_ref(one),
+        };
+        let token =
+            |id: &Json| if let Json::Int(id) = id { self.tokenizer.token_of((*id).try_into().ok()?) } else { None };
+        let eos = self.named_token("eos_token").map(|eos| eos.text.clone());
+        Ok(ids.iter().filter_map(token).chain(eos).filter(|token| !token.trim().is_empty()).collect())
     }
 }

@@ -1,87 +1,76 @@
-//! Where each token lies in its text. The library doesn't say, so the tokens' spellings are laid along the text.
+//! Where each token lies in its text, by the version of the `tokenizers` crate that Python's package is built on.
 
-use std::ops::Range;
+use std::borrow::Cow;
+use std::sync::Arc;
 
-use unicode_width::UnicodeWidthChar;
+use tokenizers_with_offsets::{EncodeInput, InputSequence};
 
-use super::Tokenizer;
-use crate::error::{Result, fault};
-use crate::wording::excerpt;
+use super::library::{guarded, load};
+use super::{Located, LocatedToken, Model, Text, Tokenizer, Unit};
+use crate::error::Result;
 
-/// The bytes of each of `ids`, without the spaces before a word. Tokens that share a character each have all of it.
-pub fn offsets(tokenizer: &Tokenizer, text: &str, ids: &[i64]) -> Result<Vec<Range<usize>>> {
-    let whole = |span: Range<usize>| text.floor_char_boundary(span.start)..text.ceil_char_boundary(span.end);
-    if let Some(spans) = laid_along(tokenizer, text.as_bytes(), ids, false) {
-        return Ok(spans.into_iter().map(whole).collect());
-    }
-    let (normal, sources) = normalized(tokenizer, text);
-    let spans = laid_along(tokenizer, &normal, ids, true).ok_or_else(|| {
-        fault!("cannot tell where the tokens of {} lie", excerpt(text.as_bytes(), 40); "call Python's tokenizer as a function")
-    })?;
-    let source = |span: Range<usize>| match sources.get(span.start) {
-        Some(first) if !span.is_empty() => first.start..sources[span.end - 1].end,
-        first => first.map_or(text.len()..text.len(), |first| first.start..first.start),
-    };
-    Ok(spans.into_iter().map(source).collect())
+pub struct Locator {
+    own: tokenizers_with_offsets::Tokenizer,
+    tokenizer: Arc<Tokenizer>,
+    parses_specials: bool,
+    /// Whether a word's first token holds the space before it, as in a vocabulary of bytes.
+    words_hold_spaces: bool,
 }
 
-/// The normalised text, and the source of each of its bytes. Special tokens stay as they are.
-fn normalized(tokenizer: &Tokenizer, text: &str) -> (Vec<u8>, Vec<Range<usize>>) {
-    let (mut normal, mut sources, mut start) = (Vec::new(), Vec::new(), 0);
-    while let Some(first) = text[start..].chars().next() {
-        let rest = &text[start..];
-        let special = tokenizer.specials().iter().find(|(token, _)| !token.is_empty() && rest.starts_with(token));
-        let marks = rest[first.len_utf8()..].chars().take_while(|mark| mark.width() == Some(0) && *mark != '\u{200d}');
-        let length = special
-            .map_or_else(|| first.len_utf8() + marks.map(char::len_utf8).sum::<usize>(), |(token, _)| token.len());
-        let piece = if special.is_some() { rest[..length].into() } else { tokenizer.normalized(&rest[..length]) };
-        normal.extend(
-            piece
-                .chars()
-                .map(|own| if own == '▁' || own.is_whitespace() { ' ' } else { own })
-                .collect::<String>()
-                .bytes(),
-        );
-        sources.resize(normal.len(), start..start + length);
-        start += length;
+impl Locator {
+    pub fn read(model: &Model, parses_specials: bool) -> Result<Locator> {
+        let own = load(&model.files.tokenizer, &model.definition()?, |definition| {
+            let mut own: tokenizers_with_offsets::Tokenizer = definition.parse()?;
+            own.with_padding(None).with_truncation(None)?;
+            own.set_encode_special_tokens(!parses_specials);
+            Ok(own)
+        })?;
+        let tokenizer = model.tokenizer.clone();
+        let words_hold_spaces = ["Ġ", "Ċ", "Ā"].iter().all(|byte| tokenizer.id_of(byte).is_some());
+        Ok(Locator { own, tokenizer, parses_specials, words_hold_spaces })
     }
-    (normal, sources)
-}
 
-fn laid_along(tokenizer: &Tokenizer, text: &[u8], ids: &[i64], allows_unknown: bool) -> Option<Vec<Range<usize>>> {
-    let spelling = |id: i64| &*tokenizer.spellings()[id as usize];
-    let is_special = |id: i64| tokenizer.specials().binary_search_by_key(&id, |&(_, own)| own.into()).is_ok();
-    let (mut spans, mut at) = (Vec::with_capacity(ids.len()), 0);
-    for (position, &id) in ids.iter().enumerate() {
-        let own = spelling(id);
-        if text[at..].starts_with(own) && !own.is_empty() {
-            let spaces = own.iter().position(|&byte| byte != b' ').unwrap_or(0);
-            spans.push(at + spaces..at + own.len());
-            at += own.len();
-            continue;
-        }
-        let Some(_) = own.trim_ascii().first() else {
-            spans.push(at..at);
-            continue;
+    /// With a `question`, the two are a pair in which it comes first.
+    pub fn locate(&self, question: Option<&str>, text: &Text, adds_specials: bool, unit: Unit) -> Result<Located> {
+        let (sequence, shown): (InputSequence, &str) = match text {
+            Text::Whole(text) => ((*text).into(), text),
+            Text::Words(words) => {
+                let spaced: Vec<_> = words.iter().map(|word| self.spaced(word)).collect();
+                (spaced.into(), words.first().unwrap_or(&""))
+            }
         };
-        let (start, mut end) = (text.len() - text[at..].trim_ascii_start().len(), at);
-        let fits = own.iter().filter(|byte| !byte.is_ascii_whitespace()).all(|byte| {
-            end = text.len() - text[end.min(text.len())..].trim_ascii_start().len() + 1;
-            text.get(end - 1) == Some(byte)
-        });
-        if !fits {
-            (allows_unknown && is_special(id)).then_some(())?;
-            // The unknown token reaches to a space, or to what the next one spells.
-            let next = ids.get(position + 1).map_or(&[][..], |&next| spelling(next));
-            let is_end = |&end: &usize| text[end] == b' ' || !next.is_empty() && text[end..].starts_with(next);
-            let is_doubled =
-                ids.get(position + 1) == Some(&id) && !text[start..].iter().take(8).any(|&byte| byte == b' ');
-            end = (start + 1..text.len())
-                .find(|end| is_end(end) || is_doubled && text[*end] & 0xc0 != 0x80)
-                .unwrap_or(text.len());
+        let input = match question {
+            Some(question) => EncodeInput::Dual(question.into(), sequence),
+            None => EncodeInput::Single(sequence),
+        };
+        let encoding = guarded(shown, || match unit {
+            Unit::Bytes => self.own.encode(input, adds_specials),
+            Unit::Characters => self.own.encode_char_offsets(input, adds_specials),
+        })?;
+        let sequence_of_text = usize::from(question.is_some());
+        let mut tokens = Vec::with_capacity(encoding.len());
+        for (at, sequence) in encoding.get_sequence_ids().into_iter().enumerate() {
+            let word = encoding.get_word_ids()[at];
+            let (start, end) = encoding.get_offsets()[at];
+            let place = word.filter(|_| sequence == Some(sequence_of_text)).map(|word| {
+                let added = usize::from(matches!(text, Text::Words(words) if self.needs_space(words[word as usize])));
+                (word, start.saturating_sub(added)..end.saturating_sub(added))
+            });
+            let token = LocatedToken { id: encoding.get_ids()[at], type_id: encoding.get_type_ids()[at], place };
+            match self.tokenizer.letters_of_special(token.id).filter(|_| word.is_some() && !self.parses_specials) {
+                Some(letters) => tokens.extend(letters.map(|id| LocatedToken { id, ..token.clone() })),
+                None => tokens.push(token),
+            }
         }
-        spans.push(start..end);
-        at = end;
+        Ok(Located(tokens))
     }
-    text[at..].trim_ascii().is_empty().then_some(spans)
+
+    /// Without its space, a word would get the tokens of the middle of a word.
+    fn needs_space(&self, word: &str) -> bool {
+        self.words_hold_spaces && !word.is_empty() && !word.starts_with(' ')
+    }
+
+    fn spaced<'a>(&self, word: &'a str) -> Cow<'a, str> {
+        if self.needs_space(word) { format!(" {word}").into() } else { word.into() }
+    }
 }

@@ -3,9 +3,7 @@
 use std::ops::Range;
 
 use crate::tensor::Philox;
-
-/// The label of a token that isn't predicted, as PyTorch's losses have it.
-pub const IGNORED: i64 = -100;
+use crate::tensor::token_fields::IGNORED;
 
 /// BERT's: of the chosen tokens, 80% become the mask and 10% another token. Gives the ids and the labels.
 pub fn masked(
@@ -67,14 +65,4 @@ pub fn filled_in_the_middle(
         true => [&[prefix, suffix], after, &[middle], before, inside].concat(),
         false => [&[prefix], before, &[suffix], after, &[middle], inside].concat(),
     }
-}
-
-/// For rows of `length`: each token's own id, or with `shift` the next one's, unless that is untrained or begins a document.
-pub fn causal_labels(ids: &[i64], mask: &[u8], segments: &[i64], length: usize, shift: bool) -> Vec<i64> {
-    let label = |at: usize| {
-        let is_predicted =
-            !at.is_multiple_of(length) && mask[at] != 0 && segments[at] != 0 && segments[at] == segments[at - 1];
-        if is_predicted { ids[at] } else { IGNORED }
-    };
-    (0..ids.len()).map(|at| label(at + usize::from(shift))).collect()
 }

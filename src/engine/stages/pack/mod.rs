@@ -7,8 +7,7 @@ use std::ops::Range;
 
 use self::rows::{Documents, spec_of_rows};
 use super::regroup::{Planner, Regroup};
-use super::tally::Tally;
-use crate::engine::{Cursor, Reader, Step, Stream};
+use crate::engine::{Cursor, Loss, Reader, Step, Stream, Tally};
 use crate::error::{Result, fault};
 use crate::plan::{Chunk, Dataset, Node, Overlong, Packing, Pieces, Stage};
 
@@ -20,7 +19,7 @@ pub fn pack(input: &Dataset, packing: Packing) -> Result<Stage> {
 }
 
 pub fn open(input: Reader, packing: &Packing) -> Box<dyn Stream> {
-    let tally = |words, fix| Tally::new(words, fix, &packing.warn);
+    let tally = |words, fix| Tally::new(Loss { words, nouns: ["document", "token"], fix }, packing.warn.clone());
     let packer = Packer {
         packing: packing.clone(),
         cut: tally("`pack` cut the ends off {}", "raise its length, or pass `overlong=\"split\"`"),

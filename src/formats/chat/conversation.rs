@@ -1,0 +1,248 @@
+//! A record in any of the layouts that data sets have, as the messages and variables that a template takes.
+
+use super::message::{self, decode, is_assistants, is_switched_off, objects};
+use super::template::Template;
+use crate::error::{Result, bail, ensure};
+use crate::formats::tokenizer::json::Json;
+
+/// The names of a list of messages.
+pub const LISTS: [&str; 3] = ["messages", "conversations", "conversation"];
+/// The other fields that make a record a chat.
+const PROMPTS: [&str; 4] = ["prompt", "instruction", "chosen", "rejected"];
+/// The fields that any layout may have.
+const EXTRAS: [&str; 6] = ["completion", "system", "system_prompt", "tools", "documents", "chat_template_kwargs"];
+
+pub const LAYOUTS: &str = "`messages`, `conversations`, `prompt` and `completion`, or `instruction` and `output`";
+
+/// Which answer of a record follows its prompt.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Answer {
+    Only,
+    Chosen,
+    Rejected,
+}
+
+/// Whether a record that `has` those fields holds a chat.
+pub fn is_chat(has: impl Fn(&str) -> bool) -> bool {
+    LISTS.iter().chain(&PROMPTS).any(|name| has(name))
+}
+
+/// Whether the chat is made from the field `name`, in a record that `has` those fields.
+pub fn uses_field(name: &str, has: impl Fn(&str) -> bool) -> bool {
+    match name {
+        "input" | "context" | "history" | "output" => has("instruction"),
+        "response" => (has("instruction") || has("prompt")) && !LISTS.iter().any(|list| has(list)),
+        _ => [&LISTS[..], &PROMPTS, &EXTRAS].concat().contains(&name),
+    }
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Conversation {
+    pub messages: Vec<Json>,
+    /// For each message, whether the model learns to give it.
+    pub is_trained: Vec<bool>,
+    /// Its `tools` and `documents`, and its own variables for the template.
+    pub variables: Vec<(String, Json)>,
+}
+
+/// Whether the two say the same in the same role, whatever else they carry.
+fn is_same(a: &Json, b: &Json) -> bool {
+    ["role", "content", "tool_calls"].iter().all(|key| match (a.get(key), b.get(key)) {
+        (Json::Text(a), Json::Text(b)) => a.trim() == b.trim(),
+        (a, b) => a == b,
+    })
+}
+
+fn shared_length(a: &[Json], b: &[Json]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| is_same(a, b)).count()
+}
+
+/// `{role: [...], content: [...]}` as a list of objects. None for anything else.
+fn transposed(columns: &Json) -> Option<Vec<Json>> {
+    let Json::List(roles) = [columns.get("role"), columns.get("from")].into_iter().find(|roles| !roles.is_null())?
+    else {
+        return None;
+    };
+    let row = |row: usize| {
+        let cell = |(key, column): &(String, Json)| Some((key.clone(), column.items().get(row)?.clone()));
+        Json::Object(columns.fields().iter().filter_map(cell).collect())
+    };
+    Some((0..roles.len()).map(row).collect())
+}
+
+/// Takes the parts of a chat out of a record.
+struct Fields<'a> {
+    record: Json,
+    template: &'a Template,
+}
+
+impl Fields<'_> {
+    fn standard(&self, list: Json, name: &str) -> Result<Vec<Json>> {
+        let messages = match transposed(&list) {
+            Some(rows) => {
+                let is_even = list.fields().iter().all(|(_, column)| column.items().len() == rows.len());
+                ensure!(is_even, "the fields of `{name}` differ in length"; "give each a value for every message");
+                rows
+            }
+            None => objects(list, &format!("`{name}`"))?,
+        };
+        messages.into_iter().map(|own| message::standard(own, self.template)).collect()
+    }
+
+    /// The messages of a field, where plain text is one message in the `role`.
+    fn turns(&mut self, name: &str, role: &str) -> Result<Vec<Json>> {
+        match self.record.take(name) {
+            Json::Text(text) => {
+                let parsed = text.starts_with('[').then(|| Json::parse(text.as_bytes()).ok()).flatten();
+                let is_message = |item: &Json| item.has("role") || item.has("from") && item.has("value");
+                match parsed.filter(|list| list.items().first().is_some_and(is_message)) {
+                    Some(list) => self.standard(list, name),
+                    None => Ok(vec![message::plain(role, &text)]),
+                }
+            }
+            list => self.standard(list, name),
+        }
+    }
+
+    fn listed(&mut self) -> Result<Vec<Json>> {
+        let mut found: Option<(&str, Vec<Json>)> = None;
+        for name in LISTS {
+            let list = self.record.take(name);
+            let messages = self.standard(list, name)?;
+            match &found {
+                _ if messages.is_empty() => {}
+                None => found = Some((name, messages)),
+                Some((first, known)) => {
+                    ensure!(
+                        known.len() == messages.len() && shared_length(known, &messages) == known.len(),
+                        "this record has one chat in `{first}` and another in `{name}`"; "pass only one of them"
+                    );
+                }
+            }
+        }
+        Ok(found.map(|(_, messages)| messages).unwrap_or_default())
+    }
+
+    /// Its `prompt`, or Alpaca's: pairs in `history`, and then the `instruction` above its `input`.
+    fn prompt(&mut self) -> Result<Vec<Json>> {
+        let Json::Text(instruction) = self.record.take("instruction") else { return self.turns("prompt", "user") };
+        let mut history = self.record.take("history");
+        decode(&mut history, "`history`")?;
+        let mut messages = Vec::new();
+        for pair in history.items() {
+            let [Json::Text(question), Json::Text(answer)] = pair.items() else {
+                bail!("`history` holds something other than pairs of texts"; "write it like `[[\"Hi\", \"Hello\"]]`")
+            };
+            messages.extend([message::plain("user", question), message::plain("assistant", answer)]);
+        }
+        let more = ["input", "context"].into_iter().filter_map(|name| self.record.get(name).text());
+        let lines: Vec<_> = [&*instruction].into_iter().chain(more).filter(|line| !line.trim().is_empty()).collect();
+        messages.push(message::plain("user", &lines.join("\n")));
+        Ok(messages)
+    }
+
+    /// The messages, and how many of them are the prompt, which isn't trained on.
+    fn chat(&mut self, answer: Answer) -> Result<(Vec<Json>, usize)> {
+        let listed = self.listed()?;
+        let trains_history = answer == Answer::Only && self.record.has("history");
+        let mut prompt = self.prompt()?;
+        let names: &[&str] = match answer {
+            Answer::Only => &["completion", "output", "response"],
+            Answer::Chosen => &["chosen"],
+            Answer::Rejected => &["rejected"],
+        };
+        let Some(name) = names.iter().find(|name| !self.record.get(name).is_null()) else {
+            ensure!(answer == Answer::Only, "this record has no `{}`", names[0]; "filter it out");
+            return Ok((if listed.is_empty() { prompt } else { listed }, 0));
+        };
+        let completion = self.turns(name, "assistant")?;
+        let other = match answer {
+            Answer::Only => vec![],
+            Answer::Chosen => self.turns("rejected", "assistant")?,
+            Answer::Rejected => self.turns("chosen", "assistant")?,
+        };
+
+        // The list of messages may be the prompt, or the whole chat once more.
+        if !listed.is_empty() {
+            let before = |ending: &[Json]| {
+                let start = listed.len().checked_sub(ending.len()).filter(|_| !ending.is_empty())?;
+                (shared_length(&listed[start..], ending) == ending.len()).then_some(start)
+            };
+            match before(&completion).or(before(&other)) {
+                Some(start) if answer == Answer::Only => {
+                    let is_split_there = prompt.len() == start && shared_length(&prompt, &listed) == start;
+                    return Ok((listed, if is_split_there { start } else { 0 }));
+                }
+                Some(0) => {}
+                Some(start) => prompt = listed[..start].to_vec(),
+                None if !listed.last().is_some_and(is_assistants) => prompt = listed,
+                None => {
+                    ensure!(
+                        answer != Answer::Only && !prompt.is_empty(),
+                        "this record's messages end in one answer, and its `{name}` is another"; "pass only one of them"
+                    );
+                }
+            }
+        }
+        if completion.first().is_some_and(|first| !is_assistants(first)) {
+            // The answer repeats its prompt. What both answers share is the prompt too.
+            let repeats_prompt = !prompt.is_empty() && shared_length(&prompt, &completion) == prompt.len();
+            let start = match answer {
+                Answer::Only if repeats_prompt => prompt.len(),
+                Answer::Only => completion.len() - 1,
+                _ => shared_length(&completion, &other).min(completion.len() - 1),
+            };
+            return Ok((completion, start));
+        }
+        ensure!(
+            !prompt.is_empty(), "this record has `{name}` but no `prompt`";
+            "add one, or give whole chats as lists of messages"
+        );
+        let start = if trains_history { 0 } else { prompt.len() };
+        prompt.extend(completion);
+        Ok((prompt, start))
+    }
+
+    fn variables(&mut self) -> Result<Vec<(String, Json)>> {
+        let mut own = self.record.take("chat_template_kwargs");
+        decode(&mut own, "`chat_template_kwargs`")?;
+        let mut variables = own.fields().to_vec();
+        let mut tools = objects(self.record.take("tools"), "`tools`")?;
+        for tool in &mut tools {
+            let function = if tool.has("function") { tool.get_mut("function") } else { Some(tool) };
+            function.and_then(|own| own.get_mut("parameters")).map_or(Ok(()), |own| decode(own, "`parameters`"))?;
+        }
+        // Many data sets have `documents` of another kind, which no template takes.
+        let documents = objects(self.record.take("documents"), "`documents`").unwrap_or_default();
+        for (name, items) in [("tools", tools), ("documents", documents)] {
+            variables.extend((!items.is_empty()).then(|| (name.into(), Json::List(items))));
+        }
+        Ok(variables)
+    }
+}
+
+impl Conversation {
+    /// The `template` tells which roles have a meaning of their own.
+    pub fn of(record: Json, answer: Answer, template: &Template) -> Result<Conversation> {
+        let mut fields = Fields { record, template };
+        let (mut messages, mut prompt_length) = fields.chat(answer)?;
+        ensure!(
+            !messages.is_empty(), "this record holds no chat";
+            "filter it out, or give it {LAYOUTS}"
+        );
+        let system = ["system", "system_prompt"].into_iter().filter_map(|name| fields.record.get(name).text());
+        if let Some(system) = system.into_iter().find(|text| !text.is_empty())
+            && messages[0].get("role").text() != Some("system")
+        {
+            messages.insert(0, message::plain("system", system));
+            prompt_length += 1;
+        }
+        let is_trained = |(number, own)| number >= prompt_length && is_assistants(own) && !is_switched_off(own);
+        let is_trained = messages.iter().enumerate().map(is_trained).collect();
+        Ok(Conversation { messages, is_trained, variables: fields.variables()? })
+    }
+
+    pub fn has_tools(&self) -> bool {
+        self.variables.iter().any(|(name, _)| name == "tools")
+    }
+}
