@@ -1,4 +1,4 @@
-"""Compare `tokenize` with Python's tokenizers 0.23, which transformers uses, for a model of each family.
+"""Compare ids, offsets, word ids and windows with Python's tokenizers 0.23, for a model of each family.
 
 It downloads the tokenizers, so it is no part of `cargo test`. A model that can't be fetched is named and skipped.
 
@@ -8,6 +8,7 @@ python tests/tokenizers_parity.py target/release/tfp [MODEL...]
 
 import json
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -69,7 +70,8 @@ RESTYLED = {
 
 def tokenizer_file(model, folder):
     if model not in RESTYLED:
-        return hf_hub_download(model, "tokenizer.json")
+        # Alone, so that no `tokenizer_config.json` changes it.
+        return shutil.copyfile(hf_hub_download(model, "tokenizer.json"), Path(folder, "tokenizer.json")).as_posix()
     normalizer, steps = RESTYLED[model]
     parts = json.loads(Path(tokenizer_file(MODELS[0], folder)).read_text())
     parts.update(normalizer=normalizer, pre_tokenizer={"type": "Sequence", "pretokenizers": steps})
@@ -86,20 +88,60 @@ def sample_texts():
     return mixed + [block for source in sources for block in source.read_text().split("\n\n")]
 
 
+def places(encoding, sequence=0):
+    """As tfp gives them: a token that isn't of the text has the word -1, and offsets of 0."""
+    is_text = [own == sequence for own in encoding.sequence_ids]
+    offsets = [offset if own else (0, 0) for offset, own in zip(encoding.offsets, is_text, strict=True)]
+    words = [word if own else -1 for word, own in zip(encoding.word_ids, is_text, strict=True)]
+    starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
+    return {"ids": encoding.ids, "starts": starts, "ends": ends, "word_ids": words}
+
+
+def windows(tokenizer, text):
+    tokenizer.enable_truncation(32, stride=5, strategy="only_second")
+    first = tokenizer.encode("Why?", text)
+    tokenizer.no_truncation()
+    return [row.ids for row in [first, *first.overflowing]]
+
+
+def pair(tokenizer, text):
+    encoding = tokenizer.encode("Why?", text)
+    return {"ids": encoding.ids, "type_ids": encoding.type_ids}
+
+
+def as_text(tokenizer, text):
+    """None where Python finds a special token in plain text all the same, as it does with SentencePiece's pieces."""
+    tokenizer.encode_special_tokens = True
+    ids = tokenizer.encode(text, add_special_tokens=False).ids
+    tokenizer.encode_special_tokens = False
+    added = tokenizer.get_added_tokens_decoder()
+    return None if any(id in added and added[id].special and added[id].content in text for id in ids) else ids
+
+
+PARSED = "parse_special_tokens=true"
+CALLS = {
+    f"tokenize(r.text, file, {PARSED})": lambda tokenizer, text: tokenizer.encode(text).ids,
+    "tokenize(r.text, file, false)": as_text,
+    f'tokenize_pair("Why?", r.text, file, {PARSED})': pair,
+    f'tokenize_with_offsets(r.text, file, true, "characters", {PARSED})': lambda own, text: places(own.encode(text)),
+    f'tokenize_windows(r.text, file, 32, 5, "Why?", {PARSED}).ids': windows,
+}
+
+
 def differing(tfp, path, texts):
-    """The texts whose ids differ, with special tokens or without."""
+    """The texts for which any of the calls differs."""
     tokenizer = Tokenizer.from_file(path)
     tokenizer.no_padding()
     tokenizer.no_truncation()
     lines = "".join(json.dumps({"text": text}) + "\n" for text in texts)
-    found = set()
-    for special in (True, False):
-        code = f'param file; read_jsonl("-") |> map(r => tokenize(r.text, file, {str(special).lower()}))'
+    found = {}
+    for call, reference in CALLS.items():
+        code = f'param file; read_jsonl("-") |> map(r => {call})'
         command = [tfp, "-e", code, "--set", f"file={path}", "--format", "json"]
-        output = subprocess.run(command, input=lines, stdout=subprocess.PIPE, text=True, check=True).stdout
+        output = subprocess.run(command, input=lines, capture_output=True, text=True, check=True).stdout
         for text, line in zip(texts, output.splitlines(), strict=True):
-            if json.loads(line) != tokenizer.encode(text, add_special_tokens=special).ids:
-                found.add(text)
+            if reference(tokenizer, text) not in (None, json.loads(line)):
+                found[text] = call
     return found
 
 
@@ -114,7 +156,8 @@ def main(tfp, *models):
             print(f"{model}: skipped, since it can't be fetched ({type(error).__name__})")
             continue
         wrong = differing(tfp, path, texts)
-        example = f", such as {min(wrong, key=len)!r}" if wrong else ""
+        shortest = min(wrong, key=len, default=None)
+        example = f", such as {shortest!r} in {wrong[shortest]}" if wrong else ""
         print(f"{model}: {len(wrong)} of {len(texts)} texts differ{example}")
         outcomes.append(not wrong)
     sys.exit(0 if outcomes and all(outcomes) else 1)
