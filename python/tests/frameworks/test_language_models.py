@@ -37,6 +37,8 @@ def family(request, tmp_path_factory):
         tokenizer.backend_tokenizer.post_processor = starts
     folder = tmp_path_factory.mktemp("model")
     tokenizer.save_pretrained(folder)
+    stops = [tokenizer.convert_tokens_to_ids(ENDS[request.param])] if request.param == "marked" else []
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": stops}))
     return request.param, tokenizer, folder
 
 
