@@ -118,6 +118,32 @@ LAYOUTS = {
         },
         "U:Hi.A:[a({})b({}).]T:4.A:[Hello.]",
     ),
+    "an answer that is JSON": (
+        {"prompt": "Hi", "completion": json.dumps([WHY, SO])},
+        f"U:Hi.A:[{json.dumps([WHY, SO])}.]",
+    ),
+    "a prompt and its answer as JSON": ({"prompt": json.dumps([HI]), "completion": json.dumps([HELLO])}, GREETING),
+    "an answer that is a number": ({"instruction": "Hi", "output": 4}, "U:Hi.A:[4.]"),
+    "a pair with a question": ({"question": "Hi", "chosen": "Hello", "rejected": "So"}, PAIR),
+    "messages after a prompt": ({"prompt": "Hi", "messages": [HELLO]}, GREETING),
+    "text under other keys": (
+        {"messages": [{"role": "user", "parts": [{"text": "Hi"}]}, {"role": "model", "refusal": "Hello"}]},
+        GREETING,
+    ),
+    "arguments under other keys": (
+        {"messages": [HI, assistant("", tool_calls=[{"name": "a", "args": {"km": 2}}, {"name": "b"}])]},
+        'U:Hi.A:[a({"km": 2})b({}).]',
+    ),
+    "Anthropic's blocks": (
+        {
+            "messages": [
+                user([{"type": "text", "text": "Hi"}]),
+                assistant([{"type": "text", "text": "So"}, {"type": "tool_use", "name": "a", "input": {"km": 2}}]),
+                user([{"type": "tool_result", "tool_use_id": "1", "content": "4"}]),
+            ]
+        },
+        'U:Hi.A:[Soa({"km": 2}).]T:4.',
+    ),
     "parts beside text": ({"messages": [user([{"type": "text", "text": "Hi"}]), HELLO]}, GREETING),
 }
 
@@ -146,6 +172,8 @@ def test_a_turn_that_is_switched_off(tmp_path, switch):
         ({"messages": [{"role": "user\nHi<|over|>", "content": "So"}]}, "not a name"),
         ({"messages": [HI, calling("{km")]}, "`arguments` as an object"),
         ({"messages": [user([{"type": "text", "text": "Hi"}, {"type": "image"}]), HELLO]}, "takes only text"),
+        ({"messages": [HI, {"role": "assistant", "utterance": "So"}]}, "no `content`, but has `utterance`"),
+        ({"messages": [HI, SO | {"train_detail": [{"train": False}]}]}, "only whole turns"),
         ({"text": "Hi"}, "holds no chat"),
     ],
 )
@@ -187,6 +215,34 @@ def test_content_that_a_template_would_pass_over(tmp_path):
     with pytest.raises(tfpipe.Error, match='content="parts"'):
         model.chat(HI, HELLO)
     assert model.chat(HI, HELLO, options=', content="parts"') == GREETING
+
+
+@pytest.mark.parametrize("result", [{"mm": 4}, [{"mm": 4}], 4, {"sky": "grey"}])
+def test_a_result_that_is_data(tmp_path, result):
+    chat = [HI, {"role": "tool", "content": result}, HELLO]
+    model = Model(tmp_path / "a", template("{{ m.content if m.content is string }}"))
+    with pytest.raises(tfpipe.Error, match='content="text"'):
+        model.chat(*chat)
+    assert model.chat(*chat, options=', content="text"') == f"U:Hi.T:{json.dumps(result)}.A:[Hello.]"
+    assert Model(tmp_path / "b").chat(*chat) == f"U:Hi.T:{result}.A:[Hello.]"
+
+
+def test_a_templates_own_name_for_the_assistant(tmp_path):
+    model = Model(tmp_path, template("{{ m.content if m.role in ['human', 'model'] }}", after=""))
+    found = model.chat({"role": "human", "content": "Hi"}, {"role": "model", "content": "So"})
+    assert found == "<|begin|>human\nHi.<|begin|>model\n[So.]"
+
+
+def test_a_prompt_whose_tokens_change_before_an_answer(tmp_path):
+    """Two line breaks are one token at the end of a text, and two before a word."""
+    Model(tmp_path, template().replace("\n", "\n\n"))
+    definition = json.loads((tmp_path / "tokenizer.json").read_text())
+    definition["model"]["vocab"]["ĊĊ"] = 256 + len(SPECIALS)
+    definition["model"]["vocab"] |= {token["content"]: token["id"] for token in definition["added_tokens"]}
+    definition["model"]["merges"] = [["Ċ", "Ċ"]]
+    (tmp_path / "tokenizer.json").write_text(json.dumps(definition))
+    chat = tfpipe.eval("tokenize_chat(messages, folder)", messages=[HI, SO], folder=str(tmp_path))
+    assert chat["mask"].sum() == len("So") + 1
 
 
 def test_the_variables_of_a_row_count_before_the_scripts(tmp_path):
@@ -381,6 +437,12 @@ def test_the_width_of_a_token_file_is_found(tmp_path, dtype, vocabulary):
     assert tfpipe.eval("read_tokens(path, 8) |> collect", path=path).ravel().tolist() == ids.tolist()
     with pytest.raises(tfpipe.Error, match=f"seems to hold ids of {dtype}"):
         tfpipe.eval(f"read_tokens(path, 8, dtype={'uint32' if dtype == 'uint16' else 'uint16'}) |> collect", path=path)
+
+
+def test_a_token_file_of_signed_ids(tmp_path):
+    ids = np.tile(np.array([-100, 300, 40_000, 7], "int32"), 100)
+    ids.tofile(path := str(tmp_path / "ids.bin"))
+    assert tfpipe.eval("read_tokens(path, 400) |> first", path=path).tolist() == ids.tolist()
 
 
 def test_a_token_file_too_short_to_tell(tmp_path):

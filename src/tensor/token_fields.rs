@@ -31,7 +31,7 @@ pub fn own_padding(name: &str, dtype: DType) -> Option<Dense> {
     let can_be_negative = dtype.is_integer() && dtype.is_signed();
     let value = match name {
         _ if is_ids(name) => return None,
-        _ if can_be_negative && is_kind_of(name, "labels") => IGNORED,
+        _ if can_be_negative && (is_kind_of(name, "labels") || name == "label_ids") => IGNORED,
         "word_ids" if can_be_negative => -1,
         _ if !dtype.is_integer() || ZEROED.iter().any(|word| is_kind_of(name, word)) => {
             return Some(Dense::zeros(dtype, &[]));

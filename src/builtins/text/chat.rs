@@ -36,6 +36,7 @@ fn loss(omission: Omission) -> Loss {
         Omission::Context => {
             ("the chat template left out what the system, a user or a tool says in {}", OTHER_TEMPLATE)
         }
+        Omission::Tools => ("the chat template left the list of tools out of {}", OTHER_TEMPLATE),
         Omission::Stop => (
             "the chat template gave the assistant no token to stop on in {}",
             "if its turns end only where the next begins, end each chat with an empty message from the user",

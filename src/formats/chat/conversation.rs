@@ -1,5 +1,6 @@
 //! A record in any of the layouts that data sets have, as the messages and variables that a template takes.
 
+use super::forms::nest;
 use super::message::{self, decode, is_assistants, is_switched_off, objects};
 use super::template::Template;
 use crate::error::{Result, bail, ensure};
@@ -10,7 +11,8 @@ pub const LISTS: [&str; 3] = ["messages", "conversations", "conversation"];
 /// The other fields that make a record a chat.
 const PROMPTS: [&str; 4] = ["prompt", "instruction", "chosen", "rejected"];
 /// The fields that any layout may have.
-const EXTRAS: [&str; 6] = ["completion", "system", "system_prompt", "tools", "documents", "chat_template_kwargs"];
+const EXTRAS: [&str; 7] =
+    ["completion", "system", "system_prompt", "tools", "functions", "documents", "chat_template_kwargs"];
 
 pub const LAYOUTS: &str = "`messages`, `conversations`, `prompt` and `completion`, or `instruction` and `output`";
 
@@ -31,6 +33,7 @@ pub fn is_chat(has: impl Fn(&str) -> bool) -> bool {
 pub fn uses_field(name: &str, has: impl Fn(&str) -> bool) -> bool {
     match name {
         "input" | "context" | "history" | "output" => has("instruction"),
+        "question" => has("chosen") && !has("prompt"),
         "response" => (has("instruction") || has("prompt")) && !LISTS.iter().any(|list| has(list)),
         _ => [&LISTS[..], &PROMPTS, &EXTRAS].concat().contains(&name),
     }
@@ -70,6 +73,11 @@ fn transposed(columns: &Json) -> Option<Vec<Json>> {
     Some((0..roles.len()).map(row).collect())
 }
 
+fn messages_in(text: &str) -> Option<Json> {
+    let list = text.starts_with('[').then(|| Json::parse(text.as_bytes()).ok())??;
+    list.items().first().is_some_and(message::is_message).then_some(list)
+}
+
 /// Takes the parts of a chat out of a record.
 struct Fields<'a> {
     record: Json,
@@ -86,19 +94,24 @@ impl Fields<'_> {
             }
             None => objects(list, &format!("`{name}`"))?,
         };
-        messages.into_iter().map(|own| message::standard(own, self.template)).collect()
+        let each = messages.into_iter().map(|own| message::standard(own, self.template));
+        Ok(each.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     /// The messages of a field, where plain text is one message in the `role`.
-    fn turns(&mut self, name: &str, role: &str) -> Result<Vec<Json>> {
+    ///
+    /// Text may be the JSON of messages. An answer may also just say such JSON, so after a `question` in plain text it
+    /// counts only if it repeats that question.
+    fn turns(&mut self, name: &str, role: &str, question: Option<&Json>) -> Result<Vec<Json>> {
         match self.record.take(name) {
             Json::Text(text) => {
-                let parsed = text.starts_with('[').then(|| Json::parse(text.as_bytes()).ok()).flatten();
-                let is_message = |item: &Json| item.has("role") || item.has("from") && item.has("value");
-                match parsed.filter(|list| list.items().first().is_some_and(is_message)) {
-                    Some(list) => self.standard(list, name),
-                    None => Ok(vec![message::plain(role, &text)]),
-                }
+                let listed = messages_in(&text).map(|list| self.standard(list, name)).transpose()?;
+                let is_meant =
+                    |listed: &Vec<Json>| question.is_none_or(|own| listed.iter().any(|turn| is_same(turn, own)));
+                Ok(listed.filter(is_meant).unwrap_or_else(|| vec![message::plain(role, &text)]))
+            }
+            number @ (Json::Int(_) | Json::Float(_) | Json::Bool(_)) => {
+                self.standard(Json::object([("role", role.into()), ("content", number)]), name)
             }
             list => self.standard(list, name),
         }
@@ -125,7 +138,9 @@ impl Fields<'_> {
 
     /// Its `prompt`, or Alpaca's: pairs in `history`, and then the `instruction` above its `input`.
     fn prompt(&mut self) -> Result<Vec<Json>> {
-        let Json::Text(instruction) = self.record.take("instruction") else { return self.turns("prompt", "user") };
+        let Json::Text(instruction) = self.record.take("instruction") else {
+            return self.turns(if self.record.has("prompt") { "prompt" } else { "question" }, "user", None);
+        };
         let mut history = self.record.take("history");
         decode(&mut history, "`history`")?;
         let mut messages = Vec::new();
@@ -145,7 +160,10 @@ impl Fields<'_> {
     fn chat(&mut self, answer: Answer) -> Result<(Vec<Json>, usize)> {
         let listed = self.listed()?;
         let trains_history = answer == Answer::Only && self.record.has("history");
+        let is_plain_text = |name| self.record.get(name).text().is_some_and(|text| messages_in(text).is_none());
+        let has_plain_prompt = ["prompt", "instruction", "question"].into_iter().any(is_plain_text);
         let mut prompt = self.prompt()?;
+        let question = prompt.last().filter(|_| has_plain_prompt).cloned();
         let names: &[&str] = match answer {
             Answer::Only => &["completion", "output", "response"],
             Answer::Chosen => &["chosen"],
@@ -153,13 +171,20 @@ impl Fields<'_> {
         };
         let Some(name) = names.iter().find(|name| !self.record.get(name).is_null()) else {
             ensure!(answer == Answer::Only, "this record has no `{}`", names[0]; "filter it out");
-            return Ok((if listed.is_empty() { prompt } else { listed }, 0));
+            // Messages that begin with an answer go on from the prompt.
+            let start = if listed.first().is_none_or(is_assistants) && shared_length(&prompt, &listed) == 0 {
+                prompt
+            } else {
+                vec![]
+            };
+            let length = if listed.is_empty() { 0 } else { start.len() };
+            return Ok((start.into_iter().chain(listed).collect(), length));
         };
-        let completion = self.turns(name, "assistant")?;
+        let completion = self.turns(name, "assistant", question.as_ref())?;
         let other = match answer {
             Answer::Only => vec![],
-            Answer::Chosen => self.turns("rejected", "assistant")?,
-            Answer::Rejected => self.turns("chosen", "assistant")?,
+            Answer::Chosen => self.turns("rejected", "assistant", question.as_ref())?,
+            Answer::Rejected => self.turns("chosen", "assistant", question.as_ref())?,
         };
 
         // The list of messages may be the prompt, or the whole chat once more.
@@ -208,6 +233,11 @@ impl Fields<'_> {
         decode(&mut own, "`chat_template_kwargs`")?;
         let mut variables = own.fields().to_vec();
         let mut tools = objects(self.record.take("tools"), "`tools`")?;
+        if tools.is_empty() {
+            // This is what OpenAI had before `tools`.
+            tools = objects(self.record.take("functions"), "`functions`").unwrap_or_default();
+            tools.iter_mut().for_each(nest);
+        }
         for tool in &mut tools {
             let function = if tool.has("function") { tool.get_mut("function") } else { Some(tool) };
             function.and_then(|own| own.get_mut("parameters")).map_or(Ok(()), |own| decode(own, "`parameters`"))?;

@@ -115,15 +115,32 @@ impl<'a> Draft<'a> {
         Some(rendering.text[anchors[position].range.end..end].to_owned())
     }
 
-    pub fn can_prompt(&self) -> bool {
-        self.renderer.template.can_prompt
+    pub fn template(&self) -> &Template {
+        &self.renderer.template
+    }
+
+    /// Whether the text would change if the messages that are `chosen` had empty content.
+    pub fn depends_on_content(&self, chosen: impl Fn(usize) -> bool) -> bool {
+        let mut emptied = self.messages.clone();
+        for (number, message) in self.conversation.messages.iter().enumerate().filter(|&(number, _)| chosen(number)) {
+            let mut message = message.clone();
+            message.set("content", "".into());
+            emptied[number] = plain_value(&message);
+        }
+        let [given, emptied] =
+            [&self.messages, &emptied].map(|own| self.renderer.render(own, &self.variables, false).ok());
+        given != emptied
     }
 
     /// What follows a user's words when the model is prompted to answer them. If the template has no such prompt, it is
     /// what comes before the words of a plain answer.
     pub fn usual_prompt(&self) -> Option<String> {
-        let chat = [message::plain("user", "Hi"), message::plain("assistant", "Hello")];
-        let chat = &chat[..if self.can_prompt() { 1 } else { 2 }];
+        let named = |usual: &'static str| {
+            let mut roles = (0..self.messages.len()).map(|number| self.role(number));
+            roles.find(|role| message::usual_role(role) == Some(usual)).unwrap_or(usual)
+        };
+        let chat = [message::plain(named("user"), "Hi"), message::plain(named("assistant"), "Hello")];
+        let chat = &chat[..if self.template().can_prompt { 1 } else { 2 }];
         let mut marker = Marker::new(&self.renderer.cuts);
         let messages: Vec<_> = chat.iter().zip(0..).map(|(own, number)| marker.message(own, number, false)).collect();
         let marked = self.renderer.render(&messages, &self.variables, true).ok()?;

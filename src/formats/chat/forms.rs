@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::conversation::Conversation;
+use super::parts::{is_data, is_text_part};
 use super::python::JsonStyle;
 use super::template::plain_value;
 use crate::formats::tokenizer::json::Json;
@@ -34,19 +35,19 @@ impl CallForm {
     pub const ALL: [CallForm; 4] = [CallForm::AsGiven, CallForm::Objects, CallForm::Nested, CallForm::Text];
 }
 
-fn json_text(value: &Json) -> Json {
+pub fn json_text(value: &Json) -> Json {
     JsonStyle::default().dumps(&plain_value(value)).map_or_else(|_| value.clone(), Json::Text)
 }
 
 fn content_in(form: ContentForm, content: &Json) -> Option<Json> {
-    let text_of = |part: &Json| match part.get("type").text() {
-        Some("text" | "input_text" | "output_text") => part.get("text").text().map(String::from),
-        _ => part.text().map(String::from),
-    };
+    let text_of = |part: &Json| if is_text_part(part) { part.get("text") } else { part }.text().map(String::from);
     match (form, content) {
-        (ContentForm::AsGiven, _) | (ContentForm::Text, Json::Text(_)) | (ContentForm::Parts, Json::List(_)) => None,
+        (ContentForm::AsGiven, _) | (ContentForm::Text, Json::Text(_)) => None,
+        (ContentForm::Parts, Json::List(_)) if !is_data(content) => None,
         (ContentForm::Text, Json::Null) => Some("".into()),
-        (ContentForm::Text, Json::List(parts)) => parts.iter().map(text_of).collect::<Option<_>>().map(Json::Text),
+        (ContentForm::Text, Json::List(parts)) if !is_data(content) => {
+            parts.iter().map(text_of).collect::<Option<_>>().map(Json::Text)
+        }
         (ContentForm::Text, data) => Some(json_text(data)),
         (ContentForm::Parts, Json::Null) => Some(Json::List(vec![])),
         (ContentForm::Parts, _) => {
@@ -76,10 +77,7 @@ fn reshape_call(form: CallForm, call: &mut Json) {
     let Some(function) = function else { return };
     let arguments = match (form, function.get("arguments")) {
         (CallForm::AsGiven, _) | (CallForm::Text, Json::Text(_)) => return,
-        (CallForm::Text, Json::Null) => "{}".into(),
         (CallForm::Text, object) => json_text(object),
-        (_, Json::Null) => Json::Object(vec![]),
-        (_, Json::Text(text)) if text.trim().is_empty() => Json::Object(vec![]),
         (_, Json::Text(text)) if let Ok(object) = Json::parse(text.as_bytes()) => object,
         _ => return,
     };

@@ -9,7 +9,8 @@ use std::ops::Range;
 use minijinja::Value;
 use regex::Regex;
 
-use super::message::{REASONING_KEYS, is_assistants};
+use super::message::{LABEL_KEYS, REASONING_KEYS, is_assistants};
+use super::parts::is_text_part;
 use super::python::is_space;
 use super::template::value_of;
 use crate::error::{Result, fault};
@@ -23,9 +24,6 @@ pub const GENERATION_START: char = '\u{fde2}';
 pub const GENERATION_END: char = '\u{fde3}';
 /// The byte that every mark's characters begin with.
 const LEAD: u8 = 0xef;
-
-/// Keys whose values say what something is, and which templates compare with their own words.
-const LABEL_KEYS: [&str; 6] = ["type", "role", "name", "id", "tool_call_id", "tool_use_id"];
 
 pub fn is_mark(letter: char) -> bool {
     (ZERO..=GENERATION_END).contains(&letter)
@@ -150,11 +148,12 @@ impl<'a> Marker<'a> {
             Json::Text(text) => self.text(text, speaker, kind, has_filler && kind == Kind::TextOfPart),
             Json::List(items) => items.iter().map(|item| self.content(item, speaker, kind, has_filler)).collect(),
             Json::Object(fields) => {
+                let is_text = is_text_part(value);
                 let is_in_call = matches!(kind, Kind::Call(_));
                 let field = |(key, value): &'a (String, Json)| {
                     let marked = match &**key {
                         _ if is_in_call => self.content(value, speaker, kind, false),
-                        "text" => self.content(value, speaker, Kind::TextOfPart, has_filler),
+                        "text" if is_text => self.content(value, speaker, Kind::TextOfPart, has_filler),
                         key if REASONING_KEYS.contains(&key) => self.content(value, speaker, Kind::Reasoning, false),
                         key if LABEL_KEYS.contains(&key) => self.unspoken(value, Some(speaker)),
                         _ => self.content(value, speaker, Kind::Other, false),

@@ -12,6 +12,7 @@ mod jinja;
 mod marks;
 mod message;
 mod omissions;
+mod parts;
 mod python;
 mod template;
 mod tokens;
@@ -36,6 +37,7 @@ use self::turns::{Punctuation, Turns};
 use super::tokenizer::json::Json;
 use super::tokenizer::{Model, Tokenizer};
 use crate::error::{Culprit, Error, Result, fault};
+use crate::wording::excerpt;
 
 /// Such as `<think>` or `[INST]`, which need not be special tokens.
 const TAG: &str = r"<[^<>\s]{1,40}>|\[/?[A-Z_]{1,40}\]";
@@ -130,7 +132,12 @@ impl Chat {
                 }
             }
         }
-        Err(first_error.expect("the chat has been tried as it is"))
+        let error = first_error.expect("the chat has been tried as it is");
+        let mut parts = given.messages.iter().flat_map(|message| message.get("content").items());
+        Err(match parts.find_map(parts::medium_of) {
+            Some(kind) => error.with_note(format!("it has a part of the type {}", excerpt(kind.as_bytes(), 40))),
+            None => error,
+        })
     }
 
     fn draft<'a>(&self, renderer: &'a Renderer, conversation: &'a Conversation) -> Result<Draft<'a>> {
@@ -167,7 +174,8 @@ impl Chat {
             let other = draft.conversation.with_content(form);
             let Some(Ok(other)) = is_new(&other).then(|| self.draft(renderer, &other)) else { continue };
             let still = other.silenced();
-            if let Some(message) = silenced.iter().find(|message| still.binary_search(message).is_err()) {
+            let is_mended = |message: &&usize| other.is_placed[**message] && still.binary_search(message).is_err();
+            if let Some(message) = silenced.iter().find(is_mended) {
                 let error = fault!(
                     "the model's chat template reads content only as {name}, and would leave out message {message}";
                     "pass `content=\"{name}\"`"

@@ -2,6 +2,8 @@
 
 use super::draft::Draft;
 use super::marks::{Kind, Passage};
+use super::message::is_assistants;
+use super::parts::is_data;
 use super::turns::Turn;
 
 /// What one message has lost.
@@ -14,6 +16,8 @@ pub enum Omission {
     Stop,
     /// The words of a message that isn't trained on, but which the answers may rest on.
     Context,
+    /// The descriptions of the tools, which count as one message.
+    Tools,
 }
 
 impl Passage<'_> {
@@ -48,7 +52,7 @@ impl Draft<'_> {
         for (message, passages) in self.passages_by_message().iter().enumerate() {
             let lacks_text = passages.iter().any(|(passage, is_shown)| passage.is_text() && !is_shown);
             if !self.conversation.is_trained[message] {
-                let is_answer = self.role(message) == "assistant";
+                let is_answer = is_assistants(&self.conversation.messages[message]);
                 omissions.extend((lacks_text && !is_answer).then_some(Omission::Context));
                 continue;
             }
@@ -60,14 +64,24 @@ impl Draft<'_> {
             omissions.extend(lacks_text.then_some(Omission::Text));
             omissions.extend(lacks_call.then_some(Omission::Call));
         }
+        let lacks_tools = self.conversation.has_tools() && !self.template().source.contains("tools");
+        omissions.extend(lacks_tools.then_some(Omission::Tools));
         omissions.extend(turns.iter().filter(|turn| !turn.stops).map(|_| Omission::Stop));
         omissions
     }
 
-    /// The messages that have text, of which the template shows none.
+    /// The messages that have text or data, of which the template shows none.
     pub fn silenced(&self) -> Vec<usize> {
-        let messages = self.passages_by_message();
-        (0..messages.len()).filter(|&message| lacks_all(&messages[message], |passage| passage.is_text())).collect()
+        let passages = self.passages_by_message();
+        let messages = &self.conversation.messages;
+        // Numbers carry no marks, so data may be shown and not be placed. An answer must be placed to be trained on.
+        let is_unplaced = |number: usize| !self.is_placed[number] && is_data(messages[number].get("content"));
+        let shows_data = std::cell::LazyCell::new(|| self.depends_on_content(is_unplaced));
+        let is_silenced = |&number: &usize| {
+            lacks_all(&passages[number], |passage| passage.is_text())
+                || is_unplaced(number) && (self.conversation.is_trained[number] || !*shows_data)
+        };
+        (0..messages.len()).filter(is_silenced).collect()
     }
 
     /// The template's text before each occurrence of a passage that `is_wanted`, back to the passage before it.

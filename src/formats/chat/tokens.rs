@@ -67,6 +67,28 @@ fn pieces(draft: &Draft, tokenizer: &Tokenizer, special: &Regex) -> Vec<Piece> {
     pieces
 }
 
+/// How many of a piece's `ids` lie wholly before an edge, and whether the edge cuts the next one. `before` are the ids
+/// of the text up to the edge, which are the same but for the last few.
+fn tokens_before(before: &[i64], ids: &[i64], tokenizer: &Tokenizer) -> Result<(usize, bool)> {
+    let equal = before.iter().zip(ids).take_while(|(a, b)| a == b).count();
+    if equal == before.len() {
+        return Ok((equal, false));
+    }
+    // With the token before them, they are decoded as in the middle of a text.
+    let start = equal.saturating_sub(1);
+    let rest = tokenizer.decode(&before[start..], false)?;
+    for count in equal..ids.len() {
+        let text = tokenizer.decode(&ids[start..=count], false)?;
+        if text == rest {
+            return Ok((count + 1, false));
+        }
+        if !rest.starts_with(text.trim_end_matches(char::REPLACEMENT_CHARACTER)) || text.len() > rest.len() {
+            return Ok((count, true));
+        }
+    }
+    Ok((ids.len(), false))
+}
+
 impl Tokens {
     /// A token that is partly in a turn is trained on, since the model must give it to give the rest.
     pub fn of(draft: &Draft, turns: &[Turn], tokenizer: &Tokenizer, special: &Regex) -> Result<Tokens> {
@@ -83,12 +105,11 @@ impl Tokens {
             };
             let first = own.ids.len();
             encode(range.end, &mut own.ids)?;
-            // The text before an edge has the same tokens as the whole, up to the one that the edge cuts.
             while let Some(edge) = edges.next_if(|&edge| edge < range.end) {
                 before.clear();
                 encode(edge.max(range.start), &mut before)?;
-                let equal = before.iter().zip(&own.ids[first..]).take_while(|(a, b)| a == b).count();
-                let count = first + equal + usize::from(is_trained && equal < before.len());
+                let (whole, is_cut) = tokens_before(&before, &own.ids[first..], tokenizer)?;
+                let count = first + whole + usize::from(is_trained && is_cut);
                 own.mask.resize(count.clamp(own.mask.len(), own.ids.len()), is_trained);
                 is_trained = !is_trained;
             }

@@ -170,7 +170,7 @@ impl<'a> Turns<'a> {
         let follows_itself = position > 0 && self.draft.anchors[position - 1].speaker.is_assistant;
         let mut prompted = self.prompt(position).and_then(|prompt| punctuation.prompted(gap, prompt));
         // A template may have no prompt for this place, and still put the usual heading there.
-        if follows_itself || !self.draft.can_prompt() {
+        if follows_itself || !self.draft.template().can_prompt {
             prompted = prompted.max(punctuation.prompted(gap, self.usual_prompt()));
         }
         let unprompted = if position == 0 { Some(gap.len()) } else { follows_itself.then_some(0) };

@@ -146,7 +146,7 @@ impl Seen {
     /// nor the spelling of their numbers.
     fn is_free_form_in_chat(&self, key: &str) -> bool {
         match key {
-            "tools" | "tool_calls" | "tool_responses" | "function_call" | "chat_template_kwargs" => {
+            "tools" | "functions" | "tool_calls" | "tool_responses" | "function_call" | "chat_template_kwargs" => {
                 self.first != Some(Peek::String)
             }
             "content" => self.first == Some(Peek::Object),

@@ -40,9 +40,16 @@ impl Settings {
 
     /// Each special token that has a name, such as `eos_token` or a model's own `image_token`.
     pub fn named_tokens(&self) -> impl Iterator<Item = (&str, &str)> {
-        let top = self.0.fields().iter().filter(|(key, _)| key.ends_with("_token"));
+        // New ones get their ids in this order.
+        const ORDER: [&str; 7] = ["bos", "eos", "unk", "sep", "pad", "cls", "mask"];
+        let mut top: Vec<_> = self.0.fields().iter().filter(|(key, _)| key.ends_with("_token")).collect();
+        top.sort_by_key(|(key, _)| {
+            ORDER.iter().position(|&name| key.trim_end_matches("_token") == name).unwrap_or(ORDER.len())
+        });
         let nested = ["extra_special_tokens", "model_specific_special_tokens"].map(|key| self.get(key).fields());
-        top.chain(nested.into_iter().flatten()).filter_map(|(name, token)| Some((&**name, token_text(token)?)))
+        top.into_iter()
+            .chain(nested.into_iter().flatten())
+            .filter_map(|(name, token)| Some((&**name, token_text(token)?)))
     }
 
     /// The `definition` of a tokenizer with these settings applied. None if they change nothing, or it isn't one.
@@ -119,14 +126,25 @@ impl Settings {
                 steps.retain(|step| step["type"] != "Strip");
             }
         }
-        if ["", "PreTrainedTokenizer", "TokenizersBackend"].contains(&class) {
+        if ["PreTrainedTokenizer", "TokenizersBackend"].contains(&class) {
             return;
+        }
+        if flag("add_prefix_space") == Some(false) {
+            let steps = match parts["pre_tokenizer"].get_mut("pretokenizers") {
+                Some(Value::Array(steps)) => &mut steps[..],
+                _ => std::slice::from_mut(&mut parts["pre_tokenizer"]),
+            };
+            for step in steps.iter_mut().filter(|step| step["type"] == "Metaspace") {
+                step["prepend_scheme"] = json!("never");
+                step.as_object_mut().map(|options| options.remove("add_prefix_space"));
+            }
         }
         let options = [
             ("normalizer", "BertNormalizer", "do_lower_case", "lowercase"),
             ("normalizer", "BertNormalizer", "strip_accents", "strip_accents"),
             ("normalizer", "BertNormalizer", "tokenize_chinese_chars", "handle_chinese_chars"),
             ("pre_tokenizer", "ByteLevel", "add_prefix_space", "add_prefix_space"),
+            ("post_processor", "RobertaProcessing", "trim_offsets", "trim_offsets"),
         ];
         for (step, kind, setting, option) in options {
             if let Some(is_on) = flag(setting).filter(|_| parts[step]["type"] == kind) {

@@ -29,7 +29,11 @@ fn sample(bytes: &[u8]) -> Vec<u32> {
 /// Two ids of 16 bits read as one of 32 make a huge number, unless the second is among the first few of the vocabulary.
 /// If that is so all through the file, then those are the upper halves of wider ids, or else the vocabulary is tiny.
 fn apparent_dtype(bytes: &[u8]) -> (DType, bool) {
-    let words = sample(bytes);
+    let mut words = sample(bytes);
+    // Signed ids may have marks such as -100 among them.
+    let is_mark = |word: &u32| (-256..0).contains(&word.cast_signed());
+    let is_signed = words.iter().any(is_mark);
+    words.iter_mut().filter(|word| is_mark(word)).for_each(|word| *word = 0);
     let telling = words.iter().filter(|&&word| word != 0).count();
     let has_upper_halves = words.iter().any(|&word| word >> 16 != 0);
     let is_tiny = has_upper_halves && words.iter().all(|&word| word & 0xffff < 64);
@@ -37,7 +41,8 @@ fn apparent_dtype(bytes: &[u8]) -> (DType, bool) {
         return (DType::UInt16, true);
     }
     let is_widest = bytes.len().is_multiple_of(8) && words.iter().skip(1).step_by(2).all(|&word| word == 0);
-    (if is_widest { DType::Int64 } else { DType::UInt32 }, telling >= ENOUGH_IDS)
+    let narrower = if is_signed { DType::Int32 } else { DType::UInt32 };
+    (if is_widest { DType::Int64 } else { narrower }, telling >= ENOUGH_IDS)
 }
 
 fn ids_in(path: &FilePath, stated: Option<DType>, watch: &Watch) -> Result<Ids> {
