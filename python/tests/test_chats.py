@@ -332,7 +332,8 @@ def test_templates_in_extra_files(tmp_path):
 VALUES = {"f": 1e-7, "l": [1e22, None, "a\u00a0'", True], "s": "\x1c a\nb\n", "d": {"b": {}, "a": [1]}, "n": None}
 EXPRESSIONS = """f; 'x' ~ f; l; l | join(','); l | string; f is number; 1e-9; n is iterable; s is sequence
 s | trim; s.strip(); s[1:] | indent(2); d | tojson(indent=2, sort_keys=true); l | tojson(ensure_ascii=true); '<"' | e
-s.rsplit('\\n', 1) | first; s.partition('a')[2]; s.removesuffix('\\n'); l.index(none); photo_token; d is sequence"""
+s.rsplit('\\n', 1) | first; s.partition('a')[2]; s.removesuffix('\\n'); l.index(none); photo_token
+'<'|safe + s + '>&' + '"'|safe; d is sequence"""
 
 
 @pytest.mark.parametrize("expression", EXPRESSIONS.replace("\n", ";").split(";"))

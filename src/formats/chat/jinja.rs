@@ -1,9 +1,15 @@
-//! The filters, tests and methods in which transformers' Jinja differs from minijinja.
+//! The syntax, filters, tests and methods in which transformers' Jinja differs from minijinja.
+
+use std::sync::LazyLock;
 
 use minijinja::value::{Kwargs, Value, ValueKind, from_args};
 use minijinja::{Environment, Error, ErrorKind, State, tests};
+use regex::Regex;
 
 use super::python::{JsonStyle, is_space, is_spelled_float, str_of};
+
+/// A noncharacter that stands around each safe term of a sum.
+const SAFE_EDGE: char = '\u{fdef}';
 
 pub fn imitate(environment: &mut Environment) {
     minijinja_contrib::add_to_environment(environment);
@@ -26,11 +32,32 @@ pub fn imitate(environment: &mut Environment) {
         Value::from(str_of(value).trim_matches(|own| letters.map_or(is_space(own), |letters| letters.contains(own))))
     });
     for name in ["e", "escape"] {
-        environment.add_filter(name, |value: &Value| {
-            let escaped = str_of(value).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-            escaped.replace('"', "&#34;").replace('\'', "&#39;")
-        });
+        environment.add_filter(name, |value: &Value| escaped(&str_of(value)));
     }
+    environment.add_filter("safe_term", |value: &Value| format!("{SAFE_EDGE}{}{SAFE_EDGE}", str_of(value)));
+    environment.add_filter("escape_other_terms", |sum: &str| {
+        let term = |(number, term): (usize, &str)| if number % 2 == 1 { term.to_owned() } else { escaped(term) };
+        sum.split(SAFE_EDGE).enumerate().map(term).collect::<String>()
+    });
+}
+
+/// A template's source, changed so that minijinja reads it as Jinja does.
+pub fn translated(source: &str) -> String {
+    static SAFE_SUM: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(\{\{[-+]?)([^{}~]*\|\s*safe\s*\+[^{}~]*?)(-?\}\})").expect("a valid pattern"));
+    static SAFE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\|\s*safe\b").expect("a valid pattern"));
+    // Jinja reads every kind of line break as "\n". It keeps the one after `raw`, where minijinja trims one.
+    let source = source.replace("\r\n", "\n").replace('\r', "\n");
+    let source = source.replace("{% raw %}\n", "{% raw %}\n\n").replace("{%- raw %}\n", "{%- raw %}\n\n");
+    // Whatever is added to a value that is marked as safe gets escaped as HTML, even though nothing else does.
+    let escaping = |sum: &regex::Captures| {
+        format!("{} ({})|escape_other_terms {}", &sum[1], SAFE.replace_all(&sum[2], "|safe_term"), &sum[3])
+    };
+    SAFE_SUM.replace_all(&source, escaping).into_owned()
+}
+
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&#34;").replace('\'', "&#39;")
 }
 
 /// Jinja's keeps a line break at the end of the text.

@@ -122,10 +122,7 @@ impl Template {
                     .map_err(|cause| minijinja::Error::new(ErrorKind::InvalidOperation, cause.to_string()))
             });
         }
-        // Jinja reads every kind of line break in a template as "\n".
-        let source = source.replace("\r\n", "\n").replace('\r', "\n");
-        // It keeps the line break after `raw`, where minijinja trims one.
-        let source = source.replace("{% raw %}\n", "{% raw %}\n\n").replace("{%- raw %}\n", "{%- raw %}\n\n");
+        let source = jinja::translated(source);
         environment.add_template_owned(NAME, BLOCK.replace_all(&source, as_filter).into_owned()).map_err(failure)?;
         let can_prompt = source.contains("add_generation_prompt");
         Ok(Template { environment, source, can_prompt, uses_stand_in_date: needs_date && date.is_none() })
