@@ -126,6 +126,11 @@ LAYOUTS = {
     "an answer that is a number": ({"instruction": "Hi", "output": 4}, "U:Hi.A:[4.]"),
     "a pair with a question": ({"question": "Hi", "chosen": "Hello", "rejected": "So"}, PAIR),
     "messages after a prompt": ({"prompt": "Hi", "messages": [HELLO]}, GREETING),
+    "a greeting before the prompt": ({"prompt": "Hi", "messages": [SO, HI, HELLO]}, "A:[So.]" + GREETING),
+    "a completion that begins with the user": (
+        {"prompt": [HI, HELLO], "completion": [WHY, SO]},
+        "U:Hi.A:Hello.U:Why.A:[So.]",
+    ),
     "text under other keys": (
         {"messages": [{"role": "user", "parts": [{"text": "Hi"}]}, {"role": "model", "refusal": "Hello"}]},
         GREETING,

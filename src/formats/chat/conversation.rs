@@ -1,6 +1,7 @@
 //! A record in any of the layouts that data sets have, as the messages and variables that a template takes.
 
 use super::forms::nest;
+use super::layouts::{Joined, Layout, is_same, shared_length};
 use super::message::{self, decode, is_assistants, is_switched_off, objects};
 use super::template::Template;
 use crate::error::{Result, bail, ensure};
@@ -46,18 +47,6 @@ pub struct Conversation {
     pub is_trained: Vec<bool>,
     /// Its `tools` and `documents`, and its own variables for the template.
     pub variables: Vec<(String, Json)>,
-}
-
-/// Whether the two say the same in the same role, whatever else they carry.
-fn is_same(a: &Json, b: &Json) -> bool {
-    ["role", "content", "tool_calls"].iter().all(|key| match (a.get(key), b.get(key)) {
-        (Json::Text(a), Json::Text(b)) => a.trim() == b.trim(),
-        (a, b) => a == b,
-    })
-}
-
-fn shared_length(a: &[Json], b: &[Json]) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| is_same(a, b)).count()
 }
 
 /// `{role: [...], content: [...]}` as a list of objects. None for anything else.
@@ -156,76 +145,29 @@ impl Fields<'_> {
         Ok(messages)
     }
 
-    /// The messages, and how many of them are the prompt, which isn't trained on.
-    fn chat(&mut self, answer: Answer) -> Result<(Vec<Json>, usize)> {
-        let listed = self.listed()?;
-        let trains_history = answer == Answer::Only && self.record.has("history");
+    fn chat(&mut self, answer: Answer) -> Result<Joined> {
+        let has_history = self.record.has("history");
         let is_plain_text = |name| self.record.get(name).text().is_some_and(|text| messages_in(text).is_none());
-        let has_plain_prompt = ["prompt", "instruction", "question"].into_iter().any(is_plain_text);
-        let mut prompt = self.prompt()?;
-        let question = prompt.last().filter(|_| has_plain_prompt).cloned();
-        let names: &[&str] = match answer {
-            Answer::Only => &["completion", "output", "response"],
-            Answer::Chosen => &["chosen"],
-            Answer::Rejected => &["rejected"],
+        let is_prompt_plain = ["prompt", "instruction", "question"].into_iter().any(is_plain_text);
+        let layout = Layout { listed: self.listed()?, prompt: self.prompt()?, is_prompt_plain };
+        let (names, rival): (&[&str], _) = match answer {
+            Answer::Only => (&["completion", "output", "response"], None),
+            Answer::Chosen => (&["chosen"], Some("rejected")),
+            Answer::Rejected => (&["rejected"], Some("chosen")),
         };
         let Some(name) = names.iter().find(|name| !self.record.get(name).is_null()) else {
             ensure!(answer == Answer::Only, "this record has no `{}`", names[0]; "filter it out");
-            // Messages that begin with an answer go on from the prompt.
-            let start = if listed.first().is_none_or(is_assistants) && shared_length(&prompt, &listed) == 0 {
-                prompt
-            } else {
-                vec![]
-            };
-            let length = if listed.is_empty() { 0 } else { start.len() };
-            return Ok((start.into_iter().chain(listed).collect(), length));
+            return Ok(layout.without_answer());
         };
-        let completion = self.turns(name, "assistant", question.as_ref())?;
-        let other = match answer {
-            Answer::Only => vec![],
-            Answer::Chosen => self.turns("rejected", "assistant", question.as_ref())?,
-            Answer::Rejected => self.turns("chosen", "assistant", question.as_ref())?,
-        };
-
-        // The list of messages may be the prompt, or the whole chat once more.
-        if !listed.is_empty() {
-            let before = |ending: &[Json]| {
-                let start = listed.len().checked_sub(ending.len()).filter(|_| !ending.is_empty())?;
-                (shared_length(&listed[start..], ending) == ending.len()).then_some(start)
-            };
-            match before(&completion).or(before(&other)) {
-                Some(start) if answer == Answer::Only => {
-                    let is_split_there = prompt.len() == start && shared_length(&prompt, &listed) == start;
-                    return Ok((listed, if is_split_there { start } else { 0 }));
-                }
-                Some(0) => {}
-                Some(start) => prompt = listed[..start].to_vec(),
-                None if !listed.last().is_some_and(is_assistants) => prompt = listed,
-                None => {
-                    ensure!(
-                        answer != Answer::Only && !prompt.is_empty(),
-                        "this record's messages end in one answer, and its `{name}` is another"; "pass only one of them"
-                    );
-                }
-            }
+        let question = layout.prompt.last().filter(|_| is_prompt_plain);
+        let own = self.turns(name, "assistant", question)?;
+        let rival = rival.map(|name| self.turns(name, "assistant", question)).transpose()?;
+        let mut joined = layout.with_answer(name, own, rival.filter(|rival| !rival.is_empty()))?;
+        // Alpaca's earlier answers are trained on too.
+        if has_history && answer == Answer::Only {
+            joined.prompt_length = 0;
         }
-        if completion.first().is_some_and(|first| !is_assistants(first)) {
-            // The answer repeats its prompt. What both answers share is the prompt too.
-            let repeats_prompt = !prompt.is_empty() && shared_length(&prompt, &completion) == prompt.len();
-            let start = match answer {
-                Answer::Only if repeats_prompt => prompt.len(),
-                Answer::Only => completion.len() - 1,
-                _ => shared_length(&completion, &other).min(completion.len() - 1),
-            };
-            return Ok((completion, start));
-        }
-        ensure!(
-            !prompt.is_empty(), "this record has `{name}` but no `prompt`";
-            "add one, or give whole chats as lists of messages"
-        );
-        let start = if trains_history { 0 } else { prompt.len() };
-        prompt.extend(completion);
-        Ok((prompt, start))
+        Ok(joined)
     }
 
     fn variables(&mut self) -> Result<Vec<(String, Json)>> {
@@ -255,11 +197,8 @@ impl Conversation {
     /// The `template` tells which roles have a meaning of their own.
     pub fn of(record: Json, answer: Answer, template: &Template) -> Result<Conversation> {
         let mut fields = Fields { record, template };
-        let (mut messages, mut prompt_length) = fields.chat(answer)?;
-        ensure!(
-            !messages.is_empty(), "this record holds no chat";
-            "filter it out, or give it {LAYOUTS}"
-        );
+        let Joined { mut messages, mut prompt_length } = fields.chat(answer)?;
+        ensure!(!messages.is_empty(), "this record holds no chat"; "filter it out, or give it {LAYOUTS}");
         let system = ["system", "system_prompt"].into_iter().filter_map(|name| fields.record.get(name).text());
         if let Some(system) = system.into_iter().find(|text| !text.is_empty())
             && messages[0].get("role").text() != Some("system")

@@ -9,6 +9,7 @@ pub mod conversation;
 mod draft;
 mod forms;
 mod jinja;
+mod layouts;
 mod marks;
 mod message;
 mod omissions;
