@@ -25,7 +25,8 @@ pub const BUILTINS: &[Builtin] = &[
                 Ok([TensorSpec::dense(DType::Int32, [None])])
             };
             let op = defined(rule, |inputs| {
-                let (ids, length) = (inputs[0].ints(), inputs[0].shape()[inputs[0].rank() - 1]);
+                let ids = inputs[0].ints();
+                let length = inputs[0].shape()[inputs[0].rank() - 1];
                 let starts = (0..=ids.len()).filter(|&at| at.is_multiple_of(length) || ids[at] != ids[at - 1]);
                 Ok([Dense::sizes(starts).settled(DType::Int32)?])
             });

@@ -114,7 +114,8 @@ impl Numbered for Flat {
     fn rows(&self, numbers: &[u64]) -> Result<Tree<Column>> {
         let mut ids = Vec::with_capacity(numbers.len() * self.length);
         for (file, window) in numbers.iter().map(|&number| self.parts.find(number)) {
-            let (start, width) = (window * self.stride, self.files[file].dtype.width());
+            let start = window * self.stride;
+            let width = self.files[file].dtype.width();
             self.files[file].append(start * width..(start + self.length) * width, &mut ids);
         }
         Ok(Tree::Leaf(Column::Stacked(Dense::new(&[numbers.len(), self.length], ids))))

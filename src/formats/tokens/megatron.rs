@@ -95,7 +95,8 @@ impl Numbered for Megatron {
     }
 
     fn rows(&self, numbers: &[u64]) -> Result<Tree<Column>> {
-        let (mut ids, mut ends) = (Vec::new(), vec![0]);
+        let mut ids = Vec::new();
+        let mut ends = vec![0];
         for (file, document) in numbers.iter().map(|&number| self.parts.find(number)) {
             let path = &self.files[file].path;
             let damaged = || fault!("document {document} of {path} lies outside its data"; "copy both files again");
