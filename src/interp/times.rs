@@ -39,7 +39,8 @@ impl Machine {
     pub(super) fn time_arithmetic(&mut self, op: Binary, [left, right]: [Term; 2]) -> Result<Term> {
         use Binary::{Add, Divide, FloorDivide, Modulo, Multiply, Subtract};
         use DType::{Date, Duration, TimeOfDay, Timestamp};
-        let (a, b) = (left.dtype(), right.dtype());
+        let a = left.dtype();
+        let b = right.dtype();
         let unit = a.unit().max(b.unit()).unwrap_or(TimeUnit::Microsecond);
         let span = Duration(unit);
         let instant = |dtype: DType| Timestamp(unit, dtype.zone());

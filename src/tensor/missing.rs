@@ -74,7 +74,8 @@ impl Dense {
         let Some(levels) = self.levels() else { return self.clone() };
         let stride = usize::from(filler.size() > 1);
         let filled = if self.dtype().is_string() {
-            let (own, other) = (self.strings(), filler.strings());
+            let own = self.strings();
+            let other = filler.strings();
             let pick = |(at, &level): (usize, &Level)| if level == 0 { own.get(at) } else { other.get(at * stride) };
             levels.iter().enumerate().map(pick).collect::<StringsBuilder>().finish(self.shape())
         } else {

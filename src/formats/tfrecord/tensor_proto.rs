@@ -78,7 +78,8 @@ impl Op for ParseTensor {
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let (message, dtype) = (job.dense(0).bytes(), self.0.storage());
+        let message = job.dense(0).bytes();
+        let dtype = self.0.storage();
         let Header { code, shape, content } = Header::of(message).map_err(not_a_tensor)?;
         match DType::PLAIN.into_iter().find(|&stored| numbers_of(stored).0 == code) {
             Some(stored) => {

@@ -24,7 +24,8 @@ impl Dense {
             _ if from.is_string() => return self.clone().retyped(to),
             _ if from.is_time() || to.is_time() => {
                 let counts = self.clone().retyped(from.storage()).cast(DType::Int64);
-                let (from_tick, to_tick) = (tick(from), tick(to));
+                let from_tick = tick(from);
+                let to_tick = tick(to);
                 let rescaled =
                     |&count: &i64| rescale(count, from_tick, to_tick).unwrap_or(count.saturating_mul(i64::MAX));
                 Dense::new(self.shape(), counts.values().iter().map(rescaled).collect()).cast(to.storage()).retyped(to)
@@ -143,7 +144,8 @@ impl Op for Cast {
 
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         use DType::{Date, Duration, Json, TimeOfDay, Timestamp};
-        let (from, to) = (inputs[0].dtype, self.0);
+        let from = inputs[0].dtype;
+        let to = self.0;
         let fix = match (from, to) {
             _ if from == to || from.is_string() && to.is_string() => None,
             (Json, _) => Some(Json.way_to_plain()),
@@ -172,7 +174,8 @@ impl Op for Cast {
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let (input, to) = (job.dense(0), self.0);
+        let input = job.dense(0);
+        let to = self.0;
         let from = input.dtype();
         let result = match to {
             _ if from == to => input.clone(),

@@ -73,7 +73,8 @@ fn fills_rows(own: &TensorSpec, filler: &TensorSpec) -> bool {
 
 impl MultiOp for FillMissing {
     fn specs(&self, inputs: &[Operand]) -> Result<Outputs<TensorSpec>> {
-        let (own, filler) = (&inputs[0], &inputs[1]);
+        let own = &inputs[0];
+        let filler = &inputs[1];
         common_dtype(own, filler)?;
         filler.refuse_sparse()?;
         if fills_rows(own, filler) {
@@ -82,7 +83,8 @@ impl MultiOp for FillMissing {
             let traits = Traits { inferred_axes: own.traits.inferred_axes, ..self.specs(&[row, filler])?[0].traits };
             return Ok([own.spec.clone().with_traits(traits)].into());
         }
-        let (dims, filler_dims) = (own.shape.dims()?, filler.shape.dims()?);
+        let dims = own.shape.dims()?;
+        let filler_dims = filler.shape.dims()?;
         let replaces_list = !dims.is_empty() && dims.len() == filler_dims.len();
         ensure!(
             replaces_list || filler_dims.len() <= dims.len() && broadcast_dims(dims, filler_dims).is_some(),
@@ -104,7 +106,8 @@ impl MultiOp for FillMissing {
     }
 
     fn apply(&self, inputs: &[Tensor]) -> Result<Outputs<Tensor>> {
-        let (own, filler) = (&inputs[0], &inputs[1]);
+        let own = &inputs[0];
+        let filler = &inputs[1];
         self.specs(&[Operand::of(own), Operand::of(filler)])?;
         if fills_rows(&own.spec(), &filler.spec()) && own.rows() > 0 {
             let rows =
