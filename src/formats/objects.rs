@@ -294,6 +294,14 @@ impl Objects {
         Objects { root: Part::of(columns), columns: columns.leaves().into_iter().map(apart).collect() }
     }
 
+    /// From `columns` that are the leaves of a value of this `structure`. It refuses times that have no text.
+    pub fn of_leaves<T>(structure: &Tree<T>, columns: &[Column]) -> Result<Objects> {
+        let mut leaves = columns.iter();
+        let columns = structure.map(|_| leaves.next().expect("a column for each leaf").clone());
+        require_calendar(&columns)?;
+        Ok(Objects::new(&columns))
+    }
+
     /// The record that a row is counts as present, whatever its fields say.
     pub fn walk(&self, row: usize, sink: &mut impl Sink) -> Result<()> {
         let views: SmallVec<[_; 16]> = self.columns.iter().map(|column| View::of_column(column, row)).collect();

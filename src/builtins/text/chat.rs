@@ -10,7 +10,7 @@ use crate::error::{Culprit, Result, Warn, fault};
 use crate::formats::chat::conversation::{Answer, LAYOUTS, is_chat, uses_field};
 use crate::formats::chat::values::json_of_row;
 use crate::formats::chat::{Chat, ChatOptions, ContentForm, Omission, STAND_IN_DATE};
-use crate::formats::objects::{Objects, require_calendar};
+use crate::formats::objects::Objects;
 use crate::formats::tokenizer::json::Json;
 use crate::interp::{Builtin, Call, CountLoss, Machine, Record, Term, Value};
 use crate::kept::Kept;
@@ -57,20 +57,12 @@ fn leaves(value: &Value, machine: &mut Machine) -> Result<Tree<Term>> {
     machine.json_leaves(value).map(with_nulls)
 }
 
-/// The rows of `columns`, which are the leaves of a value of this `structure`.
-fn objects<T>(structure: &Tree<T>, columns: &[Column]) -> Result<Objects> {
-    let mut leaves = columns.iter();
-    let columns = structure.map(|_| leaves.next().expect("a column for each leaf").clone());
-    require_calendar(&columns)?;
-    Ok(Objects::new(&columns))
-}
-
 fn variables(call: &mut Call) -> Result<Vec<(String, Json)>> {
     let given = Value::Record(call.arg::<Record>("variables")?);
     let terms = leaves(&given, call)?;
     let column = |term: &Term| Ok(Column::Constant(term.require_known()?.clone(), 1));
     let columns: Vec<_> = terms.leaves().into_iter().map(column).collect::<Result<_>>()?;
-    Ok(json_of_row(&objects(&terms, &columns)?, 0)?.fields().to_vec())
+    Ok(json_of_row(&Objects::of_leaves(&terms, &columns)?, 0)?.fields().to_vec())
 }
 
 fn date(call: &mut Call) -> Result<Option<DateTime>> {
@@ -120,13 +112,11 @@ fn tokenize_chat(call: &mut Call) -> Result<Value> {
     let terms = leaves(&record, call).map_err(|error| call.blame("messages", error))?;
     let inputs: Vec<_> = terms.leaves().into_iter().cloned().collect();
     let chat = chat_of(call)?;
-    let is_prompt = call.arg("add_generation_prompt")?;
     let mut tokens = |answer| {
         let op = TokenizeChat {
             chat: chat.clone(),
             structure: terms.map(|_| ()),
             answer,
-            is_prompt,
             warn: call.warner(),
             count: call.loss_counter(),
         };
@@ -146,8 +136,7 @@ struct TokenizeChat {
     chat: Arc<Chat>,
     structure: Tree<()>,
     answer: Answer,
-    /// Whether the chat ends in a prompt for generation, and so needs no answer.
-    is_prompt: bool,
+
     warn: Warn,
     count: CountLoss,
 }
@@ -158,7 +147,7 @@ impl TokenizeChat {
             of_chat.sort_unstable();
             of_chat.chunk_by(|a, b| a == b).for_each(|same| (self.count)(loss(same[0]), same.len()));
         }
-        if has_empty_mask && !self.is_prompt {
+        if has_empty_mask && !self.chat.options.add_generation_prompt {
             (self.warn)(fault!(
                 "a chat has nothing that the assistant says, so its mask is empty";
                 "drop such chats with `filter(r => reduce_any(r.mask))`"
@@ -186,7 +175,7 @@ impl MultiOp for TokenizeChat {
     }
 
     fn apply_columns(&self, inputs: &[Column], rows: usize) -> Result<Outputs<Column>> {
-        let objects = objects(&self.structure, inputs)?;
+        let objects = Objects::of_leaves(&self.structure, inputs)?;
         let mut ids = Vec::new();
         let mut mask = Vec::new();
         let mut ends = vec![0];

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::tokenizer::{Identity, identity, named};
 use crate::error::{Culprit, Result, ensure};
-use crate::formats::chat::values::utf8;
-use crate::formats::tokenizer::{Located, LocatedToken, Locator, Text, Unit};
+use crate::formats::tokenizer::{Located, LocatedToken, Locator, Text, Unit, utf8};
 use crate::interp::{Builtin, Call, Value};
 use crate::kept::Kept;
 use crate::tensor::{DType, Dense, Kind, MultiOp, Operand, Outputs, Ragged, Tensor, TensorSpec};

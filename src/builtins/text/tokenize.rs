@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use super::tokenizer::{named, named_if_known, named_with_settings};
 use crate::error::{Result, Warn, fault};
-use crate::formats::chat::values::utf8;
-use crate::formats::tokenizer::{SpecialToken, Specials, Tokenizer};
+use crate::formats::tokenizer::{SpecialToken, Specials, Tokenizer, utf8};
 use crate::interp::{Builtin, Call, Term, Value};
 use crate::tensor::ops::defined::defined;
 use crate::tensor::ops::text::lists::{along_last_axis, on_all_rows, require_axis, spec_of_lists, to_lists};

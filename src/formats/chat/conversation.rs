@@ -1,6 +1,6 @@
 //! A record in any of the layouts that data sets have, as the messages and variables that a template takes.
 
-use super::forms::nest;
+use super::forms::{function_of, nest};
 use super::layouts::{Joined, Layout, is_same, shared_length};
 use super::message::{self, decode, is_assistants, is_switched_off, objects};
 use super::template::Template;
@@ -181,8 +181,9 @@ impl Fields<'_> {
             tools.iter_mut().for_each(nest);
         }
         for tool in &mut tools {
-            let function = if tool.has("function") { tool.get_mut("function") } else { Some(tool) };
-            function.and_then(|own| own.get_mut("parameters")).map_or(Ok(()), |own| decode(own, "`parameters`"))?;
+            if let Some(parameters) = function_of(tool).get_mut("parameters") {
+                decode(parameters, "`parameters`")?;
+            }
         }
         // Many data sets have `documents` of another kind, which no template takes.
         let documents = objects(self.record.take("documents"), "`documents`").unwrap_or_default();

@@ -1,7 +1,5 @@
 //! The forms that content and calls may have. Templates differ in which they take, and data sets in which they hold.
 
-use std::borrow::Cow;
-
 use super::conversation::Conversation;
 use super::parts::{is_data, is_text_part};
 use super::python::JsonStyle;
@@ -17,8 +15,7 @@ pub enum ContentForm {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum CallForm {
-    AsGiven,
+enum CallForm {
     /// The arguments are an object.
     Objects,
     /// So they are here, and each call and tool is under the key `function`, as OpenAI has it.
@@ -27,12 +24,8 @@ pub enum CallForm {
     Text,
 }
 
-impl ContentForm {
-    pub const ALL: [ContentForm; 3] = [ContentForm::AsGiven, ContentForm::Text, ContentForm::Parts];
-}
-
 impl CallForm {
-    pub const ALL: [CallForm; 4] = [CallForm::AsGiven, CallForm::Objects, CallForm::Nested, CallForm::Text];
+    const ALL: [CallForm; 3] = [CallForm::Objects, CallForm::Nested, CallForm::Text];
 }
 
 pub fn json_text(value: &Json) -> Json {
@@ -69,14 +62,18 @@ pub fn nest(item: &mut Json) {
     }
 }
 
+/// The part of a tool or a call that has its `name`, whether or not that is under the key `function`.
+pub fn function_of(item: &mut Json) -> &mut Json {
+    if item.has("function") { item.get_mut("function").expect("it has the key") } else { item }
+}
+
 fn reshape_call(form: CallForm, call: &mut Json) {
     if matches!(form, CallForm::Nested | CallForm::Text) {
         nest(call);
     }
-    let function = if call.has("function") { call.get_mut("function") } else { Some(call) };
-    let Some(function) = function else { return };
+    let function = function_of(call);
     let arguments = match (form, function.get("arguments")) {
-        (CallForm::AsGiven, _) | (CallForm::Text, Json::Text(_)) => return,
+        (CallForm::Text, Json::Text(_)) => return,
         (CallForm::Text, object) => json_text(object),
         (_, Json::Text(text)) if let Ok(object) = Json::parse(text.as_bytes()) => object,
         _ => return,
@@ -85,20 +82,19 @@ fn reshape_call(form: CallForm, call: &mut Json) {
 }
 
 impl Conversation {
-    pub fn with_content(&self, form: ContentForm) -> Cow<'_, Conversation> {
-        let mut own = Cow::Borrowed(self);
+    /// None if that would change nothing.
+    pub fn with_content(&self, form: ContentForm) -> Option<Conversation> {
+        let mut changed = None;
         for (number, message) in self.messages.iter().enumerate() {
             if let Some(content) = content_in(form, message.get("content")) {
-                own.to_mut().messages[number].set("content", content);
+                changed.get_or_insert_with(|| self.clone()).messages[number].set("content", content);
             }
         }
-        own
+        changed
     }
 
-    pub fn with_calls(&self, form: CallForm) -> Cow<'_, Conversation> {
-        if form == CallForm::AsGiven {
-            return Cow::Borrowed(self);
-        }
+    /// None if that would change nothing.
+    fn with_calls(&self, form: CallForm) -> Option<Conversation> {
         let mut own = self.clone();
         let calls = own.messages.iter_mut().filter_map(|message| message.get_mut("tool_calls"));
         calls.flat_map(Json::items_mut).for_each(|call| reshape_call(form, call));
@@ -106,6 +102,19 @@ impl Conversation {
             let tools = own.variables.iter_mut().filter(|(name, _)| name == "tools");
             tools.flat_map(|(_, tools)| tools.items_mut()).for_each(nest);
         }
-        if own == *self { Cow::Borrowed(self) } else { Cow::Owned(own) }
+        Some(own).filter(|own| own != self)
+    }
+
+    /// It and then each other form of its calls, made only when they are asked for.
+    fn in_every_call_form(self) -> impl Iterator<Item = Conversation> {
+        let itself = std::iter::once(self.clone());
+        itself.chain(CallForm::ALL.into_iter().filter_map(move |form| self.with_calls(form)))
+    }
+
+    /// The same chat in every other form, the nearest first.
+    pub fn other_forms(&self) -> impl Iterator<Item = Conversation> {
+        let of_calls = CallForm::ALL.into_iter().filter_map(|form| self.with_calls(form));
+        let of_content = [ContentForm::Text, ContentForm::Parts].into_iter().filter_map(|form| self.with_content(form));
+        of_calls.chain(of_content.flat_map(Conversation::in_every_call_form))
     }
 }

@@ -1,6 +1,6 @@
 //! One message as data sets store it, made into what transformers gives a template.
 
-use super::forms::{json_text, nest};
+use super::forms::{function_of, json_text, nest};
 use super::parts::taken_apart;
 use super::template::Template;
 use crate::error::{Result, bail, ensure};
@@ -128,8 +128,7 @@ fn calls_in(text: &str) -> Result<(String, Json)> {
 
 /// Gives a call its `arguments`, which may be called otherwise, or be left out if there are none.
 fn name_arguments(call: &mut Json) {
-    let function = if call.has("function") { call.get_mut("function") } else { Some(call) };
-    let Some(function) = function else { return };
+    let function = function_of(call);
     let is_given = |value: &Json| !value.is_null() && value.text().is_none_or(|text| !text.trim().is_empty());
     if !is_given(function.get("arguments")) {
         let other = ["parameters", "args", "input"].into_iter().find(|key| is_given(function.get(key)));

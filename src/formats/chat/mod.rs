@@ -27,7 +27,6 @@ use jiff::civil::DateTime;
 
 use self::conversation::{Answer, Conversation};
 use self::draft::{Draft, Renderer};
-use self::forms::CallForm;
 pub use self::forms::ContentForm;
 use self::marks::{Cuts, NOTHING, any_of};
 pub use self::omissions::Omission;
@@ -56,7 +55,7 @@ pub struct ChatOptions {
 
 pub struct Chat {
     tokenizer: Arc<Tokenizer>,
-    options: ChatOptions,
+    pub options: ChatOptions,
     usual: Renderer,
     /// For chats with tools, if the model has a template for them.
     with_tools: Option<Renderer>,
@@ -114,23 +113,15 @@ impl Chat {
     pub fn encode(&self, record: Json, answer: Answer) -> Result<(Tokens, Vec<Omission>)> {
         let given = Conversation::of(record, answer, &self.usual.template)?;
         let renderer = self.with_tools.as_ref().filter(|_| given.has_tools()).unwrap_or(&self.usual);
-        let given = given.with_content(self.options.content);
+        let given = given.with_content(self.options.content).unwrap_or(given);
 
         // Where a template fails on the chat or garbles it, the same chat in another form may suit it.
         let mut first_error = None;
-        for content in ContentForm::ALL {
-            let with_content = given.with_content(content);
-            for calls in CallForm::ALL.into_iter().filter(|_| content == ContentForm::AsGiven || is_new(&with_content))
-            {
-                let conversation = with_content.with_calls(calls);
-                if calls != CallForm::AsGiven && !is_new(&conversation) {
-                    continue;
-                }
-                match self.draft(renderer, &conversation) {
-                    Ok(draft) => return self.finish(renderer, &draft),
-                    Err(error) if error.culprit == Culprit::Script => return Err(error),
-                    Err(error) => _ = first_error.get_or_insert(error),
-                }
+        for conversation in std::iter::once(Cow::Borrowed(&given)).chain(given.other_forms().map(Cow::Owned)) {
+            match self.draft(renderer, &conversation) {
+                Ok(draft) => return self.finish(renderer, &draft),
+                Err(error) if error.culprit == Culprit::Script => return Err(error),
+                Err(error) => _ = first_error.get_or_insert(error),
             }
         }
         let error = first_error.expect("the chat has been tried as it is");
@@ -172,8 +163,8 @@ impl Chat {
             return Ok(());
         }
         for (form, name) in [(ContentForm::Text, "text"), (ContentForm::Parts, "parts")] {
-            let other = draft.conversation.with_content(form);
-            let Some(Ok(other)) = is_new(&other).then(|| self.draft(renderer, &other)) else { continue };
+            let Some(other) = draft.conversation.with_content(form) else { continue };
+            let Ok(other) = self.draft(renderer, &other) else { continue };
             let still = other.silenced();
             let is_mended = |message: &&usize| other.is_placed[**message] && still.binary_search(message).is_err();
             if let Some(message) = silenced.iter().find(is_mended) {
@@ -186,11 +177,6 @@ impl Chat {
         }
         Ok(())
     }
-}
-
-#[expect(clippy::ptr_arg, reason = "it asks which of the two a `Cow` is")]
-fn is_new(conversation: &Cow<Conversation>) -> bool {
-    matches!(conversation, Cow::Owned(_))
 }
 
 #[cfg(all(test, feature = "tokenizers"))]

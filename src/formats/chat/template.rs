@@ -1,6 +1,7 @@
 //! A chat template, in Jinja as transformers sets it up.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use jiff::civil::DateTime;
@@ -27,6 +28,8 @@ pub const STAND_IN_DATE: DateTime = jiff::civil::datetime(2025, 1, 1, 0, 0, 0, 0
 pub struct Template {
     environment: Environment<'static>,
     pub source: String,
+    /// Each stretch of the source between two quotes of one kind.
+    quoted: HashSet<String>,
     /// Whether it has a prompt that asks for an answer.
     pub can_prompt: bool,
     pub uses_stand_in_date: bool,
@@ -125,7 +128,9 @@ impl Template {
         let source = jinja::translated(source);
         environment.add_template_owned(NAME, BLOCK.replace_all(&source, as_filter).into_owned()).map_err(failure)?;
         let can_prompt = source.contains("add_generation_prompt");
-        Ok(Template { environment, source, can_prompt, uses_stand_in_date: needs_date && date.is_none() })
+        let between = |quote: char| source.split(quote).skip(1).take(source.matches(quote).count().saturating_sub(1));
+        let quoted = between('"').chain(between('\'')).map(String::from).collect();
+        Ok(Template { environment, source, quoted, can_prompt, uses_stand_in_date: needs_date && date.is_none() })
     }
 
     pub fn render(&self, variables: Value) -> Result<String> {
@@ -134,6 +139,6 @@ impl Template {
 
     /// Whether its source has `word` in quotes, as it would to test a role.
     pub fn quotes(&self, word: &str) -> bool {
-        ['"', '\''].iter().any(|quote| self.source.contains(&format!("{quote}{word}{quote}")))
+        self.quoted.contains(word)
     }
 }

@@ -1,10 +1,10 @@
 //! A row of columns as the JSON that it stands for.
 
-use crate::error::{Result, bail, fault};
+use crate::error::{Result, bail};
 use crate::formats::objects::{Event, Objects, Sink};
 use crate::formats::tokenizer::json::Json;
+use crate::formats::tokenizer::utf8;
 use crate::tensor::{DType, Dense};
-use crate::wording::excerpt;
 
 /// A list or an object that hasn't ended.
 #[derive(Default)]
@@ -22,15 +22,6 @@ struct Builder {
     key: String,
     expects_map: bool,
     result: Json,
-}
-
-pub fn utf8(bytes: &[u8]) -> Result<&str> {
-    str::from_utf8(bytes).map_err(|_| {
-        fault!(
-            "cannot tokenize {}, which is not UTF-8", excerpt(bytes, 40);
-            "mend it with `strings.unicode_decode` and then `strings.unicode_encode`"
-        )
-    })
 }
 
 fn scalar(dense: &Dense, index: usize) -> Result<Json> {

@@ -64,10 +64,7 @@ impl MultiOp for EncodeJson {
     }
 
     fn apply_columns(&self, inputs: &[Column], rows: usize) -> Result<Outputs<Column>> {
-        let mut leaves = inputs.iter();
-        let columns = self.0.map(|()| leaves.next().expect("an input for each leaf").clone());
-        require_calendar(&columns)?;
-        let objects = Objects::new(&columns);
+        let objects = Objects::of_leaves(&self.0, inputs)?;
         let mut texts = StringsBuilder::with_capacity(rows, 0);
         for row in 0..rows {
             objects.walk(row, &mut Line::after(&mut texts.bytes))?;

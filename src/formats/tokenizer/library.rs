@@ -21,10 +21,11 @@ pub struct Tokenizer {
     size: OnceLock<usize>,
 }
 
-fn options(specials: Specials) -> EncodeOptions {
+/// The tokens that go around a text are left to [`Tokenizer::encode`].
+fn options(parses_specials: bool) -> EncodeOptions {
     let mut options = EncodeOptions::default();
-    options.add_special_tokens = specials.are_added;
-    options.encode_special_tokens = !specials.are_parsed;
+    options.add_special_tokens = false;
+    options.encode_special_tokens = !parses_specials;
     // The file's own padding and truncation are left to the script.
     options.padding = Override::Off;
     options.truncation = Override::Off;
@@ -82,8 +83,7 @@ impl Tokenizer {
     /// Appends the ids of `text`.
     pub fn encode(&self, text: &str, specials: Specials, ids: &mut Vec<i64>) -> Result<()> {
         let mut tokens = Vec::with_capacity(text.len() / 3);
-        let bare = Specials { are_added: false, ..specials };
-        guarded(text, || self.own.encode_into(text, &options(bare), &mut tokens))?;
+        guarded(text, || self.own.encode_into(text, &options(specials.are_parsed), &mut tokens))?;
         let around = specials.are_added.then(|| self.own.get_post_processor().single());
         ids.extend(around.iter().flat_map(|around| &around.prefix).map(|(token, _)| i64::from(token.id())));
         let start = ids.len();

@@ -14,6 +14,18 @@ pub use library::{Locator, Tokenizer};
 pub use model::{Model, ModelFiles};
 pub use spans::{Located, LocatedToken, Text, Unit};
 
+use crate::error::{Result, fault};
+use crate::wording::excerpt;
+
+pub fn utf8(bytes: &[u8]) -> Result<&str> {
+    str::from_utf8(bytes).map_err(|_| {
+        fault!(
+            "cannot tokenize {}, which is not UTF-8", excerpt(bytes, 40);
+            "mend it with `strings.unicode_decode` and then `strings.unicode_encode`"
+        )
+    })
+}
+
 /// What becomes of special tokens.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Specials {
