@@ -334,6 +334,15 @@ def test_templates_in_extra_files(tmp_path):
     assert model.chat(HI, HELLO, options=', template="rag"') == "rag" + GREETING
 
 
+def test_a_cache_notices_that_a_named_template_has_changed(tmp_path):
+    model = Model(tmp_path, {name: template(before=name) for name in ("default", "rag")})
+    code = 'from_tensors({prompt: "Hi", completion: "Hello"}) |> map(r => tokenize_chat(r, folder, template="rag"))'
+    for heading in ("rag", "changed"):
+        (tmp_path / "additional_chat_templates/rag.jinja").write_text(template(before=heading))
+        [chat] = tfpipe.eval(code + " |> cache(path)", folder=str(tmp_path), path=str(tmp_path / "cache"))
+        assert model.shown(chat) == heading + GREETING
+
+
 VALUES = {"f": 1e-7, "l": [1e22, None, "a\u00a0'", True], "s": "\x1c a\nb\n", "d": {"b": {}, "a": [1]}, "n": None}
 EXPRESSIONS = """f; 'x' ~ f; l; l | join(','); l | string; f is number; 1e-9; n is iterable; s is sequence
 s | trim; s.strip(); s[1:] | indent(2); d | tojson(indent=2, sort_keys=true); l | tojson(ensure_ascii=true); '<"' | e

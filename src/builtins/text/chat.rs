@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::civil::DateTime;
 
-use super::tokenizer::{Identity, identity, named_with_settings};
+use super::tokenizer::{Identity, identity_with_template, named_with_settings};
 use crate::engine::Loss;
 use crate::error::{Culprit, Result, Warn, fault};
 use crate::formats::chat::conversation::{Answer, LAYOUTS, is_chat, uses_field};
@@ -83,7 +83,8 @@ fn chat_of(call: &mut Call) -> Result<Arc<Chat>> {
         parses_specials: call.arg("parse_special_tokens")?,
         add_generation_prompt: call.arg("add_generation_prompt")?,
     };
-    KEPT.get((identity(&model.files), options.clone()), || Chat::new(&model, options))
+    let identity = identity_with_template(call, &model, options.template_name())?;
+    KEPT.get((identity, options.clone()), || Chat::new(&model, options))
 }
 
 /// The fields that the chat is made of. Anything but a record with such fields is taken for a list of messages.

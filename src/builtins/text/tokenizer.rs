@@ -73,6 +73,13 @@ pub fn named_with_settings(call: &mut Call, argument: &str) -> Result<Arc<Model>
     Ok(model)
 }
 
+/// The identity of a model together with the file of its template of this `name`, which is noted as read.
+pub fn identity_with_template(call: &Call, model: &Model, name: Option<&str>) -> Result<Identity> {
+    let file = name.map(|name| model.files.extra_template(name)).transpose()?.flatten();
+    file.iter().for_each(|file| call.note_consulted(pattern_of(file), file));
+    Ok([identity(&model.files), identity_of(&file)].concat())
+}
+
 /// None if it isn't known yet.
 pub fn named_if_known(call: &mut Call) -> Result<Option<Arc<Model>>> {
     match named(call, "tokenizer") {

@@ -53,6 +53,13 @@ pub struct ChatOptions {
     pub add_generation_prompt: bool,
 }
 
+impl ChatOptions {
+    /// None unless the `template` is a name.
+    pub fn template_name(&self) -> Option<&str> {
+        self.template.as_deref().filter(|text| text.chars().all(|own| own.is_alphanumeric() || "_-".contains(own)))
+    }
+}
+
 pub struct Chat {
     tokenizer: Arc<Tokenizer>,
     pub options: ChatOptions,
@@ -85,10 +92,9 @@ impl Chat {
                 variables: tokens.chain(stated).collect(),
             })
         };
-        let is_name = |text: &str| text.chars().all(|letter| letter.is_alphanumeric() || "_-".contains(letter));
-        let usual = match options.template.as_deref() {
-            Some(source) if !is_name(source) => source.to_owned(),
-            name => model.template(name.unwrap_or("default"))?.ok_or_else(|| no_template(name))?,
+        let usual = match (&options.template, options.template_name()) {
+            (Some(source), None) => source.clone(),
+            (_, name) => model.template(name.unwrap_or("default"))?.ok_or_else(|| no_template(name))?,
         };
         let with_tools = if options.template.is_none() { model.template("tool_use")? } else { None };
         Ok(Chat {
