@@ -92,6 +92,16 @@ impl Context {
         Context { dropped: Arc::default(), ..self.clone() }
     }
 
+    /// For work inside a job, which must not wait on the pool.
+    pub(super) fn on_this_thread(&self) -> Context {
+        Context { pool: None, ..self.apart() }
+    }
+
+    /// For a pass that only gathers facts about all of a dataset, for the use of this one.
+    pub(super) fn for_a_survey(&self) -> Context {
+        Context { part: WHOLE, is_resumable: false, watcher: None, profile: None, grain: 1, ..self.apart().at_epoch(0) }
+    }
+
     pub fn is_nested(&self) -> bool {
         self.salt != 0
     }

@@ -37,7 +37,7 @@ impl Source for Framing {
     }
 
     fn open(&self, file: &FilePath, _: &Fields) -> Result<Box<dyn FileReader>> {
-        let input = if self.is_plain { Input::open_plain(file) } else { Input::open(file) };
+        let input = if self.is_plain { Input::open_plain(file) } else { Input::open_raw(file) };
         Ok(Box::new(FixedRecords::new(input?, *self)?))
     }
 }

@@ -11,6 +11,7 @@ use crate::plan::{Callback, Dataset, ElementSpec, Node, Size, Stage};
 use crate::storage::paths::{self, FilePath};
 use crate::storage::shards;
 use crate::storage::stamp::Pattern;
+use crate::storage::{logged_tables, numbering};
 use crate::syntax::ast::BinaryOp;
 use crate::tensor::{MultiOp, Op, key};
 use crate::wording::{excerpt, names};
@@ -264,7 +265,17 @@ impl Call<'_> {
     /// The files that a path or glob means.
     pub fn find_files(&mut self, pattern: Pattern) -> Result<Vec<FilePath>> {
         let expand = if self.is_in_stage() { paths::expand_listed } else { paths::expand };
-        let files = self.consult_files(|| shards::list(|| expand(&pattern.text, &pattern.base)))?;
+        let text = String::from_utf8_lossy(&pattern.text);
+        let files = self.consult_files(|| {
+            let files = shards::list(|| expand(&pattern.text, &pattern.base))?;
+            numbering::require_whole_sets(&text, &files)?;
+            // A folder has been looked into already, and a file that is named by itself is meant.
+            if text.contains(['*', '?']) {
+                logged_tables::refuse(&text, &files)?;
+            }
+            Ok(files)
+        })?;
+        numbering::gap(&text, &files).into_iter().for_each(&*self.warner());
         self.note_files(pattern, &files);
         if self.session.options.watcher.is_some() || self.is_checking() {
             self.file_bytes += files.iter().filter_map(FilePath::size).sum::<u64>();

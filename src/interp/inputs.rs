@@ -1,6 +1,7 @@
 //! What a run has taken from outside: parameters and files. Checkpoints and caches are valid while these are unchanged.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::digest::Digest;
@@ -16,7 +17,7 @@ const MOST_STAMPS: usize = 10_000;
 
 /// Part of every cache's key. Raise it when a fix changes what a builtin or an operator gives, so that no cache
 /// replays the old results.
-const MEANING_OF_BUILTINS: u64 = 6;
+const MEANING_OF_BUILTINS: u64 = 7;
 
 /// The files that a script's top level names. A pattern has several snapshots if it was named again after a change.
 type Named = BTreeMap<Pattern, Vec<Arc<Snapshot>>>;
@@ -66,6 +67,13 @@ impl Session {
         let mut inputs = self.inputs();
         inputs.most_read = most.max(inputs.most_read);
         inputs.read.extend(known.iter().cloned());
+    }
+
+    /// Whether the script's top level has named the file at `path` as an input.
+    pub fn has_named(&self, path: &Path) -> bool {
+        let inputs = self.inputs();
+        let mut files = inputs.named.values().flatten().flat_map(|snapshot| snapshot.files());
+        files.any(|file| std::path::absolute(&file.actual).ok() == std::path::absolute(path).ok())
     }
 
     pub fn files_read(&self) -> Vec<(Pattern, u64)> {

@@ -44,6 +44,23 @@ impl Input {
         Input::open_with(path, Pipe::consume)
     }
 
+    /// Like [`Input::open`], for data that may begin with a magic number by chance. Unless its name says that it is
+    /// compressed, it counts as such only if it decompresses to its end, or further than chance could carry it.
+    pub fn open_raw(path: &FilePath) -> Result<Input> {
+        const PROOF_BYTES: usize = 64 << 10;
+        if path.is_named_as_compressed() {
+            return Input::open(path);
+        }
+        let mut trial = Input::open_with(path, Pipe::sample)?;
+        if Compression::detect(&trial.peek(HEAD_BYTES)?).is_none() {
+            return if path.is_pipe() { Input::open(path) } else { trial.decompressed() };
+        }
+        match trial.decompressed()?.read_into(&mut Vec::new(), PROOF_BYTES) {
+            Err(error) if error.is_bad_element() => Input::open_plain(path),
+            _ => Input::open(path),
+        }
+    }
+
     fn open_with(path: &FilePath, read_pipe: fn(Pipe) -> Option<Box<dyn Read + Send>>) -> Result<Input> {
         let unreadable = |cause| path.unreadable(cause);
         if !path.is_pipe() {

@@ -2,20 +2,19 @@
 
 pub(super) mod braces;
 pub(super) mod folder;
+mod walk;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, fs, io};
 
-use glob::{MatchOptions, Pattern};
-
 pub use self::folder::is_bookkeeping;
 use super::remote::{self, Object};
 use crate::error::{Culprit, Error, Result, bail, ensure, fault};
-use crate::interrupt;
 use crate::wording::{describe, nearest, printable, quoted};
 
 const STANDARD_INPUT: &str = "-";
+pub(super) const NO_MATCH: &str = "no file matches";
 pub(super) const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -160,12 +159,12 @@ fn matching(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
         }
         Err(cause) => return Err(literal.unreadable(cause)),
     }
-    let mut files = Vec::new();
     let (shown, actual) = if pattern.starts_with('/') { ("/", Path::new("/")) } else { ("", base) };
     let parts: Vec<_> = pattern.strip_prefix('/').unwrap_or(pattern).split('/').collect();
-    walk(shown, actual, &parts, &mut files).map_err(|error| error.within(format_args!("in the glob {literal}")))?;
+    let mut files =
+        walk::matches(shown, actual, &parts).map_err(|error| error.within(format_args!("in the glob {literal}")))?;
     ensure!(
-        !files.is_empty(), "no file matches {literal}";
+        !files.is_empty(), "{NO_MATCH} {literal}";
         "{}; `*` stays in one folder and `**` crosses folders", origin(&literal, base)
     );
     files.sort_by(|a, b| (&a.shown, &a.actual).cmp(&(&b.shown, &b.actual)));
@@ -173,36 +172,9 @@ fn matching(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
     Ok(files)
 }
 
-/// Adds the files under a folder that match `parts`. Its spelling, `shown`, is empty or ends in a slash.
-fn walk(shown: &str, folder: &Path, parts: &[&str], files: &mut Vec<FilePath>) -> Result<()> {
-    interrupt::check()?;
-    let [part, rest @ ..] = parts else { return walk(shown, folder, &["*"], files) };
-    let mut enter = |name: &str, actual: PathBuf, rest: &[&str]| {
-        if rest.is_empty() && actual.metadata().is_ok_and(|found| !found.is_dir()) {
-            files.push(FilePath::local(format!("{shown}{name}"), actual));
-        } else if !rest.is_empty() && actual.is_dir() {
-            walk(&format!("{shown}{name}/"), &actual, rest, files)?;
-        }
-        Ok(())
-    };
-    if !part.contains(WILDCARDS) {
-        return enter(part, folder.join(part), rest);
-    }
-    let crosses = *part == "**";
-    let pattern = Pattern::new(if crosses { "*" } else { part })
-        .map_err(|bad| fault!("{}", bad.msg; "write `**/*.txt` to cross folders, and `[[]` for a bracket"))?;
-    let unlisted = |cause| fault!("cannot list {}: {}", quoted(shown.as_bytes()), describe(&cause));
-    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
-    for entry in fs::read_dir(folder.join(".")).map_err(unlisted)? {
-        let entry = entry.map_err(unlisted)?;
-        let name = entry.file_name();
-        // `**` follows no links, which could form a loop.
-        let is_eligible = !crosses || entry.file_type().is_ok_and(|kind| kind.is_dir());
-        if is_eligible && pattern.matches_with(&name.to_string_lossy(), options) {
-            enter(&name.to_string_lossy(), folder.join(&name), if crosses { parts } else { rest })?;
-        }
-    }
-    if crosses { walk(shown, folder, rest, files) } else { Ok(()) }
+/// Whether `error` says only that a glob matches no file.
+pub fn is_no_match(error: &Error) -> bool {
+    error.message.starts_with(NO_MATCH)
 }
 
 /// The fix for a missing file: a neighbour with a similar name, else where it was looked for.
@@ -248,6 +220,26 @@ mod tests {
     fn two_stars_cross_any_number_of_folders() {
         assert_eq!(matches("**/?.txt").unwrap(), ["2.txt", "a/deep/y.txt", "a/x.txt"]);
         assert_eq!(matches("a/**/**").unwrap(), ["a/deep/y.txt", "a/x.txt"]);
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn links_are_followed_to_each_folder_once() {
+        let base = tempfile::tempdir().unwrap();
+        for folder in ["data/v1", "store"] {
+            fs::create_dir_all(base.path().join(folder)).unwrap();
+            fs::write(base.path().join(folder).join("a.txt"), "").unwrap();
+        }
+        let link = |target: &str, name: &str| std::os::unix::fs::symlink(target, base.path().join(name)).unwrap();
+        link("../store", "data/more");
+        link("v1", "data/latest");
+        link("..", "data/up");
+        link(".", "store/itself");
+        let found = expand(b"data", base.path()).unwrap();
+        assert_eq!(found.iter().map(|file| &*file.shown).collect::<Vec<_>>(), ["data/more/a.txt", "data/v1/a.txt"]);
+
+        link("../unmounted", "data/gone");
+        assert!(expand(b"data/**/*.txt", base.path()).unwrap_err().message.contains("is a link to"));
     }
 
     #[test]

@@ -21,6 +21,8 @@ pub struct RunState {
     pub bytes_read: AtomicU64,
     /// The named pipes that it has read.
     pub spent_pipes: Mutex<BTreeSet<PathBuf>>,
+    /// The folders that it has written to and found no shards in, so that many writes need one listing.
+    pub folders_without_shards: Mutex<BTreeSet<PathBuf>>,
 }
 
 impl RunState {

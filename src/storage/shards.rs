@@ -7,11 +7,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::atomic::{AtomicFile, unwritable};
+use super::numbering::two_writings;
 use super::paths::FilePath;
 use super::remote::upload::{Staged, Upload};
+use super::run_state::{self, RunState};
 use super::stamp::Version;
 use crate::error::{Culprit, Result, fault};
 use crate::interrupt;
@@ -118,15 +121,9 @@ pub(super) fn refuse_unfinished(files: &[FilePath], neighbours: &[FilePath]) -> 
     ))
 }
 
-/// The sets that `files` belong to, each with one of its shards for each count.
-fn sets(files: &[FilePath]) -> BTreeMap<PathBuf, BTreeMap<&str, &FilePath>> {
-    let mut sets = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for file in files {
-        if let Some((whole, count)) = set_of(&file.actual) {
-            sets.entry(whole).or_default().entry(count).or_insert(file);
-        }
-    }
-    sets
+/// The sets that `files` belong to, each with one of its shards.
+fn sets(files: &[FilePath]) -> BTreeMap<PathBuf, &FilePath> {
+    files.iter().rev().filter_map(|file| Some((set_of(&file.actual)?.0, file))).collect()
 }
 
 /// Runs `look` while no writer is putting the shards among `files` in place.
@@ -145,20 +142,49 @@ fn at_rest<T>(files: &[FilePath], look: impl FnOnce() -> Result<T>) -> Result<T>
     .blaming(Culprit::Machine))
 }
 
-/// What `find` finds, unless that holds two writings of one set.
+/// What `find` finds, unless that holds a file beside the shards of the same name.
 pub fn list(find: impl Fn() -> Result<Vec<FilePath>>) -> Result<Vec<FilePath>> {
     let files = find()?;
     let is_local_shard = |file: &FilePath| file.object.is_none() && set_of(&file.actual).is_some();
     let files = if files.iter().any(is_local_shard) { at_rest(&files, find)? } else { files };
     let sets = sets(&files);
-    let unsharded = files.iter().find_map(|file| Some([file, *sets.get(&file.actual)?.values().next()?]));
-    let two_counts = || sets.values().find_map(|set| Some([*set.values().next()?, *set.values().nth(1)?]));
-    let Some([one, other]) = unsharded.or_else(two_counts) else { return Ok(files) };
-    Err(fault!(
-        "{one} and {other} are from two writings of the same shards, so elements would come twice";
-        "delete the older, or narrow the pattern to one of them"
-    )
-    .blaming(Culprit::Machine))
+    match files.iter().find_map(|file| Some((file, *sets.get(&file.actual)?))) {
+        Some((unsharded, shard)) => Err(two_writings(unsharded, shard)),
+        None => Ok(files),
+    }
+}
+
+/// A file that would be left as a stale writing of `whole`, if that were written in so many `shards`: the file itself
+/// beside new shards, or a shard beside the new file.
+pub fn other_writing(whole: &Path, shards: usize) -> Result<Option<PathBuf>> {
+    let folder = folder_of(whole);
+    let has_no_shards = |run: &RunState| lock(&run.folders_without_shards).contains(folder);
+    if shards == 1 && run_state::with(has_no_shards) {
+        return Ok(None);
+    }
+    // A writer that may not list has nothing to go by.
+    let names: Vec<String> = match Upload::to(whole)? {
+        Some(upload) => upload.neighbours().unwrap_or_default(),
+        None => fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+            .collect(),
+    };
+    let paths: Vec<_> = names.iter().map(|name| whole.with_file_name(name)).collect();
+    run_state::with(|run| match shards == 1 && paths.iter().all(|path| set_of(path).is_none()) {
+        true => lock(&run.folders_without_shards).insert(folder.into()),
+        false => lock(&run.folders_without_shards).remove(folder),
+    });
+    let is_stale = |path: &PathBuf| match shards {
+        1 => set_of(path).is_some_and(|(set, _)| set == whole),
+        _ => path == whole,
+    };
+    Ok(paths.into_iter().filter(is_stale).min())
+}
+
+fn lock(folders: &Mutex<BTreeSet<PathBuf>>) -> MutexGuard<'_, BTreeSet<PathBuf>> {
+    folders.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The versions that `files` have at one moment, so that a pass can hold each to its own.

@@ -89,6 +89,10 @@ impl Snapshot {
         digest(&self.files, &versions, by_content)
     }
 
+    pub fn files(&self) -> &[FilePath] {
+        &self.files
+    }
+
     pub fn is_like(&self, other: &Snapshot) -> bool {
         self.files == other.files && self.versions == other.versions
     }

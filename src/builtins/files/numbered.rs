@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::reading::{element_spec, files, name_list};
+use super::reading::{element_spec, files, files_of_one_split, name_list};
 use crate::error::{Result, bail};
 use crate::formats::arrow;
 use crate::formats::source::Numbered;
@@ -95,7 +95,7 @@ fn arrow_files(call: &mut Call) -> Result<Vec<FilePath>> {
         }
         // The folder may also hold what `map` has cached, so its own list counts.
         let Some(state) = inside("state.json")? else {
-            found.extend(call.find_files(pattern)?);
+            found.extend(files_of_one_split(call, pattern)?);
             continue;
         };
         let state = Json::parse(&read_whole(&state)?)?;
@@ -114,7 +114,7 @@ fn megatron_files(call: &mut Call) -> Result<Vec<[FilePath; 2]>> {
     for pattern in call.paths("path")? {
         let text = String::from_utf8_lossy(&pattern.text);
         let prefix = text.strip_suffix(".bin").or(text.strip_suffix(".idx")).unwrap_or(&text);
-        for index in call.find_files(with_text(&pattern, format!("{prefix}.idx")))? {
+        for index in files_of_one_split(call, with_text(&pattern, format!("{prefix}.idx")))? {
             let data = call.find_files(with_text(
                 &pattern,
                 format!("{}.bin", index.shown.strip_suffix(".idx").unwrap_or_default()),

@@ -11,16 +11,40 @@ use crate::formats::source::Source;
 use crate::interp::{Call, FromValue, Machine, Record, Value};
 use crate::plan::{ElementSpec, ItemSpec, Stage};
 use crate::storage::paths::{FilePath, fixed_folders};
+use crate::storage::splits;
+use crate::storage::stamp::Pattern;
 use crate::tensor::{Dense, Tensor, TensorSpec, Tree};
 use crate::wording::names;
 
 /// The files that the argument `name` means: a path, a folder, a glob, or a list of them. There is at least one.
 pub fn files(call: &mut Call, name: &str) -> Result<Vec<FilePath>> {
-    match call.paths(name)?.into_iter().map(|pattern| call.find_files(pattern)).collect::<Result<Vec<_>>>() {
+    files_by(call, name, files_of_one_split)
+}
+
+/// Likewise, with what `find` gives for each pattern.
+pub fn files_by(
+    call: &mut Call,
+    name: &str,
+    find: fn(&mut Call, Pattern) -> Result<Vec<FilePath>>,
+) -> Result<Vec<FilePath>> {
+    match call.paths(name)?.into_iter().map(|pattern| find(call, pattern)).collect::<Result<Vec<_>>>() {
         Ok(found) if found.is_empty() => Err(fault!("the list of paths is empty"; "give at least one path")),
         found => found.map(|found| found.concat()),
     }
     .map_err(|error| call.blame(name, error))
+}
+
+/// The files of a pattern, for a reader whose elements won't show which file they are from.
+pub fn files_of_one_split(call: &mut Call, pattern: Pattern) -> Result<Vec<FilePath>> {
+    let text = String::from_utf8_lossy(&pattern.text).into_owned();
+    let files = call.find_files(pattern)?;
+    match splits::merged(&text, &files) {
+        // A glob says which files are wanted, so it may be meant.
+        Some(warning) if text.contains(['*', '?', '[']) => call.warner()(warning),
+        Some(error) => return Err(error),
+        None => {}
+    }
+    Ok(files)
 }
 
 /// The source that `infer` makes from samples of `files`. What a check has made, the run that follows it takes over.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::reading::{encoding, files};
+use super::reading::{encoding, files, files_by};
 use crate::builtins::datasets::stages::seed;
 use crate::engine::{read_files, source, stages};
 use crate::error::{Culprit, Result, Site, fault};
@@ -48,7 +48,7 @@ fn read_lines(call: &mut Call) -> Result<Stage> {
 }
 
 fn list_files(call: &mut Call) -> Result<Stage> {
-    let files = files(call, "file_pattern")?;
+    let files = files_by(call, "file_pattern", |call, pattern| call.find_files(pattern))?;
     call.session.note_listed(&files);
     remote::note_listed(&files);
     let names: Arc<[Arc<str>]> = files.into_iter().map(|file| file.shown).collect();

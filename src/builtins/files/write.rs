@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::builtins::datasets::consume::{finite, opaque_count, require_end};
 use crate::engine::blocks::{Blocks, tensor_specs};
 use crate::engine::source;
-use crate::error::{Result, bail, ensure, fault};
+use crate::error::{Culprit, Result, bail, ensure, fault};
 use crate::formats::arrays;
 use crate::formats::encoder::Formulas;
 use crate::formats::tokens::MegatronWriter;
@@ -15,7 +15,9 @@ use crate::interp::{Builtin, Call, Machine, Value};
 use crate::plan::{Dataset, Item, holds_datasets};
 use crate::storage::atomic::write_whole;
 use crate::storage::output::{Destination, Output};
+use crate::storage::shards::other_writing;
 use crate::tensor::{Kind, TensorSpec, Tree};
+use crate::wording::quoted;
 
 /// A shard's number has five digits.
 const MOST_SHARDS: usize = 99_999;
@@ -164,6 +166,7 @@ fn write_dataset(
     let declared = tensor_specs(dataset.spec(), "write")?;
     declared.as_ref().map(format).transpose().map_err(|error| destination.refusal(error))?;
     let Some(reader) = machine.open(dataset)? else { return Ok(None) };
+    refuse_other_writing(machine, destination, shards)?;
     let mut blocks = Blocks::new(reader, dataset.spec())?;
     let mut writer =
         Writer::create(destination, shards, format, formulas, &blocks.spec, machine.session.options.threads)?;
@@ -174,4 +177,20 @@ fn write_dataset(
     }
     machine.session.mapped.check()?;
     writer.commit().map(|()| Some(count))
+}
+
+/// One file doesn't replace shards of its name, nor they it, so the old rows would still be there to be read. They may
+/// be a user's only copy, and so are never deleted. If the script reads them, it is only splitting or joining them.
+fn refuse_other_writing(machine: &Machine, destination: &Destination, shards: usize) -> Result<()> {
+    let Some(old) = other_writing(&destination.path(), shards)? else { return Ok(()) };
+    let error = fault!(
+        "{} is an earlier writing of {destination}, and would be left beside the new one",
+        quoted(old.file_name().unwrap_or_default().as_encoded_bytes());
+        "delete the earlier files, or write under another name"
+    );
+    match machine.session.has_named(&old) {
+        true => machine.session.warn(error),
+        false => return Err(error.blaming(Culprit::Machine)),
+    }
+    Ok(())
 }

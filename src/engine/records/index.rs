@@ -1,11 +1,12 @@
 //! The records of plain files, found by an index that is kept in the user's cache folder.
 //!
-//! For each file in turn it holds an offset and a number for each record, and then the file's size and a zero. It ends
-//! with the count of each file's records. All are 64 bits, little-endian.
+//! For each file in turn it holds an [`Entry`] for each record, and then one with the file's size. It ends with the
+//! count of each file's records, and a hash of those. All are 64 bits, little-endian.
 
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use super::{Records, ascending, gathered};
@@ -14,21 +15,59 @@ use crate::engine::files::chunk_of;
 use crate::error::{Culprit, Error, Result, fault};
 use crate::formats::source::{RecordParser, Rows};
 use crate::plan::{Chunk, Files, Pieces};
-use crate::storage::cache_folder::CacheFolder;
+use crate::storage::cache_folder::{CacheFolder, spill_file};
 use crate::storage::file::read_exact_at;
 use crate::storage::stamp::{Version, stamp_by_time};
 use crate::storage::{lock, run_state, shards};
+use crate::tensor::mix;
 
 const FOLDER: &str = "indexes-1";
+/// Part of every key, so that an index of another layout is never opened, and is cleared away in its turn.
+const LAYOUT: u32 = 2;
 const ENTRY_BYTES: u64 = 16;
 
 pub struct Indexed {
     files: Files,
     versions: Vec<Option<Version>>,
     index: File,
+    /// Where the index is kept.
+    path: PathBuf,
+    /// For each file whose entries were found damaged, those that were made again for this pass.
+    remade: Vec<OnceLock<Option<File>>>,
     /// For each file and then for their end, the number of its first record.
     firsts: Vec<u64>,
     parsers: Vec<OnceLock<Result<Option<RecordParser>>>>,
+}
+
+/// Where a record begins, and the number that errors give it.
+struct Entry {
+    offset: u64,
+    number: u64,
+}
+
+impl Entry {
+    /// The rest of the second word is a hash, which also covers the entry's place, so that one that was moved is found.
+    const NUMBER_MASK: u64 = (1 << 40) - 1;
+
+    fn to_bytes(&self, file: usize, position: u64) -> [[u8; 8]; 2] {
+        let number = self.number & Entry::NUMBER_MASK;
+        let hash = [position, self.offset, number].into_iter().fold(file as u64 + 1, mix);
+        [self.offset, number | hash & !Entry::NUMBER_MASK].map(u64::to_le_bytes)
+    }
+
+    /// None if it is damaged.
+    fn from_bytes(bytes: [[u8; 8]; 2], file: usize, position: u64) -> Option<Entry> {
+        let [offset, number] = bytes.map(u64::from_le_bytes);
+        let entry = Entry { offset, number: number & Entry::NUMBER_MASK };
+        (entry.to_bytes(file, position) == bytes).then_some(entry)
+    }
+
+    /// The entry at `position` among those of `file`, which begin at entry `first` of `index`, and the one after it.
+    fn read_pair(index: &File, first: u64, file: usize, position: u64) -> Option<[Entry; 2]> {
+        let mut bytes = [[[0; 8]; 2]; 2];
+        read_exact_at(index, bytes.as_flattened_mut().as_flattened_mut(), (first + position) * ENTRY_BYTES).ok()?;
+        Some([Entry::from_bytes(bytes[0], file, position)?, Entry::from_bytes(bytes[1], file, position + 1)?])
+    }
 }
 
 /// The entries of one file and their number, unless it can't be indexed.
@@ -36,7 +75,7 @@ fn entries_of(files: &Files, file: usize, scratch: File) -> Option<(File, u64)> 
     let (path, mut out, mut count, mut outcome) = (&files.paths[file], BufWriter::new(scratch), 0, Ok(()));
     let mut note = |offset: u64, number: u64| {
         outcome = std::mem::replace(&mut outcome, Ok(()))
-            .and_then(|()| out.write_all([offset, number].map(u64::to_le_bytes).as_flattened()));
+            .and_then(|()| out.write_all(Entry { offset, number }.to_bytes(file, count).as_flattened()));
         count += 1;
     };
     // Reading it in order reports any damage in its place.
@@ -65,14 +104,17 @@ fn write(files: &Files, folder: &CacheFolder, mut out: &File, context: &Context)
         }
     }
     under_way.into_iter().try_for_each(|(pool, job)| append(pool.wait(&job).ok()??).map(drop))?;
+    counts.extend(xxhash_rust::xxh3::xxh3_64(&counts).to_le_bytes());
     out.write_all(&counts).and_then(|()| out.sync_all()).ok()
 }
 
-/// None unless `index` has the size that its counts call for.
+/// None unless the counts in `index` are sound, and it has the size that they call for.
 fn firsts_in(index: &File, files: usize) -> Option<Vec<u64>> {
-    let mut counts = vec![[0; 8]; files];
-    let end = index.metadata().ok()?.len().checked_sub(8 * files as u64)?;
+    let mut counts = vec![[0; 8]; files + 1];
+    let end = index.metadata().ok()?.len().checked_sub(8 * counts.len() as u64)?;
     read_exact_at(index, counts.as_flattened_mut(), end).ok()?;
+    let hash = u64::from_le_bytes(counts.pop()?);
+    (hash == xxhash_rust::xxh3::xxh3_64(counts.as_flattened())).then_some(())?;
     let mut firsts = vec![0u64];
     for count in counts {
         firsts.push(firsts.last()?.checked_add(u64::from_le_bytes(count))?);
@@ -88,8 +130,12 @@ impl Indexed {
             return Ok(None);
         };
         let places: Vec<_> = files.paths.iter().map(|path| std::path::absolute(&path.actual).ok()).collect();
-        let key =
-            format!("{} {:?} {:?} {places:?}", env!("CARGO_PKG_VERSION"), files.reading, stamp_by_time(&files.paths));
+        let key = format!(
+            "{LAYOUT} {} {:?} {:?} {places:?}",
+            env!("CARGO_PKG_VERSION"),
+            files.reading,
+            stamp_by_time(&files.paths)
+        );
         let path = folder.path_of(xxhash_rust::xxh3::xxh3_128(key.as_bytes()));
         let existing = || File::open(&path).ok().and_then(|index| Some((firsts_in(&index, files.paths.len())?, index)));
         let built = || {
@@ -112,33 +158,46 @@ impl Indexed {
                 files: files.clone(),
                 versions,
                 index,
+                path,
+                remade: files.paths.iter().map(|_| OnceLock::new()).collect(),
                 firsts,
                 parsers: files.paths.iter().map(|_| OnceLock::new()).collect(),
             }
         }))
     }
 
+    /// The entry of a record of `file`, and the one after it. If the index is damaged there, that file's part is made
+    /// again, and the index is removed so that the next pass makes a sound one.
+    fn entries(&self, file: usize, record: u64) -> Option<[Entry; 2]> {
+        let position = record - self.firsts[file];
+        Entry::read_pair(&self.index, self.firsts[file] + file as u64, file, position).or_else(|| {
+            let remade = self.remade[file].get_or_init(|| {
+                _ = std::fs::remove_file(&self.path);
+                entries_of(&self.files, file, spill_file().ok()?).map(|(entries, _)| entries)
+            });
+            Entry::read_pair(remade.as_ref()?, 0, file, position)
+        })
+    }
+
     /// The bytes of some records of one file, end to end, and the number that each has there.
     fn bytes(&self, file: usize, records: &[u64]) -> Result<(Vec<u8>, Vec<u64>)> {
         let path = &self.files.paths[file];
-        let (mut bytes, mut numbers) = (Vec::new(), Vec::with_capacity(records.len()));
+        let mut bytes = Vec::new();
+        let mut numbers = Vec::with_capacity(records.len());
         let mut read = || {
-            let (data, size) = (File::open(&path.actual)?, self.versions[file].map_or(0, |version| version.bytes));
-            for record in records {
-                let mut entry = [[0; 8]; 3];
-                read_exact_at(&self.index, entry.as_flattened_mut(), (record + file as u64) * ENTRY_BYTES)?;
-                let [start, number, end] = entry.map(u64::from_le_bytes);
-                let length = end.checked_sub(start).filter(|_| end <= size).ok_or(io::ErrorKind::InvalidData)?;
+            let data = File::open(&path.actual).map_err(|cause| path.unreadable(cause))?;
+            for &record in records {
+                let [entry, next] = self.entries(file, record).ok_or_else(|| self.mismatch(file))?;
                 let filled = bytes.len();
-                bytes.resize(filled + length as usize, 0);
-                read_exact_at(&data, &mut bytes[filled..], start)?;
-                numbers.push(number);
+                bytes.resize(filled + next.offset.saturating_sub(entry.offset) as usize, 0);
+                read_exact_at(&data, &mut bytes[filled..], entry.offset).map_err(|cause| path.unreadable(cause))?;
+                numbers.push(entry.number);
             }
             Ok(())
         };
         let outcome = read();
         self.versions[file].map_or(Ok(()), |version| version.require_of(path))?;
-        outcome.map(|()| (bytes, numbers)).map_err(|cause| path.unreadable(cause))
+        outcome.map(|()| (bytes, numbers))
     }
 
     /// Some records of one file, which ascend, as one chunk.
@@ -149,7 +208,7 @@ impl Indexed {
         let runs: Vec<Rows> =
             parser.clone()?.map_or(vec![], |parse| parse(bytes, numbers[0])).into_iter().collect::<Result<_>>()?;
         if runs.iter().map(|run| run.numbers.len()).sum::<usize>() != numbers.len() {
-            return Err(self.misfit(file));
+            return Err(self.mismatch(file));
         }
         let mut numbers = numbers.into_iter();
         let renumbered = |run: Rows| Rows { numbers: numbers.by_ref().take(run.numbers.len()).collect(), ..run };
@@ -158,8 +217,10 @@ impl Indexed {
         )
     }
 
-    fn misfit(&self, file: usize) -> Error {
-        fault!("the index of {} doesn't fit it", self.files.paths[file]; "delete the folder `{FOLDER}` in tfp's cache folder")
+    /// For a file that was changed in place, and kept its size and its time.
+    fn mismatch(&self, file: usize) -> Error {
+        _ = std::fs::remove_file(&self.path);
+        fault!("tfp's index of {} doesn't fit it", self.files.paths[file]; "run again: the index will be made anew")
             .blaming(Culprit::Machine)
     }
 

@@ -89,7 +89,7 @@ fn on_disk(input: &Dataset, is_whole: bool, context: &Context) -> Result<Option<
             Indexed::open(files, context)?.map(|indexed| Arc::new(indexed) as _)
         }
         Node::CacheInFile(cache) if is_whole || context.is_shared => {
-            let suits = |frames: &Frames| {
+            let suits = |frames: &super::cache_file::Cached| {
                 frames.byte_size() > if is_whole { LEAST_BYTES } else { LEAST_ROW_BYTES * frames.count() }
             };
             super::cache_file::frames(&input.inputs[0], cache, true, context)?

@@ -134,7 +134,15 @@ fn refusal(path: &FilePath) -> impl Fn(Error) -> Error {
 
 /// All the uncompressed bytes.
 pub(super) fn contents(path: &FilePath, watch: &Watch) -> Result<Buffer> {
-    let mut input = Input::open(path)?;
+    all_of(Input::open(path)?, path, watch)
+}
+
+/// Likewise, of a format that may begin with any bytes.
+pub(super) fn raw_contents(path: &FilePath, watch: &Watch) -> Result<Buffer> {
+    all_of(Input::open_raw(path)?, path, watch)
+}
+
+fn all_of(mut input: Input, path: &FilePath, watch: &Watch) -> Result<Buffer> {
     let size = path.size().filter(|_| path.object.is_none()).unwrap_or(0);
     if size >= LEAST_MAPPED_BYTES && !input.is_compressed() {
         let (bytes, original) = mapped::map(path)?;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_ipc::reader::{read_dictionary, read_record_batch};
-use arrow_ipc::{Message, root_as_message};
+use arrow_ipc::{Block, Footer, Message, root_as_message};
 use arrow_schema::{ArrowError, SchemaRef};
 
 use super::table::Table;
@@ -82,38 +82,38 @@ fn scan(path: &FilePath, all: Buffer, batches: &mut Vec<Batch>, with_nulls: &mut
         if is_file { bytes.iter().skip(MAGIC.len()).position(|&byte| byte != 0).unwrap_or(0) + MAGIC.len() } else { 0 };
     ensure!(is_file || bytes.starts_with(&CONTINUATION), "{path} is not an Arrow file or stream"; "see what it is with `tfp inspect`");
     let footer = is_file.then(|| footer(bytes).ok_or_else(|| damaged(path, "it has no footer"))).transpose()?;
-    // A file's footer says where everything is. A stream is walked.
-    let (schema, mut offsets): (_, Vec<usize>) = match footer {
-        Some(footer) => {
-            let blocks = footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten();
-            (footer.schema(), blocks.map(|block| block.offset() as usize).collect())
+    let first = message_at(path, bytes, start).ok().flatten();
+    let after_schema = first.as_ref().map(|(_, [_, body])| body.end);
+    let (schema, offsets) = match footer {
+        Some(footer) => (footer.schema(), listed_offsets(path, bytes, footer, after_schema)?),
+        None => {
+            let offsets = after_schema.map_or(Ok(vec![]), |start| walked_offsets(path, bytes, start))?;
+            (first.and_then(|(first, _)| first.header_as_schema()), offsets)
         }
-        None => (message_at(path, bytes, start)?.and_then(|(first, _)| first.header_as_schema()), vec![]),
     };
-    let mut at = start;
-    while !is_file
-        && at < bytes.len()
-        && let Some((_, [_, body])) = message_at(path, bytes, at)?
-    {
-        offsets.push(at);
-        at = body.end;
-    }
     let schema = schema.ok_or_else(|| damaged(path, "it has no schema"))?;
     let schema = Arc::new(guarded(path, || arrow_ipc::convert::try_fb_to_schema(schema))?);
     let (whole, mut dictionaries) =
         (arrow_buffer::Buffer::from(bytes::Bytes::from_owner(Lent(all.clone()))), Dictionaries::default());
     for offset in offsets {
-        let Some((message, [header, body])) = message_at(path, bytes, offset)? else { continue };
+        let no_batch = || damaged(path, &format!("the header of the batch at offset {offset} is lost"));
+        let (message, [header, body]) = message_at(path, bytes, offset)?.ok_or_else(no_batch)?;
         let body = whole.slice_with_length(body.start, body.len());
         if let Some(words) = message.header_as_dictionary_batch() {
             check_sizes(path, words.data(), &body)?;
             guarded(path, || {
                 read_dictionary(&body, words, &schema, Arc::make_mut(&mut dictionaries), &message.version())
             })?;
-        } else if let Some(batch) = message.header_as_record_batch() {
+        } else {
+            let batch = message.header_as_record_batch().ok_or_else(no_batch)?;
+            // The first node is the first column, which has a value for each row.
+            let first_column = batch.nodes().into_iter().flatten().next().map(|node| node.length());
+            if batch.length() < 0 || first_column.map_or(!schema.fields().is_empty(), |rows| rows != batch.length()) {
+                return Err(no_batch());
+            }
             let nodes = batch.nodes().into_iter().flatten().enumerate();
             with_nulls.extend(nodes.filter(|(_, node)| node.null_count() > 0).map(|(position, _)| position));
-            let (rows, decoded) = (batch.length().max(0) as u64, batch.compression().is_none().then(OnceLock::new));
+            let (rows, decoded) = (batch.length() as u64, batch.compression().is_none().then(OnceLock::new));
             batches.push(Batch {
                 path: path.clone(),
                 header: all.slice(header),
@@ -127,7 +127,38 @@ fn scan(path: &FilePath, all: Buffer, batches: &mut Vec<Batch>, with_nulls: &mut
     Ok(schema)
 }
 
-fn footer(bytes: &[u8]) -> Option<arrow_ipc::Footer<'_>> {
+/// Where the dictionaries and batches of a stream begin. `at` is the end of its schema.
+fn walked_offsets(path: &FilePath, bytes: &[u8], mut at: usize) -> Result<Vec<usize>> {
+    let mut offsets = Vec::new();
+    while at < bytes.len() {
+        let Some((_, [_, body])) = message_at(path, bytes, at)? else {
+            if bytes[at + 8..].iter().any(|&byte| byte != 0) {
+                return Err(damaged(path, &format!("its stream ends at offset {at}, but more follows")));
+            }
+            break;
+        };
+        offsets.push(at);
+        at = body.end;
+    }
+    Ok(offsets)
+}
+
+/// Where the dictionaries and batches of a file begin, as its `footer` says. It must not pass over any.
+fn listed_offsets(path: &FilePath, bytes: &[u8], footer: Footer, after_schema: Option<usize>) -> Result<Vec<usize>> {
+    let blocks = || footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten();
+    let offsets: Vec<_> = blocks().map(|block| block.offset() as usize).collect();
+    let listed: BTreeSet<_> = offsets.iter().collect();
+    let end_of =
+        |block: &Block| block.offset().wrapping_add(block.metaDataLength().into()).wrapping_add(block.bodyLength());
+    let mut ends = blocks().map(|block| end_of(block) as usize).chain(after_schema);
+    let is_passed_over = |end: usize| !listed.contains(&end) && matches!(message_at(path, bytes, end), Ok(Some(_)));
+    if listed.len() < offsets.len() || ends.any(is_passed_over) {
+        return Err(damaged(path, "its footer doesn't list each batch once"));
+    }
+    Ok(offsets)
+}
+
+fn footer(bytes: &[u8]) -> Option<Footer<'_>> {
     let (rest, length) = bytes.strip_suffix(&MAGIC[..6])?.split_last_chunk()?;
     arrow_ipc::root_as_footer(&rest[rest.len().checked_sub(u32::from_le_bytes(*length) as usize)?..]).ok()
 }

@@ -174,10 +174,14 @@ fn score(head: &Block, delimiter: u8) -> Option<(Reverse<usize>, usize)> {
     let titles = rows.iter().take_while(|row| row.width == 1).count();
     let unsplit = rows[titles..].iter().filter(|row| row.width == 1).count();
     let is_table = titles == 0 || even.len() > unsplit.max(1) && titles <= MOST_TITLES.max(even.len());
+    // Lists of many lengths below one word, as a column of tags has them, are no table below a title.
+    let is_one_word = |row: &Row| !grid.is_comment(row) && !grid.word(row, 0).contains(&b' ');
+    let are_lists = titles > 0 && delimiter != b',' && is_one_word(&rows[0]) && 4 * even.len() <= 3 * (rows.len() - 1);
     let body = &even[usize::from(even.len() > 1)..];
     let marks = Marks::under(delimiter);
     let strings = (0..width).filter(|&column| Evidence::of_column(&grid, body, column, marks).is_string());
-    is_table.then(|| (Reverse(even.len()), strings.count()))
+    let strings = strings.count();
+    (is_table && !(are_lists && strings == width)).then_some((Reverse(even.len()), strings))
 }
 
 /// Of widths that are equally common, the greatest.

@@ -62,10 +62,13 @@ impl Layout {
             }
             require_table(&head, path, options)?;
             let dialect = dialect(&head, path, options, declared.clone())?;
+            let is_stated = options.delimiter.is_some() || declared.is_some();
             let usual = dialect.usual(&head);
             let marks = options.decimal.unwrap_or(Marks::under(dialect.delimiter.byte()));
             let grid = Grid::new(&usual, dialect.delimiter.byte());
-            let Some((layout, data_line)) = (Head { grid, dialect, marks, path, options, precedent }).layout()? else {
+            let Some((layout, data_line)) =
+                (Head { grid, dialect, is_stated, marks, path, options, precedent }).layout()?
+            else {
                 blocks.skip(head.line_count);
                 continue;
             };
@@ -130,6 +133,8 @@ fn ambiguous(error: Error) -> Error {
 struct Head<'a> {
     grid: Grid<'a>,
     dialect: Dialect,
+    /// Whether the script or the file names the delimiter.
+    is_stated: bool,
     marks: Marks,
     path: &'a FilePath,
     options: &'a Options,
@@ -140,7 +145,7 @@ impl Head<'_> {
     /// The layout, and the line on which the data starts.
     fn layout(&self) -> Result<Option<(Layout, u64)>> {
         let (titles, table) = self.grid.rows.split_at(self.title_count());
-        self.refuse_text_with_commas(titles, table)?;
+        self.refuse_one_column_as_table(titles, table)?;
         let has_header = !table.is_empty() && self.has_header(table)?;
         let (header, body) = table.split_at(usize::from(has_header));
         // A row lost above the table may have been its header.
@@ -241,16 +246,26 @@ impl Head<'_> {
             && self.options.delimiter.is_none()
     }
 
-    fn refuse_text_with_commas(&self, titles: &[Row], table: &[Row]) -> Result<()> {
+    /// Refuses a table that may be one column whose cells hold the delimiter, and whose header seems to be a title.
+    fn refuse_one_column_as_table(&self, titles: &[Row], table: &[Row]) -> Result<()> {
+        let (Some(title), Some(first)) = (titles.last(), table.first()) else { return Ok(()) };
+        let delimiter = &self.dialect.delimiter;
         let reads_as_prose = |row: &Row| (1..row.width).all(|column| self.grid.raw(row, column).starts_with(b" "));
-        if self.may_be_one_column(titles)
-            && table.iter().all(reads_as_prose)
-            && !table.is_empty()
-            && self.table(table).by_dtypes() != Some(Verdict::Names)
-        {
+        let may_be_cells = match delimiter {
+            // Writers put quotes around a cell with a comma, but not around one with another delimiter.
+            Delimiter::Byte(b',') => self.may_be_one_column(titles) && table.iter().all(reads_as_prose),
+            _ => {
+                titles.iter().all(|title| title.width == 1 && !self.grid.is_comment(title))
+                    && self.grid.line_after(title) == first.line
+                    && !self.is_stated
+                    && self.options.header != Some(false)
+                    && !self.grid.is_quoted(first, 0)
+            }
+        };
+        if may_be_cells && self.table(table).by_dtypes() != Some(Verdict::Names) {
             return Err(ambiguous(fault!(
-                "{} is either one column of text with commas in it, or a table below a title", self.path;
-                "pass `delimiter=\"\\n\"` for one column, or `delimiter=\",\"`"
+                "{} is either one column of text with {delimiter} in it, or a table below a title", self.path;
+                "pass `delimiter=\"\\n\"` for one column, or `delimiter={delimiter}`"
             )));
         }
         Ok(())

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use super::Tokenizer;
 use super::json::Json;
 use super::settings::Settings;
-use crate::error::{Result, fault};
+use crate::error::{Result, ensure, fault};
 use crate::storage::input::read_whole;
 use crate::storage::paths::FilePath;
+use regex::Regex;
+use std::sync::LazyLock;
 
 /// The names that any model may give a token, and the usual spellings of each, for a model that doesn't state it.
 const USUAL_TOKENS: [(&str, &[&str]); 7] = [
@@ -93,7 +95,30 @@ pub struct Model {
 
 fn definition(files: &ModelFiles, settings: &Settings) -> Result<String> {
     let text = read_text(&files.tokenizer)?;
-    Ok(settings.applied_to(&text).unwrap_or(text))
+    let text = settings.applied_to(&text).unwrap_or(text);
+    check_ids(&files.tokenizer, &text).map(|()| text)
+}
+
+/// Refuses an id far beyond the number of tokens. The library would make a table that long.
+fn check_ids(file: &FilePath, definition: &str) -> Result<()> {
+    const MOST_UNUSED_IDS: i128 = 1_000_000;
+    static LONG_NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""\s*:\s*[0-9]{7}"#).expect("a valid pattern"));
+    // Few files have such a number, and the others are spared a parse. What isn't JSON is left to the library.
+    let Some(Ok(json)) = LONG_NUMBER.is_match(definition).then(|| Json::parse(definition.as_bytes())) else {
+        return Ok(());
+    };
+    let vocabulary = json.get("model").get("vocab");
+    let added = json.get("added_tokens").items();
+    let count = vocabulary.fields().len() + vocabulary.items().len() + added.len();
+    for id in vocabulary.fields().iter().map(|(_, id)| id).chain(added.iter().map(|token| token.get("id"))) {
+        if let Json::Int(id) = *id {
+            ensure!(
+                id < count as i128 + MOST_UNUSED_IDS, "{file} gives a token the id {id}, but has only {count} tokens";
+                "download it again, or number its tokens from 0"
+            );
+        }
+    }
+    Ok(())
 }
 
 impl Model {

@@ -2,7 +2,7 @@
 
 use super::{Ids, number};
 use crate::error::{Result, ensure};
-use crate::formats::arrays::contents;
+use crate::formats::arrays::raw_contents;
 use crate::formats::source::{Numbered, Parts};
 use crate::storage::mapped::Watch;
 use crate::storage::paths::FilePath;
@@ -46,7 +46,7 @@ fn apparent_dtype(bytes: &[u8]) -> (DType, bool) {
 }
 
 fn ids_in(path: &FilePath, stated: Option<DType>, watch: &Watch) -> Result<Ids> {
-    let bytes = contents(path, watch)?;
+    let bytes = raw_contents(path, watch)?;
     let size = bytes.bytes().len();
     ensure!(!bytes.bytes().starts_with(b"\x93NUMPY"), "{path} is a NumPy array, not bare ids"; "read it with `load`");
     ensure!(!bytes.bytes().starts_with(b"MMIDIDX"), "{path} is an index, not bare ids"; "read it with `read_megatron`");

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{Ids, number};
 use crate::error::{Result, bail, ensure, fault};
-use crate::formats::arrays::contents;
+use crate::formats::arrays::{contents, raw_contents};
 use crate::formats::source::{Numbered, Parts};
 use crate::storage::atomic::write_whole;
 use crate::storage::mapped::Watch;
@@ -24,6 +24,10 @@ struct Indexed {
     index: Buffer,
     ids: Ids,
     sequences: usize,
+    /// How many documents the index lists.
+    listed_documents: usize,
+    /// The first sequence that none of them holds.
+    first_loose: usize,
 }
 
 impl Indexed {
@@ -45,13 +49,21 @@ impl Indexed {
         let Some((sequences, starts)) = counts.filter(fits) else {
             bail!("{path} is cut short"; "copy or download it again")
         };
-        let own = Indexed { path: path.clone(), index, ids: Ids { bytes: contents(data, watch)?, dtype }, sequences };
+        let listed_documents = starts.saturating_sub(1);
+        let [first, first_loose] =
+            [0, listed_documents].map(|own| document_start(&index, sequences, own).filter(|_| starts > 0).unwrap_or(0));
+        ensure!(
+            first == 0 && first_loose <= sequences, "the documents of {path} don't match its sequences";
+            "copy or download it again"
+        );
+        let ids = Ids { bytes: raw_contents(data, watch)?, dtype };
+        let own = Indexed { path: path.clone(), index, ids, sequences, listed_documents, first_loose };
         let end = sequences.checked_sub(1).map_or(Some(0), |last| Some(own.sequence(last)?.end));
         ensure!(
             end == Some(own.ids.bytes.bytes().len()), "{data} has another size than {path} says";
             "copy or download both again"
         );
-        Ok((own, starts.saturating_sub(1) as u64))
+        Ok((own, (listed_documents + sequences - first_loose) as u64))
     }
 
     /// Its bytes.
@@ -63,12 +75,27 @@ impl Indexed {
         )
     }
 
-    fn append(&self, document: usize, ids: &mut Vec<i64>) -> Option<()> {
-        let [first, end] =
-            [document, document + 1].map(|own| number::<8>(&self.index, HEADER_BYTES + 12 * self.sequences + 8 * own));
-        let (first, end) = first.zip(end).filter(|&(first, end)| first <= end && end <= self.sequences)?;
-        (first..end).try_for_each(|sequence| self.ids.append(self.sequence(sequence)?, ids))
+    /// The sequences of a document. Megatron trains on those after the last document too, so each counts as one.
+    fn sequences_of(&self, document: usize) -> Option<Range<usize>> {
+        if let Some(loose) = document.checked_sub(self.listed_documents) {
+            return Some(self.first_loose + loose..self.first_loose + loose + 1);
+        }
+        let [first, end] = [document, document + 1].map(|own| document_start(&self.index, self.sequences, own));
+        Some(first?..end?).filter(|range| range.start <= range.end && range.end <= self.first_loose)
     }
+
+    /// None unless each sequence begins where the one before it ends, since ids would be lost or repeated.
+    fn append(&self, document: usize, ids: &mut Vec<i64>) -> Option<()> {
+        self.sequences_of(document)?.try_for_each(|sequence| {
+            let start = sequence.checked_sub(1).map_or(Some(0), |previous| Some(self.sequence(previous)?.end))?;
+            self.ids.append(self.sequence(sequence).filter(|bytes| bytes.start == start)?, ids)
+        })
+    }
+}
+
+/// The first sequence of a document, in an `index` of so many `sequences`.
+fn document_start(index: &Buffer, sequences: usize, document: usize) -> Option<usize> {
+    number::<8>(index, HEADER_BYTES + 12 * sequences + 8 * document)
 }
 
 pub struct Megatron {
@@ -99,7 +126,8 @@ impl Numbered for Megatron {
         let mut ends = vec![0];
         for (file, document) in numbers.iter().map(|&number| self.parts.find(number)) {
             let path = &self.files[file].path;
-            let damaged = || fault!("document {document} of {path} lies outside its data"; "copy both files again");
+            let damaged =
+                || fault!("document {document} of {path} is not where its data has it"; "copy both files again");
             self.files[file].append(document, &mut ids).ok_or_else(damaged)?;
             ends.push(ids.len());
         }

@@ -2,10 +2,8 @@
 
 use super::{FilePath, walk};
 use crate::error::{Result, bail, ensure};
+use crate::storage::logged_tables;
 use crate::wording::quoted;
-
-/// Folders by which a table keeps a log. Its old rows lie among the new, and only the log tells them apart.
-const LOGS: [(&str, &str); 2] = [("_delta_log", "Delta Lake"), (".hoodie", "Hudi")];
 
 /// Whether writers of tables keep notes under `name`, and no rows.
 pub fn is_bookkeeping(name: &str) -> bool {
@@ -17,20 +15,13 @@ pub fn is_bookkeeping(name: &str) -> bool {
 
 /// The files under `folder` at any depth, sorted. They are of one kind, and there is at least one.
 pub fn data_files(folder: &FilePath) -> Result<Vec<FilePath>> {
-    let mut files = Vec::new();
-    walk(&format!("{}/", folder.shown.trim_end_matches('/')), &folder.actual, &["**"], &mut files)?;
-    as_table(folder, files, |name| folder.actual.join(name).is_dir())
+    let files = walk::matches(&format!("{}/", folder.shown.trim_end_matches('/')), &folder.actual, &["**"])?;
+    as_table(folder, files)
 }
 
 /// Those of all the `files` under `folder` that hold its rows.
-pub fn as_table(
-    folder: &FilePath,
-    mut files: Vec<FilePath>,
-    has_folder: impl Fn(&str) -> bool,
-) -> Result<Vec<FilePath>> {
-    if let Some((_, kind)) = LOGS.iter().find(|(log, _)| has_folder(log)) {
-        bail!("{folder} is a {kind} table, whose files also hold deleted rows"; "export it as plain Parquet");
-    }
+pub fn as_table(folder: &FilePath, mut files: Vec<FilePath>) -> Result<Vec<FilePath>> {
+    logged_tables::refuse(&folder.shown, &files)?;
     let shown = format!("{}/", folder.shown.trim_end_matches('/'));
     files.retain(|file| !file.shown[shown.len()..].split('/').any(is_bookkeeping));
     files.sort_by(|a, b| a.shown.cmp(&b.shown));

@@ -143,6 +143,5 @@ fn matching(client: &Client, url: &str, address: &Address) -> Result<Vec<FilePat
     if is_glob {
         return Ok(files);
     }
-    let has_folder = |name: &str| all.iter().any(|file| file.shown.starts_with(&format!("{start}{name}/")));
-    folder::as_table(&FilePath::local(url, url), files, has_folder)
+    folder::as_table(&FilePath::local(url, url), files)
 }
