@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::digest::Digest;
-use super::{FieldTypes, Foreign, Machine, Session, Value, foreign};
+use super::{FieldTypes, Foreign, Machine, Session, Term, Value, foreign};
 use crate::engine::{Checkpoint, Context, Facts, Reader};
 use crate::error::{Culprit, Result, ensure, fault};
 use crate::plan::{Dataset, Provenance};
@@ -161,6 +161,21 @@ impl Machine {
             let stamp = || stamp_by_time(std::slice::from_ref(file)).unwrap_or_default();
             self.session.inputs().read.entry(pattern).or_insert_with(stamp);
         }
+    }
+
+    /// Remembers where `contents` came from, so that their decoding can heed the boxes of that image.
+    pub fn note_contents(&mut self, contents: &Term, path: Term) {
+        /// Enough for an image that is read together with its masks, and decoded afterwards.
+        const KEPT: usize = 8;
+        if !self.session.canvases.is_empty() {
+            self.recent_reads.truncate(KEPT - 1);
+            self.recent_reads.insert(0, (contents.clone(), path));
+        }
+    }
+
+    /// The path that `contents` were read from, if that was just now.
+    pub fn path_read_as(&self, contents: &Term) -> Option<Term> {
+        self.recent_reads.iter().find(|(own, _)| own.is(contents)).map(|(_, path)| path.clone())
     }
 
     /// Runs `work` so that the files which it names count as a stage's reads, since a later run may skip it.

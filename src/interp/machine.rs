@@ -114,6 +114,8 @@ pub struct Machine {
     /// In a check: whether values go to the findings.
     pub(super) is_observed: bool,
     pub(super) is_asserting: bool,
+    /// The latest results of `io.read_file`, each with its path. They are kept only while some images have boxes.
+    pub(super) recent_reads: Vec<(Term, Term)>,
 }
 
 impl Machine {
@@ -127,6 +129,7 @@ impl Machine {
             frame: Frame::default(),
             place: Place { scope, ..Place::default() },
             loop_epochs: FxHashMap::default(),
+            recent_reads: Vec::new(),
             site: Site::default(),
             depth: 0,
             steps: 0,

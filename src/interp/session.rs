@@ -15,6 +15,7 @@ use super::sources::Sampled;
 use super::{Findings, Table, Value};
 use crate::engine::{Context, Loss, Profile, Tally, Watcher};
 use crate::error::{Error, Result, Site};
+use crate::formats::image::labels::Canvases;
 use crate::storage::mapped::Watch;
 use crate::storage::run_state::{self, RunState};
 
@@ -90,6 +91,8 @@ pub struct Session {
     /// The files that its tensors lie in. Check it after reading them, and before anything made from them goes out.
     pub mapped: Watch,
     pub sample_rates: SampleRates,
+    /// The images that have boxes, for their decoding to fit.
+    pub canvases: Arc<Canvases>,
     state: Arc<RunState>,
     sources: RwLock<Vec<Arc<Source>>>,
     seed: AtomicU64,
@@ -123,6 +126,7 @@ impl Session {
             builtins,
             mapped: Watch::default(),
             sample_rates: SampleRates::default(),
+            canvases: Arc::default(),
             sources: RwLock::default(),
             seed: seed.into(),
             warned: Mutex::default(),

@@ -62,21 +62,27 @@ fn list_files(call: &mut Call) -> Result<Stage> {
 }
 
 fn read_file(call: &mut Call) -> Result<Value> {
-    let op = ReadFile { session: call.session.clone(), site: call.site() };
     let name: Term = call.arg("filename")?;
+    let contents = contents_named(call, name.clone())?;
+    call.note_contents(&contents, name);
+    Ok(contents.into())
+}
+
+fn contents_named(call: &mut Call, name: Term) -> Result<Term> {
+    let op = ReadFile { session: call.session.clone(), site: call.site() };
     (&op as &dyn MultiOp).result_specs(&[name.operand()])?;
     if name.known().is_some_and(|name| !name.has_missing_values()) {
         let path = call.path("filename")?;
         match call.consult_files(|| find(&path)) {
             Ok(file) if !call.is_checking() => {
                 call.note_files(path, std::slice::from_ref(&file));
-                return call.consult_files(|| contents(&file)).map(Value::from);
+                return call.consult_files(|| contents(&file)).map(Term::from);
             }
             Err(error) if error.is_fault() || !call.is_checking() => return Err(call.blame("filename", error)),
             _ => {}
         }
     }
-    Ok(call.record(Arc::new(op), &[name])?.swap_remove(0).into())
+    Ok(call.record(Arc::new(op), &[name])?.swap_remove(0))
 }
 
 fn find(path: &Pattern) -> Result<FilePath> {

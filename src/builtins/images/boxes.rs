@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use crate::error::{Result, ensure};
-use crate::formats::image::coco_mask;
 use crate::interp::{Builtin, Call, Value};
 use crate::tensor::ops::defined::defined;
 use crate::tensor::ops::image::boxes::{BoxFormat, check_boxes, check_order, intersection_over_union};
+use crate::tensor::ops::image::outlines::Outline;
 use crate::tensor::{DType, Dense, Operand, TensorSpec};
 
 pub const BUILTINS: &[Builtin] = &[
@@ -91,7 +91,7 @@ fn decode_coco_masks(call: &mut Call) -> Result<Value> {
         let [height, width] = [0, 1].map(|axis| inputs[1].ints()[axis] as usize);
         let mut masks = vec![0u8; inputs[0].size() * height * width];
         for (text, mask) in inputs[0].strings().iter().zip(masks.chunks_exact_mut((height * width).max(1))) {
-            coco_mask::draw(text, mask, width)?;
+            Outline::parse(text)?.draw(mask, width)?;
         }
         Ok([Dense::new(&[inputs[0].size(), height, width], masks)])
     });

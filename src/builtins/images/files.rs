@@ -1,35 +1,40 @@
 //! Decoding and encoding images.
 
+use std::sync::Arc;
+
 use crate::error::{Result, ensure};
+use crate::formats::image::labels::{Canvas, Canvases};
 use crate::formats::image::{self, Options, Palette, jpeg, png};
-use crate::interp::{Builtin, Call, Value};
-use crate::tensor::ops::image::color::converted;
+use crate::interp::{Builtin, Call, Term, Value};
 use crate::tensor::{DType, Dense, Job, Op, Operand, Tensor, TensorSpec, hash_of};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
-        signature: "io.decode_image(contents, channels=none, dtype=uint8, expand_animations=true, palette=none, \
-                    apply_exif_orientation=false)",
-        doc: "The pixels of a PNG, JPEG, BMP, GIF, WebP or TIFF as `[height, width, channels]`; a float dtype runs from 0 to 1.",
+        signature: "io.decode_image(contents, channels=none, dtype=none, expand_animations=true, palette=none, \
+                    apply_exif_orientation=none)",
+        doc: "The pixels of a PNG, JPEG, BMP, GIF, WebP or TIFF as `[height, width, channels]`, in uint8 unless a \
+            dtype is given.",
         example: r#"io.decode_image(io.read_file("data/shapes/ring/0.png"), channels=3)"#,
         run: |call| {
-            let takes_first_frame = !call.arg::<bool>("expand_animations")?;
-            let options = Options { palette: palette(call)?, takes_first_frame, ..Options::default() };
-            call.arg("dtype").and_then(|dtype| decode(call, dtype, options))
+            let options = Options { takes_first_frame: !call.arg::<bool>("expand_animations")?, ..options(call)? };
+            decode(call, options, false)
         },
     },
     Builtin {
-        signature: "io.decode_png(contents, channels=0, dtype=uint8, palette=none, apply_exif_orientation=false)",
+        signature: "io.decode_pages(contents, channels=none, dtype=none, palette=none, apply_exif_orientation=none)",
+        doc: "All the pages of a TIFF as `[pages, height, width, channels]`; any other image is one page.",
+        example: r#"io.decode_pages(io.read_file("data/shapes/ring/0.png"))"#,
+        run: |call| options(call).and_then(|options| decode(call, options, true)),
+    },
+    Builtin {
+        signature: "io.decode_png(contents, channels=0, dtype=none, palette=none, apply_exif_orientation=none)",
         doc: "The same as `io.decode_image`.",
         example: r#"io.decode_png(io.read_file("data/shapes/ring/0.png"))"#,
-        run: |call| {
-            let options = Options { palette: palette(call)?, takes_first_frame: true, ..Options::default() };
-            call.arg("dtype").and_then(|dtype| decode(call, dtype, options))
-        },
+        run: |call| options(call).and_then(|options| decode(call, options, false)),
     },
     Builtin {
         signature: "io.decode_jpeg(contents, channels=0, ratio=1, fancy_upscaling=true, try_recover_truncated=false, \
-                    acceptable_fraction=1, dct_method=\"\", apply_exif_orientation=false)",
+                    acceptable_fraction=1, dct_method=\"\", apply_exif_orientation=none)",
         doc: "The same as `io.decode_image`, in uint8; `ratio` shrinks a JPEG as it is decoded, which is quicker.",
         example: "io.decode_jpeg(io.encode_jpeg(zeros([8, 8, 3], uint8)))",
         run: |call| {
@@ -37,13 +42,10 @@ pub const BUILTINS: &[Builtin] = &[
             ensure!(matches!(ratio, 1 | 2 | 4 | 8), "`ratio` can't be {ratio}"; "use 1, 2, 4 or 8");
             ensure!(!call.arg::<bool>("try_recover_truncated")?, "a cut JPEG is never recovered"; "drop it with `ignore_errors`");
             let is_accurate =
-                call.choice("dct_method", &[("", false), ("INTEGER_FAST", false), ("INTEGER_ACCURATE", true)])?;
+                call.choice("dct_method", &[("", true), ("INTEGER_FAST", false), ("INTEGER_ACCURATE", true)])?;
             let jpeg = jpeg::Method { is_accurate, smooths_color: call.arg("fancy_upscaling")?, ratio: ratio as u32 };
-            decode(
-                call,
-                DType::UInt8,
-                Options { jpeg, palette: Palette::Colors, takes_first_frame: true, ..Options::default() },
-            )
+            let options = Options { jpeg, palette: Palette::Colors, ..Options::default() };
+            decode(call, options, false)
         },
     },
     Builtin {
@@ -72,52 +74,64 @@ pub const BUILTINS: &[Builtin] = &[
     },
 ];
 
-fn palette(call: &mut Call) -> Result<Palette> {
-    match call.has("palette") {
-        true => call.choice("palette", &[("colors", Palette::Colors), ("indices", Palette::Indices)]),
-        false => Ok(Palette::Unstated),
+/// The arguments `dtype` and `palette`.
+fn options(call: &mut Call) -> Result<Options> {
+    let dtype: Option<DType> = call.arg("dtype")?;
+    if let Some(dtype) = dtype {
+        ensure!(dtype.is_number(), "an image can't be {dtype}"; "use uint8, uint16 or float32");
     }
+    let palette = match call.has("palette") {
+        true => call.choice("palette", &[("colors", Palette::Colors), ("indices", Palette::Indices)])?,
+        false => Palette::Unstated,
+    };
+    Ok(Options { dtype, palette, ..Options::default() })
 }
 
-fn decode(call: &mut Call, dtype: DType, options: Options) -> Result<Value> {
-    let mut channels = call.arg::<Option<usize>>("channels")?.filter(|&channels| channels > 0);
-    ensure!(channels <= Some(4), "an image has at most 4 channels"; "use 1 for grey, 3 for RGB, or 0 for the file's own");
-    ensure!(dtype.is_number(), "an image can't be {dtype}"; "use uint8, uint16 or float32");
+fn decode(call: &mut Call, mut options: Options, gives_pages: bool) -> Result<Value> {
+    options.channels = call.arg::<Option<usize>>("channels")?.filter(|&channels| channels > 0);
     if options.palette == Palette::Indices {
-        ensure!(*channels.get_or_insert(1) == 1, "a palette's indices are one channel"; "leave out `channels`");
+        ensure!(*options.channels.get_or_insert(1) == 1, "a palette's indices are one channel"; "leave out `channels`");
     }
-    let options = Options { channels, orients: call.arg("apply_exif_orientation")?, ..options };
-    call.run(Decode { options, dtype }, &["contents"])
+    options.orients = call.arg("apply_exif_orientation")?;
+    let contents: Term = call.arg("contents")?;
+    let path = call.path_read_as(&contents);
+    let canvases = call.session.canvases.clone();
+    if !canvases.is_empty() {
+        options.canvas = Canvas::Unknown;
+    }
+    let inputs: Vec<_> = [contents].into_iter().chain(path).collect();
+    Ok(call.apply(Decode { options, gives_pages, canvases }, &inputs)?.into())
 }
 
-#[derive(Hash)]
+/// Inputs: a file's contents, and its path if that is known and some images have boxes.
 struct Decode {
     options: Options,
-    dtype: DType,
+    gives_pages: bool,
+    canvases: Arc<Canvases>,
 }
 
 impl Op for Decode {
     fn settings(&self) -> Option<u64> {
-        Some(hash_of(self))
+        Some(hash_of(&(self.options, self.gives_pages)))
     }
 
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         inputs[0].require("contents", "a string", |dtype| dtype == DType::String)?;
         inputs[0].require_scalar("contents")?;
-        Ok(TensorSpec::dense(self.dtype, [None, None, self.options.channels]))
+        let dims = [None, None, None, self.options.channels];
+        Ok(TensorSpec::dense(
+            self.options.dtype.unwrap_or(DType::UInt8),
+            dims[usize::from(!self.gives_pages)..].to_vec(),
+        ))
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let pixels = image::decode(job.dense(0).bytes(), self.options)?;
-        Ok(match (pixels.dtype(), self.dtype) {
-            _ if self.options.palette == Palette::Indices => pixels.settled(self.dtype)?,
-            // So that white stays white.
-            (DType::UInt8, DType::UInt16) => {
-                Dense::new(pixels.shape(), pixels.bytes().iter().map(|&value| u16::from(value) * 257).collect())
-            }
-            _ => converted(&pixels, self.dtype),
+        let mut options = self.options;
+        if job.inputs.len() > 1 {
+            options.canvas = self.canvases.of(&String::from_utf8_lossy(job.dense(1).bytes()));
         }
-        .into())
+        let decode = if self.gives_pages { image::decode_pages } else { image::decode };
+        Ok(decode(job.dense(0).bytes(), options)?.into())
     }
 }
 

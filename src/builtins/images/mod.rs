@@ -4,6 +4,7 @@ mod arguments;
 mod augment;
 mod boxes;
 mod color;
+mod detection;
 mod files;
 mod geometry;
 mod labelled;
@@ -17,6 +18,7 @@ use crate::interp::{Effects, Family};
 pub const FAMILIES: &[Family] = &[
     Family::pure("Images", files::BUILTINS),
     Family { title: "Images", effects: Effects::READS, builtins: labelled::BUILTINS },
+    Family { title: "Images", effects: Effects::READS, builtins: detection::BUILTINS },
     Family::pure("Images", geometry::BUILTINS),
     Family::pure("Images", color::BUILTINS),
     Family::pure("Images", augment::BUILTINS),

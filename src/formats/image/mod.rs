@@ -1,57 +1,95 @@
 //! Image files, told apart by content, as `[height, width, channels]` tensors.
 
-pub mod annotations;
-pub mod coco_mask;
+mod channels;
+pub mod coco;
+mod depth;
 pub mod jpeg;
+pub mod labels;
 mod orientation;
 mod other;
+mod palette;
 pub mod png;
+mod tiff;
+pub mod yolo;
 
-use crate::error::{Culprit, Error, Result, bail, fault};
+use self::labels::Canvas;
+use self::orientation::UPRIGHT;
+pub use self::palette::Palette;
+use crate::error::{Culprit, Error, Result, bail, ensure, fault};
 use crate::limits::check_record_bytes;
-use crate::tensor::Dense;
-use crate::tensor::number::{Native, dispatch};
+use crate::tensor::{DType, Dense};
 use crate::wording::{excerpt, printable};
-
-/// What the pixels of a file with a palette are to be.
-#[derive(Clone, Copy, Default, PartialEq, Hash)]
-pub enum Palette {
-    /// Its colours; but their brightness is refused, since class ids are likelier to be meant.
-    #[default]
-    Unstated,
-    Colors,
-    Indices,
-}
 
 #[derive(Clone, Copy, Default, Hash)]
 pub struct Options {
-    /// 1 to 4, or none for the file's own.
+    /// None for the file's own.
     pub channels: Option<usize>,
+    /// None for uint8, where the values survive that.
+    pub dtype: Option<DType>,
     pub palette: Palette,
-    /// Whether to turn the image as its EXIF data says.
-    pub orients: bool,
-    /// Whether an animation stands for its first frame.
+    /// Whether to turn the image as its EXIF data says, if the script says.
+    pub orients: Option<bool>,
+    /// What the image's boxes were drawn on.
+    pub canvas: Canvas,
+    /// Whether an animation, or a stack of pages, stands for its first image.
     pub takes_first_frame: bool,
     pub jpeg: jpeg::Method,
 }
 
 /// What a format's decoder gives.
 struct Picture {
-    /// uint8, or uint16 if the file has 16 bits.
+    /// In the dtype that the file stores.
     pixels: Dense,
     /// The number of channels that the file counts as having.
     channels: usize,
-    /// Whether the pixels were looked up in a palette that has other colours than greys.
-    has_color_palette: bool,
-    /// As EXIF numbers it. It need only be there if it was asked for.
-    orientation: Option<u8>,
+    kind: Kind,
+    /// As EXIF numbers it.
+    orientation: u8,
 }
 
-/// Pixels of uint8, or of uint16 if the file has 16 bits.
+/// What a picture's channels are.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// Grey or RGB, and perhaps alpha.
+    Colors,
+    /// The same, looked up in a palette that has other colours than greys.
+    FromPalette,
+    /// Bands of any meaning. The first `colors` of them may stand alone as RGB or RGBA.
+    Bands { colors: usize },
+}
+
+impl Picture {
+    /// Upright, in grey or RGB with perhaps alpha.
+    fn of(pixels: Dense) -> Picture {
+        Picture { channels: pixels.shape()[2], pixels, kind: Kind::Colors, orientation: UPRIGHT }
+    }
+
+    fn finish(self, options: Options) -> Result<Dense> {
+        let channels = options.channels.unwrap_or(self.channels);
+        options.palette.check(&self, channels)?;
+        let sides = [self.pixels.shape()[0], self.pixels.shape()[1]];
+        let orients = options.canvas.orients(sides, self.orientation, options)?;
+        let is_color = self.channels > 2 && !matches!(self.kind, Kind::Bands { colors: 0 });
+        let pixels = channels::with_channels(self.pixels, self.kind, channels)?;
+        let pixels = depth::with_dtype(pixels, is_color, options)?;
+        Ok(if orients { orientation::upright(pixels, self.orientation) } else { pixels })
+    }
+}
+
+/// The one image in a file.
 pub fn decode(bytes: &[u8], options: Options) -> Result<Dense> {
     let picture = match bytes {
         [0x89, b'P', b'N', b'G', ..] => png::decode(bytes, options)?,
         [0xff, 0xd8, 0xff, ..] => jpeg::decode(bytes, options)?,
+        _ if tiff::is_tiff(bytes) => {
+            let pages = tiff::pages(bytes, options.takes_first_frame)?;
+            ensure!(
+                pages.len() == 1, "this TIFF has {} pages", pages.len();
+                "read them all with `io.decode_pages`, or pass `expand_animations=false` to `io.decode_image` for the \
+                 first"
+            );
+            tiff::decode(bytes, &pages[0], options)?
+        }
         _ if let Some(format) = other::format_of(bytes) => other::decode(bytes, format, options)?,
         _ if bytes.starts_with(b"version https://git-lfs") => {
             let error = fault!("this is a Git LFS pointer, not an image"; "fetch the data with `git lfs pull`");
@@ -62,30 +100,39 @@ pub fn decode(bytes: &[u8], options: Options) -> Result<Dense> {
             "convert it, or drop such files with `ignore_errors`"
         ),
     };
-    let channels = options.channels.unwrap_or(picture.channels);
-    if picture.has_color_palette && channels == 1 && options.palette == Palette::Unstated {
-        return Err(fault!(
-            "this image has a palette of colours, so its one channel could be their numbers or their brightness";
-            "pass `palette=\"indices\"` for a mask's class ids, or `palette=\"colors\"` for brightness"
-        )
-        .blaming(Culprit::Script));
-    }
-    if options.palette == Palette::Indices && picture.channels > 2 {
-        bail!("this image has colours, and no palette to give the indices of"; "leave out `palette=`");
-    }
-    let pixels = match picture.pixels {
-        pixels if channels == pixels.shape()[2] => pixels,
-        pixels => dispatch!(pixels.dtype(), T => with_channels::<T>(&pixels, channels); UInt8 => u8, UInt16 => u16),
-    };
-    Ok(match picture.orientation.filter(|_| options.orients) {
-        Some(orientation) => orientation::upright(pixels, orientation),
-        None => pixels,
-    })
+    picture.finish(options)
 }
 
-/// A palette of `(red, green, blue)` triples.
-fn has_colors(palette: &[u8]) -> bool {
-    palette.as_chunks().0.iter().any(|[red, green, blue]| red != green || green != blue)
+/// The pages of a TIFF, as `[pages, height, width, channels]`. Any other image is one page.
+pub fn decode_pages(bytes: &[u8], options: Options) -> Result<Dense> {
+    let mut images: Vec<Dense> = Vec::new();
+    if tiff::is_tiff(bytes) {
+        let pages = tiff::pages(bytes, false)?;
+        for (number, page) in (1..).zip(&pages) {
+            let image = tiff::decode(bytes, page, options)?.finish(options)?;
+            match images.first() {
+                Some(first) => {
+                    ensure!(
+                        image.shape() == first.shape(),
+                        "page {number} of this TIFF is {}, but its first is {}", image.spec(), first.spec();
+                        "only pages of one size and number of channels make a stack: save the others apart"
+                    );
+                }
+                None => {
+                    let total = (image.bytes().len() as u64).saturating_mul(pages.len() as u64);
+                    check_record_bytes(format_args!("a stack of {} pages", pages.len()), total)?;
+                }
+            }
+            images.push(image);
+        }
+    } else {
+        images.push(decode(bytes, options)?);
+    }
+    Ok(Dense::join(&images, &[&[images.len()], images[0].shape()].concat()))
+}
+
+fn animated(format: &str) -> Error {
+    fault!("this {format} is an animation"; "pass `expand_animations=false` to `io.decode_image` for its first frame")
 }
 
 fn damaged(format: &str, cause: impl ToString) -> Error {
@@ -100,19 +147,13 @@ fn check_size(height: usize, width: usize, pixel_bytes: u64) -> Result<()> {
     )
 }
 
-/// Grey and colour convert into each other, and an alpha channel is dropped or made opaque.
-fn with_channels<T: Native + Into<u32> + TryFrom<u32>>(image: &Dense, channels: usize) -> Dense {
-    let (own, opaque) = (image.shape()[2], (1u32 << (8 * size_of::<T>())) - 1);
-    let mut values = Vec::with_capacity(image.size() / own * channels);
-    for pixel in image.values::<T>().chunks_exact(own) {
-        let alpha = if own.is_multiple_of(2) { pixel[own - 1].into() } else { opaque };
-        let [red, green, blue]: [u32; 3] = std::array::from_fn(|color| pixel[if own < 3 { 0 } else { color }].into());
-        // The weights and the rounding are libpng's.
-        let grey = (9797 * red + 19234 * green + 3737 * blue + if opaque > 255 { 1 << 14 } else { 0 }) >> 15;
-        let all = if channels < 3 { [grey, alpha, 0, 0] } else { [red, green, blue, alpha] };
-        values.extend(all[..channels].iter().map(|&value| T::try_from(value).unwrap_or_default()));
-    }
-    Dense::new::<T>(&[image.shape()[0], image.shape()[1], channels], values)
+/// The values of `bits` bits each at the start of `row`, with the highest bit first. `bits` is at most 16.
+fn unpacked(row: &[u8], bits: usize, count: usize) -> impl Iterator<Item = u16> {
+    (0..count).map(move |position| {
+        let start = position * bits;
+        let window = std::array::from_fn(|at| row.get(start / 8 + at).copied().unwrap_or(0));
+        (u32::from_be_bytes(window) << (start % 8) >> (32 - bits)) as u16
+    })
 }
 
 #[cfg(test)]

@@ -2,9 +2,7 @@
 
 use std::io::Cursor;
 
-use image::metadata::Orientation;
-
-use super::{Options, Palette, Picture, check_size, damaged, has_colors};
+use super::{Kind, Options, Palette, Picture, animated, check_size, damaged, orientation, palette, unpacked};
 use crate::error::{Result, fault};
 use crate::limits::max_record_bytes;
 use crate::tensor::{DType, Dense};
@@ -21,6 +19,10 @@ pub(super) fn decode(bytes: &[u8], options: Options) -> Result<Picture> {
         decoder.set_transformations(png::Transformations::EXPAND);
     }
     let mut reader = decoder.read_info().map_err(damaged)?;
+    let frames = reader.info().animation_control.map_or(1, |animation| animation.num_frames);
+    if frames > 1 && !options.takes_first_frame {
+        return Err(animated("PNG"));
+    }
     let (color, depth) = reader.output_color_type();
     let mut values = vec![0; reader.output_buffer_size().unwrap_or(0)];
     reader.next_frame(&mut values).map_err(damaged)?;
@@ -30,22 +32,50 @@ pub(super) fn decode(bytes: &[u8], options: Options) -> Result<Picture> {
             Dense::new(&shape, values.as_chunks().0.iter().map(|&pair| u16::from_be_bytes(pair)).collect())
         }
         png::BitDepth::Eight => Dense::new(&shape, values),
-        narrow => Dense::new(&shape, unpacked(&values, width, narrow as usize)),
+        narrow => {
+            let rows = values.chunks_exact((width * narrow as usize).div_ceil(8));
+            Dense::new(
+                &shape,
+                rows.flat_map(|row| unpacked(row, narrow as usize, width)).map(|index| index as u8).collect(),
+            )
+        }
     };
-    let exif = reader.info().exif_metadata.as_deref();
+    // Notes may follow the pixels. Damage among them changes no pixel, and other readers pass over it too.
+    _ = reader.finish();
+    let info = reader.info();
+    let colors = info.palette.as_deref().filter(|_| is_indexed);
+    let exif_in_text = text(info, "Raw profile type exif").and_then(|profile| from_hex_profile(&profile));
+    let xmp = text(info, "XML:com.adobe.xmp");
     Ok(Picture {
         pixels,
         // As in TensorFlow, a transparent colour adds a channel only to a palette.
         channels: if is_indexed { color } else { stored }.samples(),
-        has_color_palette: is_indexed && reader.info().palette.as_deref().is_some_and(has_colors),
-        orientation: exif.and_then(Orientation::from_exif_chunk).map(Orientation::to_exif),
+        kind: colors.map_or(Kind::Colors, |colors| palette::kind_of::<3>(colors.as_chunks().0)),
+        orientation: orientation::stated(
+            info.exif_metadata.as_deref().or(exif_in_text.as_deref()),
+            xmp.as_deref().map(str::as_bytes),
+        ),
     })
 }
 
-/// A byte for each of the `width` values of `bits` bits in each row. A row begins at a byte.
-fn unpacked(rows: &[u8], width: usize, bits: usize) -> Vec<u8> {
-    let value = |row: &[u8], at: usize| row[at * bits / 8] << (at * bits % 8) >> (8 - bits);
-    rows.chunks_exact((width * bits).div_ceil(8)).flat_map(|row| (0..width).map(move |at| value(row, at))).collect()
+/// The note with this keyword, in whichever of the three kinds of chunk it is.
+fn text(info: &png::Info, keyword: &str) -> Option<String> {
+    if let Some(chunk) = info.uncompressed_latin1_text.iter().find(|chunk| chunk.keyword == keyword) {
+        return Some(chunk.text.clone());
+    }
+    // `decompress_text` limits the size, and `get_text` alone doesn't.
+    if let Some(mut chunk) = info.compressed_latin1_text.iter().find(|chunk| chunk.keyword == keyword).cloned() {
+        return chunk.decompress_text().and_then(|()| chunk.get_text()).ok();
+    }
+    let mut chunk = info.utf8_text.iter().find(|chunk| chunk.keyword == keyword)?.clone();
+    chunk.decompress_text().and_then(|()| chunk.get_text()).ok()
+}
+
+/// ImageMagick keeps EXIF data as a note: a name, a length, and then lines of hexadecimal digits.
+fn from_hex_profile(profile: &str) -> Option<Vec<u8>> {
+    let digits: String = profile.split_ascii_whitespace().skip(2).collect();
+    let pairs = digits.as_bytes().chunks_exact(2);
+    pairs.map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect()
 }
 
 /// `image` is uint8 or uint16, with 1 to 4 channels.

@@ -8,9 +8,11 @@ use crate::tensor::mix;
 const RGB: Options = Options {
     channels: Some(3),
     palette: Palette::Unstated,
-    orients: false,
+    dtype: None,
+    orients: None,
+    canvas: Canvas::None,
     takes_first_frame: false,
-    jpeg: jpeg::Method { is_accurate: false, smooths_color: true, ratio: 1 },
+    jpeg: jpeg::Method { is_accurate: true, smooths_color: true, ratio: 1 },
 };
 
 fn gradient() -> Dense {
@@ -59,7 +61,7 @@ fn damage_gives_an_error_or_a_whole_image() {
             let at = mix(seed, 2 * turn) as usize % if seed % 2 == 0 { file.len() } else { 64 };
             file[at] = mix(seed, 2 * turn + 1) as u8;
         }
-        if let Ok(image) = decode(&file, Options { orients: true, ..RGB }) {
+        if let Ok(image) = decode(&file, Options { orients: Some(true), ..RGB }) {
             assert_eq!(image.size(), image.shape()[0] * image.shape()[1] * 3);
         }
     }

@@ -1,8 +1,9 @@
 //! The markers and blocks of a sound, sequential, 8-bit JPEG in one scan. Anything else gives none.
 
+use libjpeg_turbo_rs::simd;
+
 use super::color::{Plane, to_rgb};
-use super::entropy::{Bits, Code, unstuffed};
-use super::transform::{Multipliers, inverse};
+use super::entropy::{Bits, Code, ZIGZAG, unstuffed};
 use crate::tensor::Dense;
 use crate::tensor::ops::simd::widest;
 
@@ -12,6 +13,9 @@ const SCAN: u8 = 0xda;
 const QUANTIZERS: u8 = 0xdb;
 const RESTART_INTERVAL: u8 = 0xdd;
 const COMMENT: u8 = 0xfe;
+
+/// What each coefficient of a block is multiplied by, in row-major order.
+type Multipliers = [u16; 64];
 
 /// What comes before the scan.
 #[derive(Default)]
@@ -52,8 +56,11 @@ impl<'a> Header<'a> {
             QUANTIZERS => {
                 while let Some((&slot, rest)) = body.split_first() {
                     let steps;
-                    (steps, body) = rest.split_first_chunk()?;
-                    *self.multipliers.get_mut(usize::from(slot))? = Some(Multipliers::new(steps));
+                    (steps, body) = rest.split_first_chunk::<64>()?;
+                    let multipliers = self.multipliers.get_mut(usize::from(slot))?.insert([0; 64]);
+                    for (&step, place) in steps.iter().zip(ZIGZAG) {
+                        multipliers[usize::from(place)] = step.into();
+                    }
                 }
             }
             CODES => {
@@ -121,8 +128,10 @@ impl<'a> Header<'a> {
     #[inline(always)]
     fn decode_units(&self, data: &[u8], [across, down]: [usize; 2], components: &mut [Component]) -> Option<()> {
         let (bytes, runs) = unstuffed(data)?;
-        let (total, interval) =
-            (across * down, if self.restart_interval == 0 { usize::MAX } else { self.restart_interval });
+        let total = across * down;
+        let interval = if self.restart_interval == 0 { usize::MAX } else { self.restart_interval };
+        let inverse_transform = simd::detect().idct_islow;
+        let mut pixels = [0; 64];
         if runs.len() != total.div_ceil(interval) {
             return None;
         }
@@ -132,7 +141,8 @@ impl<'a> Header<'a> {
                 for (component, prediction) in components.iter_mut().zip(&mut predictions) {
                     let [wide, high] = component.blocks;
                     for (y, x) in (0..high).flat_map(|y| (0..wide).map(move |x| (y, x))) {
-                        let pixels = inverse(&bits.block(component.codes, prediction)?, component.multipliers);
+                        let block = bits.block(component.codes, prediction)?;
+                        inverse_transform(block.first_chunk()?, component.multipliers, &mut pixels);
                         component.plane.put(8 * (unit % across * wide + x), 8 * (unit / across * high + y), &pixels);
                     }
                 }
@@ -170,7 +180,7 @@ mod tests {
                 .unwrap();
             let mut decoder = Decoder::new(&file).unwrap();
             decoder.set_output_format(format);
-            decoder.set_dct_method(DctMethod::IsFast);
+            decoder.set_dct_method(DctMethod::IsLow);
             assert_eq!(
                 super::decode(&file, is_grey).unwrap().bytes(),
                 decoder.decode_image().unwrap().data,

@@ -1,5 +1,7 @@
 //! Planes of luma and chroma to RGB, with libjpeg's smoothing and rounding.
 
+use libjpeg_turbo_rs::simd;
+
 use crate::tensor::Dense;
 use crate::tensor::ops::simd::widest;
 
@@ -15,8 +17,8 @@ impl Plane {
     }
 
     #[inline(always)]
-    pub fn put(&mut self, left: usize, top: usize, block: &[[u8; 8]; 8]) {
-        for (row, samples) in block.iter().enumerate() {
+    pub fn put(&mut self, left: usize, top: usize, block: &[u8; 64]) {
+        for (row, samples) in block.as_chunks::<8>().0.iter().enumerate() {
             self.samples[(top + row) * self.width + left..][..8].copy_from_slice(samples);
         }
     }
@@ -69,23 +71,14 @@ pub fn to_rgb([luma, blue, red]: [&Plane; 3], factors: [usize; 2], height: usize
         pairs: vec![[0; 2]; stored_width],
     });
     let mut pixels = vec![0u8; height * width * 3];
+    let routines = simd::detect();
     widest(
         #[inline(always)]
         || {
             for (row, out) in pixels.chunks_exact_mut(width * 3).enumerate() {
-                convert(luma.row(row), blue.row(row), red.row(row), out.as_chunks_mut().0);
+                routines.ycbcr_to_rgb_row(luma.row(row), blue.row(row), red.row(row), out, width);
             }
         },
     );
     Dense::new(&[height, width, 3], pixels)
-}
-
-/// The weights are JFIF's, in 16 bits of fraction.
-#[inline(always)]
-fn convert(luma: &[u8], blue: &[u8], red: &[u8], pixels: &mut [[u8; 3]]) {
-    for (((pixel, &luma), &blue), &red) in pixels.iter_mut().zip(luma).zip(blue).zip(red) {
-        let (blue, red) = (i32::from(blue) - 128, i32::from(red) - 128);
-        let shade = |offset: i32| (i32::from(luma) + ((offset + (1 << 15)) >> 16)).clamp(0, 255) as u8;
-        *pixel = [shade(91_881 * red), shade(-22_554 * blue - 46_802 * red), shade(116_130 * blue)];
-    }
 }

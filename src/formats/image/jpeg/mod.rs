@@ -1,12 +1,11 @@
-//! JPEG, on a port of the library that TensorFlow uses, and so with its pixels.
+//! JPEG, on a port of libjpeg-turbo, and so with the pixels of Pillow, OpenCV and torchvision.
 //!
-//! The port has no SIMD form of TensorFlow's default inverse transform. So the commonest files take a path of our own,
-//! [`baseline`], which gives the same pixels in half the time, and leaves to the port whatever is unusual or damaged.
+//! The commonest files take a path of our own, [`baseline`], whose Huffman decoding is quicker. It gives the same
+//! pixels, and leaves to the port whatever is unusual or damaged.
 
 mod baseline;
 mod color;
 mod entropy;
-mod transform;
 
 use libjpeg_turbo_rs::{
     ColorSpace, DctMethod, DecodeWarning, Decoder, Encoder, PixelFormat, ScalingFactor, Subsampling,
@@ -16,7 +15,7 @@ use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::{Options, Picture, check_size, damaged};
+use super::{Options, Picture, check_size, damaged, orientation};
 use crate::error::{Result, ensure, fault};
 use crate::formats::guard::without_panic;
 use crate::tensor::{Dense, Layout};
@@ -24,7 +23,7 @@ use crate::tensor::{Dense, Layout};
 /// How to decode.
 #[derive(Clone, Copy, PartialEq, Hash)]
 pub struct Method {
-    /// Whether to use the slower and finer inverse transform.
+    /// Whether to use the exact inverse transform. The other is TensorFlow's, which rounds down and so darkens.
     pub is_accurate: bool,
     /// Whether subsampled colour is interpolated, and not repeated.
     pub smooths_color: bool,
@@ -32,18 +31,37 @@ pub struct Method {
     pub ratio: u32,
 }
 
-/// TensorFlow's.
 impl Default for Method {
     fn default() -> Method {
-        Method { is_accurate: false, smooths_color: true, ratio: 1 }
+        Method { is_accurate: true, smooths_color: true, ratio: 1 }
     }
 }
 
 pub(super) fn decode(bytes: &[u8], options: Options) -> Result<Picture> {
     let decoder = guarded(|| Decoder::new(bytes))?;
-    let orientation = decoder.exif_orientation();
+    let orientation = orientation::stated(decoder.exif_data(), decoder.xmp_data());
     let pixels = pixels(decoder, bytes, options.channels, options.jpeg)?;
-    Ok(Picture { channels: pixels.shape()[2], pixels, has_color_palette: false, orientation })
+    Ok(Picture { orientation, ..Picture::of(pixels) })
+}
+
+/// A strip or tile of a TIFF, whose tags say whether its components are luma and chroma. They are then given as RGB,
+/// and otherwise as they are stored.
+pub(super) fn decode_part(bytes: &[u8], is_ycbcr: bool) -> Result<Dense> {
+    let mut decoder = guarded(|| Decoder::new(bytes))?;
+    let [height, width] = [decoder.header().height, decoder.header().width].map(usize::from);
+    check_size(height, width, 4)?;
+    if is_ycbcr {
+        decoder.set_output_format(PixelFormat::Rgb);
+        return whole_image(&decoder, 3);
+    }
+    let raw = guarded(|| decoder.decode_raw())?;
+    if raw.plane_widths.iter().any(|&own| own < width) || raw.plane_heights.iter().any(|&own| own < height) {
+        return Err(damaged("JPEG", "it is subsampled, though its TIFF states no chroma"));
+    }
+    let planes = raw.planes.iter().zip(&raw.plane_widths);
+    let rows =
+        planes.flat_map(|(plane, &stride)| plane.chunks_exact(stride).take(height).flat_map(|row| &row[..width]));
+    Ok(Dense::new::<u8>(&[raw.planes.len(), height, width], rows.copied().collect()).transposed(&[1, 2, 0]))
 }
 
 fn pixels(mut decoder: Decoder, bytes: &[u8], channels: Option<usize>, method: Method) -> Result<Dense> {
@@ -67,7 +85,11 @@ fn pixels(mut decoder: Decoder, bytes: &[u8], channels: Option<usize>, method: M
     decoder.set_dct_method(if method.is_accurate { DctMethod::IsLow } else { DctMethod::IsFast });
     decoder.set_fast_upsample(!method.smooths_color);
     decoder.set_scale(guarded(|| ScalingFactor::try_new(1, method.ratio))?);
-    let (image, channels) = (guarded(|| decoder.decode_image())?, if is_grey { 1 } else { 3 });
+    whole_image(&decoder, if is_grey { 1 } else { 3 })
+}
+
+fn whole_image(decoder: &Decoder, channels: usize) -> Result<Dense> {
+    let image = guarded(|| decoder.decode_image())?;
     // Stray bytes between segments are common, and change no pixel.
     if let Some(warning) =
         image.warnings.iter().find(|warning| !matches!(warning, DecodeWarning::ExtraneousData { .. }))

@@ -1,12 +1,14 @@
-//! Boxes, masks and keypoints, which follow their image through any geometric operation.
+//! Boxes, masks, outlines and keypoints, which follow their image through any geometric operation.
 
 use std::sync::Arc;
 
-use super::boxes::{BoxFormat, Corners, check_boxes, check_order};
-use super::sizes;
+use super::boxes::{BoxFormat, Corners, bounds, check_boxes, check_inside, check_order};
+use super::outlines::Outline;
+use super::roles::{Role, names_places};
 use super::warp::{Affine, Sampling};
-use crate::error::{Result, bail, ensure};
-use crate::tensor::{DType, Dense, Dim, MultiOp, Op, Operand, Outputs, Tensor, TensorSpec};
+use super::{keypoints, sizes};
+use crate::error::{Culprit, Error, Result, ensure, fault};
+use crate::tensor::{DType, Dense, Dim, Layout, MultiOp, Op, Operand, Outputs, StringsBuilder, Tensor, TensorSpec};
 
 /// An operation that moves pixels.
 pub trait Geometric: Op {
@@ -17,33 +19,15 @@ pub trait Geometric: Op {
 
     /// Where it takes the points of one image, whose height and width go `from` these `to` those.
     fn map(&self, inputs: &[&Dense], from: [f64; 2], to: [f64; 2]) -> Affine;
-}
 
-/// What a field of a sample is, as its name tells.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    Boxes,
-    BoxFormat,
-    /// A class for each pixel.
-    Mask,
-    /// One for each object.
-    Masks,
-    MaskFill,
-    Keypoints,
-    Other,
-}
+    /// Whether its map can turn a left hand into a right one.
+    fn may_mirror(&self) -> bool {
+        false
+    }
 
-impl Role {
-    pub fn of(name: &str) -> Role {
-        match name {
-            "boxes" => Role::Boxes,
-            "box_format" => Role::BoxFormat,
-            "mask" => Role::Mask,
-            "masks" => Role::Masks,
-            "mask_fill" => Role::MaskFill,
-            "keypoints" => Role::Keypoints,
-            _ => Role::Other,
-        }
+    /// How many entries it cuts from the start of the image's last axis, which is a volume's depth.
+    fn cut_in_depth(&self, _inputs: &[&Dense]) -> usize {
+        0
     }
 }
 
@@ -63,7 +47,7 @@ fn agree(a: Dim, b: Dim) -> bool {
     a.zip(b).is_none_or(|(a, b)| a == b)
 }
 
-/// `boxes` is their number, if the sample has any. `from` and `to` are the image's sides.
+/// `boxes` is their number, if the sample has any. `from` and `to` are the image's shapes.
 fn field_spec(name: &str, field: &Operand, boxes: Option<Dim>, from: &[Dim], to: &[Dim]) -> Result<TensorSpec> {
     field.refuse_sparse()?;
     let (role, mut dims, mut dtype) = (Role::of(name), field.shape.dims()?.to_vec(), field.dtype);
@@ -86,7 +70,11 @@ fn field_spec(name: &str, field: &Operand, boxes: Option<Dim>, from: &[Dim], to:
             field.require_rank(name, 2 + first..=3, ["[height, width]", "[objects, height, width]"][first])?;
             let fits = agree(dims[first], from[0]) && agree(dims[first + 1], from[1]);
             ensure!(fits, "`{name}` is {}, which isn't the size of its image", field.spec; "move both in one record, from the start");
-            dims[first..first + 2].copy_from_slice(to);
+            dims[first..first + 2].copy_from_slice(&to[..2]);
+            if role == Role::Mask && dims.len() == 3 && from[2] != to[2] && agree(dims[2], from[2]) {
+                // It is cropped in depth if it is as deep as the image, which may not be known yet.
+                dims[2] = dims[2].and(from[2]).and(to[2]);
+            }
         }
         Role::Keypoints => {
             field.require(name, "numbers", DType::is_number)?;
@@ -95,11 +83,21 @@ fn field_spec(name: &str, field: &Operand, boxes: Option<Dim>, from: &[Dim], to:
             ensure!(fits, "`keypoints` is {}", field.spec; "give each an x and a y in pixels, and perhaps a visibility");
             dtype = if dtype.is_float() { dtype } else { DType::Float32 };
         }
-        Role::Other if dims.len() > if boxes.is_some() { 2 } else { 1 } => bail!(
-            "`{name}` would stay as it is while its image moves";
-            "call it `mask`, `masks`, `boxes` or `keypoints`; or to leave it alone, put it in a record of its own"
-        ),
-        Role::Other => {}
+        Role::KeypointPairs => {
+            let fits = field.shape.size() == Some(0)
+                || dtype.is_integer() && matches!(dims[..], [_, None | Some(2)] | [_, _, None | Some(2)]);
+            ensure!(
+                fits, "`keypoint_pairs` is {}", field.spec;
+                "write the positions of each left and right point, as in `[[1, 2], [3, 4]]`"
+            );
+        }
+        Role::Outlines if dtype == DType::String && dims.len() < 2 => {}
+        Role::Outlines | Role::Other => {
+            let has_extent = dims.len() > if boxes.is_some() { 2 } else { 1 };
+            if has_extent || dtype.is_number() && names_places(name, dims.len()) {
+                return Err(left_behind(name));
+            }
+        }
     }
     if let Some(boxes) = boxes.filter(|_| is_per_box(role, dims.len())) {
         ensure!(
@@ -111,10 +109,19 @@ fn field_spec(name: &str, field: &Operand, boxes: Option<Dim>, from: &[Dim], to:
     Ok(field.with_shape(dims).with_dtype(dtype))
 }
 
+pub fn left_behind(name: &str) -> Error {
+    fault!(
+        "`{name}` would stay as it is while its image moves";
+        "call it `mask`, `masks`, `keypoints` or `boxes`, as in `boxes: [r.bbox]` for one box; or to leave it alone, \
+         put it in a record of its own"
+    )
+    .blaming(Culprit::Script)
+}
+
 fn is_per_box(role: Role, rank: usize) -> bool {
     match role {
         Role::Mask => false,
-        Role::Keypoints => rank == 3,
+        Role::Keypoints | Role::KeypointPairs => rank == 3,
         _ => rank > 0,
     }
 }
@@ -124,25 +131,16 @@ fn moved_box([left, top, right, bottom]: Corners, map: Affine, [height, width]: 
     // Rounding may leave this much of a box that only touches the frame.
     const SLIVER: f64 = 1e-3;
     let corners = [[left, top], [right, top], [left, bottom], [right, bottom]].map(|corner| map.of(corner));
-    let [[left, right], [top, bottom]] = [(0, width), (1, height)].map(|(axis, side)| {
-        let places = corners.map(|corner| corner[axis].clamp(0.0, side));
-        [places.into_iter().fold(side, f64::min), places.into_iter().fold(0.0, f64::max)]
-    });
+    let [left, top, right, bottom] = bounds(corners.map(|[x, y]| [x.clamp(0.0, width), y.clamp(0.0, height)]));
     (right - left > SLIVER && bottom - top > SLIVER).then_some([left, top, right, bottom])
 }
 
-/// A point that leaves the frame loses its visibility, and one that has none stays as it is.
-fn moved_points(points: &Dense, map: Affine, [height, width]: [f64; 2]) -> Dense {
-    let mut numbers = points.cast(DType::Float64).values::<f64>().to_vec();
-    for point in numbers.chunks_exact_mut(points.shape()[points.rank() - 1]).filter(|point| point.get(2) != Some(&0.0))
-    {
-        let [x, y] = map.of([point[0], point[1]]);
-        point[..2].copy_from_slice(&[x, y]);
-        if !(0.0..=width).contains(&x) || !(0.0..=height).contains(&y) {
-            point[2..].fill(0.0);
-        }
+fn moved_outlines(outlines: &Dense, map: Affine, from: [usize; 2], to: [usize; 2]) -> Result<Dense> {
+    let mut moved = StringsBuilder::default();
+    for text in outlines.strings().iter() {
+        moved.push(&Outline::parse(text)?.moved(map, from, to)?.to_json());
     }
-    Dense::new(points.shape(), numbers)
+    Ok(moved.into_vector().reshaped(outlines.shape()))
 }
 
 /// Each `[height, width]` of `masks`, which has `lead` axes before those.
@@ -155,11 +153,37 @@ fn moved_masks(masks: &Dense, lead: usize, map: Affine, to: [usize; 2], fill: f6
     if moved.is_empty() { Dense::zeros(masks.dtype(), &shape) } else { Dense::join(&moved, &shape) }
 }
 
+impl<G: Geometric> Annotated<G> {
+    /// Refuses keypoints that could be left with the wrong names, or with the wrong depth.
+    fn check_keypoints(&self, fields: &[Operand], from: &[Dim], to: &[Dim]) -> Result<()> {
+        let Some(points) = self.find(Role::Keypoints).map(|at| &fields[at]) else { return Ok(()) };
+        let [objects @ .., count, numbers] = points.shape.dims()? else { return Ok(()) };
+        let error = match self.find(Role::KeypointPairs).map(|at| fields[at].shape.dims()).transpose()? {
+            None if self.op.may_mirror() && *count != Some(1) => fault!(
+                "a flip must swap left and right `keypoints`, and nothing says which they are";
+                "add a field such as `keypoint_pairs: [[1, 2], [3, 4]]`, or `keypoint_pairs: []` if they have no sides"
+            ),
+            Some(&[rows, _, _]) if !objects.first().is_some_and(|&objects| agree(objects, rows)) => fault!(
+                "`keypoint_pairs` has no row for each object in `keypoints`";
+                "select the same objects from both, or give one `[pairs, 2]` for all"
+            ),
+            _ if *numbers == Some(3) && !agree(from[2], to[2]) => fault!(
+                "this crops the last axis of the image, and the third number of `keypoints` could be a depth or a \
+                 visibility";
+                "keep that axis whole, or mark the points in a `mask`"
+            ),
+            _ => return Ok(()),
+        };
+        Err(error.blaming(Culprit::Script))
+    }
+}
+
 impl<G: Geometric> MultiOp for Annotated<G> {
     fn specs(&self, inputs: &[Operand]) -> Result<Outputs<TensorSpec>> {
         let (own, fields) = inputs.split_at(inputs.len() - self.fields.len());
         let from = own[self.op.image()].require_rank("image", 3..=3, "one image of [height, width, channels]")?;
         let moved = self.op.specs(own)?.remove(0);
+        let to = moved.shape.dims()?;
         ensure!(
             self.find(Role::Boxes).is_none() || self.find(Role::BoxFormat).is_some(), "nothing says what the numbers of these `boxes` are";
             "add a field such as `box_format: \"xyxy\"`"
@@ -170,8 +194,9 @@ impl<G: Geometric> MultiOp for Annotated<G> {
             .transpose()?;
         let mut specs = Outputs::from_iter([moved.clone()]);
         for (name, field) in self.fields.iter().zip(fields) {
-            specs.push(field_spec(name, field, boxes, &from[..2], &moved.shape.dims()?[..2])?);
+            specs.push(field_spec(name, field, boxes, from, to)?);
         }
+        self.check_keypoints(fields, from, to)?;
         Ok(specs)
     }
 
@@ -179,34 +204,52 @@ impl<G: Geometric> MultiOp for Annotated<G> {
         let specs = self.specs(&inputs.iter().map(Operand::of).collect::<Vec<_>>())?;
         let (own, fields) = inputs.split_at(inputs.len() - self.fields.len());
         let mut results = self.op.apply(own)?;
-        let [from, to] =
-            [&own[self.op.image()], &results[0]].map(|image| sizes(image.flat_values())).map(|own| [own[0], own[1]]);
+        let own: Vec<_> = own.iter().map(Tensor::flat_values).collect();
+        let [old_height, old_width, old_depth] = sizes(own[self.op.image()]);
+        let [height, width, depth] = sizes(results[0].flat_values());
+        let from = [old_height, old_width];
+        let to = [height, width];
         let [old_size, new_size] = [from, to].map(|sides| sides.map(|side| side as f64));
-        let map = self.op.map(&own.iter().map(Tensor::flat_values).collect::<Vec<_>>(), old_size, new_size);
+        let map = self.op.map(&own, old_size, new_size);
+
         let field = |role| self.find(role).map(|at| fields[at].flat_values());
         let mut boxes = None;
         if let Some((numbers, format)) = field(Role::Boxes).zip(field(Role::BoxFormat)) {
             let format = BoxFormat::named(format.bytes())?;
             let corners = format.read(numbers, old_size);
-            check_order(&corners)?;
+            check_order(&corners).and_then(|()| check_inside(&corners, old_size))?;
             let moved =
                 corners.into_iter().enumerate().filter_map(|(row, own)| Some((row, moved_box(own, map, new_size)?)));
             let (kept, corners): (Vec<_>, Vec<_>) = moved.unzip();
             boxes = Some((kept, format.write(&corners, new_size)));
         }
-        let fill = field(Role::MaskFill).map_or(0.0, |fill| fill.cast(DType::Float64).values()[0]);
-        for ((name, field), spec) in self.fields.iter().zip(fields).zip(&specs[1..]) {
-            let role = Role::of(name);
-            let kept = match (boxes.as_ref().filter(|_| is_per_box(role, field.rank())), field) {
+        let without_dropped_boxes =
+            |role, field: &Tensor| match (boxes.as_ref().filter(|_| is_per_box(role, field.rank())), field) {
                 (Some((rows, _)), Tensor::Ragged(ragged)) => ragged.take(rows).into(),
                 (Some((rows, _)), _) => field.flat_values().take(rows).into(),
                 (None, _) => field.clone(),
             };
+
+        let fill = field(Role::MaskFill).map_or(0.0, |fill| fill.cast(DType::Float64).values()[0]);
+        let pairs = self.find(Role::KeypointPairs).map(|at| without_dropped_boxes(Role::KeypointPairs, &fields[at]));
+        for ((name, field), spec) in self.fields.iter().zip(fields).zip(&specs[1..]) {
+            let role = Role::of(name);
+            let kept = without_dropped_boxes(role, field);
+            let values = kept.flat_values();
             results.push(match (role, &boxes) {
                 (Role::Boxes, Some((_, moved))) => moved.cast(spec.dtype).into(),
-                (Role::Mask, _) => moved_masks(kept.flat_values(), 0, map, to, fill).into(),
-                (Role::Masks, _) => moved_masks(kept.flat_values(), 1, map, to, 0.0).into(),
-                (Role::Keypoints, _) => moved_points(kept.flat_values(), map, new_size).cast(spec.dtype).into(),
+                (Role::Mask, _) if depth < old_depth && values.shape().get(2) == Some(&old_depth) => {
+                    let mut slab = Layout::row_major(values.shape());
+                    slab.narrow(2, self.op.cut_in_depth(&own), depth, 1);
+                    moved_masks(&values.strided(&slab), 0, map, to, fill).into()
+                }
+                (Role::Mask, _) => moved_masks(values, 0, map, to, fill).into(),
+                (Role::Masks, _) => moved_masks(values, 1, map, to, 0.0).into(),
+                (Role::Keypoints, _) => {
+                    let pairs = pairs.as_ref().map(Tensor::flat_values);
+                    keypoints::moved(values, pairs, map, new_size)?.cast(spec.dtype).into()
+                }
+                (Role::Outlines, _) if values.dtype() == DType::String => moved_outlines(values, map, from, to)?.into(),
                 _ => kept,
             });
         }

@@ -24,6 +24,10 @@ impl Op for RandomFlip {
 }
 
 impl Geometric for RandomFlip {
+    fn may_mirror(&self) -> bool {
+        true
+    }
+
     fn image(&self) -> usize {
         1
     }
@@ -36,6 +40,19 @@ impl Geometric for RandomFlip {
 /// Inputs: a key, a tensor of any rank, and the shape to cut out of it.
 pub struct RandomCrop;
 
+impl RandomCrop {
+    /// Where the crop begins along each axis. An axis that is kept whole takes no draw, so that one key crops an image
+    /// and its mask alike, wherever either has its channels.
+    fn starts(inputs: &[&Dense]) -> Vec<usize> {
+        let mut random = generator(inputs[0]);
+        let start = |(&own, &wanted): (&usize, &i64)| match own as u64 - wanted as u64 {
+            0 => 0,
+            room => random.below(room + 1) as usize,
+        };
+        inputs[1].shape().iter().zip(inputs[2].ints().iter()).map(start).collect()
+    }
+}
+
 impl Op for RandomCrop {
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         let (dims, size) = (inputs[1].dense_dims()?, inputs[2].sizes("size")?);
@@ -46,9 +63,10 @@ impl Op for RandomCrop {
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let (mut walk, mut random) = (Layout::row_major(job.dense(1).shape()), generator(job.dense(0)));
+        let starts = RandomCrop::starts(&[job.dense(0), job.dense(1), job.dense(2)]);
+        let mut walk = Layout::row_major(job.dense(1).shape());
         for (axis, size) in job.shape().into_iter().enumerate() {
-            walk.narrow(axis, random.below((walk.shape[axis] - size + 1) as u64) as usize, size, 1);
+            walk.narrow(axis, starts[axis], size, 1);
         }
         Ok(job.dense(1).strided(&walk).into())
     }
@@ -59,10 +77,13 @@ impl Geometric for RandomCrop {
         1
     }
 
-    fn map(&self, inputs: &[&Dense], from: [f64; 2], to: [f64; 2]) -> Affine {
-        let mut random = generator(inputs[0]);
-        let [top, left] = [0, 1].map(|axis| random.below((from[axis] - to[axis]) as u64 + 1) as f64);
-        Affine::shift(-left, -top)
+    fn map(&self, inputs: &[&Dense], _: [f64; 2], _: [f64; 2]) -> Affine {
+        let starts = RandomCrop::starts(inputs);
+        Affine::shift(-(starts[1] as f64), -(starts[0] as f64))
+    }
+
+    fn cut_in_depth(&self, inputs: &[&Dense]) -> usize {
+        RandomCrop::starts(inputs)[2]
     }
 }
 

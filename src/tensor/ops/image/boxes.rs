@@ -101,3 +101,25 @@ pub fn intersection_over_union(a: &Corners, b: &Corners) -> f64 {
     let shared = area([a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])]);
     if shared > 0.0 { shared / (area(*a) + area(*b) - shared) } else { 0.0 }
 }
+
+/// The least box that holds all the `points`, of which there is at least one.
+pub fn bounds(points: impl IntoIterator<Item = [f64; 2]>) -> Corners {
+    let nothing = [f64::INFINITY, f64::INFINITY, f64::NEG_INFINITY, f64::NEG_INFINITY];
+    let widen =
+        |[left, top, right, bottom]: Corners, [x, y]: [f64; 2]| [left.min(x), top.min(y), right.max(x), bottom.max(y)];
+    points.into_iter().fold(nothing, widen)
+}
+
+/// Refuses a box with no part inside an image of this height and width. It was drawn on another image, and would
+/// otherwise be dropped as if a crop had removed it.
+pub fn check_inside(boxes: &[Corners], [height, width]: [f64; 2]) -> Result<()> {
+    let is_outside = |&[left, top, right, bottom]: &Corners| {
+        left < right && top < bottom && (left >= width || top >= height || right <= 0.0 || bottom <= 0.0)
+    };
+    let Some(position) = boxes.iter().position(is_outside) else { return Ok(()) };
+    Err(fault!(
+        "box {position} lies outside its image of height {height} and width {width}: its corners are {:?}",
+        boxes[position];
+        "check the `box_format`, and that the image has the size and orientation that the boxes were drawn on"
+    ))
+}

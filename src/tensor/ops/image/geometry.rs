@@ -172,6 +172,10 @@ impl Op for Flip {
 }
 
 impl Geometric for Flip {
+    fn may_mirror(&self) -> bool {
+        true
+    }
+
     fn map(&self, _: &[&Dense], [height, width]: [f64; 2], _: [f64; 2]) -> Affine {
         match self {
             Flip::LeftRight => Affine([[-1.0, 0.0, width], [0.0, 1.0, 0.0]]),

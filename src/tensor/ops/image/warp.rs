@@ -35,6 +35,12 @@ impl Affine {
         self.0.map(|[a, b, c]| a * x + b * y + c)
     }
 
+    /// Whether it turns a left hand into a right one.
+    pub fn mirrors(self) -> bool {
+        let [[a, b, _], [c, d, _]] = self.0;
+        a * d < b * c
+    }
+
     fn inverse(self) -> Affine {
         let [[a, b, right], [c, d, down]] = self.0;
         let area = a * d - b * c;

@@ -1,0 +1,205 @@
+//! Images with boxes, from COCO's and YOLO's annotations.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::labelled::{below, media, or_unknown, records, strings};
+use crate::builtins::files::reading::files;
+use crate::error::{Error, Result, bail, ensure};
+use crate::formats::image::coco::{self, Id};
+use crate::formats::image::labels::{Canvas, Labelled};
+use crate::formats::image::yolo::{self, Lines};
+use crate::interp::{Builtin, Call};
+use crate::plan::Stage;
+use crate::storage::paths::{FilePath, is_no_match};
+use crate::storage::stamp::Pattern;
+use crate::tensor::ops::image::roles::words;
+use crate::tensor::{Column, Dense, Ragged};
+use crate::wording::quoted;
+
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        signature: "read_coco(annotations, images, check_sizes=true)",
+        doc: "For each image of a COCO file, its path in the folder `images`, and its objects' boxes, labels, outlines and keypoints.",
+        example: r#"read_coco("data/scenes/coco.json", "data/scenes/images")"#,
+        run: |call| or_unknown(call, read_coco),
+    },
+    Builtin {
+        signature: r#"read_yolo(images, task="detect")"#,
+        doc: "For each image, its path, and the boxes and labels in the text file beside it or in the matching `labels` folder.",
+        example: r#"read_yolo("data/scenes/images/*")"#,
+        run: |call| or_unknown(call, read_yolo),
+    },
+];
+
+/// `values` has a row for each object, of which each image has so many as `counts` say.
+fn per_image(counts: &[usize], values: Dense) -> Column {
+    Column::Jagged(Ragged::from_lengths(counts.iter().copied(), values))
+}
+
+fn boxes_and_labels(counts: &[usize], objects: &[&Labelled], format: &str) -> Vec<(&'static str, Column)> {
+    let boxes = Dense::new(&[objects.len(), 4], objects.iter().flat_map(|object| object.bbox).collect());
+    let labels = Dense::vector(objects.iter().map(|object| object.label).collect());
+    vec![
+        ("boxes", per_image(counts, boxes)),
+        ("box_format", Column::Stacked(strings(counts.iter().map(|_| format)))),
+        ("labels", per_image(counts, labels)),
+    ]
+}
+
+fn read_coco(call: &mut Call) -> Result<Stage> {
+    let checks_sizes: bool = call.arg("check_sizes")?;
+    let [file] = &files(call, "annotations")?[..] else {
+        bail!("`annotations` matches several files"; "name one, and `concatenate` the datasets")
+    };
+    if call.is_checking() && file.size().is_none_or(|size| size > 16 << 20) {
+        return Err(Error::not_known_yet("a check doesn't load it"));
+    }
+    let coco::Annotations { images, keypoint_pairs } = call.consult_files(|| coco::read(file))?;
+    ensure!(!images.is_empty(), "{file} lists no images"; "check the path");
+    let paths = image_files(call, file, &images)?;
+    let canvas = |image: &coco::Image| match image.size {
+        Some(size) if checks_sizes && !image.objects.is_empty() => Canvas::Sized(size),
+        _ => Canvas::AsShown,
+    };
+    call.session.canvases.add(paths.iter().map(|file| file.shown.clone()).zip(images.iter().map(canvas)));
+
+    let counts: Vec<_> = images.iter().map(|image| image.objects.len()).collect();
+    let objects: Vec<_> = images.iter().flat_map(|image| &image.objects).collect();
+    let labelled: Vec<_> = objects.iter().map(|object| &object.labelled).collect();
+    let crowds = Dense::bools(&[objects.len()], objects.iter().map(|object| object.is_crowd));
+    let outlines = objects.iter().map(|object| object.segmentation.as_ref().map_or("[]", |text| text.get()));
+    let mut fields = boxes_and_labels(&counts, &labelled, "xywh");
+    fields.push(("image_id", Column::Stacked(image_ids(&images))));
+    fields.push(("iscrowd", per_image(&counts, crowds)));
+    fields.push(("segmentation", per_image(&counts, strings(outlines))));
+    if let Some(numbers @ 1..) = objects.iter().map(|object| object.keypoints.len()).max() {
+        let padded = objects.iter().flat_map(|object| padded(object.keypoints.iter().copied(), numbers));
+        fields.push(("keypoints", per_image(&counts, Dense::new(&[objects.len(), numbers / 3, 3], padded.collect()))));
+        fields.extend(pairs_column(&counts, &objects, &keypoint_pairs).map(|column| ("keypoint_pairs", column)));
+    }
+    Ok(records(call, &paths, fields))
+}
+
+fn padded<T: Default>(values: impl Iterator<Item = T>, length: usize) -> impl Iterator<Item = T> {
+    values.chain(std::iter::repeat_with(T::default)).take(length)
+}
+
+/// Integers, or text if any id is.
+fn image_ids(images: &[coco::Image]) -> Dense {
+    let number = |image: &coco::Image| if let Id::Number(number) = image.id { Some(number) } else { None };
+    match images.iter().map(number).collect::<Option<Vec<i64>>>() {
+        Some(numbers) => Dense::vector(numbers),
+        None => strings(images.iter().map(|image| image.id.text())),
+    }
+}
+
+/// One matrix of pairs for each image, or for each object if the categories differ in them. None unless the names of
+/// all keypoints are known, and show some to have sides.
+fn pairs_column(
+    counts: &[usize],
+    objects: &[&coco::Object],
+    by_label: &HashMap<i64, Vec<[usize; 2]>>,
+) -> Option<Column> {
+    let pairs_of = |object: &coco::Object| by_label.get(&object.labelled.label);
+    let has_points = |object: &&&coco::Object| object.keypoints.iter().any(|&number| number != 0.0);
+    let kinds: BTreeSet<_> = objects.iter().filter(has_points).map(|object| pairs_of(object)).collect::<Option<_>>()?;
+    let most = kinds.iter().map(|pairs| pairs.len()).max().filter(|&most| most > 0)?;
+    let stacked = |rows: Vec<Option<&Vec<[usize; 2]>>>| {
+        // A pair of 0 and 0 swaps nothing.
+        let positions =
+            rows.iter().flat_map(|pairs| padded(pairs.iter().copied().flatten().flatten().copied(), 2 * most));
+        Dense::new(&[rows.len(), most, 2], positions.map(|position| position as i64).collect())
+    };
+    Some(match kinds.len() {
+        1 => Column::Stacked(stacked(vec![kinds.first().copied(); counts.len()])),
+        _ => per_image(counts, stacked(objects.iter().map(|object| pairs_of(object)).collect())),
+    })
+}
+
+/// The file of each image, in the folder that the argument `images` names.
+///
+/// Tools often write the path that an image had on their own machine, so a name that isn't found as it is written loses
+/// its first folders until it is.
+fn image_files(call: &mut Call, annotations: &FilePath, images: &[coco::Image]) -> Result<Vec<FilePath>> {
+    let (folder, found) = below(call, "images", "**/*")?;
+    let present: HashMap<&str, &FilePath> =
+        found.iter().filter_map(|file| Some((file.shown.strip_prefix(&folder)?, file))).collect();
+    let mut names_by_file = HashMap::new();
+    let mut file_of = |name: &'_ str| {
+        let endings = [0].into_iter().chain(name.match_indices('/').map(|(slash, _)| slash + 1));
+        let Some(&file) = endings.filter_map(|start| present.get(&name[start..])).next() else {
+            bail!(
+                "{annotations} lists {}, which is not in {}", quoted(name.as_bytes()), quoted(folder.as_bytes());
+                "check `images`"
+            )
+        };
+        let other = names_by_file.entry(&file.shown).or_insert_with(|| name.to_owned());
+        ensure!(
+            other == name,
+            "{annotations} lists {} and {}, and both would be {file}",
+            quoted(other.as_bytes()), quoted(name.as_bytes());
+            "give `images` the folder that these paths start from"
+        );
+        Ok(file.clone())
+    };
+    images.iter().map(|image| file_of(image.file_name.trim_start_matches("./"))).collect()
+}
+
+/// Where an image's labels may be: in the last `images` folder's twin, or beside it.
+fn label_paths(image: &FilePath) -> impl Iterator<Item = String> {
+    let beside = format!("/{}.txt", image.shown.rsplit_once('.').map_or(&*image.shown, |(stem, _)| stem));
+    let apart = beside.rsplit_once("/images/").map(|(before, after)| format!("{before}/labels/{after}"));
+    apart.into_iter().chain([beside]).map(|path| path[1..].to_owned())
+}
+
+/// Whether the two folders above `image` say that it needs no labels, as `images/test` and `test/images` do.
+fn is_unlabelled_by_name(image: &FilePath) -> bool {
+    const WORDS: [&str; 7] = ["test", "background", "backgrounds", "negative", "negatives", "unlabeled", "unlabelled"];
+    let mut words = image.shown.rsplit('/').skip(1).take(2).flat_map(words);
+    words.any(|word| WORDS.contains(&word.trim_end_matches(|letter: char| letter.is_ascii_digit())))
+}
+
+fn read_yolo(call: &mut Call) -> Result<Stage> {
+    let tasks =
+        [("detect", Lines::Boxes), ("segment", Lines::Outlines), ("obb", Lines::Outlines), ("pose", Lines::Poses)];
+    let lines = call.choice("task", &tasks)?;
+    let images = media(files(call, "images")?)?;
+    if call.is_checking() && images.len() > 1000 {
+        return Err(Error::not_known_yet("a check doesn't load it"));
+    }
+    let present = label_files(call, &images)?;
+    let labels: Vec<_> = images.iter().map(|image| label_paths(image).find_map(|path| present.get(&path))).collect();
+    ensure!(
+        labels.iter().any(Option::is_some) || images.iter().all(is_unlabelled_by_name),
+        "none of these images has a file of labels";
+        "put `NAME.txt` beside each, or in a `labels` folder beside `images`; or if they have no objects, use \
+         `list_files`"
+    );
+    let read = |file: &Option<&FilePath>| file.map_or(Ok(vec![]), |file| yolo::read(file, lines));
+    let objects = call.consult_files(|| labels.iter().map(read).collect::<Result<Vec<_>>>())?;
+    call.session.canvases.add(images.iter().map(|image| (image.shown.clone(), Canvas::AsShown)));
+    let counts: Vec<_> = objects.iter().map(Vec::len).collect();
+    Ok(records(call, &images, boxes_and_labels(&counts, &objects.iter().flatten().collect::<Vec<_>>(), "rel_cxcywh")))
+}
+
+/// The text files in the folders that may hold the labels of `images`, by path.
+fn label_files(call: &mut Call, images: &[FilePath]) -> Result<HashMap<String, FilePath>> {
+    let folder_of = |path: String| path[..path.rfind('/').map_or(0, |slash| slash + 1)].to_owned();
+    let places: BTreeSet<Vec<_>> = images.iter().map(|image| label_paths(image).map(folder_of).collect()).collect();
+    let base = call.paths("images")?.remove(0).base;
+    let mut present = HashMap::new();
+    for folders in places {
+        for folder in folders {
+            let text = format!("{}*.txt", glob::Pattern::escape(&folder));
+            match call.find_files(Pattern { text: text.into_bytes().into(), base: base.clone() }) {
+                Ok(found) => {
+                    present.extend(found.into_iter().map(|file| (file.shown.to_string(), file)));
+                    break;
+                }
+                Err(error) if is_no_match(&error) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(present)
+}

@@ -1,0 +1,91 @@
+//! Images that have boxes drawn on them, and how each must be decoded for its boxes to fit.
+
+use std::collections::HashMap;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use super::Options;
+use super::orientation::{UPRIGHT, swaps_sides};
+use crate::error::{Culprit, Result, ensure, fault};
+use crate::storage::input::read_whole;
+use crate::storage::paths::FilePath;
+
+/// What an image's boxes were drawn on.
+#[derive(Clone, Copy, Default, PartialEq, Hash)]
+pub enum Canvas {
+    /// It has none.
+    #[default]
+    None,
+    /// The script reads boxes, but it isn't known which image this is.
+    Unknown,
+    /// The image as a viewer shows it.
+    AsShown,
+    /// The image in a position that gives it this height and width.
+    Sized([usize; 2]),
+}
+
+impl Canvas {
+    /// Whether to turn an image, whose stored height and width are `sides`, as its `orientation` says.
+    pub(super) fn orients(self, sides: [usize; 2], orientation: u8, options: Options) -> Result<bool> {
+        let Canvas::Sized(stated) = self else {
+            if self == Canvas::Unknown && options.orients.is_none() && (UPRIGHT + 1..=8).contains(&orientation) {
+                let error = fault!(
+                    "this image has an EXIF orientation, and it is unknown which way up any boxes were drawn on it";
+                    "read the file and decode it in one function, or pass `apply_exif_orientation=true` or `false`"
+                );
+                return Err(error.blaming(Culprit::Script));
+            }
+            return Ok(options.orients.unwrap_or(self == Canvas::AsShown));
+        };
+        let shrunk = stated.map(|side| side.div_ceil(options.jpeg.ratio as usize));
+        let fits = |orients: bool| {
+            let result = if orients && swaps_sides(orientation) { [sides[1], sides[0]] } else { sides };
+            result == stated || result == shrunk
+        };
+        let orients = options.orients.unwrap_or(fits(true));
+        if !fits(orients) && fits(!orients) {
+            let error = fault!(
+                "with `apply_exif_orientation={orients}` this image lies on its side, by the size that its \
+                 annotations state";
+                "leave that argument out, and each image is turned as its boxes need"
+            );
+            return Err(error.blaming(Culprit::Script));
+        }
+        ensure!(
+            fits(orients),
+            "this image has a height and width of {sides:?}, but its boxes were drawn at a size of {stated:?}";
+            "use the images that were annotated; or if you rescale the boxes, pass `check_sizes=false` to `read_coco`"
+        );
+        Ok(orients)
+    }
+}
+
+/// The images that a run's readers of annotations have named, by path.
+#[derive(Default)]
+pub struct Canvases(RwLock<HashMap<Arc<str>, Canvas>>);
+
+impl Canvases {
+    pub fn add(&self, images: impl IntoIterator<Item = (Arc<str>, Canvas)>) {
+        self.0.write().unwrap_or_else(PoisonError::into_inner).extend(images);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).is_empty()
+    }
+
+    pub fn of(&self, path: &str) -> Canvas {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).get(path).copied().unwrap_or_default()
+    }
+}
+
+/// An object in an image. What the numbers of its box mean depends on the format.
+pub struct Labelled {
+    pub label: i64,
+    pub bbox: [f32; 4],
+}
+
+pub(super) fn text_of(file: &FilePath) -> Result<String> {
+    let bytes = read_whole(file)?;
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_damaged, "{file} is not UTF-8"; "save it as that");
+    Ok(text.into_owned())
+}

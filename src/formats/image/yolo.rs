@@ -1,0 +1,58 @@
+//! The objects in an image, from YOLO's text file: a line for each.
+
+use std::ops::RangeInclusive;
+
+use super::labels::{Labelled, text_of};
+use crate::error::{Result, bail, ensure};
+use crate::storage::paths::FilePath;
+use crate::tensor::ops::image::boxes::bounds;
+use crate::wording::excerpt;
+
+/// Tools round, so a box may reach a little past the image.
+const SHARES: RangeInclusive<f32> = -0.01..=1.01;
+
+/// How the numbers after a line's class begin.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lines {
+    /// With a box, and there is nothing else.
+    Boxes,
+    /// With the corners of an outline, unless they are just a box.
+    Outlines,
+    /// With a box, which keypoints follow.
+    Poses,
+}
+
+/// Each box is a centre, a width and a height, in shares of the image's sides.
+pub fn read(file: &FilePath, lines: Lines) -> Result<Vec<Labelled>> {
+    let mut objects = Vec::new();
+    for (number, line) in (1..).zip(text_of(file)?.replace("\r\n", "\n").split(['\r', '\n'])) {
+        let words = line.split([' ', '\t', ',']).filter(|word| !word.is_empty());
+        let numbers = words.map(str::parse).collect::<Result<Vec<f32>, _>>();
+        let shown = || format!("line {number} of {file} is {}", excerpt(line.as_bytes(), 40));
+        let (class, rest) = match numbers.as_deref() {
+            Ok([]) => continue,
+            Ok([class, rest @ ..]) if *class >= 0.0 && class.fract() == 0.0 && rest.len() >= 4 => (*class, rest),
+            _ => bail!("{}", shown(); "write a class's number, and a box's centre, width and height"),
+        };
+        let bbox = match lines {
+            _ if rest.len() == 4 || lines == Lines::Poses => [rest[0], rest[1], rest[2], rest[3]],
+            Lines::Outlines if rest.len().is_multiple_of(2) => box_around(rest.as_chunks().0),
+            _ => bail!(
+                "{}, which is more than a box", shown();
+                "pass `task=\"segment\"` for the box around an outline, or `task=\"pose\"` for a box that keypoints \
+                 follow"
+            ),
+        };
+        ensure!(
+            bbox.iter().all(|share| SHARES.contains(share)), "line {number} of {file} has the box {bbox:?}";
+            "YOLO's are shares from 0 to 1: divide by the image's sides"
+        );
+        objects.push(Labelled { label: class as i64, bbox });
+    }
+    Ok(objects)
+}
+
+fn box_around(corners: &[[f32; 2]]) -> [f32; 4] {
+    let [left, top, right, bottom] = bounds(corners.iter().map(|corner| corner.map(f64::from)));
+    [(left + right) / 2.0, (top + bottom) / 2.0, right - left, bottom - top].map(|number| number as f32)
+}
