@@ -14,6 +14,7 @@ pub mod source;
 pub mod stages;
 mod stream;
 pub mod summary;
+mod survey;
 mod tally;
 
 pub use checkpoint::{Checkpoint, Facts};

@@ -62,12 +62,18 @@ impl Dataset {
             Node::Skip(count) => skip::open(input()?, *count, context),
             Node::TakeWhile(predicate) => take_while::open(input()?, predicate),
             &Node::Shard { count, index, remainder } => shard::open(input()?, count, index, remainder),
-            Node::Partition { is_keyed, seed, share } => partition::open(input()?, *is_keyed, *seed, share, context),
+            Node::Partition { is_keyed, seed, share, strata } => {
+                let ranks = strata.as_ref().map(|strata| strata::places(strata, *seed, context)).transpose()?;
+                partition::open(input()?, *is_keyed, *seed, share, ranks, context)
+            }
             Node::Period(times) => period::open(input()?, times, context),
             Node::Join(table) => join::open(input()?, table, context),
             Node::Sort { descending, time } => sort::open(&inputs[0], *descending, time.as_ref(), context)?,
             Node::Unique { is_keyed } => unique::open(input()?, *is_keyed),
-            Node::Resample { target, initial, seed } => resample::open(input()?, target, initial, *seed, context),
+            Node::Resample { target, initial, survey, seed } => {
+                let rates = resample::Rates::of(target, initial, survey.as_deref(), context)?;
+                resample::open(input()?, target, rates, *seed, self.endless.is_some(), context)
+            }
             Node::IgnoreErrors { warns_of_each, site, warn } => {
                 ignore_errors::open(&inputs[0], *warns_of_each, *site, warn, context)?
             }

@@ -163,7 +163,7 @@ impl Pipeline {
             is_batched: self.dataset.batched != Batched::No,
             varies_with_epoch: upstream.reshuffle.or(upstream.random_function).is_some(),
             shards_an_epoch: upstream.shards.iter().any(|shard| shard.is_of_reshuffle),
-            is_cut_by_seed: self.dataset.is_random && !upstream.parts.is_empty(),
+            is_cut_by_seed: self.dataset.is_random && !upstream.membership.parts.is_empty(),
         }
     }
 

@@ -1,6 +1,8 @@
 //! The pipelines that would run, and train on the wrong data. Each is found by a walk over the stages.
 
 mod fit;
+mod generator;
+mod membership;
 mod split;
 mod upstream;
 
@@ -46,8 +48,13 @@ pub fn of_script(findings: &Findings, result: &Value, is_seeded: bool) -> Lints 
     let mut ends: Vec<_> = findings.consumed.iter().chain(&results).chain(unread).cloned().collect();
     let mut seen = FxHashSet::default();
     ends.retain(|end| seen.insert(end.id()));
-    let parts: Vec<_> = ends.iter().map(|end| walk.after(end).parts.clone()).collect();
-    lints.extend(split::leaks(&parts).into_iter().map(|leak| (Lint::LeakySplit, leak)));
+    let end_of = |end: &Dataset| split::End {
+        membership: walk.after(end).membership.clone(),
+        is_result: results.iter().any(|result| result.is(end)),
+    };
+    lints.extend(
+        split::leaks(&ends.iter().map(end_of).collect::<Vec<_>>()).into_iter().map(|leak| (Lint::LeakySplit, leak)),
+    );
     lints.extend(findings.fittings.iter().filter_map(|fitting| fit::leak(fitting, &findings.stages)));
     lints
 }
@@ -86,8 +93,11 @@ fn lint_stage(stage: &Dataset, upstream: &Upstream, is_seeded: bool, lints: &mut
     let Some(site) = stage.site() else { return };
     let mut raise = |lint, error: Option<Error>| lints.extend(error.map(|error| (lint, error.at(site))));
     match stage.node {
-        Node::Partition { is_keyed, .. } => {
-            let cause = if is_keyed { upstream.varying.last().copied().flatten() } else { upstream.varying_content() };
+        Node::Partition { is_keyed, ref strata, .. } => {
+            let of_keys = || upstream.varying.last().copied().flatten();
+            let of_classes =
+                strata.as_ref().and_then(|strata| upstream_of(&strata.dataset).varying.last().copied().flatten());
+            let cause = if is_keyed { of_keys() } else { upstream.varying_content() }.or(of_classes);
             let error = fault!(
                 "this partition leaks: what it hashes is random, so an element lands in another part each epoch";
                 "partition before the random stage, or pass `key=` a function that gives an id"

@@ -4,11 +4,13 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::split::{Order, Part};
+use super::generator::Generator;
+use super::membership::{Choice, Membership};
+use super::split::Order;
 use crate::error::Site;
-use crate::interp::MadeBy;
 use crate::limits::with_stack;
-use crate::plan::{Dataset, Node, Remainder};
+use crate::plan::{Batched, Callback, Dataset, Node, Remainder};
+use crate::tensor::Picks;
 
 /// A `shard` into several.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,11 +39,9 @@ pub struct Upstream {
     pub shards: Vec<Shard>,
     /// A shard that may have another length than its siblings.
     pub uneven_shard: Option<Site>,
-    /// The last stage that decided which elements there are.
-    pool: Option<Dataset>,
-    order: Option<Order>,
-    /// The parts of shuffled data that the elements are from.
-    pub parts: Vec<Part>,
+    /// Whether each element is a group of earlier ones, as a batch or a window is.
+    is_grouped: bool,
+    pub membership: Membership,
 }
 
 #[derive(Default)]
@@ -73,10 +73,14 @@ impl Walk {
 
     pub fn before(&mut self, stage: &Dataset) -> Upstream {
         self.feeding.extend(stage.inputs.iter().map(Dataset::id));
-        let inputs: Vec<_> = stage.inputs.iter().map(|input| self.after(input)).collect();
+        let sources = Generator::of(stage).map_or(vec![], |generator| generator.sources);
+        let inputs: Vec<_> = stage.inputs.iter().chain(&sources).map(|input| self.after(input)).collect();
         let Some((first, others)) = inputs.split_first() else { return Upstream::default() };
         let mut upstream = Upstream::clone(first);
         others.iter().for_each(|other| upstream.join(other));
+        if !sources.is_empty() {
+            return upstream.through_generator();
+        }
         if let Node::Zip(_) = stage.node {
             // Beside a reshuffled dataset, one that isn't numbers its positions.
             let beside = |input: &Rc<Upstream>| upstream.reshuffle.filter(|_| input.reshuffle.is_none());
@@ -104,62 +108,115 @@ impl Upstream {
         self.random_function = self.random_function.or(other.random_function);
         self.vaguely_varying = self.vaguely_varying.or(other.varying_content());
         self.uneven_shard = self.uneven_shard.or(other.uneven_shard);
-        (self.repeat, self.batch, self.pool) = (None, None, None);
-        self.order = self.order.take().or_else(|| other.order.clone());
+        (self.repeat, self.batch) = (None, None);
+        self.membership.join(&other.membership);
         add_new(&mut self.shards, &other.shards, Shard::eq);
-        add_new(&mut self.parts, &other.parts, Part::is);
+    }
+
+    /// What is left of it in a generator's elements, which may be anything made from those of its sources.
+    fn through_generator(self) -> Upstream {
+        let vaguely_varying = self.any_varying().or(self.vaguely_varying);
+        Upstream { reshuffle: self.reshuffle, vaguely_varying, membership: self.membership, ..Upstream::default() }
     }
 
     fn pass_through(&mut self, stage: &Dataset) {
-        let cuts_by_position = self.follow_values(stage);
+        if stage.node.functions().any(|function| function.random_key.is_some()) {
+            self.membership.note_draws(stage);
+        }
+        let choice = self.choice(stage);
+        let is_sorted_at_random = matches!(stage.node, Node::Sort { .. }) && self.varying_key(stage).is_some();
+        self.follow_values(stage);
         if let Some(site) = stage.site() {
             self.follow_shards(stage, site);
-            self.follow_order(stage, site, cuts_by_position);
+            self.follow_order(stage, site, is_sorted_at_random);
         }
-        let chooses = matches!(
-            stage.node,
-            Node::Filter(_)
-                | Node::TakeWhile(_)
-                | Node::Take(_)
-                | Node::Skip(_)
-                | Node::Shard { .. }
-                | Node::Partition { .. }
-                | Node::Period(_)
-        );
-        if chooses || self.pool.is_none() {
-            self.pool = Some(stage.clone());
+        self.membership.pass(stage, choice);
+    }
+
+    /// How `stage` chooses among the elements before it. None if it keeps them all, or if nothing else could be the
+    /// rest.
+    fn choice(&self, stage: &Dataset) -> Option<Choice> {
+        match &stage.node {
+            Node::Shard { count: 1, .. } => None,
+            Node::Take(_) | Node::Skip(_) | Node::Shard { .. } => Some(Choice::Position),
+            Node::TakeWhile(_) => Some(self.varying_key(stage).map_or(Choice::Position, Choice::Varying)),
+            Node::Filter(test) => {
+                let cause = self.causes(test, stage).into_iter().flatten().next();
+                Some(cause.or(self.vaguely_varying).map_or(Choice::Content, Choice::Varying))
+            }
+            Node::Period(_) => Some(self.varying_key(stage).map_or(Choice::Content, Choice::Varying)),
+            // One that goes by something random has a lint of its own.
+            Node::Partition { .. } => Some(Choice::Content),
+            Node::Map(function) | Node::Interleave { function, .. } if self.is_grouped => {
+                self.choice_in_groups(function, stage)
+            }
+            // It ends with its shortest input.
+            Node::Zip(_) => {
+                let ends_early = |input: &Dataset| input.is_random && input.size.exact() != stage.size.exact();
+                let is_short = |input: &Dataset| !input.is_random && input.size.exact().is_some();
+                (stage.inputs.iter().any(ends_early) && stage.inputs.iter().any(is_short)).then_some(Choice::Position)
+            }
+            _ => match Generator::of(stage)? {
+                generator if generator.may_choose_at_random() => stage.site().map(Choice::Varying),
+                generator => generator.may_choose_by_position().then_some(Choice::Position),
+            },
         }
     }
 
-    /// Finds which leaves vary after `stage`. Says whether it is a filter that reads one that does.
-    fn follow_values(&mut self, stage: &Dataset) -> bool {
-        let leaves = stage.spec().leaves().len();
-        let mut reads_varying = false;
+    fn choice_in_groups(&self, function: &Callback, stage: &Dataset) -> Option<Choice> {
+        let graph = function.function.traced().or_else(|| Some(function.function.sliced()?.0));
+        let picks = graph.map_or(vec![], |graph| graph.marks_of_picks(&self.varying, stage.site().unwrap_or_default()));
+        if let Some(cause) = picks.iter().find_map(|(_, cause)| *cause) {
+            return Some(Choice::Varying(cause));
+        }
+        let cuts = |inner: &&Dataset| matches!(inner.node, Node::Take(_) | Node::Skip(_) | Node::Shard { .. });
+        let gives_a_cut = function.function.given_dataset().is_some_and(|given| given.upstream().iter().any(cuts));
+        (gives_a_cut || picks.iter().any(|(how, _)| *how == Picks::ByPosition)).then_some(Choice::PositionInGroup)
+    }
+
+    /// What makes the key differ between epochs, for a stage whose input is keyed.
+    fn varying_key(&self, stage: &Dataset) -> Option<Site> {
+        self.varying.iter().skip(stage.spec().leaves().len()).find_map(|cause| *cause)
+    }
+
+    /// For each leaf of the result of a `function` of `stage`, what makes it differ between epochs.
+    fn causes(&self, function: &Callback, stage: &Dataset) -> Vec<Option<Site>> {
         let site = stage.site().unwrap_or_default();
+        let is_one_value = matches!(stage.node, Node::Filter(_) | Node::Keyed(_));
+        match function.function.traced().filter(|_| !matches!(stage.node, Node::Scan { .. })) {
+            Some(graph) => graph.marks_of_results(&self.varying, site),
+            None => {
+                let draws = function.random_key.filter(|_| is_one_value).map(|_| site);
+                vec![self.any_varying().or(draws); function.spec.leaves().len()]
+            }
+        }
+    }
+
+    /// Finds which leaves vary after `stage`.
+    fn follow_values(&mut self, stage: &Dataset) {
+        let leaves = stage.spec().leaves().len();
         for function in stage.node.functions() {
-            let draws = function.random_key.map(|_| site);
+            let draws = function.random_key.map(|_| stage.site().unwrap_or_default());
             self.random_function = draws.or(self.random_function);
-            let graph = function.function.traced().filter(|_| !matches!(stage.node, Node::Scan { .. }));
-            let results = match &graph {
-                Some(graph) => graph.marks_of_results(&self.varying, site),
-                None => vec![self.any_varying(); function.spec.leaves().len()],
-            };
             match stage.node {
-                Node::Filter(_) => reads_varying = results.iter().flatten().any(|&cause| cause != site),
+                Node::Filter(_) | Node::Sort { .. } => {}
                 Node::Scan { .. } => self.varying = vec![self.any_varying().or(self.reshuffle).or(draws); leaves],
-                Node::Sort { .. } => {}
-                Node::Keyed(_) => self.varying.extend(results),
+                Node::Keyed(_) => self.varying.extend(self.causes(function, stage)),
                 _ => {
-                    self.vaguely_varying = self.vaguely_varying.or(draws.filter(|_| graph.is_none()));
-                    self.varying = results;
+                    let has_graph = function.function.traced().is_some();
+                    self.vaguely_varying = self.vaguely_varying.or(draws.filter(|_| !has_graph));
+                    self.varying = self.causes(function, stage);
                 }
             }
         }
         match stage.node {
             Node::Enumerate(_) => self.varying.insert(0, self.reshuffle),
-            Node::Partition { .. } | Node::Period(_) | Node::Sort { .. } => self.varying.truncate(leaves),
-            Node::TakeWhile(_) => {
-                reads_varying = self.varying.drain(leaves.min(self.varying.len())..).any(|key| key.is_some())
+            Node::Partition { .. } | Node::Period(_) | Node::Sort { .. } | Node::TakeWhile(_) => {
+                self.varying.truncate(leaves)
+            }
+            // These give each key before its elements.
+            Node::GroupBy { .. } | Node::Resample { .. } if self.varying.len() == leaves => {
+                self.varying.rotate_right(stage.spec().children().first().map_or(0, |key| key.leaves().len()));
             }
             _ => {}
         }
@@ -167,7 +224,6 @@ impl Upstream {
             self.vaguely_varying = self.vaguely_varying.or(self.any_varying());
             self.varying = vec![None; leaves];
         }
-        reads_varying
     }
 
     fn follow_shards(&mut self, stage: &Dataset, site: Site) {
@@ -207,45 +263,56 @@ impl Upstream {
         }
     }
 
-    fn follow_order(&mut self, stage: &Dataset, site: Site, cuts_by_position: bool) {
+    fn follow_order(&mut self, stage: &Dataset, site: Site, is_sorted_at_random: bool) {
         match stage.node {
             Node::Generator(_) | Node::Unknown => {
-                let mut values = MadeBy::of(stage).into_iter().flat_map(MadeBy::values);
-                if values.any(|value| value.is_function() && value.effects().draws) {
+                let Some(generator) = Generator::of(stage) else { return };
+                if generator.draws {
                     (self.random_function, self.vaguely_varying) = (Some(site), Some(site));
+                    self.membership.note_draws(stage);
+                }
+                if generator.reshuffles() {
+                    self.reorder(stage, false, true);
                 }
             }
+            Node::Sort { .. } if is_sorted_at_random => self.reorder(stage, false, true),
             Node::Shuffle(shuffling) => {
                 self.reorder(stage, shuffling.seed.is_derived(), shuffling.each_epoch);
                 (self.shuffle, self.repeat, self.batch) = (Some(site), None, None);
             }
             Node::Sample { seed, each_epoch, .. } => self.reorder(stage, seed.is_derived(), each_epoch),
             Node::Resample { seed, .. } => self.reorder(stage, seed.is_derived(), true),
-            Node::Shard { count: 1, .. } | Node::Repeat(Some(1)) => {}
-            Node::Take(_) | Node::Skip(_) | Node::Shard { .. } => self.cut(stage),
-            Node::Filter(_) | Node::TakeWhile(_) if cuts_by_position => self.cut(stage),
-            Node::Filter(_) if self.random_function == Some(site) => {
-                let order = Order::new(stage, self.pool.clone().unwrap_or_else(|| stage.clone()), true);
-                self.parts.push(Part { order, cuts: vec![stage.clone()] });
-            }
+            Node::Repeat(Some(1)) => {}
             Node::Repeat(_) => {
                 self.repeat = Some(site);
-                self.orders().for_each(Order::note_repeat);
+                self.membership.orders().for_each(Order::note_repeat);
             }
             Node::Batch { .. } | Node::Bucket { .. } | Node::BudgetBatch { .. } => {
-                (self.batch, self.regrouped) = (Some(site), self.regrouped.or(self.reshuffle))
+                self.batch = Some(site);
+                self.regrouped = self.regrouped.or(self.reshuffle);
+                self.group();
             }
-            Node::Pack(_) | Node::Frame(_) => self.regrouped = self.regrouped.or(self.reshuffle),
+            Node::Pack(_) | Node::Frame(_) => {
+                self.regrouped = self.regrouped.or(self.reshuffle);
+                self.group();
+            }
+            Node::Window(_) | Node::GroupBy { .. } | Node::WindowsByKey(_) => self.group(),
             Node::Interleave { .. } | Node::Unbatch { is_flat_map: true, .. } => {
-                (self.repeat, self.batch) = (None, None)
+                (self.repeat, self.batch) = (None, None);
+                // A window that is batched is still a group.
+                self.is_grouped &= stage.batched != Batched::No;
             }
-            Node::Unbatch { .. } => (self.batch, self.regrouped) = (None, None),
+            Node::Unbatch { .. } => {
+                (self.batch, self.regrouped) = (None, None);
+                self.is_grouped = false;
+            }
+            Node::Take(_) | Node::Skip(_) | Node::Shard { .. } => {}
             Node::Cache(_) | Node::CacheInFile(_) => self.freeze(Some(0), stage),
             Node::AtEpoch(epoch) => self.freeze((!stage.is_placeholder).then_some(epoch), stage),
             Node::Table(_) | Node::SparseSlices { .. } | Node::Range { .. } | Node::Files(_) | Node::Numbered(_) => {}
             Node::Map(_) | Node::Filter(_) | Node::Merged(_) | Node::Keyed(_) | Node::Scan { .. } => {}
             Node::TakeWhile(_) | Node::Partition { .. } | Node::Unique { .. } | Node::IgnoreErrors { .. } => {}
-            Node::Enumerate(_) | Node::Identity | Node::Window(_) | Node::GroupBy { .. } | Node::WindowsByKey(_) => {}
+            Node::Enumerate(_) | Node::Identity => {}
             Node::Zip(_)
             | Node::Mix(_)
             | Node::Concatenate
@@ -258,13 +325,14 @@ impl Upstream {
     }
 
     fn freeze(&mut self, epoch: Option<u64>, stage: &Dataset) {
-        self.orders().for_each(|order| order.freeze(epoch, stage));
+        self.membership.orders().for_each(|order| order.freeze(epoch, stage));
         (self.reshuffle, self.random_function, self.vaguely_varying, self.regrouped) = (None, None, None, None);
         self.varying.fill(None);
     }
 
-    fn orders(&mut self) -> impl Iterator<Item = &mut Order> {
-        self.order.iter_mut().chain(self.parts.iter_mut().map(|part| &mut part.order))
+    fn group(&mut self) {
+        self.is_grouped = true;
+        self.membership.group();
     }
 
     fn reorder(&mut self, stage: &Dataset, is_unseeded: bool, each_epoch: bool) {
@@ -274,22 +342,11 @@ impl Upstream {
         if is_unseeded {
             self.unseeded_shuffle = stage.site();
         }
-        // Shuffling again what hasn't been cut yet leaves the same elements to cut.
-        let uncut = self.order.take().filter(|order| !self.parts.iter().any(|part| part.order.is(order)));
-        let pool = uncut.map(|order| order.pool).or_else(|| self.pool.clone()).unwrap_or_else(|| stage.clone());
-        self.order = Some(Order::new(stage, pool, self.reshuffle.is_some()));
-    }
-
-    fn cut(&mut self, stage: &Dataset) {
-        let Some(order) = &self.order else { return };
-        if !self.parts.iter().any(|part| part.order.is(order)) {
-            self.parts.push(Part { order: order.clone(), cuts: vec![] });
-        }
-        self.parts.iter_mut().filter(|part| part.order.is(order)).for_each(|part| part.cuts.push(stage.clone()));
+        self.membership.reorder(stage, self.reshuffle.is_some());
     }
 }
 
-fn add_new<T: Clone>(items: &mut Vec<T>, others: &[T], is_same: fn(&T, &T) -> bool) {
+pub fn add_new<T: Clone>(items: &mut Vec<T>, others: &[T], is_same: fn(&T, &T) -> bool) {
     for other in others {
         if !items.iter().any(|item| is_same(item, other)) {
             items.push(other.clone());

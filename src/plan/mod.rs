@@ -31,7 +31,7 @@ pub use chunk::{Chunk, Lane, Pieces};
 pub use collate::{Bucket, Collate, Lengths, Padded, Raggedly, Sparsely, Stacking};
 pub use dataset::{Dataset, Stage};
 pub use element::{Element, ElementSpec, Item, ItemSpec, holds_datasets};
-pub use node::{CacheFile, Files, Generate, Generated, Generation, Kept, Node, Transform};
+pub use node::{CacheFile, Files, Generate, Generated, Generation, Kept, Node, Places, Survey, Transform};
 pub use origin::Origin;
 pub use period::Period;
 pub use phases::{Phase, Phases};

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::{
-    Bucket, Budget, Callback, Chunk, Collate, Element, Mixture, Packing, Phases, Provenance, Remainder, Scope, Seed,
-    Shuffling, SideTable, WindowSize, Windowing,
+    Bucket, Budget, Callback, Chunk, Collate, Dataset, Element, Mixture, Packing, Phases, Provenance, Remainder, Scope,
+    Seed, Shuffling, SideTable, WindowSize, Windowing,
 };
 use crate::error::{Result, Site, Warn};
 use crate::formats::source::{Fields, Numbered, Source};
@@ -64,11 +64,14 @@ pub enum Node {
         index: u64,
         remainder: Remainder,
     },
-    /// The elements whose hash lies in `share` of the range from 0 to 1.
+    /// The elements whose place, from 0 to 1, lies in `share`. A share that ends before it starts goes round through 1.
+    ///
+    /// The place is a hash of the element or its key, or with `strata` that hash's rank within its class.
     Partition {
         is_keyed: bool,
         seed: u64,
         share: Range<f64>,
+        strata: Option<Arc<Survey<Places>>>,
     },
     /// The elements whose time lies in the range. Its input is keyed by time.
     Period(super::Period),
@@ -85,6 +88,8 @@ pub enum Node {
     Resample {
         target: Vec<f64>,
         initial: Option<Vec<f64>>,
+        /// Counts the elements of each class. None if there is an `initial`, or if the input can't be read twice.
+        survey: Option<Arc<Survey<Vec<f64>>>>,
         seed: Seed,
     },
     IgnoreErrors {
@@ -202,6 +207,17 @@ impl Files {
             && self.paths.iter().map(plain_size).sum::<Option<u64>>() > Some(LEAST_BYTES)
     }
 }
+
+/// Something that a stage must know of all its input before it gives an element. The first pass finds it.
+pub struct Survey<T> {
+    /// What to read for that. It holds only what is needed, so that the rules can leave out all else.
+    pub dataset: Dataset,
+    /// The answer, and the seed that it holds for.
+    pub kept: Mutex<Option<(u64, T)>>,
+}
+
+/// Each distinct hash with its place from 0 to 1, in ascending order of the hashes.
+pub type Places = Arc<[(u64, f32)]>;
 
 #[derive(Clone)]
 pub struct CacheFile {

@@ -8,8 +8,8 @@ use super::ops::pointwise::Pointwise;
 use super::ops::ragged::broadcast::peel;
 use super::ops::ragged::rows::{check_room_for_splits, fitted_to};
 use super::{
-    Batching, Column, Dense, Dims, Handling, Identity, Job, Kind, MultiOp, Op, Operand, Outputs, RaggedOp, Tensor,
-    TensorSpec,
+    Batching, Column, Dense, Dims, Handling, Identity, Job, Kind, MultiOp, Op, Operand, Outputs, Picks, RaggedOp,
+    Tensor, TensorSpec,
 };
 use crate::error::Result;
 use crate::limits::check_tensor_bytes;
@@ -34,6 +34,10 @@ impl<T: Op> MultiOp for T {
 
     fn pointwise(&self) -> Option<Pointwise> {
         self.as_pointwise()
+    }
+
+    fn picks(&self) -> Option<Picks> {
+        self.picks_rows()
     }
 
     fn treatment(&self) -> Handling {

@@ -45,7 +45,7 @@ pub use handling::{Data, Dtypes, Handling, OnMissing};
 pub use key_index::KeyIndex;
 pub use lift::row_by_row;
 pub use names::{Form, Names};
-pub use op::{Batching, Identity, Job, MultiOp, Op, Operand, Outputs, RaggedOp, hash_of};
+pub use op::{Batching, Identity, Job, MultiOp, Op, Operand, Outputs, Picks, RaggedOp, hash_of};
 pub use overflow::Arithmetic;
 pub use padding::Padding;
 pub use philox::{Philox, mix};

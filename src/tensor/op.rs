@@ -58,6 +58,11 @@ pub trait Op: Send + Sync + 'static {
         (size_of_val(self) == 0).then_some(0)
     }
 
+    /// Whether it keeps only some rows of its first input, and how it chooses them. The lints ask.
+    fn picks_rows(&self) -> Option<Picks> {
+        None
+    }
+
     /// The rule and the kernel that take over from all of the above when an input is ragged.
     fn on_ragged(&self) -> Option<&dyn RaggedOp> {
         None
@@ -101,6 +106,14 @@ impl Batching {
     }
 }
 
+/// How an operation chooses rows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Picks {
+    ByPosition,
+    /// By its second input.
+    ByMask,
+}
+
 /// The type of an operation, and its [`Op::settings`].
 pub type Identity = (TypeId, u64);
 
@@ -120,6 +133,10 @@ pub trait MultiOp: Send + Sync {
     }
 
     fn pointwise(&self) -> Option<Pointwise> {
+        None
+    }
+
+    fn picks(&self) -> Option<Picks> {
         None
     }
 

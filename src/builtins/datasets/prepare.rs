@@ -1,18 +1,21 @@
 //! Splitting, sorting and grouping: what is written by hand elsewhere, and often wrongly.
 
+use std::ops::Range;
+
 use super::consume::finite;
 use crate::engine::stages;
 use crate::error::{Result, ensure};
 use crate::interp::{Builtin, Call, FromValue, Record, Value};
-use crate::plan::{Dataset, ElementSpec, Period};
+use crate::plan::{Callback, Dataset, ElementSpec, Period};
 use crate::tensor::instants::require_ordered;
 use crate::tensor::ops::member::IsIn;
 use crate::tensor::{DType, Dense};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
-        signature: "partition(dataset, shares, key=none, seed=0)",
-        doc: "A record of disjoint datasets, the same in every epoch, by a hash of each element or of its `key`.",
+        signature: "partition(dataset, shares=none, key=none, seed=0, stratify=none, folds=none)",
+        doc: "A record of disjoint datasets, the same in every epoch, by a hash of each element or of its `key`; or so \
+            many `folds` of `{train, val}`. `stratify` gives the classes that each part must have its share of.",
         example: "let parts = from_range(100) |> partition({train: 0.9, val: 0.1})\ncount(parts.val)",
         run: partition,
     },
@@ -62,25 +65,65 @@ pub const BUILTINS: &[Builtin] = &[
 ];
 
 fn partition(call: &mut Call) -> Result<Value> {
-    let (input, names): (Dataset, Record) = (call.arg("dataset")?, call.arg("shares")?);
-    let shares = names.values.iter().map(|share| f64::from_value(share, call)).collect::<Result<Vec<_>>>();
+    const MOST_FOLDS: usize = 1000;
+    ensure!(
+        call.has("shares") != call.has("folds"), "`partition` needs either shares or a number of folds";
+        "write `partition({{train: 0.8, val: 0.2}})` or `partition(folds=5)`"
+    );
+    let input: Dataset = if call.has("stratify") { finite(call)? } else { call.arg("dataset")? };
+    let key = steady_function(call, "key", &input)?;
+    let class = steady_function(call, "stratify", &input)?;
+    if key.is_none() {
+        input.spec().map_tensors("partition", |spec| Ok(spec.clone()))?;
+    }
+    let seed = call.arg::<i64>("seed")? as u64;
+    let parts = |shares: &[Range<f64>]| stages::parts(&input, key.as_ref(), class.as_ref(), seed, shares);
+
+    if call.has("shares") {
+        let names: Record = call.arg("shares")?;
+        let stages = parts(&ranges(call, &names)?).into_iter().zip(names.names.iter());
+        let datasets = stages.map(|(stage, name)| call.named_dataset(stage, name).into()).collect();
+        return Value::Record(names).with_items(datasets);
+    }
+    let folds = call.positive("folds")?;
+    ensure!((2..=MOST_FOLDS).contains(&folds), "there can't be {folds} folds"; "use from 2 to {MOST_FOLDS}");
+    let boundary = |fold: usize| fold as f64 / folds as f64;
+    let shares = (0..folds).flat_map(|fold| [boundary(fold + 1)..boundary(fold), boundary(fold)..boundary(fold + 1)]);
+    let stages = parts(&shares.collect::<Vec<_>>());
+    let fold = |(number, pair): (usize, &[_])| {
+        let named = pair.iter().cloned().zip(["train", "val"]);
+        Value::record(named.map(|(stage, name)| (name, call.named_dataset(stage, &format!("{name} {number}")).into())))
+    };
+    Value::tuple(stages.chunks(2).enumerate().map(fold).collect::<Result<Vec<_>>>()?)
+}
+
+/// The argument `name` of `partition`, if it is given. It must give the same tensors for an element in every epoch.
+fn steady_function(call: &mut Call, name: &str, input: &Dataset) -> Result<Option<Callback>> {
+    let Some(function) = call.has(name).then(|| call.callback(name, input.spec())).transpose()? else {
+        return Ok(None);
+    };
+    ensure!(
+        function.random_key.is_none(), "the `{name}` of a partition can't be random, or its parts would overlap";
+        "use an id or a field of the element"
+    );
+    function.spec.map_tensors("partition", |spec| Ok(spec.clone()))?;
+    Ok(Some(function))
+}
+
+/// The stretch from 0 to 1 that each of the `shares` takes.
+fn ranges(call: &mut Call, shares: &Record) -> Result<Vec<Range<f64>>> {
+    let shares = shares.values.iter().map(|share| f64::from_value(share, call)).collect::<Result<Vec<_>>>();
     let shares = shares.map_err(|error| call.blame("shares", error))?;
     let total: f64 = shares.iter().sum();
     ensure!(shares.iter().all(|&share| share >= 0.0), "the shares {shares:?} can't be negative"; "use numbers from 0 to 1");
     ensure!((total - 1.0).abs() < 1e-6, "the shares add up to {}, not 1", total as f32; "change them, or add a part for the rest");
-    let key = call.has("key").then(|| call.callback("key", input.spec())).transpose()?;
-    ensure!(
-        key.as_ref().is_none_or(|key| key.random_key.is_none()),
-        "the key of a partition can't be random, or its parts would overlap"; "use an id or a field of the element"
-    );
-    key.as_ref().map_or(input.spec(), |key| &key.spec).map_tensors("partition", |spec| Ok(spec.clone()))?;
-    let (seed, mut start) = (call.arg::<i64>("seed")? as u64, 0.0);
-    let parts = shares.iter().zip(names.names.iter()).map(|(share, name)| {
-        let range = start / total..(start + share) / total;
-        start += share;
-        Value::from(call.named_dataset(stages::part(&input, key.as_ref(), seed, range), name))
-    });
-    Value::Record(names.clone()).with_items(parts.collect())
+    let mut end = 0.0;
+    let range = |share: &f64| {
+        let start = end;
+        end += share;
+        start / total..end / total
+    };
+    Ok(shares.iter().map(range).collect())
 }
 
 fn split_by_time(call: &mut Call) -> Result<Value> {

@@ -141,7 +141,8 @@ pub const BUILTINS: &[Builtin] = &[
     },
     Builtin {
         signature: "rejection_resample(dataset, class_func, target_dist, initial_dist=none, seed=none)",
-        doc: "Drops elements at random so that their classes follow `target_dist`, and gives `(class, element)`.",
+        doc: "Drops elements at random so that their classes follow `target_dist`, and gives `(class, element)`. \
+            Without `initial_dist` it first counts the classes, if the input can be read twice.",
         example: "from_range(20) |> rejection_resample(x => cast(x < 4, int64), [0.5, 0.5])",
         run: |call| {
             let input: Dataset = call.arg("dataset")?;

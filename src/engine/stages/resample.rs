@@ -1,13 +1,17 @@
 //! `rejection_resample`: drops elements at random, so that their classes come out in given proportions.
 
 use super::keyed::{check_integer, integers, keyed, split_keys};
+use super::map::map;
 use crate::engine::{Context, Reader, Step, Stream, ready};
-use crate::error::{Result, bail};
-use crate::plan::{Callback, Chunk, Dataset, Node, Seed, Stage};
+use crate::error::{Culprit, Error, Result, bail, fault};
+use crate::plan::{Callback, Chunk, Dataset, Node, Seed, Stage, Survey};
+use crate::storage::paths::FilePath;
 use crate::tensor::{Philox, Tree};
 
-/// With no initial distribution, every class starts as if it had been seen this often.
+/// While the classes' rates are estimated, every class starts as if it had been seen this often.
 const PRIOR_COUNT: f64 = 10.0;
+/// An endless input is judged after this many elements, and again each time that their number has doubled.
+const FIRST_JUDGED: u64 = 1 << 20;
 
 /// Elements as `(class, element)`.
 pub fn rejection_resample(
@@ -19,22 +23,90 @@ pub fn rejection_resample(
 ) -> Result<Stage> {
     check_integer(class)?;
     let spec = Tree::Tuple(vec![class.spec.clone(), input.spec.clone()]);
-    Ok(Stage::new(Node::Resample { target, initial, seed }, &[&keyed(input, class)], spec))
+    let classes = Dataset::from(map(input, class.clone()));
+    let survey = (initial.is_none() && can_be_counted(&classes)).then(|| Survey::of(classes));
+    Ok(Stage::new(Node::Resample { target, initial, survey, seed }, &[&keyed(input, class)], spec))
+}
+
+/// Whether `dataset` surely ends, and can be read once more at no loss.
+fn can_be_counted(dataset: &Dataset) -> bool {
+    let is_spent_by_reading = |stage: &&Dataset| match &stage.node {
+        Node::Generator(_) => true,
+        Node::Files(files) => files.paths.iter().any(FilePath::is_pipe),
+        _ => false,
+    };
+    dataset.endless.is_none() && !dataset.has_effects && !dataset.upstream().iter().any(is_spent_by_reading)
+}
+
+/// Numbers in proportion to how common each class is in the input, and where they come from.
+pub struct Rates {
+    numbers: Vec<f64>,
+    origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Stated,
+    Counted,
+    /// From the elements so far.
+    Estimated,
+}
+
+impl Rates {
+    pub fn of(
+        target: &[f64],
+        initial: &Option<Vec<f64>>,
+        survey: Option<&Survey<Vec<f64>>>,
+        context: &Context,
+    ) -> Result<Rates> {
+        let add = |counts: &mut Vec<f64>, classes: &Chunk| {
+            // The pass itself refuses a class that has no share.
+            for &class in integers(classes, "a class")?.values::<i64>() {
+                counts.get_mut(class as usize).into_iter().for_each(|count| *count += 1.0);
+            }
+            Ok(())
+        };
+        Ok(match (initial, survey) {
+            (Some(stated), _) => Rates { numbers: stated.clone(), origin: Origin::Stated },
+            (None, None) => Rates { numbers: vec![PRIOR_COUNT; target.len()], origin: Origin::Estimated },
+            (None, Some(survey)) => {
+                let numbers = survey.answer(context, vec![0.0; target.len()], add, |counts| counts)?;
+                let is_absent = |&class: &usize| target[class] > 0.0 && numbers[class] == 0.0;
+                if let Some(class) =
+                    (0..target.len()).find(is_absent).filter(|_| numbers.iter().any(|&count| count > 0.0))
+                {
+                    return Err(absent(class));
+                }
+                Rates { numbers, origin: Origin::Counted }
+            }
+        })
+    }
+}
+
+fn absent(class: usize) -> Error {
+    fault!(
+        "`rejection_resample` can't meet its target: no element of class {class} has come";
+        "give that class a share of 0, or check the function that gives the classes"
+    )
+    .blaming(Culprit::Script)
 }
 
 pub fn open(
     input: Reader,
     target: &[f64],
-    initial: &Option<Vec<f64>>,
+    rates: Rates,
     seed: Seed,
+    is_endless: bool,
     context: &Context,
 ) -> Box<dyn Stream> {
     let stream = Resample {
         input,
         random: Philox::new(seed.resolve(context.seed) as u64, context.epoch),
-        seen: initial.clone().unwrap_or_else(|| vec![PRIOR_COUNT; target.len()]),
-        is_estimating: initial.is_none(),
         target: target.into(),
+        rates,
+        met: vec![0; target.len()],
+        kept: vec![0; target.len()],
+        next_judged: if is_endless { FIRST_JUDGED } else { u64::MAX },
         held: None,
     };
     stream.boxed()
@@ -44,29 +116,76 @@ struct Resample {
     input: Reader,
     random: Philox,
     target: Vec<f64>,
-    /// In proportion to how common each class is in the input.
-    seen: Vec<f64>,
-    is_estimating: bool,
+    rates: Rates,
+    /// How many elements of each class have come, and how many of those have gone on.
+    met: Vec<u64>,
+    kept: Vec<u64>,
+    /// The position in the input at which to compare those with the target, if it doesn't end before.
+    next_judged: u64,
     /// What follows an element of an unknown class.
     held: Option<Chunk>,
 }
 
 impl Resample {
     fn accepts(&mut self, class: usize) -> bool {
-        self.seen[class] += f64::from(u8::from(self.is_estimating));
-        let scarcity = |class: usize| self.target[class] / self.seen[class].max(f64::MIN_POSITIVE);
-        let scarcest = (0..self.target.len()).filter(|&class| self.seen[class] > 0.0).map(scarcity).fold(0.0, f64::max);
-        self.random.unit_f64() * scarcest < scarcity(class)
+        let rates = &mut self.rates.numbers;
+        rates[class] += f64::from(self.rates.origin == Origin::Estimated);
+        let scarcity = |class: usize| self.target[class] / rates[class].max(f64::MIN_POSITIVE);
+        let scarcest = (0..rates.len()).filter(|&class| rates[class] > 0.0).map(scarcity).fold(0.0, f64::max);
+        let is_kept = self.random.unit_f64() * scarcest < scarcity(class);
+        self.met[class] += 1;
+        self.kept[class] += u64::from(is_kept);
+        is_kept
+    }
+
+    /// Refuses a result that is further from the target than chance, or a roughly stated rate, would take it.
+    fn require_target_met(&self) -> Result<()> {
+        const TOLERATED_SHARE: f64 = 0.15;
+        const TOLERATED_DEVIATIONS: f64 = 4.0;
+        let total = self.kept.iter().sum::<u64>() as f64;
+        let wanted = |class: usize| self.target[class] / self.target.iter().sum::<f64>();
+        let is_off = |&class: &usize| {
+            let expected = wanted(class) * total;
+            let chance = (expected * (1.0 - wanted(class))).sqrt();
+            (self.kept[class] as f64 - expected).abs()
+                > TOLERATED_SHARE * expected + TOLERATED_DEVIATIONS * chance + 1.0
+        };
+        let Some(class) = (0..self.target.len()).find(is_off).filter(|_| self.rates.origin != Origin::Counted) else {
+            return Ok(());
+        };
+        if let Some(class) = (0..self.target.len()).find(|&class| wanted(class) > 0.0 && self.met[class] == 0) {
+            return Err(absent(class));
+        }
+        let met = self.met.iter().sum::<u64>() as f64;
+        let rates: Vec<_> = self.met.iter().map(|&count| format!("{:.4}", count as f64 / met)).collect();
+        let why = match self.rates.origin {
+            Origin::Stated => "`initial_dist` is not how common the classes are",
+            _ => "its input can't be counted beforehand, and the first elements were unlike the rest",
+        };
+        let error = fault!(
+            "`rejection_resample` gave class {class} a share of {:.3}, not {:.3}: {why}",
+            self.kept[class] as f64 / total, wanted(class);
+            "pass `initial_dist=[{}]`, which is what has come", rates.join(", ")
+        );
+        Err(error.blaming(Culprit::Script))
     }
 }
 
 impl Stream for Resample {
     fn next(&mut self, demand: u64) -> Result<Step> {
+        if self.input.position() >= self.next_judged {
+            self.next_judged *= 2;
+            self.require_target_met()?;
+        }
         let pairs = match self.held.take() {
             Some(held) => held,
-            None => ready!(self.input.next(demand.max(self.input.position()))?),
+            None => match self.input.next(demand.max(self.input.position()))? {
+                Step::End => return self.require_target_met().map(|()| Step::End),
+                step => ready!(step),
+            },
         };
-        let ((elements, classes), count) = (split_keys(&pairs), self.target.len() as i64);
+        let (elements, classes) = split_keys(&pairs);
+        let count = self.target.len() as i64;
         let numbers = integers(&classes, "a class")?;
         let numbers = numbers.values::<i64>();
         let valid = numbers.iter().take_while(|class| (0..count).contains(class)).count();

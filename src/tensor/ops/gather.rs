@@ -6,8 +6,8 @@ use super::index::position;
 use super::spans::{Spans, chunk_total, is_jagged, on_joined_rows};
 use crate::error::{Result, ensure};
 use crate::tensor::{
-    Batching, Column, DType, Data, Dense, Dim, Handling, Job, Op, Operand, Ragged, RaggedOp, Shape, Tensor, TensorSpec,
-    resolve_axis,
+    Batching, Column, DType, Data, Dense, Dim, Handling, Job, Op, Operand, Picks, Ragged, RaggedOp, Shape, Tensor,
+    TensorSpec, resolve_axis,
 };
 use crate::wording::plural;
 
@@ -43,6 +43,10 @@ impl Gather {
 }
 
 impl Op for Gather {
+    fn picks_rows(&self) -> Option<Picks> {
+        (self.axis == 0).then_some(Picks::ByPosition)
+    }
+
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         inputs[1].require_indices("indices")?;
         let (params, indices) = (inputs[0].dense_dims()?, inputs[1].dense_dims()?);

@@ -5,7 +5,8 @@ use smallvec::SmallVec;
 use super::spans::{Spans, all_ints, chunk_total, cut, is_jagged};
 use crate::error::{Error, Result, ensure, fault};
 use crate::tensor::{
-    Batching, Column, Data, Dense, Dims, Handling, Job, Layout, Op, Operand, RaggedOp, Run, Tensor, TensorSpec, hash_of,
+    Batching, Column, Data, Dense, Dims, Handling, Job, Layout, Op, Operand, Picks, RaggedOp, Run, Tensor, TensorSpec,
+    hash_of,
 };
 use crate::wording::plural;
 
@@ -102,6 +103,16 @@ impl Index {
 type Selectors = SmallVec<[Selector; 4]>;
 
 impl Op for Index {
+    fn picks_rows(&self) -> Option<Picks> {
+        let keeps_all = matches!(
+            self.0.first(),
+            None | Some(
+                Subscript::NewAxis | Subscript::Ellipsis | Subscript::Slice { start: false, stop: false, step: false }
+            )
+        );
+        (!keeps_all).then_some(Picks::ByPosition)
+    }
+
     fn settings(&self) -> Option<u64> {
         Some(hash_of(self))
     }

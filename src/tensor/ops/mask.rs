@@ -4,7 +4,8 @@ use super::gather::{picks_for, take_along};
 use super::spans::{Spans, chunk_total, cut};
 use crate::error::{Result, ensure};
 use crate::tensor::{
-    Batching, Column, DType, Data, Dense, Handling, Job, Op, Operand, RaggedOp, Shape, Tensor, TensorSpec, resolve_axis,
+    Batching, Column, DType, Data, Dense, Handling, Job, Op, Operand, Picks, RaggedOp, Shape, Tensor, TensorSpec,
+    resolve_axis,
 };
 
 /// Inputs: the tensor, and a mask of its axes from `axis` on.
@@ -13,6 +14,10 @@ pub struct BooleanMask {
 }
 
 impl Op for BooleanMask {
+    fn picks_rows(&self) -> Option<Picks> {
+        (self.axis == 0).then_some(Picks::ByMask)
+    }
+
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         inputs[1].require("mask", "bool", |dtype| dtype == DType::Bool)?;
         let (dims, mask) = (inputs[0].dense_dims()?, inputs[1].dense_dims()?);

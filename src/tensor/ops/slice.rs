@@ -9,8 +9,8 @@ use crate::error::{Result, bail, ensure};
 use crate::limits::check_tensor_bytes;
 use crate::tensor::lift::row_by_row;
 use crate::tensor::{
-    Batching, Column, Data, Dense, Dim, Handling, Job, Layout, MultiOp, Op, Operand, Outputs, Tensor, TensorSpec,
-    resolve_axis,
+    Batching, Column, Data, Dense, Dim, Handling, Job, Layout, MultiOp, Op, Operand, Outputs, Picks, Tensor,
+    TensorSpec, resolve_axis,
 };
 use crate::wording::plural;
 
@@ -72,6 +72,10 @@ impl Op for SetSlice {
 }
 
 impl Op for Slice {
+    fn picks_rows(&self) -> Option<Picks> {
+        Some(Picks::ByPosition)
+    }
+
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         let (dims, begins, sizes) = (inputs[0].dense_dims()?, inputs[1].ints("begin")?, inputs[2].ints("size")?);
         require_one_per_axis("begin", begins.len(), &inputs[0])?;
@@ -215,6 +219,10 @@ fn fitted(sizes: &[Option<i64>], length: Dim) -> Result<Vec<Dim>> {
 }
 
 impl MultiOp for Split {
+    fn picks(&self) -> Option<Picks> {
+        (self.axis == 0).then_some(Picks::ByPosition)
+    }
+
     fn specs(&self, inputs: &[Operand]) -> Result<Outputs<TensorSpec>> {
         let ((axis, sizes), dims) = (self.plan(inputs)?, inputs[0].shape.dims()?);
         let kept = usize::from(!matches!(self.pieces, Pieces::Unstacked(_)));

@@ -7,12 +7,18 @@ use crate::error::{Result, ensure, fault};
 use crate::tensor::ops::choose::Nonzero;
 use crate::tensor::ops::gather::picks_for;
 use crate::tensor::ops::mask::{BooleanMask, push_set};
-use crate::tensor::{DType, Data, Handling, Job, Op, Operand, Ragged, RaggedOp, Tensor, TensorSpec, resolve_axis};
+use crate::tensor::{
+    DType, Data, Handling, Job, Op, Operand, Picks, Ragged, RaggedOp, Tensor, TensorSpec, resolve_axis,
+};
 
 /// Inputs: the tensor, and a mask of its first axes. Only the last of those shrinks.
 pub struct MaskRows;
 
 impl Op for MaskRows {
+    fn picks_rows(&self) -> Option<Picks> {
+        Some(Picks::ByMask)
+    }
+
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         let (mut axes, count) = masked_axes(inputs, 0)?;
         axes[count - 1] = Axis::Ragged;
