@@ -15,8 +15,12 @@ const STEPS: u64 = 32;
 
 /// A nameless file for what doesn't fit in memory. The folder of temporary files comes second, since it may be memory too.
 pub fn spill_file() -> Result<File> {
-    let folder = CacheFolder::under(run_state::with(RunState::cache_folder), "spills")?;
-    folder.and_then(|folder| folder.scratch().ok()).map_or_else(tempfile::tempfile, Ok).map_err(spill_failure)
+    scratch_in(CacheFolder::under(run_state::with(RunState::cache_folder), "spills")?.as_ref()).map_err(spill_failure)
+}
+
+/// A nameless file in `folder`, or else among the temporary files.
+pub fn scratch_in(folder: Option<&CacheFolder>) -> io::Result<File> {
+    folder.and_then(|folder| folder.scratch().ok()).map_or_else(tempfile::tempfile, Ok)
 }
 
 pub fn spill_failure(cause: io::Error) -> Error {

@@ -8,7 +8,7 @@ use super::file::SteadyFile;
 use super::paths::FilePath;
 use super::pipe::Pipe;
 use super::signature::{self, HEAD_BYTES};
-use super::unzip;
+use super::{remote, unzip};
 use crate::error::{Culprit, Error, Result, bail, fault};
 use crate::interrupt;
 use crate::limits::{check_record_bytes, max_record_bytes};
@@ -65,7 +65,7 @@ impl Input {
         let unreadable = |cause| path.unreadable(cause);
         if !path.is_pipe() {
             let file = SteadyFile::open(path)?;
-            return Ok(Input { file: Some(file.clone()), ..Input::plain(path, Metered(file)) });
+            return Input { file: Some(file.clone()), ..Input::plain(path, Metered(file)) }.without_encoding();
         }
         let Some(bytes) = read_pipe(Pipe::at(path).map_err(unreadable)?) else {
             let error = fault!("{path} has been read already, and a pipe can be read only once"; "put `cache` after the reader, or save the data to a file");
@@ -88,11 +88,24 @@ impl Input {
         if let Some(error) = signature::placeholder(&head, &self.path) {
             return Err(error);
         }
-        self.compression = Compression::detect(&head);
-        if let Some(compression) = self.compression {
-            let packed = Box::new(BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, self.bytes));
-            self.bytes = compression.decoder(packed).map_err(|cause| self.path.unreadable(cause))?;
+        match Compression::detect(&head) {
+            Some(compression) => self.undoing(compression),
+            None => Ok(self),
         }
+    }
+
+    /// Undoes the gzip of a fresh input whose store says that it is no part of the file.
+    fn without_encoding(mut self) -> Result<Input> {
+        let is_encoded = remote::may_be_gzip_encoded(&self.path)
+            && Compression::detect(&self.peek(HEAD_BYTES)?) == Some(Compression::Gzip)
+            && remote::is_gzip_encoded(&self.path)?;
+        if is_encoded { self.undoing(Compression::Gzip) } else { Ok(self) }
+    }
+
+    fn undoing(mut self, compression: Compression) -> Result<Input> {
+        let packed = Box::new(BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, self.bytes));
+        self.bytes = compression.decoder(packed).map_err(|cause| self.path.unreadable(cause))?;
+        self.compression = Some(compression);
         Ok(self)
     }
 
@@ -232,6 +245,9 @@ pub fn read_untouched(path: &FilePath) -> Result<Vec<u8>> {
     let (mut bytes, most) = (Vec::new(), max_record_bytes().saturating_add(1));
     let size = if path.is_standard_input() {
         io::stdin().take(most).read_to_end(&mut bytes).map_err(|cause| path.unreadable(cause))?
+    } else if remote::may_be_gzip_encoded(path) {
+        check_record_bytes(path, path.size().unwrap_or(0))?;
+        Input::open_plain(path)?.read_into(&mut bytes, most as usize)?
     } else {
         let file = SteadyFile::open(path)?;
         let size = file.size().unwrap_or(0);

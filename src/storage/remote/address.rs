@@ -14,6 +14,15 @@ pub enum Scheme {
     Hub,
 }
 
+impl Scheme {
+    pub fn has_buckets(self) -> bool {
+        !matches!(self, Scheme::Web | Scheme::Hub)
+    }
+}
+
+/// A revision on the Hub that begins like this has two slashes of its own. Any other slash must be written `%2F`.
+const REFERENCES: [&str; 4] = ["refs/convert/", "refs/pr/", "refs/heads/", "refs/tags/"];
+
 const SCHEMES: [(&str, Scheme); 8] = [
     ("s3", Scheme::S3),
     ("s3a", Scheme::S3),
@@ -63,23 +72,34 @@ impl Address {
         };
         let depth = match scheme {
             Scheme::Web => {
-                ensure!(url::Url::parse(url).is_ok(), "{} is not a valid URL", shown(); "check its spelling");
+                let is_valid = url::Url::parse(url).is_ok();
+                // There is no telling where such a password ends, so none of the URL is shown.
+                ensure!(
+                    is_valid || !url.contains('@'), "a URL with a password is not valid";
+                    "in the password, write `/` as `%2F`, `?` as `%3F` and `#` as `%23`"
+                );
+                ensure!(is_valid, "{} is not a valid URL", shown(); "check its spelling");
                 return Ok(Address { scheme, root: url.into(), key: String::new() });
             }
             Scheme::Hub if rest.starts_with("datasets/") => 3,
             Scheme::Hub => 2,
             _ => 1,
         };
+        let from_name = rest.splitn(depth, '/').last().unwrap_or_default();
+        let revision = from_name.split_once('@').filter(|(name, _)| scheme == Scheme::Hub && !name.contains('/'));
+        let has_slashes = revision.is_some_and(|(_, rest)| REFERENCES.iter().any(|start| rest.starts_with(start)));
+        let depth = if has_slashes { depth + 2 } else { depth };
         let parts: Vec<_> = rest.splitn(depth + 1, '/').collect();
         let is_name = |part: &&str| {
             let is_allowed =
-                |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c) || scheme == Scheme::Hub && "@%".contains(c);
+                |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c) || scheme == Scheme::Hub && "@%+".contains(c);
             !part.trim_matches('.').is_empty() && part.chars().all(is_allowed)
         };
         let example = if scheme == Scheme::Hub { "datasets/OWNER/NAME" } else { "BUCKET" };
         ensure!(
             parts.get(..depth).is_some_and(|root| root.iter().all(is_name)),
-            "{} doesn't begin with a valid name", shown(); "write it like `{name}://{example}/PATH`, and leave keys to the environment"
+            "{} doesn't begin with a valid name", shown();
+            "write it like `{name}://{example}/PATH`, and leave keys to the environment"
         );
         Ok(Address {
             scheme,

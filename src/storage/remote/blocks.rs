@@ -12,11 +12,12 @@ use rustc_hash::FxHashMap;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
-use super::client::{Client, Target, patiently};
+use super::client::Client;
 use super::disk::{Disk, Lookup};
 use super::failure::Failure;
 use super::lock;
 use super::object::Object;
+use super::target::Target;
 use crate::error::Result;
 
 const MOST_REQUESTS: usize = 128;
@@ -67,7 +68,7 @@ impl Supply {
                 _ => break,
             }
         }
-        let bytes = patiently(self.patience, || object.download(target, range.clone())).await?;
+        let bytes = object.download(target, range).await?;
         if let Some((claim, disk)) = claim.zip(self.disk.clone()) {
             let bytes = bytes.clone();
             _ = spawn_blocking(move || disk.keep(claim, &bytes)).await;

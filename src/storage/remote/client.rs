@@ -3,85 +3,47 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use object_store::client::{HttpClient, HttpConnector};
-use object_store::http::HttpBuilder;
-use object_store::path::Path;
-use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
-use reqwest::header::HeaderMap;
-use reqwest::redirect::Policy;
 use tokio::runtime::{Handle, Runtime};
+use url::Url;
 
 use super::address::{Address, Scheme};
+use super::aws::S3;
+use super::azure::Azure;
 use super::blocks::Blocks;
+use super::bucket::{Bucket, Vendor};
+use super::copies::Copies;
 use super::failure::Failure;
-use super::{aws, hub, lock, vendors};
-use crate::error::{Culprit, Error, Result, fault};
+use super::google::Google;
+use super::http::Http;
+use super::hub::Hub;
+use super::lock;
+use super::patience::Patience;
+use super::settings::{misconfigured, variable};
+use super::target::{Route, Shared, Target};
+use super::web::Web;
+use crate::error::{Culprit, Result, fault};
 use crate::interrupt;
 use crate::wording::describe;
 
 const STALL: Duration = Duration::from_secs(20);
-/// A read that fails is tried again for as long as so many stalls.
-const STALLS_OF_PATIENCE: u32 = 6;
-
-/// An object, ready for requests.
-#[derive(Clone)]
-pub struct Target {
-    pub store: Arc<dyn ObjectStore>,
-    pub path: Path,
-}
 
 pub struct Client {
     /// None once it is being dropped.
     runtime: Option<Runtime>,
     pub handle: Handle,
     pub blocks: Blocks,
-    stall: Duration,
-    connectors: Mutex<HashMap<Scheme, Connector>>,
-    buckets: Mutex<HashMap<(Scheme, String), Arc<dyn ObjectStore>>>,
+    shared: Arc<Shared>,
+    services: Mutex<HashMap<Scheme, Service>>,
 }
 
-/// Gives every store of a scheme the same connections.
-#[derive(Clone, Debug)]
-pub struct Connector(pub reqwest::Client);
-
-impl HttpConnector for Connector {
-    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(self.0.clone()))
-    }
-}
-
-/// Short, so that a wrong endpoint soon shows. Reads go on trying with [`patiently`].
-pub fn retries() -> RetryConfig {
-    let backoff =
-        BackoffConfig { init_backoff: Duration::from_millis(50), max_backoff: Duration::from_secs(2), base: 3.0 };
-    RetryConfig { backoff, max_retries: 6, retry_timeout: Duration::from_secs(30) }
-}
-
-/// Repeats `attempt` with growing pauses, while it fails in a way that may pass.
-pub async fn patiently<T, F: Future<Output = Result<T, Failure>>>(
-    patience: Duration,
-    attempt: impl Fn() -> F,
-) -> Result<T, Failure> {
-    let (start, mut pause) = (Instant::now(), Duration::from_millis(100));
-    loop {
-        match attempt().await {
-            Err(failure) if failure.is_passing() && start.elapsed() + pause < patience => {
-                tokio::time::sleep(pause).await
-            }
-            outcome => return outcome,
-        }
-        pause = (2 * pause).min(Duration::from_secs(10));
-    }
-}
-
-pub fn misconfigured(what: &str, fix: &str) -> Error {
-    fault!("the settings for {what} are incomplete or invalid"; "{fix}").blaming(Culprit::Machine)
-}
-
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+/// The settings and connections for one scheme, which are made when a script first uses it.
+#[derive(Clone)]
+pub enum Service {
+    Buckets(Arc<dyn Vendor>),
+    Web(Arc<Web>),
+    Hub(Arc<Hub>),
 }
 
 impl Client {
@@ -103,14 +65,18 @@ impl Client {
         // It fails only if another has been chosen, which then serves.
         #[expect(deprecated, reason = "the other provider is a long C build, and adds only post-quantum key exchange")]
         let _outcome = rustls::crypto::ring::default_provider().install_default();
+        let shared = Shared { stall, copies: Copies::new(cache_folder.clone())?, clocks: Mutex::default() };
         Ok(Client {
             handle: runtime.handle().clone(),
-            blocks: Blocks::new(cache_folder, stall * STALLS_OF_PATIENCE)?,
+            blocks: Blocks::new(cache_folder, Patience::for_reading(stall).usual)?,
             runtime: Some(runtime),
-            stall,
-            connectors: Mutex::default(),
-            buckets: Mutex::default(),
+            shared: Arc::new(shared),
+            services: Mutex::default(),
         })
+    }
+
+    pub fn stall(&self) -> Duration {
+        self.shared.stall
     }
 
     /// Waits for `work`, unless the run is interrupted.
@@ -130,45 +96,31 @@ impl Client {
         }
     }
 
-    pub fn connector(&self, scheme: Scheme) -> Result<Connector> {
-        let mut connectors = lock(&self.connectors);
-        if let Some(known) = connectors.get(&scheme) {
+    pub fn service(&self, scheme: Scheme) -> Result<Service> {
+        let mut services = lock(&self.services);
+        if let Some(known) = services.get(&scheme) {
             return Ok(known.clone());
         }
-        // reqwest drops `Authorization` on the way to another host, but not the vendors' own headers.
-        let follows = matches!(scheme, Scheme::Web | Scheme::Hub);
-        let builder = reqwest::Client::builder()
-            .user_agent(concat!("tfp/", env!("CARGO_PKG_VERSION")))
-            .redirect(if follows { Policy::default() } else { Policy::none() })
-            .referer(false)
-            .default_headers(if scheme == Scheme::Hub { hub::headers()? } else { HeaderMap::new() })
-            .connect_timeout(self.stall.min(Duration::from_secs(5)))
-            .read_timeout(self.stall);
-        let client = builder
-            .build()
-            .map_err(|_| misconfigured("HTTPS", "install the system's CA certificates, and check any proxy"))?;
-        Ok(connectors.entry(scheme).or_insert(Connector(client)).clone())
+        let stall = self.stall();
+        let service = match scheme {
+            Scheme::S3 => Service::Buckets(Arc::new(S3::new(stall)?)),
+            Scheme::Google => Service::Buckets(Arc::new(Google::new(stall)?)),
+            Scheme::Azure => Service::Buckets(Arc::new(Azure::new(stall)?)),
+            Scheme::Web => Service::Web(Arc::new(Web::with_passwords(Http::new(stall)?))),
+            Scheme::Hub => Service::Hub(Arc::new(Hub::new(Http::new(stall)?)?)),
+        };
+        Ok(services.entry(scheme).or_insert(service).clone())
     }
 
     pub fn target(&self, address: &Address) -> Result<Target> {
         let Address { scheme, root, key } = address;
-        let connector = self.connector(*scheme)?;
-        if let Scheme::Web | Scheme::Hub = scheme {
-            let url = if *scheme == Scheme::Hub { hub::file_url(address)? } else { root.clone() };
-            let store = HttpBuilder::new().with_url(url).with_retry(retries()).with_http_connector(connector).build();
-            let store = store.map_err(|_| misconfigured("this URL", "check its spelling"))?;
-            return Ok(Target { store: Arc::new(store), path: Path::default() });
-        }
-        let path = Path::parse(key).map_err(|_| Failure::BadKey.error(*scheme, "use this URL"))?;
-        let mut buckets = lock(&self.buckets);
-        let store = match buckets.get(&(*scheme, root.clone())) {
-            Some(known) => known.clone(),
-            None if *scheme == Scheme::S3 => aws::bucket(root, connector)?,
-            None if *scheme == Scheme::Google => vendors::google(root, connector)?,
-            None => vendors::azure(root, connector)?,
+        let invalid = || Failure::Unsendable.error(*scheme, "use this URL");
+        let route = match self.service(*scheme)? {
+            Service::Buckets(vendor) => Route::Bucket(Bucket { vendor, name: root.clone() }, key.clone()),
+            Service::Web(web) => Route::Web(web, Url::parse(root).map_err(|_| invalid())?),
+            Service::Hub(hub) => Route::Web(hub.web.clone(), hub.file_url(address).map_err(|_| invalid())?),
         };
-        buckets.insert((*scheme, root.clone()), store.clone());
-        Ok(Target { store, path })
+        Ok(Target { route, shared: self.shared.clone() })
     }
 }
 

@@ -1,95 +1,94 @@
 //! The Hugging Face Hub. A listing pins its revision to a commit, so what it names can't change.
 
-use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue, LINK};
+use reqwest::Method;
 use serde_json::Value;
 use url::Url;
 
 use super::address::Address;
-use super::client::{misconfigured, patiently, variable};
 use super::failure::Failure;
+use super::http::{Http, escaped_path};
 use super::object::Object;
+use super::patience::Patience;
+use super::settings::{self, below, file_named_by, path_from, variable};
+use super::web::Web;
 use crate::error::Result;
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-const PATIENCE: Duration = Duration::from_secs(8);
-
-pub fn endpoint() -> Result<String> {
-    let endpoint = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
-    Url::parse(&endpoint).map_err(|_| misconfigured("the Hub", "check `HF_ENDPOINT`"))?;
-    Ok(endpoint.trim_end_matches('/').into())
+pub struct Hub {
+    pub web: Arc<Web>,
+    endpoint: Url,
 }
 
-pub fn headers() -> Result<HeaderMap> {
-    let cache = || variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    let home = || variable("HF_HOME").map(PathBuf::from).or_else(|| Some(cache()?.join("huggingface")));
-    let file = || variable("HF_TOKEN_PATH").map(PathBuf::from).or_else(|| Some(home()?.join("token")));
-    let token = variable("HF_TOKEN").or_else(|| std::fs::read_to_string(file()?).ok());
-    let Some(token) = token.filter(|token| !token.trim().is_empty()) else { return Ok(HeaderMap::new()) };
-    let value = HeaderValue::try_from(format!("Bearer {}", token.trim()));
-    let mut value = value.map_err(|_| misconfigured("the Hub", "check `HF_TOKEN`"))?;
-    value.set_sensitive(true);
-    Ok([(AUTHORIZATION, value)].into_iter().collect())
+fn token() -> Option<String> {
+    let usual_home = || file_named_by("XDG_CACHE_HOME", "~/.cache").join("huggingface");
+    let home = || variable("HF_HOME").map_or_else(usual_home, |home| path_from(&home));
+    let file = || variable("HF_TOKEN_PATH").map_or_else(|| home().join("token"), |file| path_from(&file));
+    let token = variable("HF_TOKEN").or_else(|| std::fs::read_to_string(file()).ok())?;
+    Some(token.trim()).filter(|token| !token.is_empty()).map(|token| format!("Bearer {token}"))
 }
 
-fn repository_and_revision(address: &Address) -> (&str, &str) {
-    address.root.split_once('@').unwrap_or((&address.root, "main"))
+/// The revision is given as one step of a URL's path.
+fn repository_and_revision(address: &Address) -> (&str, String) {
+    let (repository, revision) = address.root.split_once('@').unwrap_or((&address.root, "main"));
+    (repository, revision.replace('/', "%2F"))
 }
 
-pub fn file_url(address: &Address) -> Result<String> {
-    let (repository, revision) = repository_and_revision(address);
-    Ok(format!("{}/{repository}/resolve/{revision}/{}", endpoint()?, utf8_percent_encode(&address.key, ESCAPED)))
-}
+impl Hub {
+    pub fn new(http: Http) -> Result<Hub> {
+        let endpoint = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
+        Ok(Hub { web: Arc::new(Web::with_token(http, token())), endpoint: settings::endpoint("the Hub", &endpoint)? })
+    }
 
-/// An answer, and the URL of its next page.
-async fn page(client: &reqwest::Client, url: &str) -> Result<(Value, Option<Url>), Failure> {
-    let attempt = || async {
-        let response = client.get(url).send().await?.error_for_status()?;
-        let links = response.headers().get(LINK).and_then(|links| links.to_str().ok()).unwrap_or_default();
-        let next = links.split(',').find(|link| link.contains("rel=\"next\""));
-        let next = next.and_then(|link| Url::parse(link.split(['<', '>']).nth(1)?).ok());
-        Ok((serde_json::from_slice(&response.bytes().await?).map_err(|_| Failure::NoRanges)?, next))
-    };
-    patiently(PATIENCE, attempt).await
-}
+    fn url(&self, path: &str) -> Result<Url, Failure> {
+        Url::parse(&below(&self.endpoint, path)).map_err(|_| Failure::Unsendable)
+    }
 
-/// The files under the folder that `address` names.
-pub async fn list(
-    client: reqwest::Client,
-    endpoint: String,
-    address: Address,
-    is_deep: bool,
-) -> Result<Vec<Object>, Failure> {
-    let (repository, revision) = repository_and_revision(&address);
-    let api =
-        format!("{endpoint}/api/{}{repository}", if repository.starts_with("datasets/") { "" } else { "models/" });
-    let (about, _) = page(&client, &format!("{api}/revision/{revision}")).await?;
-    let commit = about["sha"]
-        .as_str()
-        .filter(|sha| sha.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        .ok_or(Failure::NoRanges)?;
-    let pinned = Address { root: format!("{repository}@{commit}"), ..address.clone() };
-    let folder = format!("{api}/tree/{commit}/{}", utf8_percent_encode(&address.key, ESCAPED));
-    let first = format!("{}?recursive={is_deep}", folder.trim_end_matches('/'));
-    let (mut url, mut objects) = (Url::parse(&first).map_err(|_| Failure::BadKey)?, Vec::new());
-    loop {
-        let (entries, next) = match page(&client, url.as_str()).await {
-            Err(Failure::Status(404)) if objects.is_empty() => return Ok(objects),
-            outcome => outcome?,
+    pub fn file_url(&self, address: &Address) -> Result<Url, Failure> {
+        let (repository, revision) = repository_and_revision(address);
+        self.url(&format!("{repository}/resolve/{revision}/{}", escaped_path(&address.key)))
+    }
+
+    /// An answer, and the URL of its next page.
+    async fn page(&self, url: &Url, patience: Patience) -> Result<(Value, Option<Url>), Failure> {
+        let attempt = || async {
+            let reply = self.web.send(Method::GET, url, None).await?;
+            let next = reply.header("link").unwrap_or_default().split(',').find(|link| link.contains("rel=\"next\""));
+            let next = next.and_then(|link| url.join(link.split(['<', '>']).nth(1)?).ok());
+            Ok((reply.json().await?, next))
         };
-        for entry in entries.as_array().ok_or(Failure::NoRanges)?.iter().filter(|entry| entry["type"] == "file") {
-            let fields = entry["path"].as_str().zip(entry["size"].as_u64()).zip(entry["oid"].as_str());
-            let ((key, size), oid) = fields.ok_or(Failure::NoRanges)?;
-            objects.push(Object::immutable(pinned.with_key(key), size, oid));
-        }
-        match next {
-            None => return Ok(objects),
-            // The token goes with every request of this client.
-            Some(next) if next.origin() != url.origin() => return Err(Failure::Status(302)),
-            Some(next) => url = next,
+        patience.retry(attempt).await
+    }
+
+    /// The files under the folder that `address` names.
+    pub async fn list(&self, address: &Address, is_deep: bool, patience: Patience) -> Result<Vec<Object>, Failure> {
+        let (repository, revision) = repository_and_revision(address);
+        let api = format!("api/{}{repository}", if repository.starts_with("datasets/") { "" } else { "models/" });
+        let (about, _) = self.page(&self.url(&format!("{api}/revision/{revision}"))?, patience).await?;
+        let commit = about["sha"].as_str().filter(|sha| sha.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        let commit = commit.ok_or(Failure::Unexpected)?;
+        let pinned = Address { root: format!("{repository}@{commit}"), ..address.clone() };
+        let folder = format!("{api}/tree/{commit}/{}", escaped_path(&address.key));
+        let mut url = self.url(&format!("{}?recursive={is_deep}", folder.trim_end_matches('/')))?;
+        let mut objects = Vec::new();
+        let mut is_first = true;
+        loop {
+            let (entries, next) = match self.page(&url, patience).await {
+                Err(failure) if failure.is_missing() && is_first => return Ok(objects),
+                outcome => outcome?,
+            };
+            for entry in entries.as_array().ok_or(Failure::Unexpected)?.iter().filter(|entry| entry["type"] == "file") {
+                let fields = entry["path"].as_str().zip(entry["size"].as_u64()).zip(entry["oid"].as_str());
+                let ((key, size), oid) = fields.ok_or(Failure::Unexpected)?;
+                objects.push(Object::immutable(pinned.with_key(key), size, oid));
+            }
+            let Some(next) = next else { return Ok(objects) };
+            // Only its query is taken. A mirror may pass on the Hub's own links, and the token must not follow those.
+            if next.query() == url.query() {
+                return Err(Failure::Unexpected);
+            }
+            url.set_query(next.query());
+            is_first = false;
         }
     }
 }

@@ -8,12 +8,15 @@ use futures_util::{StreamExt, TryStreamExt};
 use glob::{MatchOptions, Pattern};
 
 use super::address::{Address, Scheme, redacted};
-use super::client::{Client, Target};
+use super::bucket::Bucket;
+use super::client::{Client, Service};
 use super::failure::Failure;
 use super::object::Object;
-use super::{client, hub, lock};
-use crate::error::{Result, ensure, fault};
-use crate::storage::paths::{FilePath, WILDCARDS, braces, fixed_folders, folder};
+use super::pages::Page;
+use super::patience::Patience;
+use super::{client, lock};
+use crate::error::{Error, Result, bail, ensure, fault};
+use crate::storage::paths::{FilePath, NO_MATCH, WILDCARDS, braces, fixed_folders, folder};
 use crate::storage::{run_state, shards};
 use crate::wording::quoted;
 
@@ -53,95 +56,193 @@ pub fn expand(pattern: &str) -> Result<Vec<FilePath>> {
     let choices = braces::expand(pattern)?.unwrap_or_else(|| vec![pattern.into()]);
     let addresses: Vec<_> = choices.iter().map(|choice| Address::parse(choice)).collect::<Result<_>>()?;
     let client = client()?;
-    let mut looks = Vec::new();
-    for address in addresses.iter().cloned() {
-        let may_be_object = address.scheme == Scheme::Web
-            || !(address.key.is_empty() || address.key.ends_with('/') || address.key.contains(['*', '?']));
-        let target = may_be_object.then(|| client.target(&address)).transpose()?;
-        looks.push(async move { Some(Object::find(address, target?).await) });
-    }
-    let found: Vec<_> = client.wait(futures_util::stream::iter(looks).buffered(LOOKS_AT_ONCE).collect())?;
     let mut files = Vec::new();
-    for ((url, address), found) in choices.iter().zip(&addresses).zip(found) {
-        match found {
-            Some(Ok(object)) => files.push(file(url, object)),
-            None | Some(Err(Failure::Missing)) if address.scheme != Scheme::Web => {
-                files.extend(matching(&client, url, address)?)
-            }
-            _ if url.split('?').next().is_some_and(|path| path.contains('*')) => {
-                return Err(
-                    fault!("a web server lists no files, so {} can't be matched", shown(url); "name them with braces, as in `part-{{00..15}}.csv`"),
-                );
-            }
-            failure => {
-                let failure = failure.and_then(Result::err).unwrap_or(Failure::Missing);
-                return Err(failure.error(address.scheme, format_args!("read {}", shown(url))));
-            }
-        }
+    for ((url, address), found) in choices.iter().zip(&addresses).zip(look_up(&client, &choices, &addresses)?) {
+        files.extend(meant_by(&client, url, address, found)?);
     }
     lock(&run.stores.recent).insert(pattern.into(), (Instant::now(), files.clone()));
     Ok(files)
 }
 
-/// The object of just this name, if there is one.
-pub fn find(url: &str) -> Result<Option<FilePath>> {
-    let (address, client) = (Address::parse(url)?, client()?);
-    match client.wait(Object::find(address.clone(), client.target(&address)?))? {
-        Ok(object) => Ok(Some(file(url, object))),
-        Err(Failure::Missing) => Ok(None),
-        Err(failure) => Err(failure.error(address.scheme, format_args!("read {}", shown(url)))),
-    }
+fn unreadable(url: &str, address: &Address, failure: &Failure) -> Error {
+    failure.error(address.scheme, format_args!("read {}", shown(url)))
 }
 
-/// The objects in the folder at `address`, at any depth or just there.
-pub(super) fn objects_in(client: &Client, address: &Address, is_deep: bool) -> Result<Result<Vec<Object>, Failure>> {
-    let address = address.with_key(address.key.trim_end_matches('/'));
-    if address.scheme == Scheme::Hub {
-        return client.wait(hub::list(client.connector(Scheme::Hub)?.0, hub::endpoint()?, address, is_deep));
+/// What the store says of an object of just some name. None for a name that can only be a glob or a folder.
+type Found = Option<Result<Object, Failure>>;
+
+fn look_up(client: &Client, urls: &[String], addresses: &[Address]) -> Result<Vec<Found>> {
+    let mut looks = Vec::new();
+    for (index, address) in addresses.iter().cloned().enumerate() {
+        let may_be_object = address.scheme == Scheme::Web
+            || !(address.key.is_empty() || address.key.ends_with('/') || address.key.contains(['*', '?']));
+        let target = may_be_object.then(|| client.target(&address)).transpose()?;
+        looks.push(async move {
+            let Some(target) = target else { return Ok(None) };
+            match Object::find(&address, &target).await {
+                // The rest would only wait as long for the same failure.
+                Err(failure) if failure.may_pass() || failure.refusal().is_none() => Err((index, failure)),
+                found => Ok(Some(found)),
+            }
+        });
     }
-    let Target { store, path } = client.target(&address)?;
+    let found = client.wait(futures_util::stream::iter(looks).buffered(LOOKS_AT_ONCE).try_collect())?;
+    found.map_err(|(index, failure)| unreadable(&urls[index], &addresses[index], &failure))
+}
+
+/// The object that was `found`, or else those in the folder or the glob that `url` is.
+fn meant_by(client: &Client, url: &str, address: &Address, found: Found) -> Result<Vec<FilePath>> {
+    let has_buckets = address.scheme.has_buckets();
+    let unlisted = |failure: Failure| {
+        let error = failure.error(address.scheme, format_args!("list {}", shown(url)));
+        match has_buckets && failure.is_forbidden() {
+            true => error.with_note("credentials that may only read need each file's name, as in `part-{00..15}.csv`"),
+            false => error,
+        }
+    };
+    let files = match found {
+        // Some tools mark a folder with an empty object of its name.
+        Some(Ok(object)) if object.size == 0 && has_buckets => match matching(client, url, address, false)? {
+            Ok(files) if !files.is_empty() => files,
+            // With no listing, only its name tells an empty file from a folder whose rows would be lost.
+            Err(failure) if !(failure.is_forbidden() && FilePath::local(url, url).extension().is_some()) => {
+                return Err(unlisted(failure));
+            }
+            _ => vec![file(url, object)],
+        },
+        Some(Ok(object)) => vec![file(url, object)],
+        Some(Err(failure)) if address.scheme == Scheme::Web => {
+            ensure!(
+                !url.split('?').next().is_some_and(|path| path.contains('*')),
+                "a web server lists no files, so {} can't be matched", shown(url);
+                "name them with braces, as in `part-{{00..15}}.csv`"
+            );
+            return Err(unreadable(url, address, &failure));
+        }
+        // Credentials may be good for all that is in a folder, and not for the name of the folder itself.
+        Some(Err(failure)) if has_buckets && failure.is_forbidden() => match matching(client, url, address, true)? {
+            Ok(files) if !files.is_empty() => files,
+            Ok(_) => return Err(unreadable(url, address, &failure)),
+            Err(_) => {
+                let note = "credentials that may not list are also denied a name that is misspelt, or a folder's";
+                return Err(unreadable(url, address, &failure).with_note(note));
+            }
+        },
+        Some(Err(failure)) if !failure.is_missing() => return Err(unreadable(url, address, &failure)),
+        _ => matching(client, url, address, true)?.map_err(unlisted)?,
+    };
+    if files.is_empty() && (address.key.starts_with('/') || address.key.contains("//")) {
+        bail!("{NO_MATCH} {}", shown(url); "in a store, a doubled slash is part of the name");
+    }
+    ensure!(
+        !files.is_empty(), "{NO_MATCH} {}", shown(url);
+        "check its spelling; `*` stays in one folder and `**` crosses folders"
+    );
+    Ok(files)
+}
+
+/// The object of just this name, if there is one.
+pub fn find(url: &str) -> Result<Option<FilePath>> {
+    let address = Address::parse(url)?;
+    let client = client()?;
+    let target = client.target(&address)?;
+    let own = address.clone();
+    let failure = match client.wait(async move { Object::find(&own, &target).await })? {
+        Ok(object) => return Ok(Some(file(url, object))),
+        Err(failure) => failure,
+    };
+    // A bucket denies a missing key to those who may not list it, and so does a web server in front of one.
+    let is_absent = match address.scheme {
+        _ if !failure.is_forbidden() => failure.is_missing(),
+        Scheme::Web => true,
+        Scheme::Hub => false,
+        _ => match objects_in(&client, &address, false, Patience::for_finding(client.stall()))? {
+            Ok(objects) => !objects.iter().any(|object| object.address.key == address.key),
+            Err(failure) => failure.is_forbidden(),
+        },
+    };
+    if is_absent { Ok(None) } else { Err(unreadable(url, &address, &failure)) }
+}
+
+/// The objects whose keys begin with that of `address`, at any depth or with no further slash.
+pub(super) fn objects_in(
+    client: &Client,
+    address: &Address,
+    is_deep: bool,
+    patience: Patience,
+) -> Result<Result<Vec<Object>, Failure>> {
+    let service = client.service(address.scheme)?;
+    let address = address.clone();
     client.wait(async move {
-        let found: Vec<_> = match is_deep {
-            true => store.list(Some(&path)).try_collect().await?,
-            false => store.list_with_delimiter(Some(&path)).await?.objects,
-        };
-        // Consoles mark a folder with an empty object of its name.
-        let folders: HashSet<_> =
-            found.iter().filter_map(|own| Some(own.location.as_ref().rsplit_once('/')?.0)).collect();
-        let files = found
-            .iter()
-            .filter(|own| own.location != path && (own.size > 0 || !folders.contains(own.location.as_ref())));
-        Ok(files.map(|own| Object::of(address.with_key(own.location.as_ref()), own)).collect())
+        match service {
+            Service::Buckets(vendor) => {
+                let page = Bucket { vendor, name: address.root.clone() }.list(&address.key, is_deep, patience).await?;
+                Ok(without_folder_markers(&address, page))
+            }
+            Service::Hub(hub) => hub.list(&address, is_deep, patience).await,
+            Service::Web(_) => Err(Failure::Unsendable),
+        }
     })
 }
 
-/// The objects that match `url` as a glob, or lie in it as a folder.
-fn matching(client: &Client, url: &str, address: &Address) -> Result<Vec<FilePath>> {
-    let is_glob = address.key.contains(WILDCARDS);
+/// Tools mark the folder `a` with the object `a/` or `a_$folder$`, or with an empty `a`.
+fn without_folder_markers(bucket: &Address, page: Page) -> Vec<Object> {
+    let Page { entries, folders, .. } = page;
+    let empty: HashSet<_> = entries.iter().filter(|entry| entry.size == 0).map(|entry| entry.key.as_str()).collect();
+    let keys = entries.iter().map(|entry| &entry.key).chain(&folders);
+    let above = keys.flat_map(|key| key.match_indices('/').map(|(slash, _)| &key[..slash]));
+    let markers: HashSet<_> = above.filter(|folder| empty.contains(folder)).map(String::from).collect();
+    let is_marker = |key: &str| key.ends_with('/') || key.ends_with("_$folder$") || markers.contains(key);
+    entries.into_iter().filter(|entry| !is_marker(&entry.key)).map(|entry| Object::listed(bucket, entry)).collect()
+}
+
+/// `path` with a plain name for each folder that is called `.` or `..`. In a store those are no hidden folders.
+fn without_dots(path: &str) -> String {
+    path.split('/').map(|part| if part == "." || part == ".." { "_" } else { part }).collect::<Vec<_>>().join("/")
+}
+
+/// The objects that lie in `url` as a folder or, if it `may_be_glob`, that match it. There may be none.
+fn matching(
+    client: &Client,
+    url: &str,
+    address: &Address,
+    may_be_glob: bool,
+) -> Result<Result<Vec<FilePath>, Failure>> {
+    let is_glob = may_be_glob && address.key.contains(WILDCARDS);
     let (prefix, glob) = match is_glob {
         true => (fixed_folders(&address.key).to_owned(), &address.key[fixed_folders(&address.key).len()..]),
-        false if address.key.is_empty() => (String::new(), "**"),
+        false if address.key.trim_end_matches('/').is_empty() => (String::new(), "**"),
         false => (format!("{}/", address.key.trim_end_matches('/')), "**"),
     };
-    let pattern = Pattern::new(&if glob.ends_with("**") { format!("{glob}/*") } else { glob.into() })
-        .map_err(|bad| fault!("{} in the glob {}", bad.msg, shown(url); "write `**/*.txt` to cross folders, and `[[]` for a bracket"))?;
-    let objects = objects_in(client, &address.with_key(&prefix), glob.contains('/') || glob.contains("**"))?;
-    let objects = objects.map_err(|failure| failure.error(address.scheme, format_args!("list {}", shown(url))))?;
+    let pattern = Pattern::new(&if glob.ends_with("**") { format!("{glob}/*") } else { glob.into() }).map_err(|bad| {
+        fault!("{} in the glob {}", bad.msg, shown(url); "write `**/*.txt` to cross folders, and `[[]` for a bracket")
+    })?;
+    let is_deep = glob.contains('/') || glob.contains("**");
+    let objects = match objects_in(client, &address.with_key(&prefix), is_deep, Patience::for_finding(client.stall()))?
+    {
+        Ok(objects) => objects,
+        Err(failure) => return Ok(Err(failure)),
+    };
     let root = url[..url.len() - address.key.len()].trim_end_matches('/');
     let all: Vec<_> =
         objects.into_iter().map(|object| file(&format!("{root}/{}", object.address.key), object)).collect();
+    // As on a disk, a file that is named like a glob is itself.
+    if let Some(itself) = all.iter().find(|file| *file.shown == *url) {
+        return Ok(Ok(vec![itself.clone()]));
+    }
 
     let options =
         MatchOptions { require_literal_separator: true, require_literal_leading_dot: true, ..MatchOptions::new() };
     let start = format!("{root}/{prefix}");
-    let is_match =
-        |file: &&FilePath| file.shown.strip_prefix(&start).is_some_and(|rest| pattern.matches_with(rest, options));
+    let matches = |rest: &str| {
+        pattern.matches_with(rest, options) || rest.contains("./") && pattern.matches_with(&without_dots(rest), options)
+    };
+    let is_match = |file: &&FilePath| file.shown.strip_prefix(&start).is_some_and(matches);
     let mut files: Vec<_> = all.iter().filter(is_match).cloned().collect();
-    ensure!(!files.is_empty(), "no file matches {}", shown(url); "check its spelling; `*` stays in one folder and `**` crosses folders");
     files.sort_by(|a, b| a.shown.cmp(&b.shown));
     shards::refuse_unfinished(&files, &all)?;
-    if is_glob {
-        return Ok(files);
+    if is_glob || files.is_empty() {
+        return Ok(Ok(files));
     }
-    folder::as_table(&FilePath::local(url, url), files)
+    folder::as_table(&FilePath::local(url, url), files).map(Ok)
 }

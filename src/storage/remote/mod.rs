@@ -1,17 +1,35 @@
 //! Objects in stores, as files: `s3://`, `gs://`, `az://`, `https://` and `hf://`.
+//!
+//! `listing` turns a URL into objects, `file` reads one in `blocks`, and `upload` writes one. They make their requests
+//! through a `target`, which leads to a `bucket` of some vendor or to the `web`. Below that, `http` makes one attempt,
+//! and `patience` says whether there is to be another.
 
 mod address;
 mod aws;
+mod azure;
 mod blocks;
+mod bucket;
 mod client;
+mod copies;
+mod credentials;
 mod disk;
+mod download;
 mod failure;
 mod file;
+mod google;
+mod http;
 mod hub;
 mod listing;
+mod lookup;
 mod object;
+mod pages;
+mod passwords;
+mod patience;
+mod reply;
+mod settings;
+mod target;
 pub mod upload;
-mod vendors;
+mod web;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -19,7 +37,7 @@ use std::time::Instant;
 
 pub use address::{is_url, redacted};
 use client::Client;
-pub use file::{RemoteFile, fetch_heads};
+pub use file::{RemoteFile, fetch_heads, is_gzip_encoded, may_be_gzip_encoded};
 pub use listing::{expand, find, has_listed, listed, note_listed};
 pub use object::Object;
 
