@@ -2,6 +2,7 @@
 
 import hashlib
 import http.client
+import itertools
 import json
 import socket
 import threading
@@ -9,6 +10,23 @@ import time
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
+from xml.etree import ElementTree
+
+KEYS = {"AWS_ACCESS_KEY_ID": "DUMMYKEYID", "AWS_SECRET_ACCESS_KEY": "dummysecret", "AWS_SESSION_TOKEN": "dummytoken"}
+
+
+def lines(count):
+    return b"".join(b"%099d\n" % number for number in range(count))
+
+
+def at_first(times, fault, applies=lambda request: True):
+    """A `fault` for the first few of the requests to which it `applies`."""
+    turns = itertools.count()
+    return lambda request: fault if applies(request) and next(turns) < times else None
+
+
+def as_json(value):
+    return 200, {}, json.dumps(value).encode()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -19,14 +37,17 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def serve(self):
-        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.body = self.server.receive(self.rfile, int(self.headers.get("Content-Length", 0)))
         self.server.requests.append(self.seen())
         fault = self.server.fault(self)
         time.sleep(self.server.delay)
         status, headers, body = fault if isinstance(fault, tuple) else self.server.answer(self)
         self.send_response_only(status)
         for name, value in {"Content-Length": len(body), **headers}.items():
-            self.send_header(name, value)
+            if value is not None:
+                self.send_header(name, value)
+        if headers.get("Content-Length", 0) is None:
+            self.send_header("Connection", "close")
         self.end_headers()
         body = b"" if self.command == "HEAD" else body[: len(body) // 2] if fault in ("cut", "stall") else body
         self.server.sent += len(body)
@@ -39,11 +60,11 @@ class Handler(BaseHTTPRequestHandler):
     def seen(self):
         return self.command, self.path, {name.lower(): value for name, value in self.headers.items()}
 
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = do_CONNECT = serve
 
 
 class Server(ThreadingHTTPServer):
-    """`fault` may give a request an answer of its own, or "cut" or "stall"."""
+    """`fault` may give a request an answer of its own, or "cut" or "stall". A header that is None is left out."""
 
     request_queue_size = 512
     daemon_threads = True
@@ -55,12 +76,29 @@ class Server(ThreadingHTTPServer):
         self.fault = lambda request: None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
+    def receive(self, stream, length):
+        return stream.read(length)
+
+    def paths(self, part=""):
+        return [path for _, path, _ in self.requests if part in path]
+
+    def last_header(self, name):
+        return self.requests[-1][2].get(name)
+
     def handle_error(self, *_):
         """Clients hang up on what they read ahead."""
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+class Answers(Server):
+    """Answers each request with a function."""
+
+    def __init__(self, answer):
+        self.answer = answer
+        super().__init__()
 
 
 class Proxy(Server):
@@ -99,24 +137,35 @@ class Files(Server):
         if not (self.has_ranges and "Range" in request.headers):
             return 200, headers, body
         first, last = map(int, request.headers["Range"].removeprefix("bytes=").split("-"))
+        if first >= len(body):
+            return 416, {}, b""
         return 206, {**headers, "Content-Range": f"bytes {first}-{last}/{len(body)}"}, body[first : last + 1]
 
 
 class Azure(Files):
-    """The container `box`, whose listings leave the quotes off an ETag."""
+    """The container `box`, whose listings have one blob a page, and leave the quotes off an ETag."""
 
     def answer(self, request):
         query = parse_qs(urlsplit(request.path).query)
+        path = unquote(urlsplit(request.path).path)
+        if query.get("comp") == ["block"]:
+            self.files[query["blockid"][0]] = request.body
+            return 201, {}, b""
+        if query.get("comp") == ["blocklist"]:
+            request.body = b"".join(self.files.pop(block.text) for block in ElementTree.fromstring(request.body))
         if query.get("comp") != ["list"]:
             return super().answer(request)
+        paths = sorted(own for own in self.files if own.startswith(f"{path}/{query.get('prefix', [''])[0]}"))
+        page = int(query.get("marker", [0])[0])
+        marker = page + 1 if page + 1 < len(paths) else ""
         blobs = "".join(
             f"<Blob><Name>{path.removeprefix('/box/')}</Name><Properties><Last-Modified>{formatdate(0, usegmt=True)}"
             f"</Last-Modified><Etag>{hashlib.md5(body).hexdigest()}</Etag><Content-Length>{len(body)}</Content-Length>"
             "<Content-Type>text/plain</Content-Type></Properties></Blob>"
-            for path, body in self.files.items()
-            if path.startswith("/box/" + query.get("prefix", [""])[0])
+            for path, body in [(own, self.files[own]) for own in paths[page:][:1]]
         )
-        return 200, {}, f"<EnumerationResults><Blobs>{blobs}</Blobs></EnumerationResults>".encode()
+        listing = f"<EnumerationResults><Blobs>{blobs}</Blobs><NextMarker>{marker}</NextMarker></EnumerationResults>"
+        return 200, {}, listing.encode()
 
 
 class Hub(Server):

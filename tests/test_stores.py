@@ -1,76 +1,17 @@
-"""Data in stores. Every endpoint is on the loopback address, and every key is a dummy."""
+"""Reading and writing data in stores."""
 
 import itertools
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 
-import boto3
 import pytest
-from moto.server import ThreadedMotoServer
-from stores import Azure, Files, Hub, Proxy
+from stores import KEYS, Azure, Files, Hub, lines
 
-TFP = Path(os.environ.get("TFP", "target/debug/tfp")).resolve()
+pytest_plugins = ["store_fixtures"]
+
 DATA = Path(__file__).parents[1] / "examples/data"
-KEYS = {"AWS_ACCESS_KEY_ID": "DUMMYKEYID", "AWS_SECRET_ACCESS_KEY": "dummysecret", "AWS_SESSION_TOKEN": "dummytoken"}
 ROWS = 'from_range(40) |> map(n => {n, word: f"w{n}"})'
-BUCKETS = (f"bucket{number}" for number in itertools.count())
-
-
-@pytest.fixture(scope="module")
-def s3_port():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield server.get_host_and_port()[1]
-    server.stop()
-
-
-class Shell:
-    def __init__(self, folder):
-        self.folder = folder
-        self.env = {"HOME": str(folder), "AWS_EC2_METADATA_DISABLED": "true", "TFP_STALL_SECONDS": "1"}
-
-    def run(self, *arguments, **options):
-        command = [TFP, *arguments]
-        return subprocess.run(
-            command, env=self.env, cwd=self.folder, capture_output=True, text=True, timeout=120, **options
-        )
-
-    def values(self, code, *flags):
-        done = self.run("-e", code, "--format", "json", *flags)
-        assert done.returncode == 0, done.stderr
-        return [json.loads(line) for line in done.stdout.splitlines()]
-
-    def error(self, code, *flags):
-        done = self.run("-e", code, *flags)
-        assert done.returncode == 1, done.stdout
-        return done.stderr
-
-
-@pytest.fixture
-def shell(tmp_path):
-    return Shell(tmp_path)
-
-
-@pytest.fixture
-def store(s3_port, shell):
-    """A new bucket, which `shell` reaches through this proxy."""
-    with Proxy(s3_port) as proxy:
-        endpoint, keys = f"http://127.0.0.1:{s3_port}", {name.lower(): key for name, key in KEYS.items()}
-        proxy.client = boto3.client("s3", "us-east-1", endpoint_url=endpoint, **keys)
-        proxy.bucket = next(BUCKETS)
-        proxy.client.create_bucket(Bucket=proxy.bucket)
-        proxy.root = f"s3://{proxy.bucket}"
-        proxy.put = lambda key, body: proxy.client.put_object(Bucket=proxy.bucket, Key=key, Body=body)
-        proxy.keys = lambda: [o["Key"] for o in proxy.client.list_objects_v2(Bucket=proxy.bucket).get("Contents", [])]
-        shell.env |= {**KEYS, "AWS_ENDPOINT_URL": proxy.url}
-        yield proxy
-
-
-def lines(count):
-    return b"".join(b"%099d\n" % number for number in range(count))
 
 
 def is_download(request):
@@ -84,7 +25,7 @@ def test_shards_are_written_and_read_back(shell, store, extension):
     shell.values(f'write({ROWS}, "{store.root}/t/old.{extension}", shards=3)')
     shell.values(f'write({ROWS}, "t/old.{extension}", shards=3)')
     expected = shell.values(f'{reader}("t/*")')
-    assert len(expected) == 40 and len(store.keys()) == 3
+    assert len(expected) == 40 and len(store.names()) == 3
     for pattern in ("t/*", "t", "**/old-0000?-*", f"t/old-0000{{0..2}}-of-00003.{extension}"):
         assert shell.values(f'{reader}("{store.root}/{pattern}")') == expected
 

@@ -96,10 +96,11 @@ impl Input {
 
     /// Undoes the gzip of a fresh input whose store says that it is no part of the file.
     fn without_encoding(mut self) -> Result<Input> {
-        let is_encoded = remote::may_be_gzip_encoded(&self.path)
-            && Compression::detect(&self.peek(HEAD_BYTES)?) == Some(Compression::Gzip)
-            && remote::is_gzip_encoded(&self.path)?;
-        if is_encoded { self.undoing(Compression::Gzip) } else { Ok(self) }
+        if !remote::may_be_gzip_encoded(&self.path) {
+            return Ok(self);
+        }
+        let head = self.peek(HEAD_BYTES)?;
+        if is_encoded(&self.path, &head)? { self.undoing(Compression::Gzip) } else { Ok(self) }
     }
 
     fn undoing(mut self, compression: Compression) -> Result<Input> {
@@ -245,9 +246,6 @@ pub fn read_untouched(path: &FilePath) -> Result<Vec<u8>> {
     let (mut bytes, most) = (Vec::new(), max_record_bytes().saturating_add(1));
     let size = if path.is_standard_input() {
         io::stdin().take(most).read_to_end(&mut bytes).map_err(|cause| path.unreadable(cause))?
-    } else if remote::may_be_gzip_encoded(path) {
-        check_record_bytes(path, path.size().unwrap_or(0))?;
-        Input::open_plain(path)?.read_into(&mut bytes, most as usize)?
     } else {
         let file = SteadyFile::open(path)?;
         let size = file.size().unwrap_or(0);
@@ -257,7 +255,19 @@ pub fn read_untouched(path: &FilePath) -> Result<Vec<u8>> {
         file.clone().take(most).read_to_end(&mut bytes).map_err(|cause| file.unreadable(path, cause))?
     };
     check_record_bytes(format_args!("just the start of {path}"), size as u64)?;
-    Ok(bytes)
+    if !is_encoded(path, &bytes)? {
+        return Ok(bytes);
+    }
+    let mut plain = Vec::new();
+    Input::plain(path, Cursor::new(bytes)).undoing(Compression::Gzip)?.read_into(&mut plain, most as usize)?;
+    plain.shrink_to_fit();
+    check_record_bytes(format_args!("just the start of {path}"), plain.len() as u64).map(|()| plain)
+}
+
+/// Whether `path`, which begins with `head`, is in a gzip that its store calls no part of the file.
+fn is_encoded(path: &FilePath, head: &[u8]) -> Result<bool> {
+    let is_gzip = || Compression::detect(head) == Some(Compression::Gzip);
+    Ok(remote::may_be_gzip_encoded(path) && is_gzip() && remote::is_gzip_encoded(path)?)
 }
 
 #[cfg(test)]

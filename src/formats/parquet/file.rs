@@ -68,7 +68,7 @@ impl ParquetFile {
         let footer = guarded(|| footer(&bytes)).map_err(|problem| {
             bytes.file.failure(path).unwrap_or_else(|| damaged(format!("the footer of {path}"), problem))
         })?;
-        if path.object.is_some() {
+        if bytes.file.remote().is_some() {
             bytes.file = SteadyFile::open(path)?;
             let chunks = footer.metadata().row_groups().iter().flat_map(|group| group.columns()).map(extent);
             // A small file has come whole with its footer.

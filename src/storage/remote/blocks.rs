@@ -15,12 +15,12 @@ use tokio::task::spawn_blocking;
 use super::client::Client;
 use super::disk::{Disk, Lookup};
 use super::failure::Failure;
+use super::http::most_requests;
 use super::lock;
 use super::object::Object;
 use super::target::Target;
 use crate::error::Result;
 
-const MOST_REQUESTS: usize = 128;
 const MOST_HELD_BYTES: u64 = 256 << 20;
 const MOST_HELD_BLOCKS: usize = 4096;
 
@@ -81,7 +81,7 @@ impl Blocks {
     pub fn new(cache_folder: Option<PathBuf>, patience: Duration) -> Result<Blocks> {
         let supply = Supply {
             disk: Disk::under(cache_folder)?.map(Arc::new),
-            requests: Semaphore::new(MOST_REQUESTS),
+            requests: Semaphore::new(most_requests()),
             patience,
         };
         Ok(Blocks { held: Mutex::default(), supply: Arc::new(supply) })

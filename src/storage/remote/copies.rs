@@ -33,8 +33,16 @@ pub struct Copies {
 
 struct Held {
     /// By the serial number of the object, each with the time of its last use.
-    by_object: HashMap<u64, (Arc<OnceCell<WholeCopy>>, Instant)>,
+    by_object: HashMap<u64, (Arc<Entry>, Instant)>,
     last_sweep: Instant,
+}
+
+#[derive(Default)]
+pub struct Entry {
+    /// Empty if there has been none, or if that has made room for others.
+    pub copy: OnceCell<WholeCopy>,
+    /// Held by the request that finds out whether a copy is needed, so that the others don't each begin one.
+    pub trial: tokio::sync::Mutex<()>,
 }
 
 struct Spool {
@@ -76,16 +84,15 @@ impl Copies {
         Ok(Copies { spool: Arc::new(spool.into()), held: held.into() })
     }
 
-    /// The place for the copy of an object. It is empty if there has been none, or if that has made room for others.
-    pub fn of(&self, serial: u64) -> Arc<OnceCell<WholeCopy>> {
+    pub fn of(&self, serial: u64) -> Arc<Entry> {
         let held = &mut *lock(&self.held);
         if held.last_sweep.elapsed() > IDLE / 4 && lock(&self.spool).slots >= MOST_SLOTS {
-            held.by_object.retain(|_, (copy, used)| used.elapsed() < IDLE || Arc::strong_count(copy) > 1);
+            held.by_object.retain(|_, (entry, used)| used.elapsed() < IDLE || Arc::strong_count(entry) > 1);
             held.last_sweep = Instant::now();
         }
-        let (copy, used) = held.by_object.entry(serial).or_insert_with(|| (Arc::default(), Instant::now()));
+        let (entry, used) = held.by_object.entry(serial).or_insert_with(|| (Arc::default(), Instant::now()));
         *used = Instant::now();
-        copy.clone()
+        entry.clone()
     }
 
     /// Takes in the body of `reply`.

@@ -14,8 +14,20 @@ use super::reply::Reply;
 use super::target::Target;
 
 impl Object {
-    /// A body that is cut goes on from the byte that it reached.
     pub(super) async fn download(&self, target: &Target, range: Range<u64>) -> Result<Bytes, Failure> {
+        let is_in_doubt = || !self.has_ranges.load(Ordering::Relaxed) && !self.is_copied.load(Ordering::Relaxed);
+        if range != (0..self.size) && is_in_doubt() {
+            let entry = target.shared.copies.of(self.serial);
+            let _turn = entry.trial.lock().await;
+            if is_in_doubt() {
+                return self.download_now(target, range).await;
+            }
+        }
+        self.download_now(target, range).await
+    }
+
+    /// A body that is cut goes on from the byte that it reached.
+    async fn download_now(&self, target: &Target, range: Range<u64>) -> Result<Bytes, Failure> {
         let patience = Patience::for_reading(target.stall());
         let length = (range.end - range.start) as usize;
         let mut bytes = Vec::new();
@@ -35,8 +47,8 @@ impl Object {
                 outcome => tries.pause_after(outcome.err().unwrap_or_else(Failure::cut_short)).await?,
             }
         }
-        let place = target.shared.copies.of(self.serial);
-        let copy = place.get_or_try_init(|| self.copy(target, whole)).await?;
+        let entry = target.shared.copies.of(self.serial);
+        let copy = entry.copy.get_or_try_init(|| self.copy(target, whole)).await?;
         Ok(copy.read(range)?)
     }
 

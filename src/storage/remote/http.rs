@@ -39,6 +39,16 @@ pub struct Http {
 /// A request that is being put together.
 pub struct Request(pub HttpRequest);
 
+/// How many requests may be under way at once. Each takes a descriptor or two, and its connection then stays open.
+pub fn most_requests() -> usize {
+    const MOST: u64 = 128;
+    #[cfg(target_os = "linux")]
+    let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    #[cfg(not(target_os = "linux"))]
+    let descriptors: Option<u64> = None;
+    descriptors.map_or(MOST, |descriptors| (descriptors / 8).clamp(2, MOST)) as usize
+}
+
 pub fn escaped(text: &str) -> String {
     utf8_percent_encode(text, ESCAPED).to_string()
 }
@@ -104,6 +114,7 @@ impl Http {
         let builder = reqwest::Client::builder()
             .user_agent(concat!("tfp/", env!("CARGO_PKG_VERSION")))
             .redirect(Policy::none())
+            .pool_max_idle_per_host(most_requests())
             .connect_timeout(stall.mul_f64(0.9).min(Duration::from_secs(5)));
         #[cfg(target_os = "linux")]
         let builder = builder.tcp_user_timeout(stall.max(Duration::from_secs(30)));

@@ -11,6 +11,7 @@ use super::address::{Address, Scheme, redacted};
 use super::bucket::Bucket;
 use super::client::{Client, Service};
 use super::failure::Failure;
+use super::http::most_requests;
 use super::object::Object;
 use super::pages::Page;
 use super::patience::Patience;
@@ -22,7 +23,6 @@ use crate::wording::quoted;
 
 /// Enough for a check to end and its run to begin.
 const FRESH: Duration = Duration::from_secs(3);
-const LOOKS_AT_ONCE: usize = 64;
 
 fn file(url: &str, object: impl Into<Arc<Object>>) -> FilePath {
     FilePath { shown: url.into(), actual: url.into(), object: Some(object.into()) }
@@ -86,7 +86,7 @@ fn look_up(client: &Client, urls: &[String], addresses: &[Address]) -> Result<Ve
             }
         });
     }
-    let found = client.wait(futures_util::stream::iter(looks).buffered(LOOKS_AT_ONCE).try_collect())?;
+    let found = client.wait(futures_util::stream::iter(looks).buffered(most_requests() / 2).try_collect())?;
     found.map_err(|(index, failure)| unreadable(&urls[index], &addresses[index], &failure))
 }
 
@@ -129,6 +129,11 @@ fn meant_by(client: &Client, url: &str, address: &Address, found: Found) -> Resu
             }
         },
         Some(Err(failure)) if !failure.is_missing() => return Err(unreadable(url, address, &failure)),
+        Some(Err(_)) if address.key.contains('[') => match matching(client, url, address, false)?.map_err(unlisted)? {
+            // As on a disk, a folder that is named like a glob is itself.
+            files if !files.is_empty() => files,
+            _ => matching(client, url, address, true)?.map_err(unlisted)?,
+        },
         _ => matching(client, url, address, true)?.map_err(unlisted)?,
     };
     if files.is_empty() && (address.key.starts_with('/') || address.key.contains("//")) {

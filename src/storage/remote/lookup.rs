@@ -96,6 +96,6 @@ async fn measure(address: &Address, target: &Target, reply: Reply, has_clock: bo
     object.is_copied.store(true, Ordering::Relaxed);
     _ = object.is_gzip_encoded.set(is_gzip_encoded);
     _ = object.digest.set(copy.digest);
-    _ = target.shared.copies.of(object.serial).set(copy);
+    _ = target.shared.copies.of(object.serial).copy.set(copy);
     Ok(object)
 }

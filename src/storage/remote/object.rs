@@ -1,4 +1,4 @@
-//! One version of one object, and how an answer is known to be of that version.
+//! One version of one object, and what its server has shown of it.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -21,6 +21,8 @@ pub struct Object {
     pub(super) serial: u64,
     /// Whether its parts come from a whole copy, because its server has no ranges, or can't tell versions apart.
     pub(super) is_copied: AtomicBool,
+    /// Whether its server has served a range of it, or has said that it would.
+    pub(super) has_ranges: AtomicBool,
     /// The digest of its first copy, which any later one must have too.
     pub(super) digest: OnceLock<u128>,
     /// Whether its server calls it `Content-Encoding: gzip`, once an answer has told.
@@ -54,6 +56,7 @@ impl Object {
     pub(super) fn new(address: Address, size: u64, tag: String, trust: Trust) -> Object {
         static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
         Object {
+            has_ranges: (address.scheme != Scheme::Web).into(),
             address,
             size,
             tag,
@@ -97,12 +100,15 @@ impl Object {
         xxhash_rust::xxh3::xxh3_128_with_seed(parts.as_bytes(), seed)
     }
 
-    /// Fails if the headers of `reply` show another version.
+    /// Fails if the headers of `reply` show another version, and otherwise learns from them.
     pub(super) fn check(&self, reply: &Reply) -> Result<(), Failure> {
         let tags = [reply.etag().map(String::from), reply.modified().map(|time| time.to_string())];
         let has_other_tag = tags.iter().any(Option::is_some) && !tags.iter().flatten().any(|tag| *tag == self.tag);
         if self.trust == Trust::Tagged && has_other_tag || reply.size().is_some_and(|size| size != self.size) {
             return Err(Failure::Changed);
+        }
+        if reply.is_partial() || reply.header("accept-ranges") == Some("bytes") {
+            self.has_ranges.store(true, Ordering::Relaxed);
         }
         self.is_gzip_encoded.get_or_init(|| reply.is_gzip_encoded());
         Ok(())

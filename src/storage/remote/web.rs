@@ -105,16 +105,25 @@ impl Web {
             _ = url.set_username("");
             _ = url.set_password(None);
             url.set_fragment(None);
-            let request = Request::new(method.clone(), url.as_str())?
-                .header("accept-encoding", "identity")?
-                .header_if_any("range", range)?
-                .header_if_any("authorization", authorization.as_deref())?
-                .body(body.cloned().unwrap_or_default());
+            let request = || {
+                let request = Request::new(method.clone(), url.as_str())?
+                    .header("accept-encoding", "identity")?
+                    .header_if_any("range", range)?
+                    .header_if_any("authorization", authorization.as_deref())?;
+                Ok::<_, Failure>(request.body(body.cloned().unwrap_or_default()))
+            };
             let quiet = lock(&self.quiet).get(&url.origin()).copied();
             if let Some(until) = quiet {
                 tokio::time::sleep_until(until.into()).await;
             }
-            let reply = self.http.exchange(request).await?;
+            let began = Instant::now();
+            let reply = match self.http.exchange(request()?).await {
+                // Some servers close each connection unannounced. Starting over would meet that at the same step.
+                Err(Failure::Network(_)) if began.elapsed() < self.http.stall / 2 => {
+                    self.http.exchange(request()?).await?
+                }
+                reply => reply?,
+            };
             // The other redirects ask for a GET, which would write nothing.
             let is_redirect =
                 matches!(reply.status(), 307 | 308) || body.is_none() && matches!(reply.status(), 301..=303);
