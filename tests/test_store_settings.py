@@ -236,6 +236,17 @@ def test_azures_shared_access_signature(shell, serve, signature):
     assert "AuthenticationFailed" in error and "sig=" not in error
 
 
+def test_azures_emulator(shell, serve):
+    azure = serve(Azure({}))
+    shell.env |= {
+        "AZURE_STORAGE_CONNECTION_STRING": "UseDevelopmentStorage=true",
+        "AZURITE_BLOB_STORAGE_URL": azure.url,
+    }
+    assert shell.values('io.write_file("az://box/a.txt", "new"); read_lines("az://box/a.txt")') == ["new"]
+    assert set(azure.paths()) == {"/devstoreaccount1/box/a.txt"}
+    assert azure.last_header("authorization").startswith("SharedKey devstoreaccount1:")
+
+
 def test_azures_login_survives_a_failed_renewal(shell, serve):
     azure = serve(Azure({"/box/a.txt": b"right\n"}))
     login = serve(Answers(lambda request: as_json({"access_token": "granted", "expires_in": 280})))

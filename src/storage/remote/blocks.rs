@@ -53,7 +53,9 @@ struct Supply {
 
 impl Supply {
     async fn fetch(&self, object: &Object, target: &Target, range: Range<u64>) -> Result<Bytes, Failure> {
-        let (_permit, name, start) = (self.requests.acquire().await, object.name_of(&range), Instant::now());
+        let _permit = self.requests.acquire().await;
+        let name = object.name_of(&range);
+        let start = Instant::now();
         let mut claim = None;
         while let Some(disk) = self.disk.clone().filter(|_| object.may_be_kept() && start.elapsed() < self.patience / 4)
         {
@@ -91,7 +93,8 @@ impl Blocks {
 impl Client {
     /// Starts to fetch a block, unless that has been done.
     pub fn request(&self, object: &Arc<Object>, range: Range<u64>) -> Result<Fetch> {
-        let (name, bytes) = (object.name_of(&range), range.end - range.start);
+        let name = object.name_of(&range);
+        let bytes = range.end - range.start;
         let held = &mut *lock(&self.blocks.held);
         held.turn += 1;
         if let Some((fetch, _, turn)) = held.by_name.get_mut(&name) {
@@ -104,7 +107,9 @@ impl Client {
         {
             held.remove(oldest);
         }
-        let (supply, target, object) = (self.blocks.supply.clone(), self.target(&object.address)?, object.clone());
+        let supply = self.blocks.supply.clone();
+        let target = self.target(&object.address)?;
+        let object = object.clone();
         let task = self.handle.spawn(async move { supply.fetch(&object, &target, range).await });
         let fetch = task
             .map(|outcome| outcome.unwrap_or_else(|_| Err(Failure::Network("a request crashed".into()))))
@@ -118,7 +123,15 @@ impl Client {
     /// Waits for a block. It stays in memory until it is released, or crowded out.
     pub fn block(&self, object: &Arc<Object>, range: Range<u64>) -> Result<Result<Bytes, Failure>> {
         let fetch = self.request(object, range.clone())?;
-        let outcome = fetch.clone().now_or_never().map_or_else(|| self.wait(fetch), Ok)?;
+        let outcome = match fetch.clone().now_or_never() {
+            // It was asked for ahead of its turn, perhaps in an outage that is long over.
+            Some(Err(failure)) if failure.may_pass() => {
+                self.release(object, &range);
+                self.wait(self.request(object, range.clone())?)?
+            }
+            Some(outcome) => outcome,
+            None => self.wait(fetch)?,
+        };
         Ok(outcome.inspect_err(|_| self.release(object, &range)))
     }
 

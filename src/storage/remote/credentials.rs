@@ -16,6 +16,8 @@ use crate::wording::{describe, quoted};
 
 /// Renewal begins this long before the expiry, or halfway there if that is later.
 const MARGIN: Duration = Duration::from_secs(600);
+/// Credentials are given up this long before their expiry, since the store's refusal of them would end the run.
+const CLOCK_SKEW: Duration = Duration::from_secs(30);
 /// `object_store` keeps a token of its own only while that is good for at least this long.
 const LIBRARY_MARGIN: Duration = Duration::from_secs(240);
 const PAUSE_WHILE_GOOD: Duration = Duration::from_secs(30);
@@ -33,6 +35,7 @@ pub struct Lease<T> {
 
 impl<T> Lease<T> {
     pub fn until(credential: T, expiry: Option<SystemTime>) -> Lease<T> {
+        let expiry = expiry.map(|expiry| expiry - CLOCK_SKEW.min(time_until(expiry) / 10));
         let renewal = expiry.map(|expiry| expiry - MARGIN.min(time_until(expiry) / 2));
         Lease { credential: Arc::new(credential), expiry, renewal }
     }

@@ -33,7 +33,8 @@ impl Disk {
     pub fn look_up(&self, name: u128) -> io::Result<Lookup> {
         let path = self.0.path_of(name);
         let found = || {
-            let (mut file, mut bytes) = (File::open(&path).ok()?, Vec::new());
+            let mut file = File::open(&path).ok()?;
+            let mut bytes = Vec::new();
             file.read_to_end(&mut bytes).ok()?;
             let (content, checksum) = bytes.split_last_chunk()?;
             let length = (crc32c::crc32c(content) == u32::from_le_bytes(*checksum)).then_some(content.len())?;

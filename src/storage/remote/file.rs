@@ -7,10 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
 
-use super::address::Scheme;
-use super::lookup::headers_of;
 use super::object::Object;
-use super::patience::Patience;
 use super::{client, lock};
 use crate::error::{Error, Result};
 use crate::storage::paths::FilePath;
@@ -42,37 +39,18 @@ pub fn fetch_heads<'a>(files: impl IntoIterator<Item = &'a FilePath>, bytes_each
     }
 }
 
-/// Whether gzip may be only how `path` is stored or sent, so that its vendor's client would undo it. Web servers also
-/// say so of a file that is simply a `.gz`.
-pub fn may_be_gzip_encoded(path: &FilePath) -> bool {
-    path.object.as_ref().is_some_and(|object| match object.address.scheme {
-        Scheme::Google => true,
-        Scheme::Web => !path.is_named_as_compressed(),
-        _ => false,
-    })
-}
-
-/// Whether that is so. Call it after reading from `path`, since it then takes a request only if the disk had the bytes.
-pub fn is_gzip_encoded(path: &FilePath) -> Result<bool> {
-    let Some(object) = path.object.clone().filter(|_| may_be_gzip_encoded(path)) else { return Ok(false) };
-    if object.is_gzip_encoded.get().is_none() {
-        let client = client()?;
-        let target = client.target(&object.address)?;
-        let own = object.clone();
-        let outcome = client.wait(async move {
-            own.check(&Patience::for_reading(target.stall()).retry(|| headers_of(&own.address, &target)).await?)
-        })?;
-        outcome.map_err(|failure| failure.error(object.address.scheme, format_args!("read {path}")))?;
-    }
-    Ok(object.is_gzip_encoded.get() == Some(&true))
-}
-
 impl RemoteFile {
     /// None for a local file.
     pub fn open(path: &FilePath) -> Option<RemoteFile> {
         let object = path.object.clone()?;
-        let (position, last) = Default::default();
-        Some(RemoteFile { path: path.clone(), object, position, cuts: OnceLock::new(), last, failure: OnceLock::new() })
+        Some(RemoteFile {
+            path: path.clone(),
+            object,
+            position: AtomicU64::new(0),
+            cuts: OnceLock::new(),
+            last: Mutex::default(),
+            failure: OnceLock::new(),
+        })
     }
 
     pub fn size(&self) -> u64 {
@@ -98,7 +76,8 @@ impl RemoteFile {
 
     /// A failure shows when the bytes are read.
     pub fn fetch_ahead(&self, range: Range<u64>) {
-        let (mut offset, Ok(client)) = (range.start, client()) else { return };
+        let Ok(client) = client() else { return };
+        let mut offset = range.start;
         while offset < range.end.min(self.size()).min(range.start.saturating_add(AHEAD_BYTES)) {
             let block = self.block_at(offset);
             offset = block.end;
@@ -111,7 +90,8 @@ impl RemoteFile {
         if block.contains(&offset) {
             return Ok(bytes.slice((offset - block.start) as usize..));
         }
-        let (client, next) = (client()?, self.block_at(offset));
+        let client = client()?;
+        let next = self.block_at(offset);
         if runs_ahead && !block.is_empty() && block.end == offset {
             self.fetch_ahead(offset..4 * offset);
         }

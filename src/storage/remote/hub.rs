@@ -83,11 +83,15 @@ impl Hub {
                 objects.push(Object::immutable(pinned.with_key(key), size, oid));
             }
             let Some(next) = next else { return Ok(objects) };
-            // Only its query is taken. A mirror may pass on the Hub's own links, and the token must not follow those.
-            if next.query() == url.query() {
+            let last = url.clone();
+            match next.origin() == url.origin() {
+                true => url = next,
+                // A mirror may pass on the Hub's own links, and the token must not follow those.
+                false => url.set_query(next.query()),
+            }
+            if url == last {
                 return Err(Failure::Unexpected);
             }
-            url.set_query(next.query());
             is_first = false;
         }
     }

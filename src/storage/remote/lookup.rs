@@ -22,7 +22,7 @@ impl Object {
 async fn find_once(address: &Address, target: &Target) -> Result<Object, Failure> {
     let reply = headers_of(address, target).await?;
     let has_clock = reply.etag().is_none() && stamps_with_clock(&reply, address, target).await?;
-    let (Some(size), false) = (reply.size(), has_clock) else {
+    let Some(size) = reply.size().filter(|_| !has_clock) else {
         return measure(address, target, reply, has_clock).await;
     };
     let object = match tag_of(&reply) {

@@ -14,6 +14,7 @@ mod copies;
 mod credentials;
 mod disk;
 mod download;
+mod encoding;
 mod failure;
 mod file;
 mod google;
@@ -37,7 +38,8 @@ use std::time::Instant;
 
 pub use address::{is_url, redacted};
 use client::Client;
-pub use file::{RemoteFile, fetch_heads, is_gzip_encoded, may_be_gzip_encoded};
+pub use encoding::{is_gzip_encoded, may_be_gzip_encoded};
+pub use file::{RemoteFile, fetch_heads};
 pub use listing::{expand, find, has_listed, listed, note_listed};
 pub use object::Object;
 
@@ -66,7 +68,8 @@ fn client() -> Result<Arc<Client>> {
         if run.is_offline {
             return Err(Error::not_known_yet("its data is in a store"));
         }
-        let (mut slot, process) = (lock(&run.stores.client), std::process::id());
+        let mut slot = lock(&run.stores.client);
+        let process = std::process::id();
         if let Some((_, client)) = slot.as_ref().filter(|(owner, _)| *owner == process) {
             return Ok(client.clone());
         }
