@@ -44,6 +44,10 @@ fn first_bands(pixels: &Dense, count: usize) -> Dense {
 
 fn converted<T: Native + Into<u32> + TryFrom<u32>>(image: &Dense, channels: usize) -> Dense {
     let own = image.shape()[2];
+    if (own, channels) == (1, 3) {
+        let pixels: Vec<_> = image.values::<T>().iter().map(|&grey| [grey; 3]).collect();
+        return Dense::new(&[image.shape()[0], image.shape()[1], 3], pixels.into_flattened());
+    }
     let opaque = (1u32 << (8 * size_of::<T>())) - 1;
     let mut values = Vec::with_capacity(image.size() / own * channels);
     for pixel in image.values::<T>().chunks_exact(own) {

@@ -151,6 +151,9 @@ fn check_size(height: usize, width: usize, pixel_bytes: u64) -> Result<()> {
 fn unpacked(row: &[u8], bits: usize, count: usize) -> impl Iterator<Item = u16> {
     (0..count).map(move |position| {
         let start = position * bits;
+        if bits.is_power_of_two() && bits < 8 {
+            return (row[start / 8] << (start % 8) >> (8 - bits)).into();
+        }
         let window = std::array::from_fn(|at| row.get(start / 8 + at).copied().unwrap_or(0));
         (u32::from_be_bytes(window) << (start % 8) >> (32 - bits)) as u16
     })

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::io::Read;
 
-use fax::Color;
 use weezl::decode::Configuration;
 use weezl::{BitOrder, LzwStatus};
 
@@ -107,8 +106,10 @@ fn fax(block: &[u8], page: &Page, row_size: usize, rows: &mut [u8]) -> Option<()
     let mut unfilled = rows.chunks_exact_mut(row_size);
     let take_line = |changes: &[u16]| {
         let Some(row) = unfilled.next() else { return };
-        for (column, color) in fax::decoder::pels(changes, width).enumerate() {
-            row[column / 8] |= u8::from(color == Color::Black) << (7 - column % 8);
+        // A line begins white, and its last run may have no stated end.
+        for run in changes.chunks(2) {
+            let end = usize::from(run.get(1).map_or(width, |&end| end.min(width)));
+            (usize::from(run[0])..end).for_each(|column| row[column / 8] |= 0x80 >> (column % 8));
         }
     };
     // TIFF needs no code for the end, so it is the count of lines that tells whether all went well.

@@ -76,6 +76,12 @@ fn as_shades(samples: Dense, page: &Page, wanted: DType) -> Result<Dense> {
 fn shades<T: Native + Into<u32> + TryFrom<u32>>(samples: &Dense, page: &Page, wanted: DType) -> Dense {
     let stored_white = (1u32 << page.bits) - 1;
     let white = stored_white.max(255);
+    // Scans are large, and have one band of a few bits.
+    if page.bands == 1 && page.bits <= 8 {
+        let inverted = if page.colors == Colors::InvertedGrey { 255 } else { 0 };
+        let shades: [u8; 256] = std::array::from_fn(|value| (value as u32 * white / stored_white) as u8 ^ inverted);
+        return Dense::new(samples.shape(), samples.bytes().iter().map(|&value| shades[usize::from(value)]).collect());
+    }
     // Pillow narrows before it divides by alpha, which shows in pixels that are nearly transparent.
     let unused_bits = if wanted == DType::UInt8 { page.bits.saturating_sub(8) } else { 0 };
     let mut values = Vec::with_capacity(samples.size());

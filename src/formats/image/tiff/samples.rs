@@ -65,8 +65,10 @@ fn native_row<'a>(row: &'a mut [u8], page: &Page, bands: usize, scratch: &'a mut
     let size = page.bits / 8;
     if page.predictor == Predictor::FloatBytes {
         add_previous::<1>(row, bands);
-        let count = row.len() / size;
-        scratch.extend((0..count).flat_map(|sample| row[sample..].iter().step_by(count).rev()));
+        scratch.resize(row.len(), 0);
+        for (place, bytes) in row.chunks_exact(row.len() / size).rev().enumerate() {
+            scratch.chunks_exact_mut(size).zip(bytes).for_each(|(sample, &byte)| sample[place] = byte);
+        }
         return scratch;
     }
     if page.is_big_endian && size > 1 {
