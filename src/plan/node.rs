@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use rustc_hash::FxHashMap;
+
 use super::{
     Bucket, Budget, Callback, Chunk, Collate, Dataset, Element, Mixture, Packing, Phases, Provenance, Remainder, Scope,
     Seed, Shuffling, SideTable, WindowSize, Windowing,
@@ -216,8 +218,8 @@ pub struct Survey<T> {
     pub kept: Mutex<Option<(u64, T)>>,
 }
 
-/// Each distinct hash with its place from 0 to 1, in ascending order of the hashes.
-pub type Places = Arc<[(u64, f32)]>;
+/// The place of each distinct hash, from 0 to 1.
+pub type Places = Arc<FxHashMap<u64, f32>>;
 
 #[derive(Clone)]
 pub struct CacheFile {

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::keyed::{keyed, split_keys};
 use super::map::map;
@@ -24,9 +24,9 @@ pub fn survey(input: &Dataset, key: Option<&Callback>, class: &Callback) -> Arc<
 }
 
 pub fn place_of(places: &Places, hash: u64) -> Result<f64> {
-    match places.binary_search_by_key(&hash, |&(own, _)| own) {
-        Ok(position) => Ok(places[position].1.into()),
-        Err(_) => Err(fault!(
+    match places.get(&hash) {
+        Some(&place) => Ok(place.into()),
+        None => Err(fault!(
             "this element wasn't there when `partition` counted the classes";
             "with `stratify=`, the input must have the same elements in every pass"
         )
@@ -56,9 +56,10 @@ fn ranked(mut rows: Vec<(u64, u64)>) -> Places {
         .filter_map(|group| group.chunk_by(|a, b| a == b).min_by_key(|run| (sizes[&run[0].1], run[0].1)))
         .map(|run| (run[0].1, run[0].0, run.len()))
         .collect();
+    drop(rows);
     groups.sort_unstable();
 
-    let mut places = Vec::with_capacity(groups.len());
+    let mut places = FxHashMap::with_capacity_and_hasher(groups.len(), FxBuildHasher);
     for (number, class) in groups.chunk_by(|a, b| a.0 == b.0).enumerate() {
         // Each class rounds differently, so that many small ones don't all round toward the same part.
         let offset = (0.5 + number as f64 * GOLDEN_SHARE).fract();
@@ -66,10 +67,9 @@ fn ranked(mut rows: Vec<(u64, u64)>) -> Places {
         let mut before = 0;
         for &(_, hash, size) in class {
             let place = (before as f64 + offset * size as f64) / total as f64;
-            places.push((hash, (place as f32).min(1f32.next_down())));
+            places.insert(hash, (place as f32).min(1f32.next_down()));
             before += size;
         }
     }
-    places.sort_unstable_by_key(|&(hash, _)| hash);
     places.into()
 }
