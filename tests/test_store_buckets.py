@@ -212,3 +212,25 @@ def test_googles_gzip_is_undone_for_every_reader(shell, store):
         assert shell.values(f'list_files("{root}/*.txt") |> map(io.read_file)') == ["1\n2\n"]
         assert shell.values(f'read_parquet("{root}/c.parquet") |> drain') == [3]
         assert shell.values(f'strings.length(io.read_file("{root}/plain.gz"))') == [20]
+
+
+@pytest.mark.parametrize(
+    ("log", "rows", "kind"),
+    [
+        ("_delta_log/0.json", "part-0.parquet", "Delta"),
+        ("metadata/v1.metadata.json", "data/day=1/00000-0-5f0c1d2e-aaaa-bbbb.parquet", "Iceberg"),
+    ],
+)
+def test_a_table_with_a_log(shell, store, log, rows, kind):
+    store.put(f"t/{log}", b"{}")
+    store.put(f"t/{rows}", (DATA / "harvest.parquet").read_bytes())
+    for pattern in ["t", "t/**/*.parquet", f"t/{rows}*"]:
+        assert kind in shell.error(f'read_parquet("{store.root}/{pattern}")')
+
+
+def test_missing_and_stale_shards(shell, store):
+    shell.values(f'from_range(9) |> write("{store.root}/t.txt", shards=3)')
+    assert "earlier writing" in shell.error(f'from_range(9) |> write("{store.root}/t.txt")')
+    store.client.delete_object(Bucket=store.bucket, Key="t-00001-of-00003.txt")
+    for pattern in ["", "/t-*"]:
+        assert "only 2 of 3" in shell.error(f'read_lines("{store.root}{pattern}")')

@@ -164,7 +164,7 @@ pub fn other_writing(whole: &Path, shards: usize) -> Result<Option<PathBuf>> {
     }
     // A writer that may not list has nothing to go by.
     let names: Vec<String> = match Upload::to(whole)? {
-        Some(upload) => upload.neighbours().unwrap_or_default(),
+        Some(upload) => upload.neighbours_at_a_glance().unwrap_or_default(),
         None => fs::read_dir(folder)
             .into_iter()
             .flatten()

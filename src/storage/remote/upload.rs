@@ -6,6 +6,7 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
@@ -144,10 +145,19 @@ impl Upload {
 
     /// The names of the objects in its folder. There are none to credentials that may write but not list.
     pub fn neighbours(&self) -> Result<Vec<String>> {
+        self.neighbours_with(Patience::for_writing)
+    }
+
+    /// Likewise, for a look before anything has been written. It soon gives up.
+    pub fn neighbours_at_a_glance(&self) -> Result<Vec<String>> {
+        self.neighbours_with(Patience::brief)
+    }
+
+    fn neighbours_with(&self, patience: fn(Duration) -> Patience) -> Result<Vec<String>> {
         let key = &self.address.key;
         let folder = self.address.with_key(&key[..key.rfind('/').map_or(0, |slash| slash + 1)]);
         let client = client()?;
-        let objects = match objects_in(&client, &folder, false, Patience::for_writing(client.stall()))? {
+        let objects = match objects_in(&client, &folder, false, patience(client.stall()))? {
             Err(failure) if failure.is_forbidden() => Vec::new(),
             objects => objects.map_err(|failure| self.failed(failure))?,
         };
