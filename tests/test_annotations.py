@@ -74,7 +74,14 @@ def test_coco_as_tools_write_it(tfp, written, boxes, labels):
 
 @pytest.mark.parametrize(
     "names",
-    [["nose", "left_eye", "right_eye"], ["Nose", "LEye", "REye"], ["tip", "wing L", "wing R"], ["a", "topleft_x", "b"]],
+    [
+        ["nose", "left_eye", "right_eye"],
+        ["Nose", "LEye", "REye"],
+        ["tip", "legL1", "legR1"],
+        ["lip", "lwrist", "rwrist"],
+        ["a", "left_x", "right_x", "spare"],
+        ["a", "left_x", "b"],
+    ],
 )
 def test_a_flip_swaps_the_keypoints_that_names_tell(tfp, names):
     put_coco(tfp, annotations=[{"keypoints": [1, 1, 2, 2, 2, 1, 0, 0, 0]}], categories=[{"id": 3, "keypoints": names}])
@@ -142,3 +149,11 @@ def test_yolo_as_tools_write_it(tfp):
     assert tfp.values('read_yolo("images/test") |> map(r => r.labels)') == [[]]
     assert "task=" in tfp.error('read_yolo("images/train")')
     assert "none of these images" in tfp.error('read_yolo("images/val")')
+
+
+def test_yolo_labels_among_their_images(tfp):
+    tfp.put("shots/a.jpg", photo())
+    tfp.put("shots/b.jpeg", photo())
+    tfp.put("shots/a.txt", "1 0.5 0.5 0.2 0.2")
+    tfp.put("shots/classes.txt", "leek\nkale")
+    assert tfp.values('read_yolo("shots") |> map(r => r.labels)') == [[1], []]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::labelled::{below, media, or_unknown, records, strings};
-use crate::builtins::files::reading::files;
+use crate::builtins::files::reading::{files, files_by, files_of_one_split};
 use crate::error::{Error, Result, bail, ensure};
 use crate::formats::image::coco::{self, Id};
 use crate::formats::image::labels::{Canvas, Labelled};
@@ -11,6 +11,8 @@ use crate::formats::image::yolo::{self, Lines};
 use crate::interp::{Builtin, Call};
 use crate::plan::Stage;
 use crate::storage::paths::{FilePath, is_no_match};
+use crate::storage::remote::is_url;
+use crate::storage::splits;
 use crate::storage::stamp::Pattern;
 use crate::tensor::ops::image::roles::words;
 use crate::tensor::{Column, Dense, Ragged};
@@ -156,14 +158,14 @@ fn label_paths(image: &FilePath) -> impl Iterator<Item = String> {
 fn is_unlabelled_by_name(image: &FilePath) -> bool {
     const WORDS: [&str; 7] = ["test", "background", "backgrounds", "negative", "negatives", "unlabeled", "unlabelled"];
     let mut words = image.shown.rsplit('/').skip(1).take(2).flat_map(words);
-    words.any(|word| WORDS.contains(&word.trim_end_matches(|letter: char| letter.is_ascii_digit())))
+    words.any(|word| WORDS.contains(&&*word))
 }
 
 fn read_yolo(call: &mut Call) -> Result<Stage> {
     let tasks =
         [("detect", Lines::Boxes), ("segment", Lines::Outlines), ("obb", Lines::Outlines), ("pose", Lines::Poses)];
     let lines = call.choice("task", &tasks)?;
-    let images = media(files(call, "images")?)?;
+    let images = media(files_by(call, "images", images_in)?)?;
     if call.is_checking() && images.len() > 1000 {
         return Err(Error::not_known_yet("a check doesn't load it"));
     }
@@ -180,6 +182,21 @@ fn read_yolo(call: &mut Call) -> Result<Stage> {
     call.session.canvases.add(images.iter().map(|image| (image.shown.clone(), Canvas::AsShown)));
     let counts: Vec<_> = objects.iter().map(Vec::len).collect();
     Ok(records(call, &images, boxes_and_labels(&counts, &objects.iter().flatten().collect::<Vec<_>>(), "rel_cxcywh")))
+}
+
+/// The files of a pattern. A folder may hold images of several kinds, with their labels among them.
+fn images_in(call: &mut Call, pattern: Pattern) -> Result<Vec<FilePath>> {
+    let text = String::from_utf8_lossy(&pattern.text).into_owned();
+    let is_folder = match is_url(&pattern.text) {
+        true => !text.contains(['*', '?', '[', '{']) && FilePath::local(&*text, &text).extension().is_none(),
+        false => pattern.base.join(&text).is_dir(),
+    };
+    if !is_folder {
+        return files_of_one_split(call, pattern);
+    }
+    let glob = format!("{}/**/*", glob::Pattern::escape(text.trim_end_matches('/')));
+    let images = media(call.find_files(Pattern { text: glob.into_bytes().into(), base: pattern.base })?)?;
+    splits::merged(&text, &images).map_or(Ok(images), Err)
 }
 
 /// The text files in the folders that may hold the labels of `images`, by path.

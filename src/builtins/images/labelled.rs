@@ -17,7 +17,8 @@ use crate::wording::{names, quoted, suggest};
 const MEDIA: [&str; 14] =
     ["jpg", "jpeg", "jfif", "png", "bmp", "gif", "webp", "tif", "tiff", "wav", "flac", "mp3", "ogg", "oga"];
 /// What lies beside them and is no example.
-const NOTES: [&str; 11] = ["txt", "md", "json", "xml", "csv", "yaml", "yml", "db", "ini", "cache", "pdf"];
+const NOTES: [&str; 13] =
+    ["txt", "names", "data", "md", "json", "xml", "csv", "yaml", "yml", "db", "ini", "cache", "pdf"];
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {

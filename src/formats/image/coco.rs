@@ -117,11 +117,18 @@ fn annotations(contents: Contents) -> Result<Annotations> {
         image.objects.extend(object);
     }
 
+    let objects = images.iter().flat_map(|image| &image.objects).filter(|object| !object.keypoints.is_empty());
+    let point_counts: HashMap<_, _> =
+        objects.map(|object| (object.labelled.label, object.keypoints.len() / 3)).collect();
     let pairs = |category: &CategoryEntry| {
+        let label = labels[&category.id];
         let names: Vec<_> = category.keypoints.iter().flatten().map(Id::text).collect();
-        Some((labels[&category.id], pairs_by_name(&names).filter(|_| !names.is_empty())?))
+        // With more or fewer names than points, some sides are unknown.
+        point_counts.get(&label).is_none_or(|&count| count == names.len()).then_some(())?;
+        Some((label, pairs_by_name(&names)?))
     };
-    Ok(Annotations { images, keypoint_pairs: categories.iter().filter_map(pairs).collect() })
+    let keypoint_pairs = categories.iter().filter_map(pairs).collect();
+    Ok(Annotations { images, keypoint_pairs })
 }
 
 fn image(entry: ImageEntry) -> Result<Image> {

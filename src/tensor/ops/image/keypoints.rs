@@ -8,15 +8,32 @@ use crate::tensor::{DType, Dense};
 /// The positions of each left name and its right one. None if a name has a side but no counterpart.
 pub fn pairs_by_name(names: &[String]) -> Option<Vec<[usize; 2]>> {
     let names: Vec<_> = names.iter().map(|name| words(name)).collect();
+    let position_of = |wanted: &Vec<String>| names.iter().position(|name| name == wanted);
     let mut pairs = Vec::new();
     for (position, name) in names.iter().enumerate() {
         let mirrored: Vec<_> = name.iter().map(|word| mirrored(word)).collect();
-        if mirrored != *name {
-            let other = names.iter().position(|other| *other == mirrored)?;
-            pairs.extend((position < other).then_some([position, other]));
-        }
+        let other = match mirrored == *name {
+            true => with_other_initial(name).iter().find_map(position_of),
+            false => Some(position_of(&mirrored)?),
+        };
+        pairs.extend(other.filter(|&other| position < other).map(|other| [position, other]));
     }
     Some(pairs)
+}
+
+/// What the counterpart of `name` would be, if it is written as `lwrist` or `wristl` are. Most names that begin or end
+/// so have no side at all.
+fn with_other_initial(name: &[String]) -> Vec<Vec<String>> {
+    let mut candidates = Vec::new();
+    for (at, word) in name.iter().enumerate() {
+        for (own, other) in [('l', 'r'), ('r', 'l')] {
+            let before = word.strip_prefix(own).map(|rest| format!("{other}{rest}"));
+            let after = word.strip_suffix(own).map(|rest| format!("{rest}{other}"));
+            candidates
+                .extend(before.into_iter().chain(after).map(|new| [&name[..at], &[new], &name[at + 1..]].concat()));
+        }
+    }
+    candidates
 }
 
 /// The word for the other side, as in `left`, `l` and `lefteye`, or else the word itself.

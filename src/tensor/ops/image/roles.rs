@@ -78,14 +78,15 @@ pub fn names_places(name: &str, rank: usize) -> bool {
     COORDINATES.contains(&&*words.concat()) || rank > 0 && !is_count && last_word.is_some_and(is_shape)
 }
 
-/// The words of a name such as `left_eye`, `Left Eye` or `LEye`, in lower case.
+/// The words of a name such as `left_eye`, `Left Eye`, `LEye` or `legL1`, in lower case.
 pub fn words(name: &str) -> Vec<String> {
     let letters: Vec<_> = name.chars().collect();
     let mut spaced = String::new();
     for (at, &letter) in letters.iter().enumerate() {
         let follows_lower = at > 0 && letters[at - 1].is_lowercase();
         let precedes_lower = letters.get(at + 1).is_some_and(|next| next.is_lowercase());
-        if letter.is_uppercase() && (follows_lower || precedes_lower) {
+        let begins_or_ends_a_number = at > 0 && letters[at - 1].is_numeric() != letter.is_numeric();
+        if letter.is_uppercase() && (follows_lower || precedes_lower) || begins_or_ends_a_number {
             spaced.push(' ');
         }
         spaced.extend(letter.to_lowercase());
