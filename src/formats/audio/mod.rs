@@ -2,26 +2,29 @@
 
 #[cfg(feature = "audio")]
 mod decode;
+mod signature;
 
 use std::io::Cursor;
 
 #[cfg(feature = "audio")]
 pub use self::decode::decode;
+pub use self::signature::begins_sound;
 use crate::error::{Result, ensure, fault};
 use crate::tensor::Dense;
 
 pub const MOST_RATE: usize = 768_000;
+
+/// The endings by which a folder's sounds are known.
+pub const EXTENSIONS: [&str; 20] = [
+    "wav", "rf64", "w64", "aif", "aiff", "aifc", "au", "sph", "wv1", "wv2", "flac", "mp3", "mp2", "aac", "m4a", "ogg",
+    "oga", "opus", "webm", "mka",
+];
 
 /// In seconds.
 #[derive(Clone, Copy)]
 pub struct Stretch {
     pub offset: f64,
     pub duration: Option<f64>,
-}
-
-pub fn begins_sound(head: &[u8]) -> bool {
-    let is_mp3 = matches!(head, [b'I', b'D', b'3', 2..=4, ..] | [0xff, 0xe2 | 0xe3 | 0xf2 | 0xf3 | 0xfa | 0xfb, ..]);
-    is_mp3 || head.starts_with(b"fLaC") || head.starts_with(b"OggS") || head.get(8..12) == Some(b"WAVE")
 }
 
 #[cfg(not(feature = "audio"))]
