@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::engine::source;
 use crate::error::{Result, bail, ensure};
+use crate::formats::audio;
 use crate::interp::{Builtin, Call, Value};
 use crate::plan::{Chunk, ElementSpec, ItemSpec, Lane, Origin, Stage};
 use crate::storage::paths::FilePath;
@@ -14,8 +15,7 @@ use crate::storage::stamp::Pattern;
 use crate::tensor::{Column, Dense, StringsBuilder, Tree};
 use crate::wording::{names, quoted, suggest};
 
-const MEDIA: [&str; 14] =
-    ["jpg", "jpeg", "jfif", "png", "bmp", "gif", "webp", "tif", "tiff", "wav", "flac", "mp3", "ogg", "oga"];
+const IMAGES: [&str; 9] = ["jpg", "jpeg", "jfif", "png", "bmp", "gif", "webp", "tif", "tiff"];
 /// What lies beside them and is no example.
 const NOTES: [&str; 13] =
     ["txt", "names", "data", "md", "json", "xml", "csv", "yaml", "yml", "db", "ini", "cache", "pdf"];
@@ -62,7 +62,7 @@ pub(super) fn media(files: Vec<FilePath>) -> Result<Vec<FilePath>> {
     let is_among = |file: &FilePath, kinds: &[&str]| file.extension().is_some_and(|own| kinds.contains(&&*own));
     let examples: Vec<_> =
         files.into_iter().filter(|file| !is_among(file, &NOTES) && file.extension().is_some()).collect();
-    if let Some(other) = examples.iter().find(|file| !is_among(file, &MEDIA)) {
+    if let Some(other) = examples.iter().find(|file| !is_among(file, &IMAGES) && !is_among(file, &audio::EXTENSIONS)) {
         bail!("{other} is not named as an image or a sound that tfp decodes"; "convert or move it, or choose files with `list_files`");
     }
     ensure!(!examples.is_empty(), "there are no images or sounds here"; "check the path");

@@ -15,9 +15,9 @@ use crate::tensor::Dense;
 pub const MOST_RATE: usize = 768_000;
 
 /// The endings by which a folder's sounds are known.
-pub const EXTENSIONS: [&str; 20] = [
-    "wav", "rf64", "w64", "aif", "aiff", "aifc", "au", "sph", "wv1", "wv2", "flac", "mp3", "mp2", "aac", "m4a", "ogg",
-    "oga", "opus", "webm", "mka",
+pub const EXTENSIONS: [&str; 21] = [
+    "wav", "rf64", "w64", "aif", "aiff", "aifc", "au", "sph", "wv1", "wv2", "flac", "mp3", "mp2", "aac", "m4a", "m4b",
+    "ogg", "oga", "opus", "webm", "mka",
 ];
 
 /// In seconds.

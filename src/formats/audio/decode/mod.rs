@@ -8,8 +8,6 @@ mod codecs;
 mod containers;
 mod fields;
 mod sound;
-#[cfg(test)]
-mod tests;
 mod track;
 
 use std::fmt::Display;

@@ -81,6 +81,11 @@ impl Sound {
         self.wanted.start.saturating_sub(self.position)
     }
 
+    /// How many samples are still to come before the stretch ends.
+    pub fn still_needed(&self) -> u64 {
+        self.wanted.end.saturating_sub(self.position)
+    }
+
     /// Makes room for what is wanted of the next `samples`. A header may lie, so the room is bounded by the file.
     pub fn expect(&mut self, samples: u64) -> Result<()> {
         let kept = self.wanted_of(samples);

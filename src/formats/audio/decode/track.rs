@@ -8,13 +8,15 @@ use crate::error::Result;
 /// A lossy packet leans on earlier ones, so decoding starts this many seconds before the wanted stretch.
 const LEAD_IN: f64 = 2.0;
 
-/// Its times are seconds from the start of the first packet, since AAC shows its rate only when it is decoded.
+/// Its times are seconds from the start of the first packet, since some codecs show their rate only in that.
 pub struct Track<'a> {
     pub sound: &'a mut Sound,
-    /// Samples before this are the encoder's delay.
+    /// Samples before this are the encoder's delay, as are any that the decoder knows of.
     pub start: f64,
     /// Samples from here on are its padding.
     pub end: f64,
+    /// A guess at its length, for making room.
+    pub expected: f64,
     decoder: Box<dyn Decoder>,
     format: Option<Format>,
     /// Interleaved values that are decoded, and not yet trimmed and added to the sound.
@@ -32,7 +34,17 @@ impl<'a> Track<'a> {
             sound.set_format(format)?;
         }
         let end = f64::INFINITY;
-        Ok(Track { sound, start: 0.0, end, decoder, format, held: vec![], position: 0, is_skipping: false })
+        Ok(Track {
+            sound,
+            start: 0.0,
+            end,
+            expected: 0.0,
+            decoder,
+            format,
+            held: vec![],
+            position: 0,
+            is_skipping: false,
+        })
     }
 
     /// The time at which the packets so far end.
@@ -40,12 +52,6 @@ impl<'a> Track<'a> {
         self.format.map_or(0.0, |format| {
             (self.position + (self.held.len() / format.channels) as u64) as f64 / format.rate as f64
         })
-    }
-
-    /// Makes room for about so many seconds.
-    pub fn expect(&mut self, seconds: f64) {
-        // An estimate is no ground for refusing the file. The limit is checked again as samples arrive.
-        _ = self.format.map(|format| self.sound.expect(format.samples_in(seconds)));
     }
 
     pub fn play(&mut self, packet: &[u8]) -> Result<()> {
@@ -70,6 +76,10 @@ impl<'a> Track<'a> {
     /// Adds the samples that are held to the sound.
     pub fn release(&mut self) -> Result<()> {
         let Some(format) = self.format else { return Ok(()) };
+        if self.expected > 0.0 {
+            // A guess is no ground for refusing the file. The limit is checked again as samples arrive.
+            _ = self.sound.expect(format.samples_in(std::mem::take(&mut self.expected)));
+        }
         let samples = (self.held.len() / format.channels) as u64;
         let kept = self.advance(format, samples);
         let values = &self.held[kept.start as usize * format.channels..];
@@ -97,7 +107,8 @@ impl<'a> Track<'a> {
     /// Moves past `samples`, and gives those of them that lie between `start` and `end`.
     fn advance(&mut self, format: Format, samples: u64) -> std::ops::Range<u64> {
         let within = |time: f64| format.samples_in(time).saturating_sub(self.position).min(samples);
-        let kept = within(self.start)..within(self.end.max(self.start));
+        let start = self.start.max(self.decoder.delay() as f64 / format.rate as f64);
+        let kept = within(start)..within(self.end.max(start));
         self.position += samples;
         kept
     }

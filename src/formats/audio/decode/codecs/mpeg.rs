@@ -1,11 +1,8 @@
-//! MP3 and MP2: the header of a frame, and a decoder of frames.
+//! MP3 and MP2: the header of a frame, and a decoder of frames on the `nanomp3-core` crate.
 
-use symphonia::core::codecs::audio::{AudioCodecParameters, well_known};
+use nanomp3_core::{DecodeError, MAX_SAMPLES_PER_FRAME};
 
 use super::Decoder;
-use super::symphonia::Symphonia;
-use crate::error::Result;
-use crate::formats::audio::decode::damaged;
 use crate::formats::audio::decode::sound::Format;
 
 #[derive(Clone, Copy)]
@@ -46,36 +43,35 @@ impl Header {
 }
 
 struct Mpeg {
-    decoder: Symphonia,
-    format: Format,
+    decoder: nanomp3_core::Decoder,
+    block: [f32; MAX_SAMPLES_PER_FRAME],
+    format: Option<Format>,
 }
 
-/// A decoder for frames like `first`.
-pub fn decoder(first: &[u8]) -> Result<Box<dyn Decoder>> {
-    let header = Header::parse(first).ok_or_else(|| damaged("its first MP3 frame has no header"))?;
-    let codec = if header.is_mp3 { well_known::CODEC_ID_MP3 } else { well_known::CODEC_ID_MP2 };
-    let decoder = Symphonia::new(codec, header.format, &mut AudioCodecParameters::new())?;
-    Ok(Box::new(Mpeg { decoder, format: header.format }))
+pub fn decoder() -> Box<dyn Decoder> {
+    Box::new(Mpeg { decoder: nanomp3_core::Decoder::new(), block: [0.0; _], format: None })
 }
 
 impl Decoder for Mpeg {
-    fn format(&self) -> Option<Format> {
-        Some(self.format)
-    }
-
     fn decode(&mut self, packet: &[u8], values: &mut Vec<f32>) -> Result<Format, String> {
-        match Header::parse(packet) {
-            // The caller reports a change of format.
-            Some(header) if header.format != self.format => Ok(header.format),
-            _ => self.decoder.decode(packet, values),
+        const MALFORMED: &str = "an MP3 frame is malformed";
+        let header = Header::parse(packet).filter(|header| header.bytes == packet.len()).ok_or(MALFORMED)?;
+        let count = header.samples as usize * header.format.channels;
+        match self.decoder.decode(packet, &mut self.block).1 {
+            Ok(_) => values.extend_from_slice(&self.block[..count]),
+            // Where a file was cut or spliced, a frame's data lay in frames that are gone. It keeps its time.
+            Err(DecodeError::ReservoirUnavailable(_)) => values.resize(values.len() + count, 0.0),
+            Err(_) => return Err(MALFORMED.into()),
         }
+        self.format = Some(header.format);
+        Ok(header.format)
     }
 
     fn samples_in(&self, packet: &[u8]) -> Option<u64> {
-        Header::parse(packet).filter(|header| header.format == self.format).map(|header| header.samples)
+        Header::parse(packet).filter(|header| Some(header.format) == self.format).map(|header| header.samples)
     }
 
     fn reset(&mut self) {
-        self.decoder.reset();
+        self.decoder = nanomp3_core::Decoder::new();
     }
 }

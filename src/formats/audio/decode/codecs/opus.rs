@@ -1,8 +1,14 @@
-//! Opus, on the `opus-pure` crate.
+//! Opus, on the `unsafe-libopus` crate, which is libopus translated to Rust. The crates with a safe interface clip loud
+//! samples, or give others than libopus at low rates.
 
-use opus_pure::OpusDecoder;
+use std::ptr::NonNull;
 
-use super::Decoder;
+use unsafe_libopus::{
+    OpusMSDecoder, opus_multistream_decode_float, opus_multistream_decoder_create, opus_multistream_decoder_destroy,
+    opus_packet_get_nb_samples,
+};
+
+use super::{Decoder, in_wav_order};
 use crate::error::Result;
 use crate::formats::audio::decode::fields::{Endian, Fields};
 use crate::formats::audio::decode::sound::Format;
@@ -11,27 +17,14 @@ use crate::formats::audio::decode::{damaged, intact, unsupported};
 /// Opus counts time at this rate, whatever rate it is decoded at.
 pub const FULL_RATE: u64 = 48_000;
 
-/// In a mapping, a channel that no stream holds.
-const SILENT: u8 = 255;
-
-/// For 3 to 8 channels of surround sound, where each of WAV's channels lies in Opus's order.
-const WAV_ORDER: [&[usize]; 6] = [
-    &[0, 2, 1],
-    &[0, 1, 2, 3],
-    &[0, 2, 1, 3, 4],
-    &[0, 2, 1, 5, 3, 4],
-    &[0, 2, 1, 6, 5, 3, 4],
-    &[0, 2, 1, 7, 5, 6, 3, 4],
-];
-
 pub struct Head {
     /// The encoder's delay, at the full rate.
     pub delay: u64,
     recorded_rate: u64,
     /// In 256ths of a decibel.
     gain: i16,
-    streams: usize,
-    stereo_streams: usize,
+    streams: i32,
+    stereo_streams: i32,
     /// For each channel, its number among the channels of the streams.
     mapping: Vec<u8>,
 }
@@ -47,18 +40,18 @@ impl Head {
         let family = fields.number(1)?;
         intact!(channels > 0 && (family > 0 || channels <= 2), "it claims {channels} channels");
         let mut head =
-            Head { delay, recorded_rate, gain, streams: 1, stereo_streams: channels - 1, mapping: vec![0, 1] };
+            Head { delay, recorded_rate, gain, streams: 1, stereo_streams: channels as i32 - 1, mapping: vec![0, 1] };
         head.mapping.truncate(channels);
         if family == 3 {
             return Err(unsupported("ambisonic Opus with a mixing matrix"));
         }
         if family > 0 {
-            head.streams = fields.number(1)? as usize;
-            head.stereo_streams = fields.number(1)? as usize;
+            head.streams = fields.number(1)? as i32;
+            head.stereo_streams = fields.number(1)? as i32;
             head.mapping = fields.take(channels as u64)?.to_vec();
         }
-        if family == 1 && (3..=8).contains(&channels) {
-            head.mapping = WAV_ORDER[channels - 3].iter().map(|&channel| head.mapping[channel]).collect();
+        if family == 1 {
+            head.mapping = in_wav_order(head.mapping);
         }
         Ok(head)
     }
@@ -69,32 +62,38 @@ impl Head {
         [8_000, 12_000, 16_000, 24_000].into_iter().find(holds_all).unwrap_or(FULL_RATE)
     }
 
-    /// The decoder for a container that gives Opus its full rate, and the seconds of the encoder's delay.
-    pub fn full_rate_decoder(&self) -> Result<(Box<dyn Decoder>, f64)> {
-        Ok((self.decoder(FULL_RATE)?, self.delay as f64 / FULL_RATE as f64))
-    }
-
     pub fn decoder(&self, rate: u64) -> Result<Box<dyn Decoder>> {
         let format = Format::new(rate, self.mapping.len() as u64)?;
-        let is_known = |&channel: &u8| channel == SILENT || usize::from(channel) < self.streams + self.stereo_streams;
-        let is_sane = (self.stereo_streams.max(1)..=format.channels).contains(&self.streams);
-        intact!(is_sane && self.mapping.iter().all(is_known), "its channels don't match its streams");
-        let mut streams = vec![];
-        for stream in 0..self.streams {
-            let channels = if stream < self.stereo_streams { 2 } else { 1 };
-            let mut decoder = OpusDecoder::new(rate as i32, channels).map_err(damaged)?;
-            decoder.gain_q8 = self.gain.into();
-            streams.push(decoder);
-        }
-        Ok(Box::new(Opus { streams, format, mapping: self.mapping.clone(), block: vec![] }))
+        intact!(self.streams as usize <= format.channels, "it has more streams than channels");
+        // SAFETY: the mapping has an entry for each channel. All the numbers are checked by the callee.
+        let state = unsafe {
+            opus_multistream_decoder_create(
+                rate as i32,
+                format.channels as i32,
+                self.streams,
+                self.stereo_streams,
+                self.mapping.as_ptr(),
+                &mut 0,
+            )
+        };
+        let state = NonNull::new(state).ok_or_else(|| damaged("its channels don't match its streams"))?;
+        let gain = 10_f32.powf(f32::from(self.gain) / (20.0 * 256.0));
+        Ok(Box::new(Opus { state, format, gain, delay: self.delay * rate / FULL_RATE }))
     }
 }
 
 struct Opus {
-    streams: Vec<OpusDecoder>,
+    state: NonNull<OpusMSDecoder>,
     format: Format,
-    mapping: Vec<u8>,
-    block: Vec<f32>,
+    gain: f32,
+    delay: u64,
+}
+
+impl Drop for Opus {
+    fn drop(&mut self) {
+        // SAFETY: the state came from `opus_multistream_decoder_create`, and nothing else holds it.
+        unsafe { opus_multistream_decoder_destroy(self.state.as_ptr()) }
+    }
 }
 
 impl Decoder for Opus {
@@ -102,67 +101,36 @@ impl Decoder for Opus {
         Some(self.format)
     }
 
-    fn decode(&mut self, mut packet: &[u8], values: &mut Vec<f32>) -> Result<Format, String> {
+    fn delay(&self) -> u64 {
+        self.delay
+    }
+
+    fn decode(&mut self, packet: &[u8], values: &mut Vec<f32>) -> Result<Format, String> {
         const MALFORMED: &str = "an Opus packet is malformed";
-        let samples = self.samples_in(packet).ok_or(MALFORMED)? as usize;
+        // This also refuses an empty packet, for which libopus would make up a sound.
+        let samples = self.samples_in(packet).ok_or(MALFORMED)? as i32;
         let first = values.len();
-        values.resize(first + samples * self.format.channels, 0.0);
-        let last_stream = self.streams.len() - 1;
-        let mut first_channel = 0;
-        for (number, stream) in self.streams.iter_mut().enumerate() {
-            let taken = if number < last_stream { Some(take_stream(&mut packet).ok_or(MALFORMED)?) } else { None };
-            let own = taken.as_deref().unwrap_or(packet);
-            let channels = stream.channels();
-            self.block.resize(samples * channels, 0.0);
-            // The crate would make up a sound for an empty packet.
-            if own.is_empty() || stream.decode(own, samples, &mut self.block).ok() != Some(samples) {
-                return Err(MALFORMED.into());
-            }
-            for (target, &source) in self.mapping.iter().enumerate() {
-                let source = usize::from(source).wrapping_sub(first_channel);
-                if source < channels {
-                    let rows = values[first..].chunks_exact_mut(self.format.channels);
-                    rows.zip(self.block.chunks_exact(channels)).for_each(|(row, own)| row[target] = own[source]);
-                }
-            }
-            first_channel += channels;
+        values.resize(first + samples as usize * self.format.channels, 0.0);
+        let block = &mut values[first..];
+        // SAFETY: the state is live, the packet's length fits an `i32`, and the block has room for `samples` samples
+        // of every channel.
+        let decoded = unsafe {
+            let state = self.state.as_ptr();
+            opus_multistream_decode_float(state, packet.as_ptr(), packet.len() as i32, block.as_mut_ptr(), samples, 0)
+        };
+        if decoded != samples {
+            return Err(MALFORMED.into());
+        }
+        if self.gain != 1.0 {
+            block.iter_mut().for_each(|value| *value *= self.gain);
         }
         Ok(self.format)
     }
 
     fn samples_in(&self, packet: &[u8]) -> Option<u64> {
-        opus_pure::packet::samples(packet, self.format.rate as i32).ok().map(|samples| samples as u64)
+        let length = i32::try_from(packet.len()).ok().filter(|&length| length > 0)?;
+        // SAFETY: it reads at most `length` bytes of the packet.
+        let samples = unsafe { opus_packet_get_nb_samples(packet.as_ptr(), length, self.format.rate as i32) };
+        u64::try_from(samples).ok().filter(|&samples| samples > 0)
     }
-}
-
-/// Takes the first stream's share of a packet with several. That has one more length than a plain packet, to show
-/// where it ends (RFC 6716, appendix B), and is returned without it.
-fn take_stream(packet: &mut &[u8]) -> Option<Vec<u8>> {
-    let whole = *packet;
-    let mut byte = || packet.split_off_first().map(|&byte| usize::from(byte));
-    let mut body_bytes = 0;
-    // Either every frame has a length, or one length serves them all.
-    let (frames, is_varied) = match byte()? & 3 {
-        0 => (1, false),
-        1 => (2, false),
-        2 => (2, true),
-        _ => {
-            let count = byte()?;
-            let mut has_padding = count & 0x40 != 0;
-            while has_padding {
-                let padding = byte()?;
-                body_bytes += padding.min(254);
-                has_padding = padding == 255;
-            }
-            (count & 0x3f, count & 0x80 != 0)
-        }
-    };
-    let mut head_bytes = 0;
-    for _ in 0..if is_varied { frames } else { 1 } {
-        head_bytes = whole.len() - packet.len();
-        let low = usize::from(*packet.split_off_first()?);
-        let length = if low < 252 { low } else { low + 4 * usize::from(*packet.split_off_first()?) };
-        body_bytes += if is_varied { length } else { length * frames };
-    }
-    Some([&whole[..head_bytes], packet.split_off(..body_bytes)?].concat())
 }

@@ -20,7 +20,7 @@ pub struct Symphonia {
 }
 
 impl Symphonia {
-    pub fn new(codec: AudioCodecId, format: Format, parameters: &mut AudioCodecParameters) -> Result<Symphonia> {
+    fn new(codec: AudioCodecId, format: Format, parameters: &mut AudioCodecParameters) -> Result<Symphonia> {
         let made =
             symphonia::default::get_codecs().make_audio_decoder(parameters.for_codec(codec), &Default::default());
         let decoder = made.map_err(|failure| match failure {
@@ -30,7 +30,7 @@ impl Symphonia {
         Ok(Symphonia { decoder, format, packet_samples: parameters.frames_per_block.unwrap_or(0) })
     }
 
-    fn with_header(codec: AudioCodecId, format: Format, header: &[u8]) -> Result<Box<dyn Decoder>> {
+    pub fn with_header(codec: AudioCodecId, format: Format, header: &[u8]) -> Result<Box<dyn Decoder>> {
         Ok(Box::new(Symphonia::new(codec, format, AudioCodecParameters::new().with_extra_data(header.into()))?))
     }
 }
@@ -49,10 +49,6 @@ impl Decoder for Symphonia {
             _ => unreachable!("these codecs give float32 or int32"),
         }
         Ok(Format { rate: block.spec().rate() as usize, channels: block.num_planes() })
-    }
-
-    fn reset(&mut self) {
-        self.decoder.reset();
     }
 }
 
@@ -78,8 +74,13 @@ where
 
 /// `info` is the body of the STREAMINFO block.
 pub fn flac(info: &[u8]) -> Result<Box<dyn Decoder>> {
-    let packed = Fields::big(info).skip(10)?.number(3)?;
-    Symphonia::with_header(well_known::CODEC_ID_FLAC, Format::new(packed >> 4, (packed >> 1 & 7) + 1)?, info)
+    let packed = Fields::big(info).skip(10)?.number(4)?;
+    let format = Format::new(packed >> 12, (packed >> 9 & 7) + 1)?;
+    // The difference of two such channels has 33 bits, which the crate would cut to 32.
+    if format.channels == 2 && packed >> 4 & 31 == 31 {
+        return Err(unsupported("stereo FLAC of 32 bits"));
+    }
+    Symphonia::with_header(well_known::CODEC_ID_FLAC, format, info)
 }
 
 /// `cookie` is Apple's ALACSpecificConfig.
@@ -88,14 +89,6 @@ pub fn alac(cookie: &[u8]) -> Result<Box<dyn Decoder>> {
     let channels = fields.skip(9)?.number(1)?;
     let rate = fields.skip(10)?.number(4)?;
     Symphonia::with_header(well_known::CODEC_ID_ALAC, Format::new(rate, channels)?, &cookie[..24])
-}
-
-/// It takes the first and the third of a stream's headers.
-pub fn vorbis(identification: &[u8], setup: &[u8]) -> Result<Box<dyn Decoder>> {
-    let mut fields = Fields::little(identification);
-    let channels = fields.skip(11)?.number(1)?;
-    let format = Format::new(fields.number(4)?, channels)?;
-    Symphonia::with_header(well_known::CODEC_ID_VORBIS, format, &[identification, setup].concat())
 }
 
 #[derive(Clone, Copy)]

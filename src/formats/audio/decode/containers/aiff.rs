@@ -1,7 +1,7 @@
 //! AIFF and AIFF-C.
 
-use super::next_file;
 use super::samples::{Samples, is_placeholder};
+use super::without_stray;
 use crate::error::Result;
 use crate::formats::audio::decode::codecs::Adpcm;
 use crate::formats::audio::decode::codecs::pcm::Pcm;
@@ -15,9 +15,12 @@ pub fn read<'a>(bytes: &'a [u8], sound: &mut Sound) -> Result<&'a [u8]> {
     let is_compressed = fields.take(4)? == b"AIFC";
     let mut common = None;
     let mut stored = None;
-    let (samples, (data, stated_bytes)) = loop {
-        if let (Some(samples), Some(stored)) = (common, stored) {
-            break (samples, stored);
+    loop {
+        if let Some(samples) = common
+            && let Some((data, stated_bytes)) = stored
+        {
+            Samples::read(samples, data, stated_bytes, sound)?;
+            break;
         }
         if fields.rest.is_empty() {
             return Err(damaged("it lacks its `COMM` or its `SSND` chunk"));
@@ -38,10 +41,9 @@ pub fn read<'a>(bytes: &'a [u8], sound: &mut Sound) -> Result<&'a [u8]> {
             fields.skip(size)?;
         }
         _ = fields.skip(size % 2);
-    };
-    samples.read(data, stated_bytes, sound)?;
+    }
     let end = (file_size as usize + 8).max(bytes.len() - fields.rest.len());
-    Ok(next_file(bytes.get(end..).unwrap_or_default()))
+    Ok(without_stray(bytes.get(end..).unwrap_or_default()))
 }
 
 fn read_common(mut fields: Fields, is_compressed: bool) -> Result<Samples> {

@@ -4,12 +4,14 @@ use memchr::memmem;
 use symphonia::core::checksum::{Crc8Ccitt, Crc16Ansi};
 use symphonia::core::io::Monitor;
 
-use super::{is_boundary, next_file};
+use super::{is_boundary, is_by_ffmpeg, without_stray};
 use crate::error::Result;
 use crate::formats::audio::decode::fields::Fields;
-use crate::formats::audio::decode::sound::Sound;
+use crate::formats::audio::decode::sound::{Format, Sound};
 use crate::formats::audio::decode::track::Track;
 use crate::formats::audio::decode::{codecs, damaged, intact};
+
+const RATES: [u64; 12] = [0, 88_200, 176_400, 192_000, 8_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 96_000];
 
 /// The header of a frame.
 #[derive(Clone, Copy)]
@@ -18,8 +20,9 @@ struct Frame {
     number: u64,
     samples: u64,
     channels: u8,
-    /// The codes of its rate and its bits, which stay the same through a stream.
-    coding: [u8; 2],
+    /// The rate and the bits in a value are 0 where it leaves them to the file's header.
+    rate: u64,
+    bits: u8,
 }
 
 impl Frame {
@@ -37,16 +40,28 @@ impl Frame {
             code @ 6..=7 => field(usize::from(code) - 5)? + 1,
             code => 1 << code,
         };
-        field(match sizes & 15 {
-            12 => 1,
-            13 | 14 => 2,
-            _ => 0,
-        })?;
+        let rate = match sizes & 15 {
+            12 => field(1)? * 1000,
+            13 => field(2)?,
+            14 => field(2)? * 10,
+            code => *RATES.get(usize::from(code))?,
+        };
+        let bits = [0, 8, 12, 0, 16, 20, 24, 32][usize::from(layout >> 1 & 7)];
         field(1)?;
         let mut checksum = Crc8Ccitt::new(0);
         checksum.process_buf_bytes(&bytes[..bytes.len() - rest.len()]);
         let channels = if layout >> 4 < 8 { (layout >> 4) + 1 } else { 2 };
-        (checksum.crc() == 0).then_some(Frame { number, samples, channels, coding: [sizes & 15, layout & 15] })
+        (checksum.crc() == 0).then_some(Frame { number, samples, channels, rate, bits })
+    }
+
+    fn fits(self, format: Format) -> bool {
+        usize::from(self.channels) == format.channels && [0, format.rate as u64].contains(&self.rate)
+    }
+
+    /// A STREAMINFO block for a stream of such frames.
+    fn as_info(self) -> Vec<u8> {
+        let format = self.rate << 44 | u64::from(self.channels - 1) << 41 | u64::from(self.bits.max(1) - 1) << 36;
+        [&[0, 16, 0xff, 0xff, 0, 0, 0, 0, 0, 0], &format.to_be_bytes()[..], &[0; 16]].concat()
     }
 
     fn follows(self, last: Frame) -> bool {
@@ -78,9 +93,7 @@ impl<'a> Metadata<'a> {
             let body = fields.take(size)?;
             match kind & 0x7f {
                 0 => info = Some(body),
-                4 => {
-                    may_be_copied = body.get(4..).is_some_and(|by| by.starts_with(b"Lavf") || by.starts_with(b"ffmpeg"))
-                }
+                4 => may_be_copied = is_by_ffmpeg(body),
                 _ => {}
             }
             if kind & 0x80 != 0 {
@@ -95,9 +108,24 @@ impl<'a> Metadata<'a> {
 pub fn read<'a>(bytes: &'a [u8], sound: &mut Sound) -> Result<&'a [u8]> {
     let mut fields = Fields::big(&bytes[4..]);
     let metadata = Metadata::read(&mut fields)?;
+    read_frames(fields.rest, metadata, sound)
+}
+
+/// Whether `bytes` are frames that were cut from a file without its header. Those of AAC begin much alike.
+pub fn begins_bare(bytes: &[u8]) -> bool {
+    Frame::parse(bytes).is_some_and(|frame| Frames { stored: bytes, at: 0, frame, position: 0 }.advance())
+}
+
+pub fn read_bare<'a>(bytes: &'a [u8], sound: &mut Sound) -> Result<&'a [u8]> {
+    let info = Frame::parse(bytes).map(Frame::as_info).unwrap_or_default();
+    read_frames(bytes, Metadata { info: &info, total: 0, may_be_copied: true }, sound)
+}
+
+fn read_frames<'a>(stored: &'a [u8], metadata: Metadata, sound: &mut Sound) -> Result<&'a [u8]> {
     let total = metadata.total;
-    let mut track = Track::new(codecs::flac(metadata.info)?, sound)?;
-    let stored = fields.rest;
+    let decoder = codecs::flac(metadata.info)?;
+    let format = decoder.format().expect("FLAC states its format");
+    let mut track = Track::new(decoder, sound)?;
     let Some(first) = Frame::parse(stored) else {
         intact!(total == 0 && is_boundary(stored), "its first frame is missing");
         return Ok(stored);
@@ -119,10 +147,7 @@ pub fn read<'a>(bytes: &'a [u8], sound: &mut Sound) -> Result<&'a [u8]> {
         let size =
             if is_last { last_size(rest, frame, position + frame.samples == total) } else { Some(frames.at - at) };
         let size = size.ok_or_else(|| damaged(format_args!("it breaks off at sample {position}")))?;
-        intact!(
-            frame.channels == first.channels && frame.coding == first.coding,
-            "its format changes at sample {position}"
-        );
+        intact!(frame.fits(format), "its format changes at sample {position}");
         if frame.samples <= track.sound.unwanted() {
             track.sound.pass(frame.samples);
         } else {
@@ -132,7 +157,7 @@ pub fn read<'a>(bytes: &'a [u8], sound: &mut Sound) -> Result<&'a [u8]> {
             let found = position + frame.samples;
             let is_whole = found >= total || !is_total_firm || track.sound.is_complete();
             intact!(is_whole, "it has {found} of its {total} samples");
-            return Ok(next_file(&rest[size..]));
+            return Ok(without_stray(&rest[size..]));
         }
     }
     Ok(&[])

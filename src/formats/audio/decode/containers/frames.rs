@@ -11,6 +11,8 @@ use crate::formats::audio::signature::Container;
 
 /// An MP3 decoder's output lags by this many samples, on top of the delay that the encoder states.
 const DECODER_DELAY: u64 = 529;
+/// More samples than the delay and the padding of an MP3 can come to.
+const MOST_ADDED: u64 = 12_000;
 
 /// The size that the frame at the front of `bytes` states.
 fn frame_size(bytes: &[u8]) -> Option<usize> {
@@ -47,7 +49,8 @@ pub fn find_start(bytes: &[u8]) -> Option<&[u8]> {
         return Some(bytes);
     }
     let run = find_run(bytes)?;
-    Summary::parse(run).map(|_| run).filter(|_| Container::of(bytes).is_none())
+    let is_padding = bytes[..bytes.len() - run.len()].iter().all(|&byte| byte == 0);
+    (is_padding || Summary::parse(run).is_some()).then_some(run)
 }
 
 /// What an MP3's encoder states in a first frame that holds no sound.
@@ -95,10 +98,10 @@ struct Part<'a> {
 
 impl<'a> Part<'a> {
     /// `rest` begins at the first frame of sound, which lies `summary_bytes` into the part.
-    fn find(mut rest: &'a [u8], summary: &Summary, summary_bytes: usize) -> Part<'a> {
+    fn find(mut rest: &'a [u8], summary: &Summary, summary_bytes: usize, most_frames: u64) -> Part<'a> {
         let mut frames: Vec<&[u8]> = vec![];
         let mut bytes = summary_bytes as u64;
-        loop {
+        while (frames.len() as u64) < most_frames {
             // A broadcast has tags between its frames.
             let next = if frame_size(rest).is_some() { rest } else { tags::skip(rest) };
             let is_counted = summary.frames == Some(frames.len() as u64);
@@ -122,12 +125,17 @@ pub fn read<'a>(bytes: &'a [u8], sound: &mut Sound) -> Result<&'a [u8]> {
     let summary = Summary::parse(bytes);
     let summary_bytes = summary.as_ref().and(header).map_or(0, |header| header.bytes);
     let summary = summary.unwrap_or_default();
-    let Part { frames, rest } = Part::find(&bytes[summary_bytes..], &summary, summary_bytes);
+    let mut most_frames = u64::MAX;
+    if let Some(header) = header {
+        sound.set_format(header.format)?;
+        most_frames = sound.still_needed().saturating_add(MOST_ADDED) / header.samples;
+    }
+    let Part { frames, rest } = Part::find(&bytes[summary_bytes..], &summary, summary_bytes, most_frames);
     let found = frames.len() as u64;
-    intact!(found > 0 || summary_bytes > 0, "it ends within a frame");
+    intact!(found > 0, "its last frame is not whole");
 
     let decoder = match header {
-        Some(_) => mpeg::decoder(frames.first().unwrap_or(&bytes))?,
+        Some(_) => mpeg::decoder(),
         None => codecs::aac(None)?,
     };
     let mut track = Track::new(decoder, sound)?;
@@ -136,10 +144,12 @@ pub fn read<'a>(bytes: &'a [u8], sound: &mut Sound) -> Result<&'a [u8]> {
         || (summary.frames == Some(found + 1) && summary.bytes == Some((bytes.len() - rest.len()) as u64));
     if let Some(header) = header {
         let seconds = |samples: u64| samples as f64 / header.format.rate as f64;
-        track.expect(seconds(found * header.samples));
+        track.expected = seconds(found * header.samples);
         if let Some([delay, padding]) = summary.added {
             track.start = seconds(delay + DECODER_DELAY);
-            if let Some(stated) = summary.frames.filter(|_| is_as_stated) {
+            if let Some(stated) =
+                summary.frames.filter(|stated| is_as_stated && stated * header.samples >= delay + padding)
+            {
                 track.end = seconds((stated * header.samples + DECODER_DELAY).saturating_sub(padding));
             }
         }
@@ -150,8 +160,12 @@ pub fn read<'a>(bytes: &'a [u8], sound: &mut Sound) -> Result<&'a [u8]> {
     }
 
     let next = tags::skip(rest);
-    // Stray bytes after the last frame are harmless if the frames were counted, or if they are a few zeros.
-    let is_padding = frames.last().is_some_and(|last| rest.len() < last.len()) && rest.iter().all(|&byte| byte == 0);
+    // Stray bytes after the last frame are harmless if the frames were counted. So are zeros too few to have been a
+    // frame, which can be told only at a constant bit rate.
+    let size = frames[0].len();
+    let is_padding = rest.len() + 1 < size
+        && rest.iter().all(|&byte| byte == 0)
+        && frames.iter().all(|frame| frame.len().abs_diff(size) <= 1);
     let is_stray = frame_size(next).is_none() && Container::of(next).is_none();
     Ok(if is_padding || (is_as_stated && is_stray && !occur_in(next)) { &[] } else { rest })
 }

@@ -15,7 +15,7 @@ mod wav;
 use super::sound::Sound;
 use super::{damaged, unsupported};
 use crate::error::{Error, Result, fault};
-use crate::formats::audio::signature::Container;
+use crate::formats::audio::signature::{Container, begins_sound};
 use crate::wording::excerpt;
 
 /// A packet's time may be this many seconds after the end of the last. A recorder's clock is not its microphone's.
@@ -33,6 +33,7 @@ pub fn read(bytes: &[u8], sound: &mut Sound) -> Result<()> {
             Some(Container::Ogg) => ogg::read(rest, sound)?,
             Some(Container::Mp4) => mp4::read(rest, sound)?,
             Some(Container::Matroska) => matroska::read(rest, sound)?,
+            None if flac::begins_bare(rest) => flac::read_bare(rest, sound)?,
             None => match frames::find_start(rest) {
                 Some(frames) => frames::read(frames, sound)?,
                 None if sound.has_begun() => return Err(stray(bytes, rest)),
@@ -51,9 +52,22 @@ fn is_boundary(rest: &[u8]) -> bool {
     rest.is_empty() || tags::begins(rest) || Container::of(rest).is_some()
 }
 
-/// For a reader whose file is known to be whole: bytes after it are dropped, unless they begin another.
+/// `rest` if another file begins there, and otherwise nothing.
 fn next_file(rest: &[u8]) -> &[u8] {
-    if is_boundary(rest) && Container::of(tags::skip(rest)).is_some() { rest } else { &[] }
+    if Container::of(tags::skip(rest)).is_some() { rest } else { &[] }
+}
+
+/// For what follows a file that is known to be whole. It drops zeros and a few stray bytes. More could be the remains
+/// of another sound, and are left to be read or refused.
+fn without_stray(rest: &[u8]) -> &[u8] {
+    const MOST_STRAY_BYTES: usize = 1024;
+    let untagged = tags::skip(rest);
+    if untagged.len() > MOST_STRAY_BYTES && untagged.iter().any(|&byte| byte != 0) { rest } else { next_file(rest) }
+}
+
+/// Whether the comments of a FLAC or Ogg file name FFmpeg as its writer.
+fn is_by_ffmpeg(comments: &[u8]) -> bool {
+    comments.get(4..).is_some_and(|writer| writer.starts_with(b"Lavf") || writer.starts_with(b"ffmpeg"))
 }
 
 fn stray(bytes: &[u8], rest: &[u8]) -> Error {
@@ -74,7 +88,7 @@ fn unknown(bytes: &[u8], rest: &[u8]) -> Error {
     if let Some((_, name)) = OTHERS.iter().find(|(signature, _)| rest.starts_with(signature)) {
         return unsupported(name);
     }
-    if crate::formats::audio::begins_sound(bytes) || frames::occur_in(rest) {
+    if begins_sound(bytes) || frames::occur_in(rest) {
         return stray(bytes, rest);
     }
     fault!(

@@ -3,7 +3,7 @@
 use super::{frames, stray, tags};
 use crate::error::Result;
 use crate::formats::audio::decode::codecs::pcm::Pcm;
-use crate::formats::audio::decode::codecs::{Adpcm, adpcm};
+use crate::formats::audio::decode::codecs::{Adpcm, GSM_BLOCK_BYTES, adpcm, gsm};
 use crate::formats::audio::decode::intact;
 use crate::formats::audio::decode::sound::{Format, Sound};
 use crate::formats::audio::decode::track::Track;
@@ -16,6 +16,7 @@ pub enum Samples {
         format: Format,
         block_bytes: usize,
     },
+    Gsm(Format),
     /// MP3, which WAV can wrap.
     Frames,
 }
@@ -32,6 +33,10 @@ impl Samples {
                     let first = frames::find_start(rest).ok_or_else(|| stray(data, rest))?;
                     rest = tags::skip(frames::read(first, sound)?);
                 }
+            }
+            Samples::Gsm(format) => {
+                let mut track = Track::new(gsm(format)?, sound)?;
+                data.chunks_exact(GSM_BLOCK_BYTES).try_for_each(|block| track.play(block))?;
             }
             Samples::Adpcm { kind, format, block_bytes } => {
                 let mut track = Track::new(adpcm(kind, format, block_bytes)?, sound)?;

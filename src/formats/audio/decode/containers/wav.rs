@@ -1,10 +1,10 @@
 //! WAV, with its big-endian form RIFX and its forms for large files, RF64 and Wave64.
 
 use super::samples::{Samples, is_placeholder};
-use super::{is_boundary, next_file};
+use super::{is_boundary, without_stray};
 use crate::error::{Result, bail};
-use crate::formats::audio::decode::codecs::Adpcm;
 use crate::formats::audio::decode::codecs::pcm::{Coding, Pcm};
+use crate::formats::audio::decode::codecs::{Adpcm, GSM_BLOCK_BYTES};
 use crate::formats::audio::decode::fields::{Endian, Fields};
 use crate::formats::audio::decode::sound::{Format, Sound};
 use crate::formats::audio::decode::{damaged, intact, unsupported};
@@ -103,7 +103,7 @@ pub fn read<'a>(bytes: &'a [u8], sound: &mut Sound) -> Result<&'a [u8]> {
             "if its recorder was stopped early, mend it with `ffmpeg -ignore_length 1 -i FILE out.wav`"
         );
     }
-    Ok(next_file(chunks.after(rest)))
+    Ok(without_stray(chunks.after(rest)))
 }
 
 /// Samples of no stated size run to the end, or to the header of a file that was joined on.
@@ -138,7 +138,7 @@ fn read_format(mut fields: Fields, endian: Endian) -> Result<Samples> {
         2 if bits == 4 && endian == Endian::Little => adpcm(Adpcm::Microsoft),
         0x11 if bits == 4 && endian == Endian::Little => adpcm(Adpcm::Ima),
         0x50 | 0x55 => Ok(Samples::Frames),
-        0x31 => Err(unsupported("GSM in a WAV file")),
+        0x31 if block_bytes == GSM_BLOCK_BYTES as u64 => Ok(Samples::Gsm(format)),
         _ => Err(unsupported(format_args!("a WAV file with the codec {tag:#06x} at {bits} bits"))),
     }
 }

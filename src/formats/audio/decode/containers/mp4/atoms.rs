@@ -31,6 +31,19 @@ impl<'a> Atom<'a> {
         std::iter::from_fn(move || if fields.rest.len() < 8 { None } else { Atom::take(&mut fields).ok() })
     }
 
+    pub fn has_sane_name(self) -> bool {
+        self.name.iter().all(|byte| (b' '..=b'~').contains(byte))
+    }
+
+    /// Call where a child that is lost to damage would not be missed.
+    pub fn check_children(self) -> Result<()> {
+        let mut fields = Fields::big(self.body);
+        while !fields.rest.is_empty() {
+            intact!(Atom::take(&mut fields)?.has_sane_name(), "a `{}` atom is damaged", self.name.escape_ascii());
+        }
+        Ok(())
+    }
+
     pub fn all(self, name: &str) -> impl Iterator<Item = Atom<'a>> {
         self.children().filter(move |child| child.name == name.as_bytes())
     }

@@ -42,29 +42,24 @@ impl<'a> Description<'a> {
         Ok(pcm)
     }
 
-    /// The decoder, and the seconds of delay that the codec's own header states.
-    pub fn decoder(&self, first_packet: &[u8]) -> Result<(Box<dyn Decoder>, f64)> {
-        let decoder = match self.entry.name {
-            b"Opus" => {
-                let head = opus::Head::parse(self.extras.require("dOps")?.body, Endian::Big)?;
-                return head.full_rate_decoder();
-            }
-            b"mp4a" => mpeg4_decoder(self.extras.require("esds")?.fields(), first_packet)?,
-            b".mp3" => mpeg::decoder(first_packet)?,
-            b"alac" => codecs::alac(self.extras.require("alac")?.fields().rest)?,
-            b"fLaC" => codecs::flac(self.extras.require("dfLa")?.after(8)?.body)?,
-            b"enca" | b"drms" | b"aavd" => return Err(unsupported("an encrypted MP4 track")),
+    pub fn decoder(&self) -> Result<Box<dyn Decoder>> {
+        match self.entry.name {
+            b"Opus" => opus::Head::parse(self.extras.require("dOps")?.body, Endian::Big)?.decoder(opus::FULL_RATE),
+            b"mp4a" => mpeg4_decoder(self.extras.require("esds")?.fields()),
+            b".mp3" => Ok(mpeg::decoder()),
+            b"alac" => codecs::alac(self.extras.require("alac")?.fields().rest),
+            b"fLaC" => codecs::flac(self.extras.require("dfLa")?.after(8)?.body),
+            b"enca" | b"drms" | b"aavd" => Err(unsupported("an encrypted MP4 track")),
             name => match self.pcm()? {
-                Some(pcm) => Box::new(pcm),
-                None => return Err(unsupported(format_args!("an MP4 file with the codec `{}`", name.escape_ascii()))),
+                Some(pcm) => Ok(Box::new(pcm)),
+                None => Err(unsupported(format_args!("an MP4 file with the codec `{}`", name.escape_ascii()))),
             },
-        };
-        Ok((decoder, 0.0))
+        }
     }
 }
 
 /// The descriptors of the stream, of its decoder and of that one's settings each lie within the last.
-fn mpeg4_decoder(mut fields: Fields, first_packet: &[u8]) -> Result<Box<dyn Decoder>> {
+fn mpeg4_decoder(mut fields: Fields) -> Result<Box<dyn Decoder>> {
     descriptor_size(&mut fields)?;
     let flags = fields.skip(2)?.number(1)?;
     fields.skip(if flags & 0x80 == 0 { 0 } else { 2 })?;
@@ -76,7 +71,7 @@ fn mpeg4_decoder(mut fields: Fields, first_packet: &[u8]) -> Result<Box<dyn Deco
             let size = descriptor_size(fields.skip(12)?)?;
             codecs::aac(Some(fields.take(size)?))
         }
-        0x69 | 0x6b => mpeg::decoder(first_packet),
+        0x69 | 0x6b => Ok(mpeg::decoder()),
         codec => Err(unsupported(format_args!("an MP4 file with the codec {codec:#04x}"))),
     }
 }

@@ -7,7 +7,7 @@ mod packets;
 use self::atoms::Atom;
 use self::description::Description;
 use self::packets::{Fragmented, Packets};
-use super::{next_file, no_sound, tags};
+use super::{no_sound, tags, without_stray};
 use crate::error::Result;
 use crate::formats::audio::decode::fields::Fields;
 use crate::formats::audio::decode::sound::Sound;
@@ -28,6 +28,7 @@ impl<'a> File<'a> {
     fn read(bytes: &'a [u8]) -> Result<File<'a>> {
         let mut fields = Fields::big(bytes);
         let mut movie: Option<Atom> = None;
+        let mut is_fragmented = false;
         let mut fragments = vec![];
         let mut indexed_bytes = 0;
         while !fields.rest.is_empty() && !tags::begins(fields.rest) {
@@ -38,20 +39,20 @@ impl<'a> File<'a> {
             let atom = match Atom::take(&mut fields) {
                 Ok(atom) => atom,
                 // Without fragments, the tables will show whether any of the sound is missing.
-                Err(_) if movie.is_some_and(|movie| movie.find("mvex").is_none()) => {
+                Err(_) if movie.is_some() && !is_fragmented => {
                     fields.rest = &[];
                     break;
                 }
                 Err(error) => return Err(error),
             };
-            intact!(movie.is_some() || atom.name.is_ascii(), "it has no `moov` atom");
             match atom.name {
-                b"moov" => movie = movie.or(Some(atom)),
+                b"moov" if movie.is_none() => {
+                    movie = Some(atom);
+                    is_fragmented = atom.find("mvex").is_some();
+                }
                 b"moof" => fragments.push((atom, (bytes.len() - rest.len()) as u64)),
                 b"sidx" => indexed_bytes = indexed_size(atom)?.saturating_add((bytes.len() - fields.rest.len()) as u64),
-                name if !fragments.is_empty() || movie.is_some_and(|movie| movie.find("mvex").is_some()) => {
-                    intact!(name.iter().all(u8::is_ascii_graphic), "a fragment has lost its header");
-                }
+                _ if is_fragmented => intact!(atom.has_sane_name(), "a fragment has lost its header"),
                 _ => {}
             }
         }
@@ -133,27 +134,15 @@ pub fn read<'a>(bytes: &'a [u8], sound: &mut Sound) -> Result<&'a [u8]> {
     for &(fragment, start) in &fragments {
         packets.add_fragment(fragment, start, &fragmented)?;
     }
-    let first = packets.list.first().ok_or_else(|| damaged("it has headers but no samples"))?;
+    intact!(!packets.list.is_empty(), "it has headers but no samples");
 
-    let (decoder, delay) = description.decoder(first.bytes)?;
-    let delay = itunes_delay(movie).map_or(delay, |ticks| ticks as f64 / tick_rate);
-    let mut played = edited(movie, atom, tick_rate)?.unwrap_or(delay..f64::INFINITY);
-    if played.start == 0.0 {
-        played.start = delay;
-    }
+    let played = edited(movie, atom, tick_rate)?.unwrap_or(0.0..f64::INFINITY);
     // The header of a fragmented file is written before its length is known.
-    if !fragments.is_empty() {
-        played.end = f64::INFINITY;
-    }
-    let mut track = Track::new(decoder, sound)?;
-    track.start = played.start;
+    let end = if fragments.is_empty() { (played.end * tick_rate).round() as u64 } else { u64::MAX };
+    let mut track = Track::new(description.decoder()?, sound)?;
+    track.start = if played.start > 0.0 { played.start } else { itunes_delay(movie).unwrap_or(0) as f64 / tick_rate };
+    track.expected = packets.time.min(end) as f64 / tick_rate + 0.2;
     // An edit's length is rounded, often to milliseconds, so the packet in which it ends is kept whole.
-    let end = (played.end * tick_rate).round() as u64;
-    for (number, packet) in packets.list.iter().take_while(|packet| packet.time < end).enumerate() {
-        track.play(packet.bytes)?;
-        if number == 0 {
-            track.expect(packets.time.min(end) as f64 / tick_rate + 0.1);
-        }
-    }
-    Ok(next_file(rest))
+    packets.list.iter().take_while(|packet| packet.time < end).try_for_each(|packet| track.play(packet.bytes))?;
+    Ok(without_stray(rest))
 }

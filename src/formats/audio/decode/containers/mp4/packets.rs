@@ -87,7 +87,9 @@ impl<'a> Packets<'a> {
     /// `start` is where the fragment's atom begins in the file.
     pub fn add_fragment(&mut self, fragment: Atom, start: u64, track: &Fragmented) -> Result<()> {
         let mut offset = start;
+        fragment.check_children()?;
         for part in fragment.all("traf") {
+            part.check_children()?;
             let header = part.require("tfhd")?;
             let mut fields = Optional { fields: header.fields(), flags: header.flags()? };
             let id = fields.fields.number(4)?;

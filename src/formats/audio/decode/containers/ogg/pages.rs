@@ -1,24 +1,21 @@
-//! Ogg, with Vorbis, Opus or FLAC. Pages are numbered and have checksums, and the last is marked, so no loss is unseen.
+//! Ogg's pages, and the packets in them.
 
 use std::borrow::Cow;
 
 use symphonia::core::checksum::Crc32;
 use symphonia::core::io::Monitor;
 
-use super::next_file;
 use crate::error::Result;
-use crate::formats::audio::decode::codecs::{self, opus};
-use crate::formats::audio::decode::fields::{Endian, Fields};
-use crate::formats::audio::decode::sound::Sound;
-use crate::formats::audio::decode::track::Track;
+use crate::formats::audio::decode::containers::without_stray;
+use crate::formats::audio::decode::fields::Fields;
 use crate::formats::audio::decode::{damaged, intact, unsupported};
 
-struct Page<'a> {
+pub struct Page<'a> {
     is_continued: bool,
     is_first: bool,
-    is_last: bool,
+    pub is_last: bool,
     /// The count of samples at the end of its last whole packet.
-    granule: i64,
+    pub granule: i64,
     stream: u64,
     number: u64,
     /// The sizes of the pieces in `body`. One of under 255 bytes ends a packet.
@@ -52,18 +49,18 @@ impl<'a> Page<'a> {
 }
 
 /// The packets of one stream, a page at a time.
-struct Stream<'a> {
+pub struct Stream<'a> {
     rest: &'a [u8],
     /// The last page that was read, and the packets that end on it.
-    page: Page<'a>,
-    packets: Vec<Cow<'a, [u8]>>,
+    pub page: Page<'a>,
+    pub packets: Vec<Cow<'a, [u8]>>,
     /// The start of a packet that goes on in the next page.
     unfinished: Vec<u8>,
 }
 
 impl<'a> Stream<'a> {
     /// The first pages of all streams come first. This takes the first stream that is a sound.
-    fn open(mut rest: &'a [u8]) -> Result<Stream<'a>> {
+    pub fn open(mut rest: &'a [u8]) -> Result<Stream<'a>> {
         let mut is_speex = false;
         loop {
             let page = Page::take(&mut rest).ok_or_else(|| damaged("one of its first pages is damaged"))?;
@@ -100,10 +97,9 @@ impl<'a> Stream<'a> {
     }
 
     /// Reads pages until there are packets. It gives false at the end of the stream.
-    fn fill(&mut self) -> Result<bool> {
-        while self.packets.is_empty() && !self.page.is_last {
+    pub fn fill(&mut self) -> Result<bool> {
+        while self.packets.is_empty() && !self.page.is_last && !self.is_file_over() {
             let wanted = self.page.number + 1;
-            intact!(!self.rest.is_empty(), "its last page is missing");
             let page = Page::take(&mut self.rest).ok_or_else(|| damaged(format_args!("page {wanted} is damaged")))?;
             if page.stream == self.page.stream {
                 let is_next = page.number == wanted && page.is_continued != self.unfinished.is_empty();
@@ -115,87 +111,46 @@ impl<'a> Stream<'a> {
         Ok(!self.packets.is_empty())
     }
 
-    fn header(&mut self) -> Result<Cow<'a, [u8]>> {
+    /// Whether there are no more pages, or the next begins a file that was joined on.
+    fn is_file_over(&self) -> bool {
+        self.rest.is_empty() || (self.page.number > 0 && begins_stream(self.rest))
+    }
+
+    /// Whether no more packets follow. Some writers mark the end with an empty page.
+    pub fn is_at_end(&self) -> bool {
+        self.page.is_last || self.rest.first_chunk::<27>().is_some_and(|head| head[5] & 4 != 0 && head[26] == 0)
+    }
+
+    /// Whether the last page had room for more, and ends with a whole packet.
+    pub fn has_room(&self) -> bool {
+        self.page.sizes.len() < 255 && self.unfinished.is_empty()
+    }
+
+    pub fn header(&mut self) -> Result<Cow<'a, [u8]>> {
         intact!(self.fill()?, "it ends within its headers");
         Ok(self.packets.remove(0))
     }
 
     /// What follows this stream and the others that were woven with it.
-    fn finish(mut self) -> Result<&'a [u8]> {
-        while self.rest.starts_with(b"OggS") && self.rest.get(5).is_some_and(|flags| flags & 2 == 0) {
+    pub fn finish(mut self) -> Result<&'a [u8]> {
+        while self.rest.starts_with(b"OggS") && !begins_stream(self.rest) {
             let page = Page::take(&mut self.rest).ok_or_else(|| damaged("a page after its end is damaged"))?;
             intact!(page.stream != self.page.stream || page.body.is_empty(), "it has pages after its last");
         }
         // A page among stray bytes is what is left of a stream that was joined on.
-        let next = next_file(self.rest);
+        let next = without_stray(self.rest);
         intact!(!next.is_empty() || memchr::memmem::find(self.rest, b"OggS\0").is_none(), "a later part has no start");
         Ok(next)
     }
 }
 
-pub fn read<'a>(bytes: &'a [u8], sound: &mut Sound) -> Result<&'a [u8]> {
-    let mut stream = Stream::open(bytes)?;
-    let head = stream.header()?;
-    let mut delay = 0;
-    let mut granule_rate = None;
-    let decoder = if let Some(head) = head.strip_prefix(b"OpusHead") {
-        let head = opus::Head::parse(head, Endian::Little)?;
-        stream.header()?;
-        delay = head.delay as i64;
-        granule_rate = Some(opus::FULL_RATE as usize);
-        head.decoder(head.natural_rate())?
-    } else if head.starts_with(b"\x01vorbis") {
-        stream.header()?;
-        codecs::vorbis(&head, &stream.header()?)?
-    } else {
-        // FLAC's other blocks come next. A frame is told from those by its first byte.
-        while stream.fill()? && stream.packets[0][0] != 0xff {
-            stream.header()?;
-        }
-        codecs::flac(Fields::big(&head).skip(17)?.rest)?
-    };
-    let rate = decoder.format().expect("these codecs state their format").rate;
-    let granule_rate = granule_rate.unwrap_or(rate);
-    // A time is rounded down to a whole sample.
-    let seconds = |granules: i64| (granules / (granule_rate / rate) as i64) as f64 / rate as f64;
-    let mut track = Track::new(decoder, sound)?;
-    track.start = seconds(delay);
-    track.expect(seconds(last_granule(bytes)));
-
-    // The granule at the start of the first packet. It is above 0 in a part that was cut from a longer stream.
-    let mut origin = None;
-    while !track.sound.is_complete() && stream.fill()? {
-        let Page { granule, is_last, .. } = stream.page;
-        let packets = std::mem::take(&mut stream.packets);
-        let is_last = is_last || is_only_mark_left(stream.rest);
-        if origin.is_some() && !is_last {
-            packets.iter().try_for_each(|packet| track.play(packet))?;
-            continue;
-        }
-        packets.iter().try_for_each(|packet| track.hold(packet))?;
-        let origin = *origin.get_or_insert_with(|| {
-            let origin = granule.saturating_sub((track.time() * granule_rate as f64).round() as i64);
-            // A first page that counts too few samples trims the start, unless it is the last page too.
-            if is_last || granule < 0 { origin.max(0) } else { origin }
-        });
-        let trimmed = delay.saturating_sub(origin.min(0));
-        track.start = seconds(trimmed);
-        if is_last && granule >= 0 {
-            track.end = track.start + seconds(granule.saturating_sub(origin).saturating_sub(trimmed));
-        }
-        track.release()?;
-    }
-    if sound.is_complete() { Ok(&[]) } else { stream.finish() }
+fn begins_stream(bytes: &[u8]) -> bool {
+    matches!(bytes, [b'O', b'g', b'g', b'S', 0, flags, ..] if flags & 2 != 0)
 }
 
-/// Whether the next page is an empty one that only marks the end.
-fn is_only_mark_left(rest: &[u8]) -> bool {
-    rest.first_chunk::<27>().is_some_and(|head| head[5] & 4 != 0 && head[26] == 0)
-}
-
-/// A guess at the length, for making room.
-fn last_granule(bytes: &[u8]) -> i64 {
-    let page = memchr::memmem::rfind(&bytes[bytes.len().saturating_sub(1 << 16)..], b"OggS\0");
-    let page = page.map_or(&[][..], |at| &bytes[bytes.len().saturating_sub(1 << 16) + at..]);
+/// A guess at the length of a file, for making room.
+pub fn last_granule(bytes: &[u8]) -> i64 {
+    let tail = &bytes[bytes.len().saturating_sub(1 << 16)..];
+    let page = &tail[memchr::memmem::rfind(tail, b"OggS\0").unwrap_or(tail.len())..];
     Fields::little(page).skip(6).and_then(|fields| fields.number(8)).unwrap_or(0) as i64
 }
