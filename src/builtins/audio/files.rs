@@ -13,7 +13,8 @@ use crate::tensor::{DType, Dense, Operand, TensorSpec};
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: "audio.decode(contents, sample_rate=none, channels=none, offset=0, duration=none, mixed_rates=false)",
-        doc: "A sound file, such as WAV, FLAC, MP3, Opus or M4A, as `{audio, sample_rate}`, with float32 `[samples, channels]`; `offset` and `duration` are seconds.",
+        doc: "A sound file, such as WAV, FLAC, MP3, Opus or M4A, as `{audio, sample_rate}`, with float32 `[samples, \
+            channels]`; `offset` and `duration` are seconds.",
         example: r#"audio.decode(io.read_file("data/sounds/rising/0.wav"), sample_rate=16000, duration=0.001)"#,
         run: |call| {
             let rate = call.arg::<Option<i64>>("sample_rate")?.map(check_rate).transpose()?;
