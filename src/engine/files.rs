@@ -6,9 +6,8 @@ use std::sync::Arc;
 use super::{Context, Cursor, Feed, Feeder, Pipelined, Stream, UNBOUNDED, misfit};
 use crate::error::Result;
 use crate::formats::source::{Fields, FileReader, Request, Rows, Source, Task};
-use crate::plan::{Chunk, ElementSpec, Files, ItemSpec, Lane, Node, Origin, Stage};
+use crate::plan::{Chunk, ElementSpec, FileIds, Files, ItemSpec, Lane, Node, Stage};
 use crate::storage::paths::FilePath;
-use crate::storage::remote::redacted;
 use crate::storage::shards;
 use crate::storage::stamp::Version;
 
@@ -28,6 +27,7 @@ pub(super) fn open(files: &Files, context: &Context) -> Result<Box<dyn Stream>> 
 
 pub struct FileFeeder {
     files: Files,
+    ids: FileIds,
     /// Those of the files, as the pass began.
     versions: Vec<Option<Version>>,
     /// For each file, the progress at which a task is this pass's to read.
@@ -39,10 +39,11 @@ pub struct FileFeeder {
     chunk_rows: usize,
 }
 
-/// A task of the file named `file`.
+/// A task of the file at position `file`.
 pub struct FileTask {
     task: Task,
-    file: Arc<str>,
+    ids: FileIds,
+    file: usize,
     chunk_rows: usize,
 }
 
@@ -69,6 +70,7 @@ impl FileFeeder {
     pub fn new(files: &Files, context: &Context) -> Result<FileFeeder> {
         Ok(FileFeeder {
             files: files.clone(),
+            ids: FileIds::new(&files.paths),
             versions: shards::versions(&files.paths)?,
             stretches: stretches(files, context),
             is_counted: context.part.1 == 1 && files.paths.iter().all(|path| files.source.count(path).is_some()),
@@ -120,12 +122,12 @@ impl FileFeeder {
             self.current = None;
             return Ok(None);
         };
-        let file = String::from_utf8_lossy(&redacted(self.files.paths[self.opened - 1].shown.as_bytes())).into();
+        let file = self.opened - 1;
         match task {
             // It is another worker's, and so is its damage.
             Ok(_) if progress < stretch.start => Ok(None),
             Err(error) if progress < stretch.start && error.is_bad_element() => Ok(None),
-            task => Ok(Some(FileTask { task: task?, file, chunk_rows: self.chunk_rows })),
+            task => Ok(Some(FileTask { task: task?, ids: self.ids.clone(), file, chunk_rows: self.chunk_rows })),
         }
     }
 }
@@ -175,9 +177,9 @@ impl Feeder for FileFeeder {
     }
 }
 
-pub(super) fn chunk_of(Rows { columns, numbers, unit }: Rows, file: &Arc<str>) -> Chunk {
+pub(super) fn chunk_of(Rows { columns, numbers, unit }: Rows, ids: &FileIds, file: usize) -> Chunk {
     let lanes = columns.map(|column| Lane::Tensors(column.clone()));
-    Chunk::with_origin(lanes, numbers.len(), Some(Origin::in_file(file.clone(), unit, numbers)))
+    Chunk::with_origin(lanes, numbers.len(), Some(ids.origin(file, unit, numbers)))
 }
 
 impl FileTask {
@@ -186,10 +188,10 @@ impl FileTask {
     }
 
     pub fn run(self) -> impl Iterator<Item = Result<Chunk>> {
-        let FileTask { task, file, chunk_rows } = self;
+        let FileTask { task, ids, file, chunk_rows } = self;
         (task.work)().flat_map(move |run| match run {
             Ok(rows) => {
-                let (count, all) = (rows.numbers.len(), chunk_of(rows, &file));
+                let (count, all) = (rows.numbers.len(), chunk_of(rows, &ids, file));
                 (0..count)
                     .step_by(chunk_rows)
                     .map(|start| Ok(all.slice(start..count.min(start + chunk_rows))))

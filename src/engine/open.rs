@@ -87,7 +87,7 @@ impl Dataset {
                 batch::open(input, sizes, *drop_remainder, collate, context)
             }
             Node::Bucket { buckets, drop_remainder } => bucket::open(input()?, buckets, *drop_remainder, context),
-            Node::Unbatch { stage, .. } => unbatch::open(input()?, stage),
+            Node::Unbatch { stage, .. } => unbatch::open(&inputs[0], stage, context)?,
             Node::Window(windowing) => window::open(input()?, *windowing, window::as_datasets),
             Node::Frame(windowing) => window::open(input()?, *windowing, window::as_batches),
             Node::Pack(packing) => pack::open(input()?, packing),

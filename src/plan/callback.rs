@@ -150,7 +150,7 @@ impl Callback {
     pub fn apply(&self, chunk: &Chunk, scope: Scope) -> Pieces {
         let Some(graph) = self.function.graph(chunk) else {
             let call = |row| self.call(chunk, row, scope.advanced(row));
-            return Chunk::pack((0..chunk.len()).map(call));
+            return chunk.pack_results((0..chunk.len()).map(call));
         };
         let mut pieces = Pieces::new();
         self.run_or_bisect(&graph, chunk, scope, &mut pieces);

@@ -112,6 +112,17 @@ impl Chunk {
         Ok(Chunk::new(lanes, elements.len()))
     }
 
+    /// Packs what a function has made of each of these elements, which keeps that element's origin.
+    pub fn pack_results(&self, results: impl IntoIterator<Item = Result<Element>>) -> Pieces {
+        let mut done = 0;
+        let with_origin = |piece: Result<Chunk>| {
+            let start = done;
+            done += piece.as_ref().map_or(1, Chunk::len);
+            piece.map(|results| results.coming_from(self.slice(start..done).origin()))
+        };
+        Chunk::pack(results).into_iter().map(with_origin).collect()
+    }
+
     /// Packs results into as few chunks as keep their order.
     pub fn pack(results: impl IntoIterator<Item = Result<Element>>) -> Pieces {
         fn flush(run: &mut Vec<Element>, pieces: &mut Pieces) {
@@ -169,9 +180,27 @@ impl Chunk {
         self.table.lanes.map(|lane| lane.item(row))
     }
 
-    /// Such as `data.csv, line 7`.
+    /// Such as `data.csv, line 7`. Of many records, only the first are named.
     pub fn provenance(&self, row: usize) -> Option<String> {
-        Some(self.table.origin.as_ref()?.describe(self.table_row(row)))
+        const MOST_NAMED: usize = 3;
+        let names = self.table.origin.as_ref()?.names(self.table_row(row));
+        let others = names.len().saturating_sub(MOST_NAMED);
+        let mut named: Vec<_> = names.take(MOST_NAMED).collect();
+        named.extend((others > 0).then(|| format!("and {others} more")));
+        (!named.is_empty()).then(|| named.join("; "))
+    }
+
+    /// Where its own rows came from.
+    pub fn origin(&self) -> Option<Origin> {
+        Some(self.table.origin.as_ref()?.narrowed(|records| match &self.selection {
+            Selection::Range(range) => records.slice(range.clone()),
+            Selection::Picked(rows) => records.take(rows.typed()),
+        }))
+    }
+
+    /// The same elements, as coming from an `origin` that has a row for each.
+    pub fn coming_from(self, origin: Option<Origin>) -> Chunk {
+        if origin.is_some() { Chunk::with_origin(self.lanes(), self.len(), origin) } else { self }
     }
 
     /// A spec that every element here has.
@@ -208,13 +237,7 @@ impl Chunk {
 
     /// Other lanes for the same elements, which keep their origin.
     pub fn with_lanes(&self, lanes: Tree<Lane>) -> Chunk {
-        let origin = self.table.origin.as_ref().map(|origin| {
-            origin.narrowed(|numbers| match &self.selection {
-                Selection::Range(range) => numbers.slice(range.clone()),
-                Selection::Picked(rows) => numbers.take(rows.typed()),
-            })
-        });
-        Chunk::with_origin(lanes, self.len(), origin)
+        Chunk::with_origin(lanes, self.len(), self.origin())
     }
 
     /// The same elements in a table of their own.
@@ -306,8 +329,8 @@ impl Chunk {
             Err(error) => return Chunk::gather(&Chunk::completed_by_each_other(sources).ok_or(error)?, runs),
         };
         let rows = table_runs.iter().map(|run| run.rows.len()).sum();
-        let origins = sources.iter().map(|source| source.table.origin.as_ref()).collect::<Option<Vec<_>>>();
-        Ok(Chunk::with_origin(lanes, rows, origins.and_then(|origins| Origin::gather(&origins, &table_runs))))
+        let origins: Vec<_> = sources.iter().map(|source| source.table.origin.as_ref()).collect();
+        Ok(Chunk::with_origin(lanes, rows, Origin::gather(&origins, &table_runs)))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::engine::Context;
 use crate::engine::files::chunk_of;
 use crate::error::{Culprit, Error, Result, fault};
 use crate::formats::source::{RecordParser, Rows};
-use crate::plan::{Chunk, Files, Pieces};
+use crate::plan::{Chunk, FileIds, Files, Pieces};
 use crate::storage::cache_folder::{CacheFolder, spill_file};
 use crate::storage::file::read_exact_at;
 use crate::storage::stamp::{Version, stamp_by_time};
@@ -28,6 +28,7 @@ const ENTRY_BYTES: u64 = 16;
 
 pub struct Indexed {
     files: Files,
+    ids: FileIds,
     versions: Vec<Option<Version>>,
     index: File,
     /// Where the index is kept.
@@ -156,6 +157,7 @@ impl Indexed {
             _ = index.set_modified(std::time::SystemTime::now());
             Indexed {
                 files: files.clone(),
+                ids: FileIds::new(&files.paths),
                 versions,
                 index,
                 path,
@@ -212,9 +214,7 @@ impl Indexed {
         }
         let mut numbers = numbers.into_iter();
         let renumbered = |run: Rows| Rows { numbers: numbers.by_ref().take(run.numbers.len()).collect(), ..run };
-        Chunk::concat(
-            &runs.into_iter().map(renumbered).map(|run| chunk_of(run, &paths[file].shown)).collect::<Vec<_>>(),
-        )
+        Chunk::concat(&runs.into_iter().map(renumbered).map(|run| chunk_of(run, &self.ids, file)).collect::<Vec<_>>())
     }
 
     /// For a file that was changed in place, and kept its size and its time.

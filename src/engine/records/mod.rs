@@ -2,9 +2,11 @@
 
 mod frames;
 mod index;
+mod spill;
 
 pub use frames::{FrameWriter, Frames};
 pub use index::Indexed;
+pub use spill::Spill;
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::engine::{Context, Cursor, Feed, Feeder, Mark, Pipelined, Reader, Step, Stream, UNBOUNDED};
 use crate::error::Result;
 use crate::limits::check_gathered_bytes;
-use crate::plan::{Chunk, Collate, Dataset, Node, Pieces, Stage, batch_count};
+use crate::plan::{Chunk, Collate, Dataset, Lane, Node, Pieces, Stage, batch_count};
 
 /// So many rows repay the cost of being passed on as a chunk of their own.
 const WORTH_A_PIECE: usize = 256;
@@ -42,7 +42,9 @@ pub fn collate(collate: &dyn Collate, parts: &[Chunk], size: usize, first: u64) 
     let batches = |chunk: &Chunk, first: u64| {
         let columns =
             collate.batches(&chunk.columns("batch")?, size, first).map_err(|error| error.for_batch(Some(size)))?;
-        Ok(Chunk::of_columns(&columns, chunk.len() / size))
+        let count = chunk.len() / size;
+        let origin = chunk.origin().map(|origin| origin.grouped(std::iter::repeat_n(size, count)));
+        Ok(Chunk::with_origin(columns.map(|column| Lane::Tensors(column.clone())), count, origin))
     };
     // Joining chunks is the slowest way to copy rows, so it is kept to the batch that lies across them.
     if let [earlier @ .., last] = parts

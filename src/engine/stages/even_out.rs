@@ -82,7 +82,10 @@ fn rows_of(batch: &Chunk, rows: Range<usize>) -> Result<Chunk> {
         Item::Tensor(tensor) => cut(tensor).map(Item::Tensor),
         Item::Dataset(_) => Ok::<_, crate::error::Error>(item.clone()),
     });
-    Chunk::from_elements(&[element?])
+    let of_each_row = batch.origin().and_then(|origin| origin.ungrouped(&[batch.element(0).batch_rows()?]));
+    let origin =
+        of_each_row.map(|origin| origin.narrowed(|all| all.slice(rows.clone())).grouped([rows.len()].into_iter()));
+    Ok(Chunk::from_elements(&[element?])?.coming_from(origin))
 }
 
 impl EvenOut {

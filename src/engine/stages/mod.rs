@@ -45,6 +45,8 @@ mod merge;
 mod regroup;
 mod shuffle_buffer;
 mod shuffle_order;
+mod shuffle_store;
+mod shuffle_stream;
 
 pub use batch::{batch, collate};
 pub use bucket::bucket;

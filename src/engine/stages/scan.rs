@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::engine::{Context, Cursor, Reader, Step, Stream, misfit, ready};
 use crate::error::{Error, Result, fault};
-use crate::plan::{Callback, Chunk, Dataset, Element, ElementSpec, Item, Node, Recurrence, Scope, Stage};
+use crate::plan::{Callback, Chunk, Dataset, Element, ElementSpec, Item, Lane, Node, Recurrence, Scope, Stage};
 use crate::tensor::{Column, Dense, Tensor, Tree};
 
 /// `function` takes `(state, element)`.
@@ -72,7 +72,7 @@ impl Scan {
         let mut next = || leaves.next().expect("a result for each leaf");
         self.state = of_state.map(|()| Item::Tensor(next().into()));
         self.scope = self.scope.advanced(chunk.len());
-        Some(Chunk::of_columns(&of_output.map(|()| Column::Stacked(next())), chunk.len()))
+        Some(chunk.with_lanes(of_output.map(|()| Lane::Tensors(Column::Stacked(next())))))
     }
 
     fn step(&mut self, chunk: &Chunk, row: usize) -> Result<Element> {
@@ -98,7 +98,7 @@ impl Stream for Scan {
             if let Some(outputs) = self.recur(&chunk) {
                 return Ok(Step::Rows(outputs));
             }
-            self.ready = Chunk::pack((0..chunk.len()).map(|row| self.step(&chunk, row))).into();
+            self.ready = chunk.pack_results((0..chunk.len()).map(|row| self.step(&chunk, row))).into();
         }
         self.ready.pop_front().map_or(Ok(Step::Again), |piece| piece.map(Step::Rows))
     }

@@ -1,19 +1,15 @@
 //! `shuffle`, in the very order that TensorFlow gives for a seed.
 
-use std::fs::File;
-use std::io::BufWriter;
 use std::sync::Arc;
 
-use super::shuffle_buffer::ShuffleBuffer;
 use super::shuffle_order::Order;
-use crate::engine::records::{FrameWriter, Frames, Indexed, Records};
+use super::shuffle_stream::Streaming;
+use crate::engine::records::{Indexed, Records, Spill};
 use crate::engine::{Context, Cursor, Feed, Feeder, Pipelined, Reader, Step, Stream, UNBOUNDED, misfit};
 use crate::error::{Result, ensure};
 use crate::limits::check_held_bytes;
-use crate::memory;
 use crate::plan::{Chunk, Dataset, Node, Shuffling, Stage};
-use crate::storage::cache_folder::{spill_failure, spill_file};
-use crate::tensor::{Philox, Run};
+use crate::tensor::Philox;
 
 /// TensorFlow's graph seed when only an operation's is given.
 const DEFAULT_GRAPH_SEED: u64 = 87_654_321;
@@ -37,17 +33,7 @@ pub fn open(input: &Dataset, shuffling: Shuffling, context: &Context) -> Result<
     if let Some(records) = on_disk(input, is_whole, context)? {
         return OnDisk::open(records, capacity, random, context);
     }
-    let (input, queue) = (input.open(context)?, ShuffleBuffer::new(vec![], random.clone()));
-    let held = Streaming {
-        input,
-        capacity,
-        chunk_rows,
-        queue,
-        store: vec![],
-        stored_rows: 0,
-        room: memory::budget(),
-        saved_at: 0,
-    };
+    let held = Streaming::new(input.open(context)?, capacity, random.clone(), context);
     Ok(if is_whole { Whole::Holding(held, random, context.clone()).boxed() } else { held.boxed() })
 }
 
@@ -103,7 +89,7 @@ fn on_disk(input: &Dataset, is_whole: bool, context: &Context) -> Result<Option<
 
 /// The draws of a cursor from a pass that held its buffer. Skipping is quick, so those that go by number give none.
 fn draws_of(cursor: &Cursor) -> Result<u64> {
-    cursor.parts().map(|([draws], [_])| draws)
+    cursor.numbers.first().copied().ok_or_else(misfit)
 }
 
 struct InMemory {
@@ -169,7 +155,7 @@ impl Feeder for OnDisk {
 #[expect(clippy::large_enum_variant, reason = "a stage has just one, in a box")]
 enum Whole {
     Holding(Streaming, Philox, Context),
-    Spilling(Reader, FrameWriter<BufWriter<File>>, Philox, Context),
+    Spilling(Reader, Spill, Philox, Context),
     Drawing(Box<dyn Stream>),
     /// The disk has failed.
     Lost,
@@ -177,22 +163,15 @@ enum Whole {
 
 impl Whole {
     fn advanced(self) -> Result<Whole> {
-        const NAME: &str = "the file that a shuffle spills to";
         Ok(match self {
             Whole::Holding(held, random, context) => {
-                let mut spill = FrameWriter::new(BufWriter::with_capacity(1 << 20, spill_file()?), NAME.into());
-                held.store.iter().try_for_each(|chunk| spill.add(chunk, "shuffle"))?;
-                Whole::Spilling(held.input, spill, random, context)
+                let mut spill = Spill::new()?;
+                let (input, mut chunks) = held.into_parts();
+                chunks.try_for_each(|chunk| spill.add(&chunk))?;
+                Whole::Spilling(input, spill, random, context)
             }
-            Whole::Spilling(_, mut spill, random, context) => {
-                let starts = spill.take_starts();
-                let file = spill.file.into_inner().map_err(|error| spill_failure(error.into_error()))?;
-                Whole::Drawing(OnDisk::open(
-                    Arc::new(Frames { file, name: NAME.into(), starts }),
-                    usize::MAX,
-                    random,
-                    &context,
-                )?)
+            Whole::Spilling(_, spill, random, context) => {
+                Whole::Drawing(OnDisk::open(Arc::new(spill.finish()?), usize::MAX, random, &context)?)
             }
             last => last,
         })
@@ -212,7 +191,7 @@ impl Stream for Whole {
         match self {
             Whole::Holding(held, ..) if held.should_spill() => {}
             Whole::Spilling(input, spill, ..) => match input.next(UNBOUNDED)? {
-                Step::Rows(chunk) => return spill.add(&chunk, "shuffle").map(|()| Step::Again),
+                Step::Rows(chunk) => return spill.add(&chunk).map(|()| Step::Again),
                 Step::Again => return Ok(Step::Again),
                 Step::End => {}
             },
@@ -236,114 +215,5 @@ impl Stream for Whole {
 
     fn restore(&mut self, cursor: &Cursor) -> Result<()> {
         self.stream().ok_or_else(misfit)?.restore(cursor)
-    }
-}
-
-/// Shuffles elements as they arrive.
-struct Streaming {
-    input: Reader,
-    capacity: usize,
-    chunk_rows: usize,
-    /// For each buffered element, its chunk in the store and its row there.
-    queue: ShuffleBuffer<(u32, u32)>,
-    store: Vec<Chunk>,
-    stored_rows: usize,
-    /// How many more bytes a whole shuffle may hold.
-    room: u64,
-    /// The number of draws at the last cursor.
-    saved_at: u64,
-}
-
-impl Streaming {
-    /// Nested datasets can't be written.
-    fn should_spill(&self) -> bool {
-        self.room == 0 && self.queue.draws() == 0 && self.store.last().is_some_and(Chunk::is_plain)
-    }
-
-    /// The elements at the given places in the store.
-    fn fetch(&self, places: impl Iterator<Item = (u32, u32)>) -> Result<Chunk> {
-        let (mut used, mut renumbered) = (Vec::new(), vec![usize::MAX; self.store.len()]);
-        let runs = places.map(|(chunk, row)| {
-            let source = &mut renumbered[chunk as usize];
-            if *source == usize::MAX {
-                *source = used.len();
-                used.push(self.store[chunk as usize].clone());
-            }
-            Run { source: *source, rows: row as usize..row as usize + 1 }
-        });
-        let runs: Vec<_> = runs.collect();
-        Chunk::gather(&used, &runs)
-    }
-
-    /// Copies the buffered elements out of their chunks once most rows of those have left, so that a few
-    /// stragglers don't keep much memory alive.
-    fn compact(&mut self) {
-        const SPARE_BYTES: usize = 4 << 20;
-        let Some(last) = self.store.last() else { return };
-        let left = self.stored_rows - self.queue.len();
-        let wasteful =
-            left > self.queue.len() && (left.saturating_mul(last.row_bytes()) > SPARE_BYTES || self.store.len() > 64);
-        if self.queue.len() == 0 {
-            (self.store, self.stored_rows) = (vec![], 0);
-        } else if wasteful && let Ok(buffered) = self.fetch(self.queue.items().iter().copied()) {
-            self.queue.items_mut().iter_mut().zip(0..).for_each(|(place, row)| *place = (0, row));
-            (self.stored_rows, self.store) = (buffered.len(), vec![buffered]);
-        }
-    }
-}
-
-impl Stream for Streaming {
-    fn next(&mut self, demand: u64) -> Result<Step> {
-        self.compact();
-        let wanted = demand.saturating_add((self.capacity - 1 - self.queue.len()) as u64);
-        let mut drawn = Vec::new();
-        match self.input.next(wanted)? {
-            Step::Rows(chunk) => {
-                let buffered = (self.queue.len() + chunk.len()).min(self.capacity);
-                check_held_bytes("the shuffle buffer", buffered as f64 * (chunk.row_bytes() + 8) as f64)?;
-                for row in 0..chunk.len() {
-                    self.queue.push((self.store.len() as u32, row as u32));
-                    if self.queue.len() == self.capacity {
-                        drawn.extend(self.queue.draw());
-                    }
-                }
-                self.stored_rows += chunk.len();
-                self.room = self.room.saturating_sub((chunk.len() * (chunk.row_bytes() + 8)) as u64);
-                self.store.push(chunk);
-            }
-            Step::End if self.queue.len() > 0 => {
-                let fits = (1 << 20) / self.store[0].row_bytes().max(1);
-                let rows = demand.min(fits.clamp(1, self.chunk_rows) as u64);
-                drawn.extend((0..rows).map_while(|_| self.queue.draw()));
-            }
-            step => return Ok(step),
-        }
-        if drawn.is_empty() { Ok(Step::Again) } else { self.fetch(drawn.into_iter()).map(Step::Rows) }
-    }
-
-    fn cursor(&mut self) -> Option<Cursor> {
-        // Copying the buffer once for as many draws as it holds costs each element one copy.
-        if self.queue.draws() - self.saved_at < self.queue.len().max(1) as u64 {
-            return None;
-        }
-        self.saved_at = self.queue.draws();
-        let buffered =
-            (self.queue.len() > 0).then(|| self.fetch(self.queue.items().iter().copied())).transpose().ok()?;
-        let chunks: Vec<_> = buffered.into_iter().collect();
-        chunks
-            .iter()
-            .all(Chunk::is_plain)
-            .then(|| Cursor { chunks, ..Cursor::new([self.saved_at], [self.input.mark()]) })
-    }
-
-    fn restore(&mut self, cursor: &Cursor) -> Result<()> {
-        let ([draws], [input]) = cursor.parts()?;
-        (self.store, self.saved_at) = (cursor.chunks.clone(), draws);
-        self.stored_rows = self.store.first().map_or(0, Chunk::len);
-        if self.stored_rows >= self.capacity {
-            return Err(misfit());
-        }
-        self.queue.reset((0..self.stored_rows as u32).map(|row| (0, row)).collect(), draws);
-        self.input.restore(input)
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::engine::source::{is_mostly_empty, some_slices};
 use crate::engine::{Context, Reader, Step, Stream, ready};
 use crate::error::{Error, Result, bail, ensure};
-use crate::plan::{Chunk, Dataset, Item, ItemSpec, Node, Stage};
+use crate::plan::{Batched, Chunk, Dataset, Item, ItemSpec, Node, Stage};
 use crate::tensor::{Column, Tensor, Tree};
 
 const SAME_SIZES: &str = "every tensor of an element needs the same first size";
@@ -27,13 +27,15 @@ pub fn unbatch(input: &Dataset, stage: &'static str) -> Result<Stage> {
     Ok(Stage::new(Node::Unbatch { stage, rows, is_flat_map: false }, &[input], spec))
 }
 
-pub fn open(input: Reader, stage: &'static str) -> Box<dyn Stream> {
-    Unbatch { input, stage, ready: VecDeque::new() }.boxed()
+pub fn open(input: &Dataset, stage: &'static str, context: &Context) -> Result<Box<dyn Stream>> {
+    let are_as_made = input.batched == Batched::Divisible;
+    Ok(Unbatch { input: input.open(context)?, stage, are_as_made, ready: VecDeque::new() }.boxed())
 }
 
 struct Unbatch {
     input: Reader,
     stage: &'static str,
+    are_as_made: bool,
     ready: VecDeque<Result<Slices>>,
 }
 
@@ -59,7 +61,8 @@ fn uncut(batch: &Chunk) -> Result<Slices> {
     Ok(Slices::Uncut(batch.columns("unbatch")?.map(|column| column.row(0).ordered()), 0..rows))
 }
 
-fn slices(batches: &Chunk) -> Result<Chunk> {
+/// `are_as_made` says that no function has seen the batches, which might have moved their rows.
+fn slices(batches: &Chunk, are_as_made: bool) -> Result<Chunk> {
     let mut sizes: Option<Vec<usize>> = None;
     let columns = batches.columns("unbatch")?.try_map(|column| {
         let (slices, own) = column.unbatched()?;
@@ -67,7 +70,10 @@ fn slices(batches: &Chunk) -> Result<Chunk> {
         ensure!(agree, "cannot slice {} in step", batches.element(0).map(Item::spec); "{SAME_SIZES}");
         Ok::<_, Error>(slices)
     })?;
-    Ok(Chunk::of_columns(&columns, sizes.into_iter().flatten().sum()))
+    let sizes = sizes.unwrap_or_default();
+    let origin =
+        batches.origin().and_then(|own| if are_as_made { own.ungrouped(&sizes) } else { own.repeated(&sizes) });
+    Ok(Chunk::of_columns(&columns, sizes.iter().sum()).coming_from(origin))
 }
 
 impl Stream for Unbatch {
@@ -80,10 +86,10 @@ impl Stream for Unbatch {
             let one = |row: usize| {
                 let note = format!("in element {} of the input to `{}`", first + row as u64, self.stage);
                 let batch = batches.slice(row..row + 1);
-                if is_vast { uncut(&batch) } else { slices(&batch).map(Slices::Made) }
+                if is_vast { uncut(&batch) } else { slices(&batch, self.are_as_made).map(Slices::Made) }
                     .map_err(|error| error.with_note(note))
             };
-            match (!is_vast).then(|| slices(&batches)) {
+            match (!is_vast).then(|| slices(&batches, self.are_as_made)) {
                 Some(Ok(chunk)) => return Ok(Step::Rows(chunk)),
                 _ => self.ready.extend((0..batches.len()).map(one)),
             }

@@ -48,10 +48,12 @@ impl Stream for Zip {
             *head = rest.map(Ok);
             Ok(matched)
         });
-        let mut heads = heads.collect::<Vec<Result<Chunk>>>().into_iter();
+        let heads: Vec<Result<Chunk>> = heads.collect();
+        let origin = heads.iter().flatten().find_map(Chunk::origin);
+        let mut heads = heads.into_iter();
         let lanes =
             self.structure.try_graft(&mut |()| heads.next().expect("a head for each leaf").map(|head| head.lanes()))?;
-        Ok(Step::Rows(Chunk::new(lanes, rows)))
+        Ok(Step::Rows(Chunk::with_origin(lanes, rows, origin)))
     }
 
     fn skip(&mut self, mut count: u64) -> Result<Option<u64>> {

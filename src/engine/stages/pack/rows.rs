@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::{Culprit, Error, Result, bail, ensure};
-use crate::plan::{Chunk, ElementSpec, ItemSpec, Packing};
+use crate::plan::{Chunk, ElementSpec, ItemSpec, Origin, Packing};
 use crate::tensor::ops::cast::Cast;
 use crate::tensor::token_fields::{IDS, IGNORED, LOSS_MASKS, own_padding};
 use crate::tensor::{Column, DType, Dense, DenseBuilder, Kind, MultiOp, Ragged, TensorSpec, Tree};
@@ -95,6 +95,7 @@ pub struct Documents {
     fields: Tree<Field>,
     /// The first field that has a value for each token.
     tokens: Ragged,
+    origin: Option<Origin>,
 }
 
 impl Documents {
@@ -112,7 +113,7 @@ impl Documents {
                     bail!("cannot pack a document of {first} tokens whose `{}` has {own}", &path[1..]; "{FIX}");
                 }
             }
-            Ok(Documents { fields, tokens })
+            Ok(Documents { fields, tokens, origin: chunk.origin() })
         };
         checked().map_err(|error| error.blaming(Culprit::Script))
     }
@@ -132,17 +133,22 @@ impl Documents {
         all.reduce(|all, more| all.into_iter().zip(more).map(|(a, b)| a && b).collect())
     }
 
-    /// The value of a field of whole documents for each of the `pieces`.
-    fn of_each<'a>(&self, values: &Dense, pieces: impl IntoIterator<Item = &'a Range<usize>>) -> Dense {
+    /// The document of each of the `pieces`.
+    fn of_each<'a>(&self, pieces: impl IntoIterator<Item = &'a Range<usize>>) -> Vec<usize> {
         let document =
             |piece: &Range<usize>| self.tokens.splits().partition_point(|&split| split <= piece.start as i64) - 1;
-        values.take(&pieces.into_iter().map(document).collect::<Vec<_>>())
+        pieces.into_iter().map(document).collect()
+    }
+
+    fn origin_of(&self, documents: &[usize]) -> Option<Origin> {
+        Some(self.origin.as_ref()?.narrowed(|records| records.take(documents)))
     }
 
     /// `pieces` as documents of their own.
     pub fn parts(&self, pieces: &[Range<usize>]) -> Chunk {
+        let documents = self.of_each(pieces);
         let column = |field: &Field| match field {
-            Field::OfDocuments(values) => Column::Stacked(self.of_each(values, pieces)),
+            Field::OfDocuments(values) => Column::Stacked(values.take(&documents)),
             Field::OfTokens(tokens) => {
                 let values = tokens.values().flat_values();
                 let size = pieces.iter().map(Range::len).sum();
@@ -151,7 +157,7 @@ impl Documents {
                 Column::Jagged(Ragged::from_lengths(pieces.iter().map(Range::len), kept.finish(&[size])))
             }
         };
-        Chunk::of_columns(&self.fields.map(column), pieces.len())
+        Chunk::of_columns(&self.fields.map(column), pieces.len()).coming_from(self.origin_of(&documents))
     }
 
     /// What fills the rest of a row in the field at `path`. A value for no field in particular is for the ids.
@@ -168,13 +174,14 @@ impl Documents {
         let shape = [rows.len(), packing.length];
         let size = rows.len() * packing.length;
         let room = |row: &[Range<usize>]| packing.length - row.iter().map(Range::len).sum::<usize>();
+        let documents = self.of_each(rows.iter().flatten());
         let mut paths = self.fields.paths().into_iter();
         let fields = self.fields.try_map(|field| {
             let path = paths.next().unwrap_or_default();
             let values = match field {
                 Field::OfTokens(tokens) => tokens.values().flat_values(),
                 Field::OfDocuments(values) => {
-                    let values = self.of_each(values, rows.iter().flatten());
+                    let values = values.take(&documents);
                     return Ok(Column::Jagged(Ragged::from_lengths(rows.iter().map(Vec::len), values)));
                 }
             };
@@ -197,6 +204,7 @@ impl Documents {
             positions.resize(segments.len(), 0);
         }
         let added = [segments, positions].map(|numbers| Column::Stacked(Dense::new(&shape, numbers)));
-        Ok(Chunk::of_columns(&record(&fields, added), rows.len()))
+        let origin = self.origin_of(&documents).map(|origin| origin.grouped(rows.iter().map(Vec::len)));
+        Ok(Chunk::of_columns(&record(&fields, added), rows.len()).coming_from(origin))
     }
 }
