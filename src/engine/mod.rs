@@ -16,6 +16,7 @@ mod stream;
 pub mod summary;
 mod survey;
 mod tally;
+mod turns;
 
 pub use checkpoint::{Checkpoint, Facts};
 pub use cursor::{Cursor, Mark, misfit};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::profile::metered;
 use super::stages::*;
+use super::turns::Turns;
 use super::{Context, Reader, Stream, files, records, source};
 use crate::error::{Error, Result};
 use crate::plan::rules::{self, Latitude};
@@ -36,6 +37,7 @@ impl Dataset {
         if self.is_placeholder {
             return Err(Error::not_known_yet("a dataset depends on the data"));
         }
+        let context = &Context { turns: Turns::before(&self.node, context.turns.as_ref()), ..context.clone() };
         let inputs = &self.inputs[..];
         let input = || inputs[0].open(context);
         Ok(match &self.node {

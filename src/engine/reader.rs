@@ -7,6 +7,7 @@ mod rewritten;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use self::lookahead::Ahead;
 use super::profile::{Meter, metered};
 use super::{Context, Cursor, Mark, Step, Stream, Tick, misfit};
 use crate::error::Result;
@@ -21,7 +22,9 @@ pub struct Reader {
     dataset: Dataset,
     held: Option<Chunk>,
     /// What was read only to be counted, each piece with the stream's cursor from before it.
-    ahead: VecDeque<(Option<Cursor>, Result<Chunk>)>,
+    ahead: VecDeque<(Option<Cursor>, Ahead)>,
+    /// What it was opened with, if it may let go of other ranks' elements and so have to make them again.
+    context: Option<Box<Context>>,
     position: u64,
     chunk_rows: usize,
     tick: Option<Tick>,
@@ -44,8 +47,10 @@ impl Reader {
         tick: Option<Tick>,
         meter: Option<Arc<Meter>>,
     ) -> Reader {
+        let may_let_go = context.turns.is_some() && context.is_resumable && !dataset.has_effects;
         Reader {
             stream: Some(stream),
+            context: may_let_go.then(|| Box::new(context.clone())),
             dataset,
             held: None,
             ahead: VecDeque::new(),
@@ -96,7 +101,8 @@ impl Reader {
     fn pull(&mut self, demand: u64) -> Result<Step> {
         self.save_cursor();
         let step = match self.ahead.pop_front() {
-            Some((_, piece)) => piece.map(Step::Rows),
+            Some((_, Ahead::Kept(piece))) => piece.map(Step::Rows),
+            Some((_, Ahead::LetGo(_))) => self.reopen().map(|()| Step::Again),
             None => self.step_of_stream(demand),
         };
         step.map_err(|error| {
@@ -147,7 +153,12 @@ impl Reader {
         if rows == 0 {
             self.save_cursor();
         }
-        let ((cursor, cursor_position), position) = (self.last_cursor.clone(), self.position - rows as u64);
+        self.mark_at(self.position - rows as u64)
+    }
+
+    /// A place that is no earlier than the last cursor.
+    fn mark_at(&self, position: u64) -> Mark {
+        let (cursor, cursor_position) = self.last_cursor.clone();
         Mark { cursor, cursor_position, position, errors: self.errors_at(position) }
     }
 
@@ -198,6 +209,9 @@ impl Reader {
     pub fn skip(&mut self, count: u64) -> Result<u64> {
         let start = self.position;
         while let left @ 1.. = count - (self.position - start) {
+            if self.skip_what_was_let_go(left) {
+                continue;
+            }
             if let (None, false, Some(stream)) = (&self.held, self.dataset.has_effects, &mut self.stream)
                 && self.ahead.is_empty()
                 && let Some(skipped) =

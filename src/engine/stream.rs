@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::pool::Pool;
 use super::stages::Dropped;
+use super::turns::Turns;
 use super::{Cursor, Profile, Reader, misfit};
 use crate::error::Result;
 use crate::plan::{Chunk, Dataset, Scope};
@@ -42,6 +43,8 @@ pub struct Context {
     pub(super) drops_bad: bool,
     /// The size of the batches that the elements go into. Jobs that end where batches do spare them a copy.
     pub(super) grain: usize,
+    /// Which of the elements of the stage that is being opened are this rank's.
+    pub(super) turns: Option<Turns>,
     pub(super) dropped: Arc<Dropped>,
     pub(super) pool: Option<Arc<Pool>>,
 }
@@ -65,6 +68,7 @@ impl Context {
             is_shared: false,
             drops_bad: false,
             grain: 1,
+            turns: None,
             dropped: Arc::default(),
             pool,
         }

@@ -82,11 +82,8 @@ impl Stream for Deal {
         let start = self.step;
         self.reach(start.saturating_add(count))?;
         let phase = self.phases.at_step(self.step);
-        let rounds = self.remainder.count(
-            self.input.position().saturating_sub(phase.position),
-            phase.ranks,
-            self.rank % phase.ranks,
-        );
+        // A short last round counts for every rank, so that the state of one that had a part in it suits them all.
+        let rounds = self.remainder.count(self.input.position().saturating_sub(phase.position), phase.ranks, 0);
         self.step = self.step.min(phase.step + rounds).max(start);
         Ok(Some(self.step - start))
     }
