@@ -86,6 +86,7 @@ struct PlanFields {
     workers: u64,
     run: u64,
     part: Option<(u64, u64)>,
+    skip: u64,
 }
 
 #[pymethods]
@@ -125,10 +126,10 @@ impl Pipeline {
     }
 
     fn start(&self, plan: PlanFields, state: Option<Vec<u8>>, is_plain: bool) -> Pass {
-        let PlanFields { seed, epoch, threads, rank, world_size, remainder, worker, workers, run, part } = plan;
+        let PlanFields { seed, epoch, threads, rank, world_size, remainder, worker, workers, run, part, skip } = plan;
         let ranks = Turn { index: rank, count: world_size };
         let workers = Turn { index: worker, count: workers };
-        let plan = Request { seed, epoch, threads, ranks, remainder, workers, run, part, is_plain };
+        let plan = Request { seed, epoch, threads, ranks, remainder, workers, run, part, skip, is_plain };
         Pass { worker: Some(self.0.start(plan, state)), process: std::process::id() }
     }
 }
@@ -163,7 +164,7 @@ impl Pass {
     fn next_block<'py>(&self, py: Python<'py>) -> PyResult<Option<(Place, usize, Bound<'py, PyAny>)>> {
         let Some(worker) = self.worker.as_ref().filter(|_| self.process == std::process::id()) else { return Ok(None) };
         let block = waiting::next(py, worker)?;
-        Ok(Some((Place(block.start), block.rows, to_python(py, block.columns)?)))
+        Ok(Some((Place(block.start, block.records), block.rows, to_python(py, block.columns)?)))
     }
 }
 
@@ -176,14 +177,20 @@ impl Drop for Pass {
     }
 }
 
+/// The start of a block.
 #[pyclass(frozen, module = "tfpipe._native")]
-pub struct Place(host::Place);
+pub struct Place(host::Place, host::Records);
 
 #[pymethods]
 impl Place {
     #[getter]
     fn position(&self) -> u64 {
         self.0.position()
+    }
+
+    /// Those of an element of the block that begins here.
+    fn records(&self, row: usize) -> Vec<String> {
+        self.1.of(row)
     }
 
     fn state_after(&self, py: Python, rows: u64) -> PyResult<Vec<u8>> {

@@ -129,8 +129,9 @@ class Dataset:
         """One pass: the next epoch, unless `epoch` names one.
 
         `seed` replaces the script's, as `--seed` does. The elements are dealt in turn to `world_size` ranks, and
-        `remainder` says what becomes of a last round that is short. `threads` is all cores by default, and changes
-        only the speed. With a `device`, each batch is copied there while the one before is in use.
+        `remainder` says what becomes of a last round that is short. `threads` is this rank's share of the cores by
+        default, and changes only the speed. With a `device`, each batch is copied there while the one before is in
+        use.
         """
         one_of("to", to, ("numpy", "torch", "jax", "python"))
         plan = self._plan(seed, epoch or 0, rank, world_size, remainder, threads)

@@ -102,6 +102,6 @@ class DeviceIterator(Iterator):
     def _progress(self) -> Any:
         return super()._progress() if self._ahead is None else self._delivered
 
-    def load_state_dict(self, state: Any) -> None:
-        super().load_state_dict(state)
+    def load_state_dict(self, state: Any, *, skip: int = 0) -> None:
+        super().load_state_dict(state, skip=skip)
         self._ahead = None

@@ -3,6 +3,7 @@
 import _thread
 import binascii
 import itertools
+import operator
 from collections import abc
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
@@ -32,6 +33,7 @@ class Plan(NamedTuple):
     workers: int = 1
     run: int = 1
     part: tuple[int, int] | None = None  # Index and count: only that part of the sources is read.
+    skip: int = 0  # How many elements to pass over first.
 
 
 def rows_of(columns: Any, count: int) -> abc.Iterator[Any]:
@@ -122,7 +124,7 @@ class Iterator:
         started = pipeline.start(plan._replace(threads=plan.threads or default_threads()), state, self._is_plain)
         block = started.next_block()
         assert block is not None
-        self._plan, self._run, self._pass, self._place = plan, run, started, block[0]
+        self._plan, self._run, self._pass, self._place = plan._replace(skip=0), run, started, block[0]
         self._count, self._taken, self._is_over, self._error = 0, 0, False, None
         if run:
             run.passes.add(self)
@@ -174,6 +176,11 @@ class Iterator:
         """The start of a block, how many of its elements have been delivered, and whether the end has."""
         return self._place or self._begin(self._plan, None), self._taken, self._has_ended
 
+    def records(self) -> list[str]:
+        """The records that the last element was made from, each as its file and its line or number there."""
+        place, taken, _ = self._progress()
+        return place.records(taken - 1) if taken else []
+
     def state_dict(self) -> dict[str, Any]:
         """The state after the last element delivered. It holds only numbers and strings, so JSON can store it."""
         if self._error and not self._place:
@@ -190,13 +197,14 @@ class Iterator:
             "checkpoint": binascii.b2a_base64(place.state_after(taken), newline=False).decode(),
         }
 
-    def load_state_dict(self, state: abc.Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: abc.Mapping[str, Any], *, skip: int = 0) -> None:
         """Go on from a state, in its epoch, and with its seed unless another was chosen.
 
         It is refused if the script, a parameter, an input file or the seed has changed. The number of ranks may differ.
+        With `skip`, so many steps are left out, or all that the epoch still has.
         """
-        saved = State.read(state)
-        plan = self._plan._replace(epoch=saved.epoch, run=saved.run)
+        saved = State.read(skipping(state, skip))
+        plan = self._plan._replace(epoch=saved.epoch, run=saved.run, skip=saved.skip)
         if not plan.is_seed_chosen:
             plan = plan._replace(seed=saved.seed)
         if plan.remainder == "even":  # An epoch ends as it was dealt from its start.
@@ -209,6 +217,13 @@ class Iterator:
             self._reports_progress = self._counter.is_shared
 
 
+def skipping(state: abc.Mapping[str, Any], steps: int) -> abc.Mapping[str, Any]:
+    """A state that resumes so many steps further on."""
+    if not 0 <= operator.index(steps) < 2**63:
+        raise ValueError(f"`skip` must be a number of steps, but it is {steps}")
+    return {**state, "skip": state.get("skip", 0) + steps} if steps else state
+
+
 class State(NamedTuple):
     seed: int
     epoch: int
@@ -217,6 +232,7 @@ class State(NamedTuple):
     remainder: str
     run: int
     checkpoint: bytes
+    skip: int
 
     @classmethod
     def read(cls, state: abc.Mapping[str, Any]) -> Self:
@@ -229,9 +245,8 @@ class State(NamedTuple):
                 seed, epoch, position, run = (int(state[name]) for name in ("seed", "epoch", "position", "run"))
                 if all(0 <= number < 2**64 for number in (seed, epoch, position)) and 0 < run < 2**32:
                     checkpoint = binascii.a2b_base64(state["checkpoint"])
-                    return cls(
-                        seed, epoch, position, bool(state["has_ended"]), str(state["remainder"]), run, checkpoint
-                    )
+                    has_ended, remainder = bool(state["has_ended"]), str(state["remainder"])
+                    return cls(seed, epoch, position, has_ended, remainder, run, checkpoint, int(state.get("skip", 0)))
                 problem = "it is damaged"
         except (KeyError, TypeError, ValueError):
             problem = "it is not what `state_dict()` gave"

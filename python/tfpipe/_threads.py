@@ -5,10 +5,17 @@ import sys
 
 from . import _native
 
+# Launchers state how many ranks this machine runs: torchrun, Open MPI, MPICH and Slurm.
+RANKS_ON_THIS_MACHINE = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "SLURM_NTASKS_PER_NODE")
+
 
 def default_threads() -> int:
-    """All cores; but in a worker of PyTorch's `DataLoader`, its share among the workers of this machine's ranks."""
+    """This rank's share of the machine's cores; and in a worker of PyTorch's `DataLoader`, its share of that."""
+    stated = (os.environ.get(name, "") for name in RANKS_ON_THIS_MACHINE)
+    ranks = next((int(count) for count in stated if count.isdecimal()), 1)
+    cores = _native.cores()
+    # A launcher that binds each rank to its own cores has shared them out already.
+    is_bound = hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) * ranks <= (os.cpu_count() or 0)
     data = sys.modules.get("torch.utils.data")
     worker = data and data.get_worker_info()
-    sharers = worker.num_workers * int(os.environ.get("LOCAL_WORLD_SIZE", "1")) if worker else 1
-    return max(1, _native.cores() // sharers)
+    return max(1, cores // (1 if is_bound else max(ranks, 1)) // (worker.num_workers if worker else 1))

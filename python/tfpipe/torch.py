@@ -14,7 +14,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from . import _consumer, _dataset, _isolation, _trl
 from ._consumer import Consumer
 from ._epochs import unknown_epoch
-from ._iterator import Iterator, Plan, State
+from ._iterator import Iterator, Plan, State, skipping
 from ._ledger import Entry, Ledger, Start
 from ._native import Error
 
@@ -274,8 +274,9 @@ class Dataset(IterableDataset):  # type: ignore[misc]
         epoch = counter.upcoming if entry.named_epoch is None else entry.named_epoch
         return Iterator(self._dataset, plan._replace(epoch=epoch), "torch").state_dict()
 
-    def load_state_dict(self, state: abc.Mapping[str, Any]) -> None:
-        """Make the next pass go on from a state, in its epoch."""
+    def load_state_dict(self, state: abc.Mapping[str, Any], *, skip: int = 0) -> None:
+        """Make the next pass go on from a state, in its epoch, but `skip` steps further on."""
+        state = skipping(state, skip)
         saved = State.read(state)
         self._current = None
         is_from_loader = _consumer.find(self).has_loader

@@ -18,7 +18,7 @@ pub use arrow::ArrowPass;
 pub use datum::Datum;
 pub use field::Field;
 pub use function::{Arguments, Callable, Function, Raised};
-pub use pass::{Block, Pass, Request};
+pub use pass::{Block, Pass, Records, Request};
 pub use plain::{Rows, Scalar, Scalars, Span, Step};
 pub use program::{Habits, Pipeline, Program, Script, cores};
 pub use routine::Routine;

@@ -3,7 +3,7 @@
 use super::{Datum, Failure, Pipeline, Rows, Worker};
 use crate::engine::{Checkpoint, UNBOUNDED};
 use crate::error::{Error, Result};
-use crate::plan::Dataset;
+use crate::plan::{Dataset, Origin};
 use crate::run::{self, Dealing, PassSettings, Place, Turn};
 
 /// A block of more is cut, so that a few elements that are kept don't keep many alive.
@@ -19,6 +19,8 @@ pub struct Request {
     pub workers: Turn,
     pub run: u64,
     pub part: Option<(u64, u64)>,
+    /// How many elements to pass over first.
+    pub skip: u64,
     /// Whether blocks are [`Rows`], and not columns.
     pub is_plain: bool,
 }
@@ -29,6 +31,18 @@ pub struct Block {
     /// The elements' structure, with an array or a list of their rows in place of each leaf.
     pub columns: Datum,
     pub start: Place,
+    pub records: Records,
+}
+
+/// The records that each element of a block was made from.
+#[derive(Clone, Default)]
+pub struct Records(Option<Origin>);
+
+impl Records {
+    /// Each is such as `data.csv, line 7`.
+    pub fn of(&self, row: usize) -> Vec<String> {
+        self.0.iter().flat_map(|origin| origin.names(row)).collect()
+    }
 }
 
 pub type Pass = Worker<Result<Block, Failure>>;
@@ -49,7 +63,8 @@ impl Pipeline {
         let pipeline = self.clone();
         Worker::spawn(move |deliver| {
             let is_plain = request.is_plain;
-            let pass = pipeline.open(request, state.as_deref());
+            let skip = request.skip;
+            let pass = pipeline.open(request, state.as_deref()).and_then(|mut pass| pass.skip(skip).map(|()| pass));
             if let Err(error) = pass.and_then(|pass| pipeline.deliver(pass, is_plain, &|block| deliver(Ok(block)))) {
                 deliver(Err(Failure::new(&pipeline.session, error)));
             }
@@ -70,7 +85,7 @@ impl Pipeline {
 
     fn deliver(&self, mut pass: run::Pass, is_plain: bool, deliver: &dyn Fn(Block) -> bool) -> Result<()> {
         let spec = pass.spec().clone();
-        let empty = |start| Block { rows: 0, columns: Datum::None, start };
+        let empty = |start| Block { rows: 0, columns: Datum::None, start, records: Records::default() };
         deliver(empty(pass.place_before(0)));
         let has_decimals = is_plain && reads_decimals(&self.dataset);
         while let Some(chunk) = pass.next_chunk(UNBOUNDED)? {
@@ -81,6 +96,7 @@ impl Pipeline {
                 let head;
                 (head, rest) = chunk.split(most);
                 let rows = head.len();
+                let records = Records(head.origin());
                 let mut columns = match is_plain {
                     true => Datum::Rows(Rows::of(&head, has_decimals)?),
                     false => Datum::of_chunk(&head, &spec, &self.session),
@@ -90,7 +106,7 @@ impl Pipeline {
                 columns.unshare()?;
                 self.session.mapped.check()?;
                 let next = start.after(rows as u64);
-                if !deliver(Block { rows, columns, start }) {
+                if !deliver(Block { rows, columns, start, records }) {
                     return Ok(());
                 }
                 start = next;

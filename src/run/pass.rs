@@ -102,6 +102,11 @@ impl Pass {
         self.identity.session.mapped.check().map(|()| chunk)
     }
 
+    /// Passes over `count` elements, or all that are left.
+    pub fn skip(&mut self, count: u64) -> Result<()> {
+        self.identity.session.silently(|| self.reader.skip(count)).map(drop)
+    }
+
     /// The place of the last `rows` elements of the last chunk; for 0, that of the next element.
     pub fn place_before(&mut self, rows: usize) -> Place {
         Place { mark: self.reader.mark_before(rows), pass: self.identity.clone() }
