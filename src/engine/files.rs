@@ -3,16 +3,21 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::forecast::Forecast;
 use super::{Context, Cursor, Feed, Feeder, Pipelined, Stream, UNBOUNDED, misfit};
 use crate::error::Result;
-use crate::formats::source::{Fields, FileReader, Request, Rows, Source, Task};
+use crate::formats::source::{Fields, FileReader, Parts, Request, Rows, Source, Task};
 use crate::plan::{Chunk, ElementSpec, FileIds, Files, ItemSpec, Lane, Node, Stage};
 use crate::storage::paths::FilePath;
 use crate::storage::shards;
 use crate::storage::stamp::Version;
 
 /// Workers that divide a file all make this request, so that they cut it into the same tasks.
-const SHARED_REQUEST: Request = Request { rows: 256, demand: UNBOUNDED };
+const SHARED_REQUEST: Request = Request { rows: 256, demand: UNBOUNDED, reach: UNBOUNDED };
+/// How far requests to a store run ahead: in files that are read in order, and in the runs that a rank will read.
+const FILES_AHEAD: usize = 256;
+const RUNS_AHEAD: u64 = 8;
+const RUNS_AHEAD_BYTES: u64 = 32 << 20;
 const WHOLE_FILE: Range<f64> = 0.0..f64::INFINITY;
 
 /// The records of each of `paths` in turn.
@@ -32,8 +37,9 @@ pub struct FileFeeder {
     versions: Vec<Option<Version>>,
     /// For each file, the progress at which a task is this pass's to read.
     stretches: Vec<Range<f64>>,
-    /// Whether the number of records in each is known.
-    is_counted: bool,
+    /// Where each file's records begin, if the number of all is known.
+    parts: Option<Parts>,
+    forecast: Forecast,
     opened: usize,
     current: Option<Box<dyn FileReader>>,
     chunk_rows: usize,
@@ -68,12 +74,14 @@ fn stretches(files: &Files, context: &Context) -> Vec<Range<f64>> {
 
 impl FileFeeder {
     pub fn new(files: &Files, context: &Context) -> Result<FileFeeder> {
+        let counts: Option<Vec<_>> = files.paths.iter().map(|path| files.source.count(path)).collect();
         Ok(FileFeeder {
             files: files.clone(),
             ids: FileIds::new(&files.paths),
             versions: shards::versions(&files.paths)?,
             stretches: stretches(files, context),
-            is_counted: context.part.1 == 1 && files.paths.iter().all(|path| files.source.count(path).is_some()),
+            parts: counts.filter(|_| context.part.1 == 1).map(|counts| Parts::of(counts.into_iter())),
+            forecast: Forecast::default(),
             opened: 0,
             current: None,
             chunk_rows: context.chunk_rows,
@@ -84,6 +92,35 @@ impl FileFeeder {
         self.current.is_none() && self.opened >= self.files.paths.len()
     }
 
+    /// Asks a store for the files from the next on, as far as a consumer that will read `reach` records gets to them.
+    fn fetch_files_ahead(&self, reach: u64) {
+        let Files { source, paths, fields, .. } = &self.files;
+        let first = self.opened + self.stretches[self.opened..].iter().take_while(|own| own.is_empty()).count();
+        let mut left = reach;
+        let is_reached = |&file: &usize| match source.count(&paths[file]).filter(|_| self.parts.is_some()) {
+            Some(count) => left.checked_sub(count).inspect(|&rest| left = rest).is_some(),
+            // Only a consumer that wants everything, or has finished a file, is known to need more than a few records.
+            None => !self.stretches[file].is_empty() && (reach == UNBOUNDED || self.opened > 0),
+        };
+        if paths.get(first).is_some_and(|file| file.object.is_some())
+            && let count @ 1.. = (first..paths.len()).take(FILES_AHEAD).take_while(is_reached).count()
+        {
+            source.fetch_ahead(&paths[first..first + count], first, fields);
+        }
+    }
+
+    /// Asks a store for the records that a consumer who skips at a steady pace will come to.
+    fn fetch_later_runs(&mut self) {
+        let Files { source, paths, fields, .. } = &self.files;
+        let Some(parts) = &self.parts else { return };
+        let runs: Vec<_> = self.forecast.later_runs(RUNS_AHEAD).into_iter().flat_map(|run| parts.split(run)).collect();
+        let mut room = RUNS_AHEAD_BYTES;
+        for of_one in runs.chunk_by(|a, b| a.0 == b.0).filter(|of_one| paths[of_one[0].0].object.is_some()) {
+            let records: Vec<_> = of_one.iter().map(|(_, run)| run.start as u64..run.end as u64).collect();
+            source.fetch_records(&paths[of_one[0].0], &records, fields, &mut room);
+        }
+    }
+
     /// The file being read, opened if need be; none after the last.
     fn current(&mut self) -> Result<Option<&mut Box<dyn FileReader>>> {
         while self.current.is_none()
@@ -91,18 +128,6 @@ impl FileFeeder {
         {
             self.opened += 1;
             if !self.stretches[self.opened - 1].is_empty() {
-                if file.object.is_some() {
-                    let own = self.stretches[self.opened..]
-                        .iter()
-                        .take(256)
-                        .take_while(|stretch| !stretch.is_empty())
-                        .count();
-                    self.files.source.fetch_ahead(
-                        &self.files.paths[self.opened - 1..self.opened + own],
-                        self.opened - 1,
-                        &self.files.fields,
-                    );
-                }
                 let reader = self.files.source.open(file, &self.files.fields);
                 self.versions[self.opened - 1].map_or(Ok(()), |version| version.require_of(file))?;
                 self.current = Some(reader?);
@@ -113,16 +138,26 @@ impl FileFeeder {
 
     /// None if there is none just now, or at the end.
     pub fn next_task(&mut self, rows: usize, demand: u64) -> Result<Option<FileTask>> {
+        let reach = self.forecast.reach(demand);
+        if self.current.is_none() {
+            self.fetch_files_ahead(reach);
+        }
         self.current()?;
         let Some(reader) = &mut self.current else { return Ok(None) };
         let stretch = &self.stretches[self.opened - 1];
-        let (progress, request) =
-            if *stretch == WHOLE_FILE { (0.0, Request { rows, demand }) } else { (reader.progress(), SHARED_REQUEST) };
+        let (progress, request) = if *stretch == WHOLE_FILE {
+            (0.0, Request { rows, demand, reach })
+        } else {
+            (reader.progress(), SHARED_REQUEST)
+        };
         let Some(task) = (progress < stretch.end).then(|| reader.next_task(request).transpose()).flatten() else {
             self.current = None;
             return Ok(None);
         };
+        self.forecast.was_read(task.as_ref().map_or(0, |task| task.most_rows as u64));
+        self.fetch_later_runs();
         let file = self.opened - 1;
+        let stretch = &self.stretches[file];
         match task {
             // It is another worker's, and so is its damage.
             Ok(_) if progress < stretch.start => Ok(None),
@@ -142,7 +177,7 @@ impl Feeder for FileFeeder {
     }
 
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
-        if !self.is_counted {
+        if self.parts.is_none() {
             return Ok(None);
         }
         let Files { source, paths, .. } = self.files.clone();
@@ -159,6 +194,7 @@ impl Feeder for FileFeeder {
             left -= skipped;
             self.current.take_if(|_| left > 0);
         }
+        self.forecast.skipped(count - left);
         Ok(Some(count - left))
     }
 
@@ -173,7 +209,13 @@ impl Feeder for FileFeeder {
     fn restore(&mut self, cursor: &Cursor) -> Result<()> {
         let (&finished, bookmark) = cursor.numbers.split_first().ok_or_else(misfit)?;
         self.opened = self.files.paths.len().min(finished as usize);
-        if bookmark.is_empty() { Ok(()) } else { self.current()?.ok_or_else(misfit)?.seek(bookmark) }
+        if !bookmark.is_empty() {
+            self.current()?.ok_or_else(misfit)?.seek(bookmark)?;
+        }
+        // The bookmark of a file that is counted is the number of a record.
+        let earlier = self.parts.as_ref().map_or(0, |parts| parts.first_of(finished as usize));
+        self.forecast.skipped(earlier.saturating_add(bookmark.first().map_or(0, |&record| record)));
+        Ok(())
     }
 }
 

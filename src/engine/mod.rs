@@ -4,6 +4,7 @@ pub mod blocks;
 mod checkpoint;
 mod cursor;
 mod files;
+mod forecast;
 mod open;
 mod pipelined;
 mod pool;

@@ -45,6 +45,7 @@ impl Dataset {
             Node::SparseSlices { tensors, rows } => source::of_sparse_slices(tensors, *rows, context),
             &Node::Range { start, step, count, dtype } => source::of_range(start, step, count, dtype, context),
             Node::Files(files) => files::open(files, context)?,
+            Node::Numbered(records) if records.bytes_in_store().is_some() => from_store::in_order(records, context),
             Node::Numbered(records) => {
                 records::in_order(Arc::new(records.clone()), context.share_of(records.count()), context)
             }
@@ -63,7 +64,9 @@ impl Dataset {
             Node::Take(count) => take::open(input()?, *count),
             Node::Skip(count) => skip::open(input()?, *count, context),
             Node::TakeWhile(predicate) => take_while::open(input()?, predicate),
-            &Node::Shard { count, index, remainder } => shard::open(input()?, count, index, remainder),
+            &Node::Shard { count, index, remainder } => {
+                shard::open(input()?, count, index, remainder, from_store::repays_skipping(&inputs[0], count, context))
+            }
             Node::Partition { is_keyed, seed, share, strata } => {
                 let ranks = strata.as_ref().map(|strata| strata::places(strata, *seed, context)).transpose()?;
                 partition::open(input()?, *is_keyed, *seed, share, ranks, context)

@@ -144,6 +144,10 @@ impl Source for Partitioned {
         self.source.fetch_ahead(files, opened, &self.stored_fields(fields));
     }
 
+    fn fetch_records(&self, file: &FilePath, runs: &[std::ops::Range<u64>], fields: &Fields, room: &mut u64) {
+        self.source.fetch_records(file, runs, &self.stored_fields(fields), room);
+    }
+
     fn open(&self, file: &FilePath, fields: &Fields) -> Result<Box<dyn FileReader>> {
         let stored = self.source.open(file, &self.stored_fields(fields))?;
         Ok(Box::new(PartitionReader { stored, layout: self.layout.clone(), position: self.positions[&file.shown] }))

@@ -43,6 +43,10 @@ pub trait Source: Send + Sync {
         fetch_heads(files, 8 << 20);
     }
 
+    /// Asks a store for some `runs` of the records of a `file` that has a [`Source::count`], while there is `room`,
+    /// which it lowers.
+    fn fetch_records(&self, _file: &FilePath, _runs: &[Range<u64>], _fields: &Fields, _room: &mut u64) {}
+
     fn open(&self, file: &FilePath, fields: &Fields) -> Result<Box<dyn FileReader>>;
 }
 
@@ -68,6 +72,22 @@ pub trait Numbered: Send + Sync {
 
     /// At least one, in this order.
     fn rows(&self, numbers: &[u64]) -> Result<Tree<Column>>;
+
+    /// About how many bytes are fetched for each record. None unless some are read from a store by range.
+    fn bytes_in_store(&self) -> Option<u64>;
+
+    /// Asks the store for these `runs` of records. It waits for whatever tells where they lie, but not for them.
+    fn fetch_ahead(&self, runs: &[Range<u64>]) -> Result<()>;
+
+    /// The same records, with [`Column::unread`] for other than these `fields`. None if that would save nothing.
+    fn only(&self, _fields: &Fields) -> Option<Arc<dyn Numbered>> {
+        None
+    }
+}
+
+/// `numbers` in their order, with consecutive ones joined.
+pub fn runs_of(numbers: &[u64]) -> impl Iterator<Item = Range<u64>> {
+    numbers.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len() as u64)
 }
 
 /// Where each of several parts begins among the records of all.
@@ -84,10 +104,25 @@ impl Parts {
         self.0[self.0.len() - 1]
     }
 
+    /// The number of the first record of `part`, or else the total.
+    pub fn first_of(&self, part: usize) -> u64 {
+        self.0[part.min(self.0.len() - 1)]
+    }
+
     /// The part that holds a record, and its number there.
     pub fn find(&self, number: u64) -> (usize, usize) {
         let part = self.0.partition_point(|&first| first <= number) - 1;
         (part, (number - self.0[part]) as usize)
+    }
+
+    /// Each part that holds some of a `run` of records, and their numbers there.
+    pub fn split(&self, mut run: Range<u64>) -> impl Iterator<Item = (usize, Range<usize>)> {
+        std::iter::from_fn(move || {
+            let (part, first) = (run.start < run.end.min(self.total())).then(|| self.find(run.start))?;
+            let count = run.end.min(self.0[part + 1]) - run.start;
+            run.start += count;
+            Some((part, first..first + count as usize))
+        })
     }
 }
 
@@ -117,6 +152,8 @@ pub struct Request {
     pub rows: usize,
     /// The most records that will ever be wanted.
     pub demand: u64,
+    /// How many records are likely to be read without a gap, and so are worth asking a store for.
+    pub reach: u64,
 }
 
 /// Cuts one file into tasks. That is the serial part of reading, so it should be cheap.
@@ -221,7 +258,7 @@ pub fn foreign_bookmark(file: &FilePath) -> Error {
 pub fn read_all(source: &dyn Source, file: &FilePath, rows: usize) -> Result<Vec<Result<Rows>>> {
     let mut reader = source.open(file, &Fields::default())?;
     let mut pieces = Vec::new();
-    while let Some(task) = reader.next_task(Request { rows, demand: u64::MAX }).transpose() {
+    while let Some(task) = reader.next_task(Request { rows, demand: u64::MAX, reach: u64::MAX }).transpose() {
         pieces.extend(task.map_or_else(|error| vec![Err(error)], |task| (task.work)().collect()));
     }
     Ok(pieces)

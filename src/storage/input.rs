@@ -252,6 +252,7 @@ pub fn read_untouched(path: &FilePath) -> Result<Vec<u8>> {
         check_record_bytes(path, size)?;
         bytes.reserve_exact(size as usize);
         count_bytes_read(size);
+        file.remote().inspect(|remote| remote.fetch_ahead(0..size));
         file.clone().take(most).read_to_end(&mut bytes).map_err(|cause| file.unreadable(path, cause))?
     };
     check_record_bytes(format_args!("just the start of {path}"), size as u64)?;

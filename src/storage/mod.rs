@@ -3,6 +3,7 @@
 pub mod atomic;
 pub mod cache_folder;
 mod compression;
+pub mod contents;
 pub mod file;
 pub mod hash_file;
 pub mod input;

@@ -76,6 +76,15 @@ fn with_text(pattern: &Pattern, text: String) -> Pattern {
     Pattern { text: text.into_bytes().into(), base: pattern.base.clone() }
 }
 
+/// The files of several `names`, each by itself. A store is asked about all of them at once.
+fn find_each(call: &mut Call, pattern: &Pattern, names: Vec<String>) -> Result<Vec<Vec<FilePath>>> {
+    // The run remembers what a pattern has just matched. A failure is met again below, where it is reported.
+    if names.len() > 1 && is_url(&pattern.text) {
+        _ = call.consult_files(|| remote::side_by_side(&names, |_| true, |name| remote::expand(name)));
+    }
+    names.into_iter().map(|name| call.find_files(with_text(pattern, name))).collect()
+}
+
 fn arrow_files(call: &mut Call) -> Result<Vec<FilePath>> {
     let mut found = Vec::new();
     for pattern in call.paths("path")? {
@@ -102,9 +111,8 @@ fn arrow_files(call: &mut Call) -> Result<Vec<FilePath>> {
         let Json::List(listed) = state.get("_data_files") else {
             bail!("its `state.json` lists no files"; "name the `.arrow` files")
         };
-        for name in listed.iter().filter_map(|entry| entry.get("filename").text()) {
-            found.extend(call.find_files(with_text(&pattern, format!("{folder}/{name}")))?);
-        }
+        let names = listed.iter().filter_map(|entry| entry.get("filename").text());
+        found.extend(find_each(call, &pattern, names.map(|name| format!("{folder}/{name}")).collect())?.concat());
     }
     Ok(found)
 }
@@ -114,13 +122,10 @@ fn megatron_files(call: &mut Call) -> Result<Vec<[FilePath; 2]>> {
     for pattern in call.paths("path")? {
         let text = String::from_utf8_lossy(&pattern.text);
         let prefix = text.strip_suffix(".bin").or(text.strip_suffix(".idx")).unwrap_or(&text);
-        for index in files_of_one_split(call, with_text(&pattern, format!("{prefix}.idx")))? {
-            let data = call.find_files(with_text(
-                &pattern,
-                format!("{}.bin", index.shown.strip_suffix(".idx").unwrap_or_default()),
-            ))?;
-            pairs.push([index, data[0].clone()]);
-        }
+        let indexes = files_of_one_split(call, with_text(&pattern, format!("{prefix}.idx")))?;
+        let names = indexes.iter().map(|index| format!("{}.bin", index.shown.strip_suffix(".idx").unwrap_or_default()));
+        let data = find_each(call, &pattern, names.collect())?;
+        pairs.extend(indexes.into_iter().zip(data).map(|(index, data)| [index, data[0].clone()]));
     }
     Ok(pairs)
 }

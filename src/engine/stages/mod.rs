@@ -12,6 +12,7 @@ pub(super) mod deal;
 pub(super) mod enumerate;
 pub(super) mod even_out;
 pub(super) mod filter;
+pub(super) mod from_store;
 pub(super) mod group_by;
 pub(super) mod group_by_window;
 pub(super) mod ignore_errors;

@@ -4,8 +4,9 @@ use crate::engine::{Cursor, Reader, Step, Stream};
 use crate::error::Result;
 use crate::plan::{Chunk, Remainder};
 
-pub fn open(input: Reader, shards: u64, index: u64, remainder: Remainder) -> Box<dyn Stream> {
-    Shard { input, shards, index, remainder, held: None, first: vec![], is_padded: false }.boxed()
+/// One that `skips` passes over the other shards' elements without making them, which costs a step for each of its own.
+pub fn open(input: Reader, shards: u64, index: u64, remainder: Remainder, skips: bool) -> Box<dyn Stream> {
+    Shard { input, shards, index, remainder, skips, held: None, first: vec![], is_padded: false }.boxed()
 }
 
 struct Shard {
@@ -13,6 +14,7 @@ struct Shard {
     shards: u64,
     index: u64,
     remainder: Remainder,
+    skips: bool,
     /// When dropping: our element of a round that isn't complete yet.
     held: Option<Chunk>,
     /// When padding: the first round.
@@ -43,6 +45,33 @@ impl Shard {
         Ok(ready)
     }
 
+    /// Its own among the next elements of the input, of which it may need `demand`.
+    fn next_among(&mut self, demand: u64) -> Result<Step> {
+        match self.input.next(demand)? {
+            Step::Rows(chunk) => self.pick(&chunk).map(Step::Rows),
+            Step::Again => Ok(Step::Again),
+            Step::End => self.padding(),
+        }
+    }
+
+    fn next_by_skipping(&mut self) -> Result<Step> {
+        // Padding repeats elements of the first round, so that is read in full.
+        if self.remainder == Remainder::Pad && self.input.position() < self.shards {
+            return self.next_among(self.shards - self.input.position());
+        }
+        if self.held.is_none() {
+            self.input.skip((self.index + self.shards - self.input.position() % self.shards) % self.shards)?;
+            match self.input.next(1)? {
+                Step::Rows(own) => self.held = Some(own),
+                Step::Again => return Ok(Step::Again),
+                Step::End => return self.padding(),
+            }
+        }
+        let rest = self.input.position().next_multiple_of(self.shards) - self.input.position();
+        let is_dropped = self.remainder == Remainder::Drop && self.input.skip(rest)? < rest;
+        Ok(self.held.take().filter(|_| !is_dropped).map_or(Step::End, Step::Rows))
+    }
+
     fn padding(&mut self) -> Result<Step> {
         let (total, last_round) = (self.input.position(), self.input.position() % self.shards);
         if self.remainder != Remainder::Pad
@@ -57,13 +86,12 @@ impl Shard {
 
 impl Stream for Shard {
     fn next(&mut self, demand: u64) -> Result<Step> {
+        if self.skips {
+            return self.next_by_skipping();
+        }
         let last = if self.remainder == Remainder::Drop { self.shards - 1 } else { self.index };
         let to_next = (last + self.shards - self.input.position() % self.shards) % self.shards + 1;
-        match self.input.next((demand - 1).saturating_mul(self.shards).saturating_add(to_next))? {
-            Step::Rows(chunk) => self.pick(&chunk).map(Step::Rows),
-            Step::Again => Ok(Step::Again),
-            Step::End => self.padding(),
-        }
+        self.next_among((demand - 1).saturating_mul(self.shards).saturating_add(to_next))
     }
 
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::from_store;
 use super::shuffle_order::Order;
 use super::shuffle_stream::Streaming;
 use crate::engine::records::{Indexed, Records, Spill};
@@ -31,6 +32,9 @@ pub fn open(input: &Dataset, shuffling: Shuffling, context: &Context) -> Result<
     }
     let is_whole = shuffling.buffer_size.is_none();
     if let Some(records) = on_disk(input, is_whole, context)? {
+        if let Some(records) = from_store::records_of(input) {
+            return Ok(from_store::shuffled(records, checked_order(records.count(), capacity, random)?, context));
+        }
         return OnDisk::open(records, capacity, random, context);
     }
     let held = Streaming::new(input.open(context)?, capacity, random.clone(), context);
@@ -88,7 +92,7 @@ fn on_disk(input: &Dataset, is_whole: bool, context: &Context) -> Result<Option<
 }
 
 /// The draws of a cursor from a pass that held its buffer. Skipping is quick, so those that go by number give none.
-fn draws_of(cursor: &Cursor) -> Result<u64> {
+pub(super) fn draws_of(cursor: &Cursor) -> Result<u64> {
     cursor.numbers.first().copied().ok_or_else(misfit)
 }
 
@@ -122,13 +126,15 @@ struct OnDisk {
 
 impl OnDisk {
     fn open(records: Arc<dyn Records>, capacity: usize, random: Philox, context: &Context) -> Result<Box<dyn Stream>> {
-        let total = records.count() as usize;
-        ensure!(u32::try_from(total).is_ok(), "cannot shuffle {total} elements as a whole"; "give `shuffle` a buffer size");
-        check_held_bytes("the order of the shuffle", 4.0 * total.min(capacity) as f64)?;
-        Ok(Pipelined::new(OnDisk { records, order: Order::new(total, capacity, random) }, context)
-            .starting_at(16)
-            .boxed())
+        let order = checked_order(records.count(), capacity, random)?;
+        Ok(Pipelined::new(OnDisk { records, order }, context).starting_at(16).boxed())
     }
+}
+
+fn checked_order(total: u64, capacity: usize, random: Philox) -> Result<Order> {
+    ensure!(u32::try_from(total).is_ok(), "cannot shuffle {total} elements as a whole"; "give `shuffle` a buffer size");
+    check_held_bytes("the order of the shuffle", 4.0 * capacity.min(total as usize) as f64)?;
+    Ok(Order::new(total as usize, capacity, random))
 }
 
 impl Feeder for OnDisk {

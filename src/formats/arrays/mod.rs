@@ -15,9 +15,9 @@ pub use stacking::{npy_encoder, npz_encoder};
 
 use crate::error::{Error, Result, bail};
 use crate::formats::encoder::{require_numbers_or_strings, with_nan_for_missing};
-use crate::limits::check_tensor_bytes;
+use crate::storage::contents::whole;
 use crate::storage::input::Input;
-use crate::storage::mapped::{self, LEAST_MAPPED_BYTES, Watch};
+use crate::storage::mapped::Watch;
 use crate::storage::paths::FilePath;
 use crate::tensor::ops::sparse::build::Build;
 use crate::tensor::{Buffer, DType, Dense, Kind, MultiOp, Tensor, TensorSpec, Tree};
@@ -25,8 +25,6 @@ use crate::wording::{printable, quoted};
 
 /// How many bytes [`Format::of_content`] wants.
 const MAGIC_BYTES: usize = 14;
-/// How much is read between looks at the limit on memory.
-const STEP_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -133,27 +131,8 @@ fn refusal(path: &FilePath) -> impl Fn(Error) -> Error {
 }
 
 /// All the uncompressed bytes.
-pub(super) fn contents(path: &FilePath, watch: &Watch) -> Result<Buffer> {
-    all_of(Input::open(path)?, path, watch)
-}
-
-/// Likewise, of a format that may begin with any bytes.
-pub(super) fn raw_contents(path: &FilePath, watch: &Watch) -> Result<Buffer> {
-    all_of(Input::open_raw(path)?, path, watch)
-}
-
-fn all_of(mut input: Input, path: &FilePath, watch: &Watch) -> Result<Buffer> {
-    let size = path.size().filter(|_| path.object.is_none()).unwrap_or(0);
-    if size >= LEAST_MAPPED_BYTES && !input.is_compressed() {
-        let (bytes, original) = mapped::map(path)?;
-        watch.add(original);
-        return Ok(bytes);
-    }
-    let mut bytes = Vec::new();
-    while input.read_into(&mut bytes, STEP_BYTES)? > 0 {
-        check_tensor_bytes(format_args!("just the start of {path}"), bytes.len() as f64)?;
-    }
-    Ok(bytes.into())
+fn contents(path: &FilePath, watch: &Watch) -> Result<Buffer> {
+    whole(Input::open(path)?, watch)
 }
 
 /// Stored bools or numbers, shared if they are already as tfp keeps them.

@@ -4,6 +4,8 @@ mod arrays;
 mod build;
 pub mod flatten;
 mod ipc;
+mod messages;
+mod stored;
 mod table;
 pub mod tensors;
 pub mod values;

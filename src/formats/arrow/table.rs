@@ -13,6 +13,7 @@ use super::tensors::Lists;
 use super::values::{Meaning, decimal_as_float};
 use crate::error::{Result, ensure, fault};
 use crate::formats::nesting::list_spec;
+use crate::formats::source;
 use crate::limits::MAX_RANK;
 use crate::tensor::{Column, Dense, Dim, Form, TensorSpec, Tree};
 use crate::wording::{names, suggest};
@@ -26,6 +27,8 @@ struct Leaf {
     lists: Lists,
     has_nulls: bool,
     has_null_lists: bool,
+    /// If not, its column is not among the chosen ones.
+    is_read: bool,
 }
 
 pub struct Table {
@@ -34,7 +37,7 @@ pub struct Table {
     leaves: Tree<Leaf>,
 }
 
-fn children(data_type: &DataType) -> &[FieldRef] {
+pub fn children(data_type: &DataType) -> &[FieldRef] {
     match data_type {
         DataType::List(item)
         | DataType::LargeList(item)
@@ -80,7 +83,7 @@ impl Walk<'_> {
                     Meaning::of(field, field).map_err(|kind| fault!("{kind} have no dtype"; "{LEAVE_OUT}"))?;
                 let lists = Lists { sizes: self.lists.iter().map(|&(size, _)| size).collect(), tensor: None };
                 let has_null_lists = self.lists.iter().any(|&(_, has_nulls)| has_nulls);
-                return Ok(Tree::Leaf(Leaf { meaning, lists, has_nulls, has_null_lists }));
+                return Ok(Tree::Leaf(Leaf { meaning, lists, has_nulls, has_null_lists, is_read: true }));
             }
         };
         // A missing list is empty, so it has no fixed size.
@@ -127,6 +130,23 @@ impl Table {
         Ok(Table { leaves: Tree::record(chosen.iter().map(column).collect::<Result<Vec<_>>>()?), chosen })
     }
 
+    /// The same table, with only those columns chosen that have any of the `fields`.
+    pub fn only(&self, fields: &source::Fields) -> Table {
+        let mut chosen = Vec::new();
+        let mut columns = Vec::new();
+        let mut positions = self.chosen.iter();
+        let mut leaves = 0..0;
+        for column in self.leaves.children() {
+            leaves = leaves.end..leaves.end + column.leaves().len();
+            let was_read = column.first_leaf().is_none_or(|leaf| leaf.is_read);
+            let position = if was_read { positions.next() } else { None };
+            let position = position.filter(|_| leaves.is_empty() || leaves.clone().any(|leaf| fields.has(leaf)));
+            chosen.extend(position);
+            columns.push(column.map(|leaf| Leaf { is_read: position.is_some(), ..leaf.clone() }));
+        }
+        Table { chosen, leaves: self.leaves.with_children(columns) }
+    }
+
     pub fn spec(&self) -> Tree<TensorSpec> {
         self.leaves.map(|leaf| {
             list_spec(leaf.meaning.dtype(), &leaf.lists.dims()).optional_if(leaf.has_nulls, leaf.has_null_lists)
@@ -137,6 +157,9 @@ impl Table {
     pub fn columns(&self, batch: &RecordBatch) -> Result<Tree<Column>> {
         let mut flats = flatten(batch.columns()).into_iter();
         self.leaves.try_map_named(|leaf| {
+            if !leaf.is_read {
+                return Ok(Column::unread(batch.num_rows()));
+            }
             let flat = flats.next().ok_or_else(|| fault!("it has no values"))?;
             let values = leaf.values(&flat)?;
             ensure!(

@@ -29,8 +29,12 @@ use crate::wording::describe;
 
 const MAGIC: &[u8; 4] = b"PAR1";
 const ENCRYPTED_MAGIC: &[u8; 4] = b"PARE";
-/// Enough for most footers.
-const TAIL_BYTES: u64 = 128 << 10;
+/// A file ends with its footer, the footer's length, and the magic number.
+const TRAILER_BYTES: u64 = 8;
+/// An object up to this size is fetched whole with its footer.
+const SMALL_BYTES: u64 = 32 << 10;
+/// What even the smallest request counts as, so that not too many are made ahead.
+const REQUEST_BYTES: u64 = 128 << 10;
 const COPY_BYTES: usize = 1 << 20;
 
 pub struct ParquetFile {
@@ -45,9 +49,7 @@ impl ParquetFile {
     /// `open` is [`Input::open`] or [`Input::sample`].
     pub fn open(path: &FilePath, open: fn(&FilePath) -> Result<Input>) -> Result<ParquetFile> {
         // An object's start would be a request of its own, so it is looked at only if its end is wrong.
-        if let Some(file) = with_tail_on_its_way(path)
-            && has_footer(&file, path)?
-        {
+        if let Some(file) = with_footer_on_its_way(path)? {
             return ParquetFile::of(path, file);
         }
         let (mut input, mut magic) = (open(path)?, Vec::new());
@@ -72,24 +74,28 @@ impl ParquetFile {
             bytes.file = SteadyFile::open(path)?;
             let chunks = footer.metadata().row_groups().iter().flat_map(|group| group.columns()).map(extent);
             // A small file has come whole with its footer.
-            if let Some(remote) = bytes.file.remote().filter(|_| bytes.size > TAIL_BYTES) {
+            if let Some(remote) = bytes.file.remote().filter(|_| bytes.size > SMALL_BYTES) {
                 remote.cut_at(chunks.flat_map(|chunk| [chunk.start, chunk.end]).collect());
             }
         }
         Ok(ParquetFile { path: path.clone(), footer, for_reading: OnceLock::new(), bytes })
     }
 
-    /// Asks a store for the `columns` of the row groups from `first` on, while there is `room`, which it lowers.
-    pub fn fetch_ahead(&self, first: usize, columns: &[usize], room: &mut u64) {
+    /// Asks a store for the `columns` of the row groups that hold any of `rows`, while there is `room`, which it lowers.
+    pub fn fetch_ahead(&self, rows: Range<u64>, columns: &[usize], room: &mut u64) {
         let Some(remote) = self.bytes.file.remote() else { return };
-        for group in self.metadata().row_groups().iter().skip(first) {
+        let mut own = 0..0;
+        for group in self.metadata().row_groups() {
+            own = own.end..own.end + group.num_rows() as u64;
+            if own.start >= rows.end || *room == 0 {
+                return;
+            } else if own.end <= rows.start {
+                continue;
+            }
             let most = (*room / columns.len().max(1) as u64).max(1);
             for chunk in columns.iter().map(|&column| extent(group.column(column))) {
                 remote.fetch_ahead(chunk.start..chunk.end.min(chunk.start + most));
-                *room = room.saturating_sub((chunk.end - chunk.start).max(TAIL_BYTES));
-            }
-            if *room == 0 {
-                return;
+                *room = room.saturating_sub((chunk.end - chunk.start).max(REQUEST_BYTES));
             }
         }
     }
@@ -167,14 +173,41 @@ impl ParquetFile {
     }
 }
 
-/// None for a local file.
-pub fn with_tail_on_its_way(path: &FilePath) -> Option<SteadyFile> {
+/// Where the end of an object of `size` bytes begins that is fetched first. That is enough for most footers.
+fn tail_start(size: u64) -> u64 {
+    if size <= SMALL_BYTES { 0 } else { size - (size / 128).clamp(8 << 10, 128 << 10) }
+}
+
+/// Opens an object in blocks that begin at `cuts`, and asks for all from the first of them on. None for a local file.
+fn with_end_on_its_way(path: &FilePath, cuts: Vec<u64>) -> Option<SteadyFile> {
     let file = SteadyFile::open(path.object.as_ref().and(Some(path))?).ok()?;
     let remote = file.remote()?;
-    let tail = remote.size().saturating_sub(TAIL_BYTES);
-    remote.cut_at(vec![tail]);
-    remote.fetch_ahead(tail..remote.size());
+    let start = cuts[0];
+    remote.cut_at(cuts);
+    remote.fetch_ahead(start..remote.size());
     Some(file)
+}
+
+/// None for a local file.
+pub fn with_tail_on_its_way(path: &FilePath) -> Option<SteadyFile> {
+    with_end_on_its_way(path, vec![tail_start(path.object.as_ref()?.size)])
+}
+
+/// Waits for the tail of an object, and asks for what that lacks of the footer. None for a local file, and for an
+/// object with no footer.
+pub fn with_footer_on_its_way(path: &FilePath) -> Result<Option<SteadyFile>> {
+    let Some(file) = with_tail_on_its_way(path) else { return Ok(None) };
+    if !has_footer(&file, path)? {
+        return Ok(None);
+    }
+    let size = file.size().unwrap_or(0);
+    let end = size.saturating_sub(TRAILER_BYTES);
+    let mut length = [0; 4];
+    file.read_at(&mut length, end).map_err(|cause| file.unreadable(path, cause))?;
+    Ok(match end.checked_sub(u32::from_le_bytes(length).into()) {
+        Some(start) if start < tail_start(size) => with_end_on_its_way(path, vec![start, tail_start(size)]),
+        _ => Some(file),
+    })
 }
 
 fn has_footer(file: &SteadyFile, path: &FilePath) -> Result<bool> {

@@ -64,9 +64,17 @@ impl Source for Parquet {
         let mut room = AHEAD_BYTES;
         for path in files.iter().take(6 * EVERY).take_while(|path| path.object.is_some()) {
             match Decoder::open(path, self.0.clone(), fields) {
-                Ok(decoder) if room > 0 => decoder.file.fetch_ahead(0, &decoder.columns, &mut room),
+                Ok(decoder) if room > 0 => decoder.file.fetch_ahead(0..u64::MAX, &decoder.columns, &mut room),
                 _ => return,
             }
+        }
+    }
+
+    fn fetch_records(&self, path: &FilePath, runs: &[Range<u64>], fields: &Fields, room: &mut u64) {
+        if *room > 0
+            && let Ok(decoder) = Decoder::open(path, self.0.clone(), fields)
+        {
+            runs.iter().for_each(|run| decoder.file.fetch_ahead(run.clone(), &decoder.columns, room));
         }
     }
 
@@ -125,7 +133,8 @@ impl FileReader for ParquetReader {
         let Some(decoder) = self.decoder.clone() else { return Ok(None) };
         let Some(rest) = self.rest_of_group(&decoder.file) else { return Ok(None) };
         if self.batches.is_none() {
-            decoder.file.fetch_ahead(rest.group, &decoder.columns, &mut { AHEAD_BYTES });
+            let rows = self.position()..self.position().saturating_add(request.reach);
+            decoder.file.fetch_ahead(rows, &decoder.columns, &mut { AHEAD_BYTES });
         }
         // An error loses the rest of the row group.
         self.next.rows.start = rest.rows.end;

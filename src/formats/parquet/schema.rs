@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::file::{ParquetFile, with_tail_on_its_way};
+use super::file::{ParquetFile, with_footer_on_its_way, with_tail_on_its_way};
 use super::guard::guarded;
 use super::layout::{Leaf, layout};
 use crate::error::{Error, Result, bail, ensure, fault};
@@ -62,7 +62,9 @@ pub fn holds_no_table(file: &FilePath) -> bool {
     is_bookkeeping(file.name()) || is_part && file.size() == Some(0)
 }
 
-const FOOTERS_AHEAD: usize = 128;
+/// For how many files ahead a store is asked for the tail, and for the rest of a footer that is longer.
+const TAILS_AHEAD: usize = 128;
+const FOOTERS_AHEAD: usize = 64;
 
 impl Schema {
     /// It passes over damage, which reading reports in its place.
@@ -70,9 +72,12 @@ impl Schema {
         let (mut found, mut damage) = (None::<Tree<Target>>, None);
         let mut counts = HashMap::new();
         let mut upcoming = files.iter();
-        upcoming.by_ref().take(FOOTERS_AHEAD).for_each(|path| _ = with_tail_on_its_way(path));
+        upcoming.by_ref().take(TAILS_AHEAD).for_each(|path| _ = with_tail_on_its_way(path));
+        let mut nearer = files.iter();
+        nearer.by_ref().take(FOOTERS_AHEAD).try_for_each(|path| with_footer_on_its_way(path).map(drop))?;
         for path in files {
             upcoming.next().and_then(with_tail_on_its_way);
+            nearer.next().map(with_footer_on_its_way).transpose()?;
             if holds_no_table(path) {
                 counts.insert(path.actual.clone(), 0);
                 continue;

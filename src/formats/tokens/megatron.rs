@@ -1,114 +1,196 @@
 //! Megatron's indexed data sets: the ids in a `.bin` file, and their sequences and documents in an `.idx` file.
 
-use std::io::{self, Write};
 use std::ops::Range;
 
 use super::{Ids, number};
-use crate::error::{Result, bail, ensure, fault};
-use crate::formats::arrays::{contents, raw_contents};
-use crate::formats::source::{Numbered, Parts};
-use crate::storage::atomic::write_whole;
+use crate::error::{Error, Result, bail, ensure, fault};
+use crate::formats::source::{Numbered, Parts, runs_of};
+use crate::storage::contents::{Contents, fetch_ahead};
+use crate::storage::input::Input;
 use crate::storage::mapped::Watch;
-use crate::storage::output::{Destination, Output};
 use crate::storage::paths::FilePath;
-use crate::tensor::{Buffer, Column, DType, Dense, Ragged, TensorSpec, Tree};
+use crate::storage::remote::side_by_side;
+use crate::tensor::{Column, DType, Dense, Ragged, TensorSpec, Tree};
 
-const MEGATRON: &[u8] = b"MMIDIDX\0\0\x01\0\0\0\0\0\0\0";
+pub const MEGATRON: &[u8] = b"MMIDIDX\0\0\x01\0\0\0\0\0\0\0";
 const HEADER_BYTES: usize = MEGATRON.len() + 17;
 /// How an index names the dtype of its ids.
-const CODES: [(DType, u8); 6] =
+pub const CODES: [(DType, u8); 6] =
     [(DType::UInt8, 1), (DType::Int8, 2), (DType::Int16, 3), (DType::Int32, 4), (DType::Int64, 5), (DType::UInt16, 8)];
 
+/// After its header an index has three tables: the length of each sequence, its offset among the ids, and the first
+/// sequence of each document and of their end.
 struct Indexed {
     path: FilePath,
-    index: Buffer,
+    index: Contents,
     ids: Ids,
     sequences: usize,
     /// How many documents the index lists.
     listed_documents: usize,
-    /// The first sequence that none of them holds.
+    /// The first sequence that none of them holds. Megatron trains on those too, so each counts as a document.
     first_loose: usize,
 }
 
 impl Indexed {
-    /// Gives the number of its documents too.
-    fn open(path: &FilePath, data: &FilePath, watch: &Watch) -> Result<(Indexed, u64)> {
-        let index = contents(path, watch)?;
+    fn open(path: &FilePath, data: &FilePath, watch: &Watch) -> Result<Indexed> {
+        let index = Contents::open(path, Input::open, watch)?;
+        let headers = index.for_headers();
+        let head = headers.read(0..HEADER_BYTES)?;
         ensure!(
-            index.bytes().starts_with(MEGATRON), "{path} is not a Megatron index of version 1";
+            head.starts_with(MEGATRON), "{path} is not a Megatron index of version 1";
             "make it with Megatron's `preprocess_data.py`"
         );
-        let code = index.bytes().get(MEGATRON.len());
+        let code = head.get(MEGATRON.len());
         let Some(&(dtype, _)) = CODES.iter().find(|(_, own)| Some(own) == code) else {
             bail!("{path} is not an index of integers"; "tokenise the corpus again")
         };
-        let counts = number::<8>(&index, MEGATRON.len() + 1).zip(number::<8>(&index, MEGATRON.len() + 9));
+        let counts = number::<8>(&head, MEGATRON.len() + 1).zip(number::<8>(&head, MEGATRON.len() + 9));
         let fits = |&(sequences, starts): &(usize, usize)| {
-            HEADER_BYTES as u128 + 12 * sequences as u128 + 8 * starts as u128 <= index.bytes().len() as u128
+            HEADER_BYTES as u128 + 12 * sequences as u128 + 8 * starts as u128 <= index.size() as u128
         };
         let Some((sequences, starts)) = counts.filter(fits) else {
             bail!("{path} is cut short"; "copy or download it again")
         };
         let listed_documents = starts.saturating_sub(1);
-        let [first, first_loose] =
-            [0, listed_documents].map(|own| document_start(&index, sequences, own).filter(|_| starts > 0).unwrap_or(0));
+        let last = sequences.saturating_sub(1)..sequences;
+        let entries = [
+            starts_at(sequences, 0..starts.min(1)),
+            starts_at(sequences, listed_documents..starts),
+            lengths_at(last.clone()),
+            offsets_at(sequences, last),
+        ];
+        fetch_ahead(entries.iter().map(|entry| (&headers, entry.clone())));
+        // An entry of an empty table counts as 0.
+        let [first, first_loose, length, offset] = entries.map(|entry| headers.read(entry));
+        let first_loose = number::<8>(&first_loose?, 0).unwrap_or(0);
         ensure!(
-            first == 0 && first_loose <= sequences, "the documents of {path} don't match its sequences";
-            "copy or download it again"
+            number::<8>(&first?, 0).unwrap_or(0) == 0 && first_loose <= sequences,
+            "the documents of {path} don't match its sequences"; "copy or download it again"
         );
-        let ids = Ids { bytes: raw_contents(data, watch)?, dtype };
-        let own = Indexed { path: path.clone(), index, ids, sequences, listed_documents, first_loose };
-        let end = sequences.checked_sub(1).map_or(Some(0), |last| Some(own.sequence(last)?.end));
+        let ids = Ids { contents: Contents::open(data, Input::open_raw, watch)?, dtype };
+        let last = if sequences == 0 { Some(0..0) } else { sequence_at(&length?, &offset?, 0, dtype) };
         ensure!(
-            end == Some(own.ids.bytes.bytes().len()), "{data} has another size than {path} says";
+            last.is_some_and(|last| last.end == ids.contents.size()), "{data} has another size than {path} says";
             "copy or download both again"
         );
-        Ok((own, (listed_documents + sequences - first_loose) as u64))
+        Ok(Indexed { path: path.clone(), index, ids, sequences, listed_documents, first_loose })
     }
 
-    /// Its bytes.
-    fn sequence(&self, sequence: usize) -> Option<Range<usize>> {
-        let start = number::<8>(&self.index, HEADER_BYTES + 4 * self.sequences + 8 * sequence)?;
-        Some(
-            start
-                ..start.checked_add(number::<4>(&self.index, HEADER_BYTES + 4 * sequence)? * self.ids.dtype.width())?,
-        )
+    fn documents(&self) -> u64 {
+        (self.listed_documents + self.sequences - self.first_loose) as u64
     }
 
-    /// The sequences of a document. Megatron trains on those after the last document too, so each counts as one.
-    fn sequences_of(&self, document: usize) -> Option<Range<usize>> {
-        if let Some(loose) = document.checked_sub(self.listed_documents) {
-            return Some(self.first_loose + loose..self.first_loose + loose + 1);
+    fn damaged(&self, document: usize) -> Error {
+        fault!("document {document} of {} is not where its data has it", self.path; "copy both files again")
+    }
+
+    /// Where the index has the first sequences of `documents` and of their end, as far as it lists those.
+    fn starts_of(&self, documents: &Range<usize>) -> Range<usize> {
+        let listed = documents.start.min(self.listed_documents)..(documents.end + 1).min(self.listed_documents);
+        starts_at(self.sequences, listed)
+    }
+
+    /// Replaces `bounds` with the first sequence of each of `documents` and of their end. Gives all their sequences.
+    fn find_sequences(&self, documents: &Range<usize>, bounds: &mut Vec<usize>) -> Result<Range<usize>> {
+        let starts = self.index.read(self.starts_of(documents))?;
+        bounds.clear();
+        for (nth, document) in (documents.start..=documents.end).enumerate() {
+            let first = match document.checked_sub(self.listed_documents) {
+                Some(loose) => Some(self.first_loose + loose),
+                None => number::<8>(&starts, 8 * nth).filter(|&first| first <= self.first_loose),
+            };
+            let first = first.filter(|first| bounds.last().is_none_or(|previous| previous <= first));
+            bounds.push(first.ok_or_else(|| self.damaged(documents.start))?);
         }
-        let [first, end] = [document, document + 1].map(|own| document_start(&self.index, self.sequences, own));
-        Some(first?..end?).filter(|range| range.start <= range.end && range.end <= self.first_loose)
+        Ok(bounds[0]..bounds[documents.len()])
     }
 
-    /// None unless each sequence begins where the one before it ends, since ids would be lost or repeated.
-    fn append(&self, document: usize, ids: &mut Vec<i64>) -> Option<()> {
-        self.sequences_of(document)?.try_for_each(|sequence| {
-            let start = sequence.checked_sub(1).map_or(Some(0), |previous| Some(self.sequence(previous)?.end))?;
-            self.ids.append(self.sequence(sequence).filter(|bytes| bytes.start == start)?, ids)
-        })
+    /// Where the index has the lengths and the offsets of `sequences`, and of the one before them.
+    fn entries_of(&self, sequences: &Range<usize>) -> [Range<usize>; 2] {
+        let with_previous = sequences.start.saturating_sub(1)..sequences.end;
+        [lengths_at(with_previous.clone()), offsets_at(self.sequences, with_previous)]
+    }
+
+    /// Turns `bounds` from sequences into offsets among the ids. False unless each sequence begins where the one before
+    /// it ends, since ids would be lost or repeated.
+    fn find_offsets(&self, bounds: &mut [usize]) -> Result<bool> {
+        let sequences = bounds[0]..bounds[bounds.len() - 1];
+        if sequences.is_empty() {
+            bounds.fill(0);
+            return Ok(true);
+        }
+        let [lengths, offsets] = self.entries_of(&sequences);
+        let lengths = self.index.read(lengths)?;
+        let offsets = self.index.read(offsets)?;
+        let first_entry = sequences.start.saturating_sub(1);
+        let bytes_of = |sequence: usize| sequence_at(&lengths, &offsets, sequence - first_entry, self.ids.dtype);
+        let mut sequence = sequences.start;
+        let mut end = sequence.checked_sub(1).map_or(Some(0), |previous| Some(bytes_of(previous)?.end));
+        for bound in bounds {
+            while sequence < *bound {
+                end = bytes_of(sequence).filter(|bytes| Some(bytes.start) == end).map(|bytes| bytes.end);
+                sequence += 1;
+            }
+            let Some(offset) = end.filter(|&end| end <= self.ids.contents.size()) else { return Ok(false) };
+            *bound = offset;
+        }
+        Ok(true)
+    }
+
+    /// Replaces `bounds` with the offset of each of `documents` and of their end. Gives all their bytes. An error names
+    /// the first of them, so the engine finds the culprit by asking for each alone.
+    fn locate(&self, documents: &Range<usize>, bounds: &mut Vec<usize>) -> Result<Range<usize>> {
+        self.find_sequences(documents, bounds)?;
+        if self.find_offsets(bounds)? {
+            Ok(bounds[0]..bounds[documents.len()])
+        } else {
+            Err(self.damaged(documents.start))
+        }
     }
 }
 
-/// The first sequence of a document, in an `index` of so many `sequences`.
-fn document_start(index: &Buffer, sequences: usize, document: usize) -> Option<usize> {
-    number::<8>(index, HEADER_BYTES + 12 * sequences + 8 * document)
+fn lengths_at(sequences: Range<usize>) -> Range<usize> {
+    HEADER_BYTES + 4 * sequences.start..HEADER_BYTES + 4 * sequences.end
+}
+
+/// `total` is the number of sequences in the index, here and below.
+fn offsets_at(total: usize, sequences: Range<usize>) -> Range<usize> {
+    let table = HEADER_BYTES + 4 * total;
+    table + 8 * sequences.start..table + 8 * sequences.end
+}
+
+fn starts_at(total: usize, documents: Range<usize>) -> Range<usize> {
+    let table = HEADER_BYTES + 12 * total;
+    table + 8 * documents.start..table + 8 * documents.end
+}
+
+/// The bytes of the `nth` of the sequences that have these `lengths` and `offsets`.
+fn sequence_at(lengths: &[u8], offsets: &[u8], nth: usize, dtype: DType) -> Option<Range<usize>> {
+    let start = number::<8>(offsets, 8 * nth)?;
+    Some(start..start.checked_add(number::<4>(lengths, 4 * nth)? * dtype.width())?)
 }
 
 pub struct Megatron {
     files: Vec<Indexed>,
     parts: Parts,
+    bytes_in_store: Option<u64>,
 }
 
 impl Megatron {
     /// Each pair is an index and its data.
     pub fn open(pairs: &[[FilePath; 2]], watch: &Watch) -> Result<Megatron> {
-        let (files, counts): (_, Vec<_>) =
-            pairs.iter().map(|[index, data]| Indexed::open(index, data, watch)).collect::<Result<_>>()?;
-        Ok(Megatron { files, parts: Parts::of(counts.into_iter()) })
+        let open = |[index, data]: &[FilePath; 2]| Indexed::open(index, data, watch);
+        let files = side_by_side(pairs, |[index, _]| index.object.is_some(), open)?;
+        let parts = Parts::of(files.iter().map(Indexed::documents));
+        let all = || files.iter().flat_map(|file| [&file.index, &file.ids.contents]);
+        let bytes: u64 = all().map(|contents| contents.size() as u64).sum();
+        let bytes_in_store = all().any(Contents::is_in_store).then(|| bytes / parts.total().max(1));
+        Ok(Megatron { files, parts, bytes_in_store })
+    }
+
+    /// Each file that holds some of a `run` of documents, and their numbers there.
+    fn split(&self, run: Range<u64>) -> impl Iterator<Item = (&Indexed, Range<usize>)> {
+        self.parts.split(run).map(|(file, documents)| (&self.files[file], documents))
     }
 }
 
@@ -124,74 +206,34 @@ impl Numbered for Megatron {
     fn rows(&self, numbers: &[u64]) -> Result<Tree<Column>> {
         let mut ids = Vec::new();
         let mut ends = vec![0];
-        for (file, document) in numbers.iter().map(|&number| self.parts.find(number)) {
-            let path = &self.files[file].path;
-            let damaged =
-                || fault!("document {document} of {path} is not where its data has it"; "copy both files again");
-            self.files[file].append(document, &mut ids).ok_or_else(damaged)?;
-            ends.push(ids.len());
+        let mut bounds = Vec::new();
+        for (file, documents) in runs_of(numbers).flat_map(|run| self.split(run)) {
+            let bytes = file.locate(&documents, &mut bounds)?;
+            ends.extend(bounds[1..].iter().map(|end| ids.len() + (end - bytes.start) / file.ids.dtype.width()));
+            ids.extend_from_slice(&file.ids.read(bytes)?.ints());
         }
         Ok(Tree::Leaf(Column::Jagged(Ragged::new(Dense::sizes(ends), Dense::vector(ids)))))
     }
-}
 
-/// Writes each document as one sequence. Only their lengths are held in memory.
-pub struct MegatronWriter {
-    data: Output,
-    index: Destination,
-    dtype: DType,
-    code: u8,
-    lengths: Vec<i32>,
-}
-
-impl MegatronWriter {
-    pub fn code_of(dtype: DType) -> Result<u8> {
-        let code = CODES.iter().find(|(own, _)| *own == dtype).map(|&(_, code)| code);
-        code.ok_or_else(|| fault!("Megatron's files can't hold {dtype}"; "use uint16 or int32"))
+    fn bytes_in_store(&self) -> Option<u64> {
+        self.bytes_in_store
     }
 
-    pub fn create(data: &Destination, index: Destination, dtype: DType) -> Result<MegatronWriter> {
-        let code = MegatronWriter::code_of(dtype)?;
-        Ok(MegatronWriter { data: Output::create(data)?, index, dtype, code, lengths: Vec::new() })
-    }
-
-    pub fn write(&mut self, document: &Dense) -> Result<()> {
-        let number = self.lengths.len();
-        ensure!(document.levels().is_none(), "document {number} has a missing id"; "fill it with `??`");
-        let ids = document.ints();
-        let narrow = document.cast(self.dtype);
-        if let Some((id, _)) = ids.iter().zip(&*narrow.ints()).find(|(id, kept)| id != kept || **id < 0) {
-            bail!(
-                "document {number} has {id}, which is no id of {}", self.dtype;
-                "write ids and not labels, or pass a wider `dtype=`"
-            );
+    /// Each table of the index tells where to look in the next, so this takes three rounds of requests.
+    fn fetch_ahead(&self, runs: &[Range<u64>]) -> Result<()> {
+        let runs: Vec<_> = runs.iter().flat_map(|run| self.split(run.clone())).collect();
+        fetch_ahead(runs.iter().map(|(file, documents)| (&file.index, file.starts_of(documents))));
+        let mut bounds = Vec::new();
+        let mut wanted = Vec::new();
+        for (file, documents) in &runs {
+            let sequences = file.find_sequences(documents, &mut bounds)?;
+            wanted.extend(file.entries_of(&sequences).map(|entries| (&file.index, entries)));
         }
-        let length = i32::try_from(ids.len()).map_err(|_| fault!("document {number} is too long"; "split it"))?;
-        self.lengths.push(length);
-        self.data.put(|out| out.write_all(narrow.bytes()))
-    }
-
-    fn write_index(&self, out: &mut dyn Write) -> io::Result<()> {
-        let count = self.lengths.len() as u64;
-        out.write_all(&[MEGATRON, &[self.code], &count.to_le_bytes(), &(count + 1).to_le_bytes()].concat())?;
-        self.lengths.iter().try_for_each(|length| out.write_all(&length.to_le_bytes()))?;
-        let mut start = 0u64;
-        for &length in &self.lengths {
-            out.write_all(&start.to_le_bytes())?;
-            start += length as u64 * self.dtype.width() as u64;
+        fetch_ahead(wanted.drain(..));
+        for (file, documents) in &runs {
+            wanted.push((&file.ids.contents, file.locate(documents, &mut bounds)?));
         }
-        (0..=count).try_for_each(|sequence| out.write_all(&sequence.to_le_bytes()))
-    }
-
-    /// Gives the number of documents.
-    pub fn commit(self) -> Result<u64> {
-        let mut index = Output::create(&self.index)?;
-        index.put(|out| self.write_index(out))?;
-        let index = index.finish()?;
-        let data = self.data.finish()?;
-        // If this is killed between the two files, an old index must not be left to describe the new ids.
-        write_whole(&self.index.path(), b"")?;
-        data.commit()?;
-        index.commit().map(|()| self.lengths.len() as u64)
+        fetch_ahead(wanted);
+        Ok(())
     }
 }

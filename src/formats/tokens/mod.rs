@@ -2,30 +2,33 @@
 
 mod flat;
 mod megatron;
+mod megatron_writer;
+mod width;
 
 use std::ops::Range;
 
 pub use self::flat::Flat;
-pub use self::megatron::{Megatron, MegatronWriter};
-use crate::tensor::{Buffer, DType, Dense};
+pub use self::megatron::Megatron;
+pub use self::megatron_writer::MegatronWriter;
+use crate::error::Result;
+use crate::storage::contents::Contents;
+use crate::tensor::{DType, Dense};
 
-/// Little-endian ids.
+/// A file of little-endian ids.
 struct Ids {
-    bytes: Buffer,
+    contents: Contents,
     dtype: DType,
 }
 
 impl Ids {
-    fn append(&self, bytes: Range<usize>, ids: &mut Vec<i64>) -> Option<()> {
-        self.bytes.bytes().get(bytes.clone())?;
-        let values = Dense::from_buffer(self.dtype, &[bytes.len() / self.dtype.width()], self.bytes.slice(bytes));
-        ids.extend_from_slice(&values.ints());
-        Some(())
+    fn read(&self, bytes: Range<usize>) -> Result<Dense> {
+        let bytes = self.contents.buffer(bytes)?;
+        Ok(Dense::from_buffer(self.dtype, &[bytes.bytes().len() / self.dtype.width()], bytes))
     }
 }
 
-fn number<const N: usize>(bytes: &Buffer, at: usize) -> Option<usize> {
+fn number<const N: usize>(bytes: &[u8], at: usize) -> Option<usize> {
     let mut all = [0; 8];
-    all[..N].copy_from_slice(bytes.bytes().get(at..)?.get(..N)?);
+    all[..N].copy_from_slice(bytes.get(at..)?.get(..N)?);
     u64::from_le_bytes(all).try_into().ok()
 }

@@ -56,6 +56,12 @@ fn narrowed(stage: &Dataset, needs: &[bool]) -> (Option<Node>, Vec<Needs>) {
         Node::Files(files) if needs.contains(&false) && files.source.can_skip_fields() => {
             return (Some(Node::Files(Files { fields: Fields::only(needs), ..files.clone() })), vec![]);
         }
+        Node::Numbered(records)
+            if needs.contains(&false)
+                && let Some(fewer) = records.only(&Fields::only(needs)) =>
+        {
+            return (Some(Node::Numbered(fewer)), vec![]);
+        }
         Node::Map(function)
             if needs.contains(&false)
                 && let Some(graph) = function.function.fixed_graph() =>

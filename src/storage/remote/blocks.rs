@@ -1,5 +1,6 @@
 //! The parts of objects that are on their way or have just come, from the disk if they are there.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -22,7 +23,10 @@ use super::target::Target;
 use crate::error::Result;
 
 const MOST_HELD_BYTES: u64 = 256 << 20;
-const MOST_HELD_BLOCKS: usize = 4096;
+const MOST_HELD_BLOCKS: usize = 16 << 10;
+/// How many large blocks stay after nearly all of each has been read, for the jobs that are still under way.
+const MOST_SPENT_BLOCKS: usize = 12;
+const LARGE_BLOCK_BYTES: u64 = 256 << 10;
 
 type Fetch = Shared<BoxFuture<'static, Result<Bytes, Failure>>>;
 
@@ -33,15 +37,41 @@ pub struct Blocks {
 
 #[derive(Default)]
 struct Held {
-    /// Each with its size, and the turn at which it was last asked for.
-    by_name: FxHashMap<u128, (Fetch, u64, u64)>,
+    by_name: FxHashMap<u128, HeldBlock>,
     bytes: u64,
     turn: u64,
+    /// The names of the large blocks that have been read, oldest first.
+    spent: VecDeque<u128>,
+}
+
+struct HeldBlock {
+    fetch: Fetch,
+    bytes: u64,
+    /// The turn at which it was last asked for.
+    turn: u64,
+    /// How many more of its bytes must be read before it counts as spent.
+    unread: u64,
 }
 
 impl Held {
     fn remove(&mut self, name: u128) {
-        self.bytes -= self.by_name.remove(&name).map_or(0, |(_, bytes, _)| bytes);
+        self.bytes -= self.by_name.remove(&name).map_or(0, |block| block.bytes);
+    }
+
+    /// Drops the blocks that were asked for longest ago. Finding those takes a sort, so it frees an eighth at a time.
+    fn make_room(&mut self, bytes: u64) {
+        let most_bytes = MOST_HELD_BYTES.min(crate::memory::budget());
+        if self.bytes + bytes <= most_bytes && self.by_name.len() < MOST_HELD_BLOCKS {
+            return;
+        }
+        let mut by_age: Vec<_> = self.by_name.iter().map(|(&name, block)| (block.turn, name)).collect();
+        by_age.sort_unstable();
+        for (_, name) in by_age {
+            if self.bytes + bytes <= most_bytes / 8 * 7 && self.by_name.len() < MOST_HELD_BLOCKS / 8 * 7 {
+                return;
+            }
+            self.remove(name);
+        }
     }
 }
 
@@ -97,16 +127,11 @@ impl Client {
         let bytes = range.end - range.start;
         let held = &mut *lock(&self.blocks.held);
         held.turn += 1;
-        if let Some((fetch, _, turn)) = held.by_name.get_mut(&name) {
-            *turn = held.turn;
-            return Ok(fetch.clone());
+        if let Some(block) = held.by_name.get_mut(&name) {
+            block.turn = held.turn;
+            return Ok(block.fetch.clone());
         }
-        while (held.bytes + bytes > MOST_HELD_BYTES.min(crate::memory::budget())
-            || held.by_name.len() >= MOST_HELD_BLOCKS)
-            && let Some((&oldest, _)) = held.by_name.iter().min_by_key(|(_, (.., turn))| *turn)
-        {
-            held.remove(oldest);
-        }
+        held.make_room(bytes);
         let supply = self.blocks.supply.clone();
         let target = self.target(&object.address)?;
         let object = object.clone();
@@ -115,9 +140,17 @@ impl Client {
             .map(|outcome| outcome.unwrap_or_else(|_| Err(Failure::Network("a request crashed".into()))))
             .boxed()
             .shared();
-        held.by_name.insert(name, (fetch.clone(), bytes, held.turn));
+        // A reader never reads the padding and headers that lie between its records.
+        let unread = bytes - bytes / 16;
+        held.by_name.insert(name, HeldBlock { fetch: fetch.clone(), bytes, turn: held.turn, unread });
         held.bytes += bytes;
         Ok(fetch)
+    }
+
+    /// Whether a block is in memory or on its way.
+    pub fn holds(&self, object: &Object, range: &Range<u64>) -> bool {
+        let name = object.name_of(range);
+        lock(&self.blocks.held).by_name.contains_key(&name)
     }
 
     /// Waits for a block. It stays in memory until it is released, or crowded out.
@@ -133,6 +166,25 @@ impl Client {
             None => self.wait(fetch)?,
         };
         Ok(outcome.inspect_err(|_| self.release(object, &range)))
+    }
+
+    /// Notes that `count` bytes of a block have been read, so that reading in order holds little of what it has passed.
+    pub fn spend(&self, object: &Object, range: &Range<u64>, count: u64) {
+        if range.end - range.start < LARGE_BLOCK_BYTES {
+            return;
+        }
+        let name = object.name_of(range);
+        let held = &mut *lock(&self.blocks.held);
+        let Some(block) = held.by_name.get_mut(&name).filter(|block| block.unread > 0) else { return };
+        block.unread = block.unread.saturating_sub(count);
+        if block.unread == 0 {
+            held.spent.push_back(name);
+        }
+        if held.spent.len() > MOST_SPENT_BLOCKS
+            && let Some(oldest) = held.spent.pop_front()
+        {
+            held.remove(oldest);
+        }
     }
 
     pub fn release(&self, object: &Object, range: &Range<u64>) {

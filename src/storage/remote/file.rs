@@ -12,9 +12,11 @@ use super::{client, lock};
 use crate::error::{Error, Result};
 use crate::storage::paths::FilePath;
 
-const BLOCK_BYTES: u64 = 2 << 20;
+pub const BLOCK_BYTES: u64 = 2 << 20;
+/// Where the first block of a larger object is cut, since inferring a spec reads only the heads of most files.
+const HEAD_CUTS: [u64; 3] = [128 << 10, 512 << 10, BLOCK_BYTES];
 /// How far reading runs ahead: in one file, and over those that come next.
-const AHEAD_BYTES: u64 = 32 << 20;
+pub const AHEAD_BYTES: u64 = 32 << 20;
 const AHEAD_FILES: usize = 96;
 
 pub struct RemoteFile {
@@ -33,7 +35,7 @@ pub fn fetch_heads<'a>(files: impl IntoIterator<Item = &'a FilePath>, bytes_each
     let mut room = AHEAD_BYTES;
     for file in files.into_iter().take(AHEAD_FILES).map_while(RemoteFile::open) {
         let bytes = file.size().min(bytes_each);
-        let Some(left) = room.checked_sub(bytes.max(file.size().min(BLOCK_BYTES))) else { return };
+        let Some(left) = room.checked_sub(bytes.max(file.block_at(0).end)) else { return };
         file.fetch_ahead(0..bytes);
         room = left;
     }
@@ -68,7 +70,8 @@ impl RemoteFile {
     }
 
     fn block_at(&self, offset: u64) -> Range<u64> {
-        let cuts = self.cuts.get().map_or(&[][..], Vec::as_slice);
+        let usual: &[u64] = if self.size() > BLOCK_BYTES && offset < BLOCK_BYTES { &HEAD_CUTS } else { &[] };
+        let cuts = self.cuts.get().map_or(usual, Vec::as_slice);
         let (before, after) = cuts.split_at(cuts.partition_point(|&cut| cut <= offset));
         let start = offset - (offset - before.last().unwrap_or(&0)) % BLOCK_BYTES;
         start..(start + BLOCK_BYTES).min(self.size()).min(after.first().copied().unwrap_or(u64::MAX))

@@ -1,8 +1,8 @@
 //! Objects in stores, as files: `s3://`, `gs://`, `az://`, `https://` and `hf://`.
 //!
-//! `listing` turns a URL into objects, `file` reads one in `blocks`, and `upload` writes one. They make their requests
-//! through a `target`, which leads to a `bucket` of some vendor or to the `web`. Below that, `http` makes one attempt,
-//! and `patience` says whether there is to be another.
+//! `listing` turns a URL into objects, `file` and `parts` read one in `blocks`, and `upload` writes one. They make
+//! their requests through a `target`, which leads to a `bucket` of some vendor or to the `web`. Below that, `http`
+//! makes one attempt, and `patience` says whether there is to be another.
 
 mod address;
 mod aws;
@@ -24,10 +24,12 @@ mod listing;
 mod lookup;
 mod object;
 mod pages;
+mod parts;
 mod passwords;
 mod patience;
 mod reply;
 mod settings;
+mod side_by_side;
 mod target;
 pub mod upload;
 mod web;
@@ -42,6 +44,8 @@ pub use encoding::{is_gzip_encoded, may_be_gzip_encoded};
 pub use file::{RemoteFile, fetch_heads};
 pub use listing::{expand, find, has_listed, listed, note_listed};
 pub use object::Object;
+pub use parts::{PAGE_BYTES, RemoteParts};
+pub use side_by_side::side_by_side;
 
 use super::paths::FilePath;
 use crate::error::{Error, Result};
