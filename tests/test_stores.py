@@ -97,6 +97,16 @@ def test_a_state_follows_the_objects_and_holds_no_key(shell, store):
     assert shell.values(script) == ["4", "5", "6"]
 
 
+def test_a_state_from_a_disk_resumes_on_a_copy_in_a_store(shell, store):
+    shell.put("data/a.txt", "1\n2\n3\n")
+    store.put("same/a.txt", b"1\n2\n3\n")
+    store.put("other/a.txt", b"1\n2\n4\n")
+    script, flags = 'param root; read_lines(f"{root}/*.txt")', ("--checkpoint", "state", "--limit", "1", "--set")
+    assert shell.values(script, *flags, "root=data") == ["1"]
+    assert "changed" in shell.error(script, *flags, f"root={store.root}/other")
+    assert [shell.values(script, *flags, f"root={store.root}/same") for _ in range(2)] == [["2"], ["3"]]
+
+
 def test_the_cache_is_bounded_and_mends_itself(shell, store):
     for number in range(12):
         store.put(f"{number}.txt", lines(1000))

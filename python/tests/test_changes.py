@@ -47,6 +47,36 @@ def test_a_state_is_of_the_files_as_they_were_read(is_old):
             resumed.load_state_dict(elements.state_dict())
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        'list_files(f"{root}/*.txt") |> shuffle(100) |> map(io.read_file)',
+        "from_slices(paths) |> shuffle(100) |> map(io.read_file)",
+        "read_lines(paths) |> shuffle(4)",
+    ],
+)
+@pytest.mark.parametrize("is_absolute", [False, True])
+def test_a_state_resumes_on_a_copy_of_its_data(code, is_absolute, tmp_path, monkeypatch):
+    def copy_in(folder):
+        (folder / "data").mkdir(parents=True)
+        monkeypatch.chdir(folder)
+        root = folder / "data" if is_absolute else Path("data")
+        paths = [root / f"{number}.txt" for number in range(500)]
+        for path in paths:
+            path.write_text(path.stem)
+        given = {"root": str(root)} if "root" in code else {"paths": list(map(str, paths))}
+        return tfpipe.eval(code, **given).iter(seed=1)
+
+    elements = copy_in(tmp_path / "old")
+    next(elements)
+    state = elements.state_dict()
+    rest = list(elements)
+    resumed = copy_in(tmp_path / "new")
+    (tmp_path / "old").rename(tmp_path / "gone")
+    resumed.load_state_dict(state)
+    assert list(resumed) == rest
+
+
 @dataclasses.dataclass
 class Scale:
     factor: int

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::cursor::{Cursor, Mark};
+use super::saved_data::SavedData;
 use crate::error::{Result, bail, ensure, fault};
 use crate::formats::columns::{Reader, Writer};
 use crate::limits::with_stack;
 use crate::plan::{Chunk, Lane, Phase, Phases};
-use crate::storage::stamp::Pattern;
 use crate::wording::printable;
 
 const MAGIC: &[u8] = b"tfp checkpoint\n";
@@ -25,8 +25,7 @@ pub struct Checkpoint {
     pub seed: u64,
     pub epoch: u64,
     pub facts: Facts,
-    /// The files that stage functions have read, with their stamps.
-    pub files_read: Vec<(Pattern, u64)>,
+    pub data: SavedData,
     pub mark: Mark,
     /// None in version 1.
     pub phases: Option<Phases>,
@@ -42,7 +41,7 @@ impl Checkpoint {
             writer.bytes(what.as_bytes());
             writer.number(*digest);
         });
-        Pattern::write_stamped(&self.files_read, &mut writer);
+        self.data.write(&mut writer);
         write_mark(&mut writer, &self.mark)?;
         let phases = self.phases.as_ref().map_or(&[][..], Phases::all);
         writer.list(phases, |writer, phase| {
@@ -69,7 +68,7 @@ impl Checkpoint {
         ensure!((1..=VERSION).contains(&version), "it has format version {version}, from a newer tfp");
         let (seed, epoch) = (reader.number()?, reader.number()?);
         let facts = reader.list(|reader| Ok((reader.text()?.into(), reader.number()?)))?;
-        let files_read = Pattern::read_stamped(&mut reader)?;
+        let data = SavedData::read(&mut reader, version)?;
         let mark = read_mark(&mut reader, version)?;
         let (mut phases, mut last_take) = (None, None);
         if version > 1 {
@@ -83,7 +82,7 @@ impl Checkpoint {
             })?);
             last_take = reader.list(Reader::number)?.try_into().ok();
         }
-        Ok(Checkpoint { seed, epoch, facts, files_read, mark, phases, last_take })
+        Ok(Checkpoint { seed, epoch, facts, data, mark, phases, last_take })
     }
 
     /// Refuses to go on under other facts, and names those that differ.
@@ -94,9 +93,6 @@ impl Checkpoint {
             changed.extend((!changed.contains(&&**what)).then_some(&**what));
         }
         match &changed[..] {
-            [] if let Some(file) = Pattern::first_changed(&self.files_read) => {
-                bail!("the data in {} has changed since it was saved", file.shown())
-            }
             [] => Ok(()),
             [only] => Err(fault!("{} has changed since it was saved", printable(only.as_bytes()))),
             _ => Err(fault!("these have changed since it was saved: {}", printable(changed.join(", ").as_bytes()))),

@@ -8,7 +8,8 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use super::{Param, Session, Value};
 use crate::error::{Result, Site};
-use crate::storage::paths::FilePath;
+use crate::storage::paths::{ByPath, FilePath, Listing, is_large};
+use crate::storage::remote;
 use crate::storage::stamp::Pattern;
 use crate::tensor::{DType, Dense};
 
@@ -57,7 +58,7 @@ pub(super) struct Bases {
     /// Of the strings that begin as a parameter does, those that have lost their author.
     authors: RwLock<HashMap<Arc<[u8]>, Author>>,
     /// The folders of listed files, for those that a script or a host would look for elsewhere.
-    listed: RwLock<HashMap<Arc<str>, PathBuf>>,
+    listed: RwLock<ByPath<Option<PathBuf>>>,
 }
 
 /// `path` and the folders above it, with a last slash and without, the longest first.
@@ -71,9 +72,7 @@ impl Session {
     pub fn pattern(&self, text: Arc<[u8]>, author: Author, site: Site) -> Pattern {
         let listed = self.bases.listed.read().unwrap_or_else(PoisonError::into_inner);
         let base = match author {
-            Author::Unknown if let Some(base) = str::from_utf8(&text).ok().and_then(|path| listed.get(path)) => {
-                base.clone()
-            }
+            Author::Unknown if let Some(base) = str::from_utf8(&text).ok().and_then(|path| listed.get(path)?) => base,
             Author::Unknown if self.is_from_parameter(&text) => self.options.working_folder.clone(),
             Author::Parameter => self.options.working_folder.clone(),
             Author::Script | Author::Unknown => self.source(site.source).folder.clone(),
@@ -82,23 +81,32 @@ impl Session {
     }
 
     /// Makes the names of `files` mean those files in every script.
-    pub fn note_listed(&self, files: &[FilePath]) {
+    pub fn note_listed(&self, files: &Listing) {
+        remote::note_listed(files.objects());
+        if files.objects().count() == files.len() || files.path_bytes().all(|path| path.starts_with(b"/")) {
+            return;
+        }
         let sources = self.sources();
-        let ambiguous = files.iter().filter_map(|file| {
-            let base = file.base()?;
-            let is_ambiguous = !base.as_os_str().is_empty()
-                || sources.iter().any(|source| source.folder != base)
-                || self.begins_as_parameter(file.shown.as_bytes());
-            is_ambiguous.then(|| (file.shown.clone(), base.into()))
-        });
-        self.bases.listed.write().unwrap_or_else(PoisonError::into_inner).extend(ambiguous);
+        let is_ambiguous = |file: FilePath| {
+            file.base().is_some_and(|base| {
+                !base.as_os_str().is_empty()
+                    || sources.iter().any(|source| source.folder != base)
+                    || self.begins_as_parameter(file.shown.as_bytes())
+            })
+        };
+        // To note a large listing costs less than to look through it.
+        if is_large(files) || files.files().any(is_ambiguous) {
+            let own = files.clone();
+            let base_at = move |position| own.file(position).base().map(PathBuf::from);
+            self.bases.listed.write().unwrap_or_else(PoisonError::into_inner).add(files, base_at);
+        }
     }
 
     /// The whole path of a listed file whose name wouldn't open it from the working directory.
     pub fn path_for_host(&self, name: &[u8]) -> Option<Vec<u8>> {
         let (listed, name) =
             (self.bases.listed.read().unwrap_or_else(PoisonError::into_inner), str::from_utf8(name).ok()?);
-        let path = std::path::absolute(listed.get(name)?.join(name)).ok()?;
+        let path = std::path::absolute(listed.get(name)??.join(name)).ok()?;
         (std::path::absolute(name).ok()? != path).then(|| path.into_os_string().into_encoded_bytes())
     }
 
@@ -124,7 +132,7 @@ impl Session {
         beginnings(path).find_map(author_of) == Some(&Author::Parameter)
     }
 
-    fn begins_as_parameter(&self, path: &[u8]) -> bool {
+    pub(super) fn begins_as_parameter(&self, path: &[u8]) -> bool {
         beginnings(path).any(|start| self.given_strings().iter().any(|given| given.contains(start)))
     }
 

@@ -8,13 +8,14 @@ use super::{Author, Entry, Fitting, FromValue, Machine, Term, Value};
 use crate::error::{Error, ErrorKind, Result, Site, Warn, ensure, fault};
 use crate::limits::MAX_DEPTH;
 use crate::plan::{Callback, Dataset, ElementSpec, Node, Size, Stage};
-use crate::storage::paths::{self, FilePath};
-use crate::storage::shards;
-use crate::storage::stamp::Pattern;
-use crate::storage::{logged_tables, numbering};
+use crate::storage::paths::{self, FilePath, Listing};
+use crate::storage::stamp::{Pattern, Taken};
+use crate::storage::{logged_tables, numbering, run_state, shards};
 use crate::syntax::ast::BinaryOp;
 use crate::tensor::{MultiOp, Op, key};
 use crate::wording::{excerpt, names};
+
+const MOST_SIZES_TAKEN: usize = 1000;
 
 pub struct Call<'a> {
     pub(super) machine: &'a mut Machine,
@@ -264,10 +265,18 @@ impl Call<'_> {
 
     /// The files that a path or glob means.
     pub fn find_files(&mut self, pattern: Pattern) -> Result<Vec<FilePath>> {
-        let expand = if self.is_in_stage() { paths::expand_listed } else { paths::expand };
+        Ok(self.find_listing(pattern, Taken::Contents)?.to_vec())
+    }
+
+    /// Likewise, for files that may be millions.
+    pub fn find_listing(&mut self, pattern: Pattern, taken: Taken) -> Result<Listing> {
+        let list = if self.is_in_stage() { paths::list_listed } else { paths::list };
+        if self.session.may_write_files() {
+            run_state::with(|run| run.recent_walks.forget());
+        }
         let text = String::from_utf8_lossy(&pattern.text);
         let files = self.consult_files(|| {
-            let files = shards::list(|| expand(&pattern.text, &pattern.base))?;
+            let files = shards::list(|| list(&pattern.text, &pattern.base))?;
             numbering::require_whole_sets(&text, &files)?;
             // A folder has been looked into already, and a file that is named by itself is meant.
             if text.contains(['*', '?']) {
@@ -276,9 +285,12 @@ impl Call<'_> {
             Ok(files)
         })?;
         numbering::gap(&text, &files).into_iter().for_each(&*self.warner());
-        self.note_files(pattern, &files);
+        self.note_files(pattern, &files, taken);
         if self.session.options.watcher.is_some() || self.is_checking() {
-            self.file_bytes += files.iter().filter_map(FilePath::size).sum::<u64>();
+            // The size is only for showing progress, so that of many files is estimated from some.
+            let step = files.len().div_ceil(MOST_SIZES_TAKEN).max(1);
+            let sizes = (0..files.len()).step_by(step).filter_map(|position| files.file(position).size());
+            self.file_bytes += sizes.sum::<u64>() * step as u64;
         }
         Ok(files)
     }

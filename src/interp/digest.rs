@@ -19,11 +19,15 @@ impl Digest {
     }
 
     pub(super) fn outline<'a>(&mut self) -> Outline<impl FnMut(Event<'a>)> {
-        Outline(|event: Event| match event {
-            Event::Word(word) => _ = self.bytes(word),
+        Outline(|event: Event| self.event(event))
+    }
+
+    pub(super) fn event(&mut self, event: Event) {
+        match event {
+            Event::Word(word) | Event::Text(word) => _ = self.bytes(word),
             Event::Number(number) => _ = self.number(number),
             _ => {}
-        })
+        }
     }
 
     fn values(&mut self, values: &[Value]) -> Result<()> {

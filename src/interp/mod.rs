@@ -32,6 +32,7 @@ mod script;
 mod session;
 mod sources;
 mod statement;
+mod states;
 mod term;
 mod times;
 mod trace;
@@ -50,6 +51,7 @@ pub use made::MadeBy;
 pub use requests::FieldTypes;
 pub use script::Interpreter;
 pub use session::{CountLoss, Options, Param, Session};
+pub use states::NamedData;
 pub use term::Term;
 pub use value::{Items, Record, Value};
 

@@ -12,6 +12,7 @@ use super::diagnostic::{Severity, Source, render};
 use super::inputs::Inputs;
 use super::rates::SampleRates;
 use super::sources::Sampled;
+use super::states::Fingerprinted;
 use super::{Findings, Table, Value};
 use crate::engine::{Context, Loss, Profile, Tally, Watcher};
 use crate::error::{Error, Result, Site};
@@ -101,6 +102,7 @@ pub struct Session {
     /// What the calls in the script have left out since the last report.
     losses: Mutex<Vec<(Site, Tally)>>,
     inputs: Mutex<Inputs>,
+    pub(super) fingerprinted: Mutex<Fingerprinted>,
     /// None unless a check is collecting them.
     pub(super) findings: Mutex<Option<Findings>>,
     is_silent: AtomicBool,
@@ -120,6 +122,7 @@ impl Session {
                 max_bytes: options.max_bytes,
                 is_offline: options.is_offline,
                 cache_folder: options.cache_folder.clone(),
+                threads: options.threads,
                 ..RunState::default()
             }),
             options,
@@ -132,6 +135,7 @@ impl Session {
             warned: Mutex::default(),
             losses: Mutex::default(),
             inputs: Mutex::default(),
+            fingerprinted: Mutex::default(),
             findings: Mutex::default(),
             is_silent: false.into(),
             has_drawn: false.into(),
@@ -144,6 +148,15 @@ impl Session {
     /// Makes this thread work for its run. Call it before any work that may have followed another session's.
     pub fn enter(&self) {
         run_state::enter(&self.state);
+    }
+
+    /// Does `work` for its run, on a thread that goes on with something else afterwards.
+    pub fn within<T>(&self, work: impl FnOnce() -> T) -> T {
+        let outer = run_state::current();
+        self.enter();
+        let result = work();
+        run_state::enter(&outer);
+        result
     }
 
     /// Gives the number by which sites refer to it.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
-use crate::storage::paths::FilePath;
+use crate::storage::paths::{FilePath, Listing};
 use crate::storage::remote::redacted;
 use crate::tensor::{Column, Dense, Ragged, Run};
 use crate::wording::printable;
@@ -35,7 +35,7 @@ enum Names {
     /// Each file has an id, and numbers count its lines or records.
     Files { paths: Arc<[FilePath]>, unit: &'static str },
     /// It has one id, and numbers are positions among these.
-    Listing(Arc<[Arc<str>]>),
+    Listing(Arc<Listing>),
 }
 
 /// The files that a pass reads records from.
@@ -73,7 +73,7 @@ impl Source {
         let shown = |name: &str| printable(&redacted(name.as_bytes()));
         match &self.names {
             Names::Files { paths, unit } => Some(format!("{}, {unit} {number}", shown(&paths.get(position)?.shown))),
-            Names::Listing(names) => names.get(number as usize).filter(|_| position == 0).map(|name| shown(name)),
+            Names::Listing(names) => (position == 0).then(|| shown(names.path(number as usize))),
         }
     }
 
@@ -85,7 +85,7 @@ impl Source {
 
 impl Origin {
     /// Each row stands for a whole file.
-    pub fn of_files(names: Arc<[Arc<str>]>) -> Origin {
+    pub fn of_files(names: Arc<Listing>) -> Origin {
         let first_id = reserve_ids(1);
         let records = (0..names.len() as u64).map(|position| first_id << NUMBER_BITS | position);
         Origin {

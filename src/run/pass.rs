@@ -6,8 +6,8 @@ use super::Dealing;
 use super::refit::{DEALING, last_take, refitted};
 use crate::engine::{Checkpoint, Facts, Mark, Reader};
 use crate::error::Result;
-use crate::interp::Session;
 use crate::interp::digest::Digest;
+use crate::interp::{NamedData, Session};
 use crate::plan::{Chunk, Dataset, ElementSpec, Phases};
 use crate::tensor::mix;
 
@@ -39,12 +39,17 @@ struct Identity {
     own_facts: Facts,
     /// Put off until they are asked for, since they take a look at every file and parameter.
     facts: OnceLock<Result<Facts>>,
+    named: OnceLock<Result<NamedData>>,
     last_take: OnceLock<Option<[u64; 2]>>,
 }
 
 impl Identity {
     fn facts(&self) -> Result<Facts> {
         self.facts.get_or_init(|| Ok([self.session.facts(self.seed)?, self.own_facts.clone()].concat())).clone()
+    }
+
+    fn named(&self) -> Result<&NamedData> {
+        self.named.get_or_init(|| self.session.named_data()).as_ref().map_err(Clone::clone)
     }
 }
 
@@ -60,7 +65,8 @@ impl Pass {
         let (seed, epoch) = (settings.seed.unwrap_or(session.seed()), settings.epoch);
         let mut context = session.context_for(seed, epoch, settings.threads);
         let dealing = settings.dealing.as_ref();
-        let refit = |saved| refitted(saved, &session.facts(seed)?, session, dataset, dealing);
+        let (saved, known_reads) = saved.map(|saved| session.with_data_compared(saved)).transpose()?.unzip();
+        let refit = |saved| refitted(&saved, &session.facts(seed)?, session, dataset, dealing);
         let saved = saved.map(refit).transpose()?;
         let phases = saved.as_ref().and_then(|saved| saved.phases.clone());
         let phases = phases.unwrap_or_else(|| Phases::of(dealing.map_or(1, |dealing| dealing.ranks.count)));
@@ -77,11 +83,23 @@ impl Pass {
                 (context.part, context.salt) = ((index, count), mix(index, count));
             }
         }
-        let (facts, last_take) = Default::default();
-        let identity =
-            Arc::new(Identity { session: session.clone(), whole, phases, seed, epoch, own_facts, facts, last_take });
-        let reader = match saved {
-            Some(saved) => session.open_resumable(&dataset, context, Some((&saved, &identity.facts()?)))?,
+        let (facts, named, last_take) = Default::default();
+        let identity = Arc::new(Identity {
+            session: session.clone(),
+            whole,
+            phases,
+            seed,
+            epoch,
+            own_facts,
+            facts,
+            named,
+            last_take,
+        });
+        let reader = match saved.zip(known_reads) {
+            Some((saved, known_reads)) => {
+                saved.check(&identity.facts()?)?;
+                session.open_resumable(&dataset, context, Some((&saved, known_reads)))?
+            }
             None if settings.is_resumable => session.open_resumable(&dataset, context, None)?,
             None => dataset.start(&context)?,
         };
@@ -143,11 +161,12 @@ impl Place {
 
     pub(crate) fn checkpoint(&self) -> Result<Checkpoint> {
         let Identity { session, whole, phases, seed, epoch, .. } = &*self.pass;
+        let named = session.within(|| self.pass.named())?;
         Ok(Checkpoint {
             seed: *seed,
             epoch: *epoch,
-            facts: self.pass.facts()?,
-            files_read: session.files_read(),
+            facts: [self.pass.facts()?, named.facts.clone()].concat(),
+            data: session.within(|| session.saved_data(named))?,
             mark: self.mark.clone(),
             phases: Some(phases.clone()),
             last_take: *self.pass.last_take.get_or_init(|| last_take(session, whole)),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::paths::{self, FilePath, fixed_folders};
+use super::paths::{self, FilePath, Listing, fixed_folders};
 use super::remote::redacted;
 use crate::error::{Culprit, Result, fault};
 use crate::wording::quoted;
@@ -15,7 +15,8 @@ const LOGS: [(&str, &str); 3] =
 const MOST_FOLDERS_IN_A_STORE: usize = 4;
 
 /// Refuses the `files` that a glob or a folder stands for, if they are those of such a table.
-pub fn refuse(pattern: &str, files: &[FilePath]) -> Result<()> {
+pub fn refuse(pattern: &str, listing: &Listing) -> Result<()> {
+    let files = listing.named_with(&[".parquet"]);
     let is_parquet = |file: &&FilePath| file.name().ends_with(".parquet") && !file.shown.contains("_delta_log/");
     let Some(first) = files.iter().find(is_parquet).filter(|file| file.object.is_none() || repays_requests(file))
     else {
@@ -28,7 +29,7 @@ pub fn refuse(pattern: &str, files: &[FilePath]) -> Result<()> {
         let has = |log: &str| {
             let glob = format!("{}/{log}", glob::Pattern::escape(&table));
             // Keys that may not list here have nothing more to tell.
-            paths::expand(glob.as_bytes(), Path::new("")).is_ok()
+            paths::list(glob.as_bytes(), Path::new("")).is_ok()
         };
         if let Some((_, kind)) = LOGS.iter().find(|(log, _)| has(log)) {
             let error = fault!(

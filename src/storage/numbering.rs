@@ -6,13 +6,15 @@ use std::sync::LazyLock;
 use glob::{MatchOptions, Pattern};
 use regex::Regex;
 
-use super::paths::{FilePath, WILDCARDS, braces};
+use super::paths::{FilePath, Listing, WILDCARDS, braces};
 use super::remote::redacted;
 use crate::error::{Culprit, Error, Result, fault};
 use crate::wording::{plural, quoted};
 
 /// Short numbers, as in `page-1-of-3`, mark a shard only in a name that has one of these.
 const DATA: [&str; 10] = [".parquet", ".arrow", ".tfrecord", ".json", ".csv", ".tsv", ".txt", ".tar", ".bin", ".npy"];
+/// A shard's name has one of these between its number and the count.
+const OF: [&str; 2] = ["-of-", "_of_"];
 /// A larger count in a name is not looked through to its end.
 const MOST_SHARDS: usize = 1 << 20;
 
@@ -37,7 +39,7 @@ impl<'a> Shard<'a> {
             Regex::new(r"^(|.*[^0-9])([0-9]{1,9})[-_]of[-_]([0-9]{1,9})(?:-[0-9a-f]+)?(|\..*)$")
                 .expect("a valid pattern")
         });
-        let name = Some(file.name()).filter(|name| name.contains("-of-") || name.contains("_of_"))?;
+        let name = Some(file.name()).filter(|name| OF.iter().any(|of| name.contains(of)))?;
         let (_, [stem, digits, count, extensions]) = NAME.captures(name)?.extract();
         let is_shard = count.starts_with("00") || DATA.iter().any(|extension| name.contains(extension));
         let folder = file.shown.strip_suffix(name).filter(|_| is_shard)?;
@@ -53,7 +55,8 @@ impl<'a> Shard<'a> {
 
 /// Refuses the `files` that `pattern` matches if they hold two writings of one set, or lack a shard that it would
 /// match.
-pub fn require_whole_sets(pattern: &str, files: &[FilePath]) -> Result<()> {
+pub fn require_whole_sets(pattern: &str, files: &Listing) -> Result<()> {
+    let files = files.named_with(&OF);
     let mut sets = BTreeMap::<_, Vec<Shard>>::new();
     for shard in files.iter().filter_map(Shard::of) {
         sets.entry((shard.stem, shard.extensions)).or_default().push(shard);
@@ -118,21 +121,23 @@ pub(super) fn two_writings(one: &FilePath, other: &FilePath) -> Error {
 
 /// A warning if shards that state no count, as WebDataset's don't, skip a number that `pattern` would match. Whole
 /// shards may have been left out on purpose, so it is no error.
-pub fn gap(pattern: &str, files: &[FilePath]) -> Option<Error> {
-    fn numbered(file: &FilePath) -> Option<(&str, &str, &str)> {
-        let (before, _) =
-            [".tar", ".tfrecord", ".bin"].iter().find_map(|extension| file.shown.rsplit_once(extension))?;
+pub fn gap(pattern: &str, files: &Listing) -> Option<Error> {
+    const EXTENSIONS: [&str; 3] = [".tar", ".tfrecord", ".bin"];
+    fn numbered(path: &str) -> Option<(&str, &str, &str)> {
+        let (before, _) = EXTENSIONS.iter().find_map(|extension| path.rsplit_once(extension))?;
         let stem = before.trim_end_matches(|letter: char| letter.is_ascii_digit());
         let digits = &before[stem.len()..];
-        (digits.len() >= 3 && digits.starts_with('0')).then(|| (stem, digits, &file.shown[before.len()..]))
+        (digits.len() >= 3 && digits.starts_with('0')).then(|| (stem, digits, &path[before.len()..]))
     }
-    if pattern.contains(['[', '{', '?']) {
+    if pattern.contains(['[', '{', '?']) || !files.may_mention(&EXTENSIONS) {
         return None;
     }
-    files.array_windows().find_map(|[a, b]| {
+    (1..files.len()).find_map(|next| {
+        let [a, b] = [next - 1, next].map(|position| files.path(position));
         let ((stem, digits, rest), (next_stem, next_digits, next_rest)) = numbered(a).zip(numbered(b))?;
         let skipped = next_digits.parse::<u64>().ok()?.checked_sub(digits.parse::<u64>().ok()? + 1)?;
         ((stem, rest) == (next_stem, next_rest) && skipped > 0).then(|| {
+            let [a, b] = [next - 1, next].map(|position| files.file(position));
             fault!(
                 "{} may be missing between {a} and {b}", plural(skipped as usize, "shard");
                 "finish the copy or the download; or if none is, name the shards with braces"

@@ -1,14 +1,21 @@
 //! From a path argument to the files that it means.
 
 pub(super) mod braces;
+mod by_path;
 pub(super) mod folder;
+mod listing;
+mod recent;
+pub mod spelling;
 mod walk;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, fs, io};
 
+pub use self::by_path::{ByPath, is_large};
 pub use self::folder::is_bookkeeping;
+pub use self::listing::Listing;
+pub use self::recent::RecentWalks;
 use super::remote::{self, Object};
 use crate::error::{Culprit, Error, Result, bail, ensure, fault};
 use crate::wording::{describe, nearest, printable, quoted};
@@ -61,7 +68,7 @@ impl FilePath {
     pub fn name(&self) -> &str {
         let is_web = self.object.is_some() && self.shown.starts_with("http");
         let path = self.shown.split_once('?').filter(|_| is_web).map_or(&*self.shown, |(path, _)| path);
-        path.rsplit('/').next().unwrap_or_default()
+        last_name(path)
     }
 
     /// The file of this name in the same folder, if there is one.
@@ -75,7 +82,7 @@ impl FilePath {
 
     /// The last one, in lower case and with no dot.
     pub fn extension(&self) -> Option<String> {
-        Path::new(self.name()).extension().map(|extension| extension.to_string_lossy().to_lowercase())
+        extension_of(self.name())
     }
 
     pub fn is_named_as_compressed(&self) -> bool {
@@ -102,6 +109,14 @@ impl FilePath {
     }
 }
 
+fn last_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+fn extension_of(name: &str) -> Option<String> {
+    Path::new(name).extension().map(|extension| extension.to_string_lossy().to_lowercase())
+}
+
 /// As messages name it.
 impl fmt::Display for FilePath {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -115,13 +130,18 @@ impl fmt::Display for FilePath {
 
 /// The file of that very name, else the files in that folder or that match it as a glob, sorted. Braces stand for each
 /// of their choices in turn. There is at least one.
-pub fn expand(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
+pub fn list(pattern: &[u8], base: &Path) -> Result<Listing> {
     matching(pattern, base).map_err(|error| error.blaming(Culprit::Machine))
 }
 
-/// Like [`expand`], but an object that `list_files` has named is taken as that found it.
-pub fn expand_listed(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
-    remote::listed(pattern).map_or_else(|| expand(pattern, base), |file| Ok(vec![file]))
+/// Like [`list`], but an object that `list_files` has named is taken as that found it.
+pub fn list_listed(pattern: &[u8], base: &Path) -> Result<Listing> {
+    remote::listed(pattern).map_or_else(|| list(pattern, base), |file| Ok(Listing::of([file])))
+}
+
+/// The files of [`list`], each by itself.
+pub fn expand(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
+    Ok(list(pattern, base)?.to_vec())
 }
 
 /// Where `path` is, if a relative one starts from `base`.
@@ -135,23 +155,23 @@ pub fn fixed_folders(pattern: &str) -> &str {
     &fixed[..fixed.rfind('/').map_or(0, |slash| slash + 1)]
 }
 
-fn matching(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
+fn matching(pattern: &[u8], base: &Path) -> Result<Listing> {
     let Ok(pattern) = str::from_utf8(pattern) else {
         bail!("the path {} is not UTF-8", quoted(pattern); "rename the file, or match it with `*`")
     };
     ensure!(!pattern.is_empty(), "the path is empty"; "name a file, or write \"-\" for standard input");
     if remote::is_url(pattern.as_bytes()) {
-        return remote::expand(pattern);
+        return remote::expand(pattern).map(Listing::of);
     }
     let literal = FilePath::local(pattern, base.join(pattern));
     let is_glob = pattern.contains(WILDCARDS);
     match fs::metadata(&literal.actual) {
-        _ if literal.is_standard_input() => return Ok(vec![literal]),
-        Ok(found) if !found.is_dir() => return Ok(vec![literal]),
-        Ok(_) => return folder::data_files(&literal),
+        _ if literal.is_standard_input() => return Ok(Listing::of([literal])),
+        Ok(found) if !found.is_dir() => return Ok(Listing::of([literal])),
+        Ok(_) => return folder::data_files(&literal, base),
         _ if let Some(choices) = braces::expand(pattern)? => {
             let found = choices.iter().map(|choice| matching(choice.as_bytes(), base));
-            return Ok(found.collect::<Result<Vec<_>>>()?.concat());
+            return Ok(Listing::concat(&found.collect::<Result<Vec<_>>>()?));
         }
         _ if is_glob => {}
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
@@ -159,16 +179,14 @@ fn matching(pattern: &[u8], base: &Path) -> Result<Vec<FilePath>> {
         }
         Err(cause) => return Err(literal.unreadable(cause)),
     }
-    let (shown, actual) = if pattern.starts_with('/') { ("/", Path::new("/")) } else { ("", base) };
+    let root = if pattern.starts_with('/') { "/" } else { "" };
     let parts: Vec<_> = pattern.strip_prefix('/').unwrap_or(pattern).split('/').collect();
-    let mut files =
-        walk::matches(shown, actual, &parts).map_err(|error| error.within(format_args!("in the glob {literal}")))?;
+    let files =
+        walk::matches(base, root, &parts).map_err(|error| error.within(format_args!("in the glob {literal}")))?;
     ensure!(
         !files.is_empty(), "{NO_MATCH} {literal}";
         "{}; `*` stays in one folder and `**` crosses folders", origin(&literal, base)
     );
-    files.sort_by(|a, b| (&a.shown, &a.actual).cmp(&(&b.shown, &b.actual)));
-    files.dedup();
     Ok(files)
 }
 
@@ -240,6 +258,47 @@ mod tests {
 
         link("../unmounted", "data/gone");
         assert!(expand(b"data/**/*.txt", base.path()).unwrap_err().message.contains("is a link to"));
+    }
+
+    #[test]
+    fn files_and_folders_are_sorted_together_by_their_bytes() {
+        let base = tempfile::tempdir().unwrap();
+        let mut names =
+            ["a-b/x", "a.txt", "a/b/y", "a/b0", "a/long name 10", "a/long name 1", "a/long name 9", "é", "b"];
+        for name in names {
+            fs::create_dir_all(base.path().join(name).parent().unwrap()).unwrap();
+            fs::write(base.path().join(name), "").unwrap();
+        }
+        names.sort_unstable();
+        assert_eq!(list(b"**/**/*", base.path()).unwrap().paths().collect::<Vec<_>>(), names);
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_name_that_is_not_utf8_still_opens() {
+        use std::os::unix::ffi::OsStrExt;
+        let base = tempfile::tempdir().unwrap();
+        for name in [&b"\xfe/a"[..], b"\xff/a", b"b/\xff", b"b/c"] {
+            let path = base.path().join(std::ffi::OsStr::from_bytes(name));
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, "").unwrap();
+        }
+        assert_eq!(expand(b"*/*", base.path()).unwrap().iter().filter(|file| file.is_regular()).count(), 4);
+    }
+
+    #[test]
+    fn a_large_listing_is_shared_until_a_folder_changes() {
+        let base = tempfile::tempdir().unwrap();
+        let folder = base.path().join("a");
+        fs::create_dir(&folder).unwrap();
+        (0..1000).for_each(|number| fs::write(folder.join(number.to_string()), "").unwrap());
+        for path in [base.path(), &folder] {
+            fs::File::open(path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        }
+        let [first, second] = [(); 2].map(|()| list(b"*/*", base.path()).unwrap());
+        assert!(std::ptr::eq(first.path(0), second.path(0)));
+        fs::write(folder.join("new"), "").unwrap();
+        assert_eq!(list(b"*/*", base.path()).unwrap().len(), 1001);
     }
 
     #[test]

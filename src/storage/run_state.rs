@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
+use super::paths::RecentWalks;
 use super::remote::Stores;
 
 #[derive(Default)]
@@ -16,7 +17,10 @@ pub struct RunState {
     pub is_offline: bool,
     /// Replaces the user's.
     pub cache_folder: Option<PathBuf>,
+    /// The most threads that may look at the disk together.
+    pub threads: usize,
     pub stores: Stores,
+    pub recent_walks: RecentWalks,
     /// From files, before any decompression. For showing progress.
     pub bytes_read: AtomicU64,
     /// The named pipes that it has read.

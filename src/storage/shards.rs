@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use super::atomic::{AtomicFile, unwritable};
 use super::numbering::two_writings;
-use super::paths::FilePath;
+use super::paths::{FilePath, Listing};
 use super::remote::upload::{Staged, Upload};
 use super::run_state::{self, RunState};
 use super::stamp::Version;
@@ -143,15 +143,21 @@ fn at_rest<T>(files: &[FilePath], look: impl FnOnce() -> Result<T>) -> Result<T>
 }
 
 /// What `find` finds, unless that holds a file beside the shards of the same name.
-pub fn list(find: impl Fn() -> Result<Vec<FilePath>>) -> Result<Vec<FilePath>> {
-    let files = find()?;
+pub fn list(find: impl Fn() -> Result<Listing>) -> Result<Listing> {
+    let shards_in = |files: &Listing| files.named_with(&["-of-"]);
     let is_local_shard = |file: &FilePath| file.object.is_none() && set_of(&file.actual).is_some();
-    let files = if files.iter().any(is_local_shard) { at_rest(&files, find)? } else { files };
-    let sets = sets(&files);
-    match files.iter().find_map(|file| Some((file, *sets.get(&file.actual)?))) {
-        Some((unsharded, shard)) => Err(two_writings(unsharded, shard)),
-        None => Ok(files),
+    let mut files = find()?;
+    let mut shards = shards_in(&files);
+    if shards.iter().any(is_local_shard) {
+        files = at_rest(&shards, find)?;
+        shards = shards_in(&files);
     }
+    let sets = sets(&shards);
+    if sets.is_empty() {
+        return Ok(files);
+    }
+    let clash = files.files().find_map(|file| sets.get(&file.actual).map(|shard| two_writings(&file, shard)));
+    clash.map_or(Ok(files), Err)
 }
 
 /// A file that would be left as a stale writing of `whole`, if that were written in so many `shards`: the file itself

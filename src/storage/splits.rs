@@ -1,6 +1,6 @@
 //! Files that are named for the splits of a data set, which must not be read as one.
 
-use super::paths::{FilePath, fixed_folders};
+use super::paths::{Listing, fixed_folders};
 use crate::error::{Culprit, Error, fault};
 
 const TRAINING: [&str; 2] = ["train", "training"];
@@ -32,19 +32,21 @@ impl Split {
 /// The complaint if the `files` of a folder or a glob are partly for training and partly held out.
 ///
 /// Most must be named for a split, so that two documents among many, on trains and on tests, don't count.
-pub fn merged(pattern: &str, files: &[FilePath]) -> Option<Error> {
+pub fn merged(pattern: &str, files: &Listing) -> Option<Error> {
     if files.len() < 2 || pattern.contains('{') {
         return None;
     }
     let folder = format!("{}/", pattern.trim_end_matches('/'));
-    let split_of = |file: &FilePath| {
-        let fixed = if file.shown.starts_with(&folder) { &folder } else { fixed_folders(pattern) };
-        Split::named_by(file.shown.get(fixed.len()..)?)
+    let split_of = |path: &str| {
+        let fixed = if path.starts_with(&folder) { &folder } else { fixed_folders(pattern) };
+        Split::named_by(path.get(fixed.len()..)?)
     };
-    let named: Vec<_> = files.iter().filter_map(|file| Some((split_of(file)?, file))).collect();
+    let named: Vec<_> =
+        files.paths().zip(0..).filter_map(|(path, position)| Some((split_of(path)?, position))).collect();
     let [training, held_out] =
         [Split::Training, Split::HeldOut].map(|split| named.iter().find(|(own, _)| *own == split));
     let ((_, training), (_, held_out)) = training.zip(held_out).filter(|_| 2 * named.len() >= files.len())?;
+    let [training, held_out] = [training, held_out].map(|position| files.file(*position));
     let error = fault!(
         "{training} and {held_out} seem to be of different splits, and would be read as one";
         "choose one split with a glob, as in \"data/train*\"; or to merge them on purpose, name each, as in \

@@ -6,6 +6,8 @@ use crate::limits::with_stack;
 
 pub enum Event<'a> {
     Word(&'a [u8]),
+    /// A string as written.
+    Text(&'a [u8]),
     /// A literal, or how many parts follow.
     Number(u64),
     /// The names that a `let`, `var`, `fn` or `import` introduces together. Their words come separately.
@@ -107,7 +109,7 @@ impl<'a, F: FnMut(Event<'a>)> Outline<F> {
             ExprKind::Bool(flag) => self.word("bool").number((*flag).into()),
             ExprKind::Int(number) => self.word("int").number(*number as u64),
             ExprKind::Float(number) => self.word("float").number(number.to_bits()),
-            ExprKind::Str(bytes) => (self.word("string").0)(Event::Word(bytes)),
+            ExprKind::Str(bytes) => (self.word("string").0)(Event::Text(bytes)),
             ExprKind::Format(parts) => _ = self.word("format").each(parts, Self::expr),
             ExprKind::Name(reference) => (self.word("name").word(&reference.name.text).0)(Event::Use(reference)),
             ExprKind::Parens(inner) => self.expr(inner),

@@ -10,34 +10,35 @@ use crate::formats::partitions::Partitions;
 use crate::formats::source::Source;
 use crate::interp::{Call, FromValue, Machine, Record, Value};
 use crate::plan::{ElementSpec, ItemSpec, Stage};
-use crate::storage::paths::{FilePath, fixed_folders};
+use crate::storage::paths::{FilePath, Listing, fixed_folders};
 use crate::storage::splits;
-use crate::storage::stamp::Pattern;
+use crate::storage::stamp::{Pattern, Taken};
 use crate::tensor::{Dense, Tensor, TensorSpec, Tree};
 use crate::wording::names;
 
 /// The files that the argument `name` means: a path, a folder, a glob, or a list of them. There is at least one.
 pub fn files(call: &mut Call, name: &str) -> Result<Vec<FilePath>> {
-    files_by(call, name, files_of_one_split)
+    Ok(for_each_pattern(call, name, files_of_one_split)?.concat())
 }
 
-/// Likewise, with what `find` gives for each pattern.
-pub fn files_by(
-    call: &mut Call,
-    name: &str,
-    find: fn(&mut Call, Pattern) -> Result<Vec<FilePath>>,
-) -> Result<Vec<FilePath>> {
+/// What `find` gives for each pattern of the argument `name`. There is at least one.
+pub fn for_each_pattern<T>(call: &mut Call, name: &str, find: fn(&mut Call, Pattern) -> Result<T>) -> Result<Vec<T>> {
     match call.paths(name)?.into_iter().map(|pattern| find(call, pattern)).collect::<Result<Vec<_>>>() {
         Ok(found) if found.is_empty() => Err(fault!("the list of paths is empty"; "give at least one path")),
-        found => found.map(|found| found.concat()),
+        found => found,
     }
     .map_err(|error| call.blame(name, error))
 }
 
 /// The files of a pattern, for a reader whose elements won't show which file they are from.
 pub fn files_of_one_split(call: &mut Call, pattern: Pattern) -> Result<Vec<FilePath>> {
+    Ok(listing_of_one_split(call, pattern, Taken::Contents)?.to_vec())
+}
+
+/// Likewise, for files that may be millions.
+pub fn listing_of_one_split(call: &mut Call, pattern: Pattern, taken: Taken) -> Result<Listing> {
     let text = String::from_utf8_lossy(&pattern.text).into_owned();
-    let files = call.find_files(pattern)?;
+    let files = call.find_listing(pattern, taken)?;
     match splits::merged(&text, &files) {
         // A glob says which files are wanted, so it may be meant.
         Some(warning) if text.contains(['*', '?', '[']) => call.warner()(warning),

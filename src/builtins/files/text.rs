@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::reading::{encoding, files, files_by};
+use super::reading::{encoding, files, for_each_pattern};
 use crate::builtins::datasets::stages::seed;
 use crate::engine::{read_files, source, stages};
 use crate::error::{Culprit, Result, Site, fault};
@@ -10,10 +10,10 @@ use crate::formats::lines::TextLines;
 use crate::interp::{Author, Builtin, Call, Session, Term, Value};
 use crate::plan::{Chunk, Lane, Origin, Shuffling, Stage};
 use crate::storage::input::read_untouched;
-use crate::storage::paths::{self, FilePath};
+use crate::storage::paths::{self, Listing};
 use crate::storage::remote;
-use crate::storage::stamp::Pattern;
-use crate::tensor::{Column, DType, Dense, Job, MultiOp, Op, Operand, StringsBuilder, Tensor, TensorSpec, Tree};
+use crate::storage::stamp::{Pattern, Taken};
+use crate::tensor::{Column, DType, Dense, Job, MultiOp, Op, Operand, Tensor, TensorSpec, Tree};
 use crate::wording::quoted;
 
 pub const BUILTINS: &[Builtin] = &[
@@ -48,12 +48,11 @@ fn read_lines(call: &mut Call) -> Result<Stage> {
 }
 
 fn list_files(call: &mut Call) -> Result<Stage> {
-    let files = files_by(call, "file_pattern", |call, pattern| call.find_files(pattern))?;
+    let found = for_each_pattern(call, "file_pattern", |call, pattern| call.find_listing(pattern, Taken::Names))?;
+    let files = Listing::concat(&found);
     call.session.note_listed(&files);
-    remote::note_listed(&files);
-    let names: Arc<[Arc<str>]> = files.into_iter().map(|file| file.shown).collect();
-    let paths = Column::Stacked(names.iter().map(|name| name.as_bytes()).collect::<StringsBuilder>().into_vector());
-    let listing = Chunk::with_origin(Tree::Leaf(Lane::Tensors(paths)), names.len(), Some(Origin::of_files(names)));
+    let paths = Tree::Leaf(Lane::Tensors(Column::Stacked(files.to_tensor())));
+    let listing = Chunk::with_origin(paths, files.len(), Some(Origin::of_files(Arc::new(files))));
     let sorted = source::table(listing, TensorSpec::scalar(DType::String).into());
     if call.arg::<Option<bool>>("shuffle")? != Some(true) {
         return Ok(sorted);
@@ -75,7 +74,7 @@ fn contents_named(call: &mut Call, name: Term) -> Result<Term> {
         let path = call.path("filename")?;
         match call.consult_files(|| find(&path)) {
             Ok(file) if !call.is_checking() => {
-                call.note_files(path, std::slice::from_ref(&file));
+                call.note_files(path, &file, Taken::Contents);
                 return call.consult_files(|| contents(&file)).map(Term::from);
             }
             Err(error) if error.is_fault() || !call.is_checking() => return Err(call.blame("filename", error)),
@@ -85,9 +84,10 @@ fn contents_named(call: &mut Call, name: Term) -> Result<Term> {
     Ok(call.record(Arc::new(op), &[name])?.swap_remove(0))
 }
 
-fn find(path: &Pattern) -> Result<FilePath> {
-    match paths::expand_listed(&path.text, &path.base)?.pop() {
-        Some(file) if *file.shown.as_bytes() == *path.text => Ok(file),
+/// A listing of the one file that `path` names.
+fn find(path: &Pattern) -> Result<Listing> {
+    match paths::list_listed(&path.text, &path.base)? {
+        file if file.path_bytes().eq([&*path.text]) => Ok(file),
         _ => Err(fault!(
             "`io.read_file` reads one file, and {} is a glob or a folder", quoted(&remote::redacted(&path.text));
             "write `list_files(pattern) |> map(io.read_file)`"
@@ -96,8 +96,8 @@ fn find(path: &Pattern) -> Result<FilePath> {
     }
 }
 
-fn contents(file: &FilePath) -> Result<Tensor> {
-    let bytes = read_untouched(file)?;
+fn contents(file: &Listing) -> Result<Tensor> {
+    let bytes = read_untouched(&file.file(0))?;
     Ok(Dense::from_offsets(&[], vec![0, bytes.len()].into(), bytes.into()).retyped(DType::Bytes).into())
 }
 
@@ -117,7 +117,7 @@ impl Op for ReadFile {
     fn run(&self, job: &Job) -> Result<Tensor> {
         let path = self.session.pattern(job.dense(0).bytes().into(), Author::Unknown, self.site);
         let file = find(&path)?;
-        self.session.note_read(|| path, std::slice::from_ref(&file));
+        self.session.note_read(path, &file);
         contents(&file)
     }
 }

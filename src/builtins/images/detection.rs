@@ -2,18 +2,21 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use rustc_hash::FxHashMap;
+
 use super::labelled::{below, media, or_unknown, records, strings};
-use crate::builtins::files::reading::{files, files_by, files_of_one_split};
+use crate::builtins::files::reading::{files, for_each_pattern, listing_of_one_split};
 use crate::error::{Error, Result, bail, ensure};
 use crate::formats::image::coco::{self, Id};
 use crate::formats::image::labels::{Canvas, Labelled};
 use crate::formats::image::yolo::{self, Lines};
 use crate::interp::{Builtin, Call};
+use crate::interrupt;
 use crate::plan::Stage;
-use crate::storage::paths::{FilePath, is_no_match};
+use crate::storage::paths::{FilePath, Listing, is_no_match};
 use crate::storage::remote::is_url;
-use crate::storage::splits;
-use crate::storage::stamp::Pattern;
+use crate::storage::stamp::{Pattern, Taken};
+use crate::storage::{parallel, splits};
 use crate::tensor::ops::image::roles::words;
 use crate::tensor::{Column, Dense, Ragged};
 use crate::wording::quoted;
@@ -63,7 +66,8 @@ fn read_coco(call: &mut Call) -> Result<Stage> {
         Some(size) if checks_sizes && !image.objects.is_empty() => Canvas::Sized(size),
         _ => Canvas::AsShown,
     };
-    call.session.canvases.add(paths.iter().map(|file| file.shown.clone()).zip(images.iter().map(canvas)));
+    let canvases: Vec<_> = images.iter().map(canvas).collect();
+    call.session.canvases.add(&paths, move |position| canvases[position]);
 
     let counts: Vec<_> = images.iter().map(|image| image.objects.len()).collect();
     let objects: Vec<_> = images.iter().flat_map(|image| &image.objects).collect();
@@ -122,42 +126,44 @@ fn pairs_column(
 ///
 /// Tools often write the path that an image had on their own machine, so a name that isn't found as it is written loses
 /// its first folders until it is.
-fn image_files(call: &mut Call, annotations: &FilePath, images: &[coco::Image]) -> Result<Vec<FilePath>> {
+fn image_files(call: &mut Call, annotations: &FilePath, images: &[coco::Image]) -> Result<Listing> {
     let (folder, found) = below(call, "images", "**/*")?;
-    let present: HashMap<&str, &FilePath> =
-        found.iter().filter_map(|file| Some((file.shown.strip_prefix(&folder)?, file))).collect();
-    let mut names_by_file = HashMap::new();
-    let mut file_of = |name: &'_ str| {
+    let below_folder =
+        found.paths().zip(0..).filter_map(|(path, position)| Some((path.strip_prefix(&folder)?, position)));
+    let present: FxHashMap<&str, usize> = below_folder.collect();
+    let mut name_of_each: Vec<Option<&str>> = vec![None; found.len()];
+    let mut positions = Vec::with_capacity(images.len());
+    for name in images.iter().map(|image| image.file_name.trim_start_matches("./")) {
         let endings = [0].into_iter().chain(name.match_indices('/').map(|(slash, _)| slash + 1));
-        let Some(&file) = endings.filter_map(|start| present.get(&name[start..])).next() else {
+        let Some(&position) = endings.filter_map(|start| present.get(&name[start..])).next() else {
             bail!(
                 "{annotations} lists {}, which is not in {}", quoted(name.as_bytes()), quoted(folder.as_bytes());
                 "check `images`"
             )
         };
-        let other = names_by_file.entry(&file.shown).or_insert_with(|| name.to_owned());
+        let other = *name_of_each[position].get_or_insert(name);
         ensure!(
             other == name,
-            "{annotations} lists {} and {}, and both would be {file}",
-            quoted(other.as_bytes()), quoted(name.as_bytes());
+            "{annotations} lists {} and {}, and both would be {}",
+            quoted(other.as_bytes()), quoted(name.as_bytes()), found.file(position);
             "give `images` the folder that these paths start from"
         );
-        Ok(file.clone())
-    };
-    images.iter().map(|image| file_of(image.file_name.trim_start_matches("./"))).collect()
+        positions.push(position);
+    }
+    Ok(found.select(&positions))
 }
 
 /// Where an image's labels may be: in the last `images` folder's twin, or beside it.
-fn label_paths(image: &FilePath) -> impl Iterator<Item = String> {
-    let beside = format!("/{}.txt", image.shown.rsplit_once('.').map_or(&*image.shown, |(stem, _)| stem));
+fn label_paths(image: &str) -> impl Iterator<Item = String> {
+    let beside = format!("/{}.txt", image.rsplit_once('.').map_or(image, |(stem, _)| stem));
     let apart = beside.rsplit_once("/images/").map(|(before, after)| format!("{before}/labels/{after}"));
     apart.into_iter().chain([beside]).map(|path| path[1..].to_owned())
 }
 
 /// Whether the two folders above `image` say that it needs no labels, as `images/test` and `test/images` do.
-fn is_unlabelled_by_name(image: &FilePath) -> bool {
+fn is_unlabelled_by_name(image: &str) -> bool {
     const WORDS: [&str; 7] = ["test", "background", "backgrounds", "negative", "negatives", "unlabeled", "unlabelled"];
-    let mut words = image.shown.rsplit('/').skip(1).take(2).flat_map(words);
+    let mut words = image.rsplit('/').skip(1).take(2).flat_map(words);
     words.any(|word| WORDS.contains(&&*word))
 }
 
@@ -165,52 +171,60 @@ fn read_yolo(call: &mut Call) -> Result<Stage> {
     let tasks =
         [("detect", Lines::Boxes), ("segment", Lines::Outlines), ("obb", Lines::Outlines), ("pose", Lines::Poses)];
     let lines = call.choice("task", &tasks)?;
-    let images = media(files_by(call, "images", images_in)?)?;
+    let images = media(&Listing::concat(&for_each_pattern(call, "images", images_in)?))?;
     if call.is_checking() && images.len() > 1000 {
         return Err(Error::not_known_yet("a check doesn't load it"));
     }
     let present = label_files(call, &images)?;
-    let labels: Vec<_> = images.iter().map(|image| label_paths(image).find_map(|path| present.get(&path))).collect();
+    let label_of = |image| label_paths(images.path(image)).find_map(|path| present.position_of(&path));
+    let labels = parallel::map(images.len(), |image| Ok(label_of(image)))?;
     ensure!(
-        labels.iter().any(Option::is_some) || images.iter().all(is_unlabelled_by_name),
+        labels.iter().any(Option::is_some) || images.paths().all(is_unlabelled_by_name),
         "none of these images has a file of labels";
         "put `NAME.txt` beside each, or in a `labels` folder beside `images`; or if they have no objects, use \
          `list_files`"
     );
-    let read = |file: &Option<&FilePath>| file.map_or(Ok(vec![]), |file| yolo::read(file, lines));
-    let objects = call.consult_files(|| labels.iter().map(read).collect::<Result<Vec<_>>>())?;
-    call.session.canvases.add(images.iter().map(|image| (image.shown.clone(), Canvas::AsShown)));
+    let read = |image: usize| {
+        interrupt::check()?;
+        labels[image].map_or(Ok(vec![]), |position| yolo::read(&present.file(position), lines))
+    };
+    let objects = call.consult_files(|| parallel::map(images.len(), read))?;
+    call.session.canvases.add(&images, |_| Canvas::AsShown);
     let counts: Vec<_> = objects.iter().map(Vec::len).collect();
     Ok(records(call, &images, boxes_and_labels(&counts, &objects.iter().flatten().collect::<Vec<_>>(), "rel_cxcywh")))
 }
 
 /// The files of a pattern. A folder may hold images of several kinds, with their labels among them.
-fn images_in(call: &mut Call, pattern: Pattern) -> Result<Vec<FilePath>> {
+fn images_in(call: &mut Call, pattern: Pattern) -> Result<Listing> {
     let text = String::from_utf8_lossy(&pattern.text).into_owned();
     let is_folder = match is_url(&pattern.text) {
         true => !text.contains(['*', '?', '[', '{']) && FilePath::local(&*text, &text).extension().is_none(),
         false => pattern.base.join(&text).is_dir(),
     };
     if !is_folder {
-        return files_of_one_split(call, pattern);
+        return listing_of_one_split(call, pattern, Taken::Names);
     }
     let glob = format!("{}/**/*", glob::Pattern::escape(text.trim_end_matches('/')));
-    let images = media(call.find_files(Pattern { text: glob.into_bytes().into(), base: pattern.base })?)?;
+    let pattern = Pattern { text: glob.into_bytes().into(), base: pattern.base };
+    let images = media(&call.find_listing(pattern, Taken::Names)?)?;
     splits::merged(&text, &images).map_or(Ok(images), Err)
 }
 
-/// The text files in the folders that may hold the labels of `images`, by path.
-fn label_files(call: &mut Call, images: &[FilePath]) -> Result<HashMap<String, FilePath>> {
+/// The text files in the folders that may hold the labels of `images`.
+fn label_files(call: &mut Call, images: &Listing) -> Result<Listing> {
     let folder_of = |path: String| path[..path.rfind('/').map_or(0, |slash| slash + 1)].to_owned();
-    let places: BTreeSet<Vec<_>> = images.iter().map(|image| label_paths(image).map(folder_of).collect()).collect();
+    let mut one_of_each_folder: Vec<_> = images.paths().collect();
+    one_of_each_folder.dedup_by_key(|image| (*image).rsplit_once('/').map(|(folder, _)| folder));
+    let places: BTreeSet<Vec<_>> =
+        one_of_each_folder.iter().map(|image| label_paths(image).map(folder_of).collect()).collect();
     let base = call.paths("images")?.remove(0).base;
-    let mut present = HashMap::new();
+    let mut present = Vec::new();
     for folders in places {
         for folder in folders {
             let text = format!("{}*.txt", glob::Pattern::escape(&folder));
-            match call.find_files(Pattern { text: text.into_bytes().into(), base: base.clone() }) {
+            match call.find_listing(Pattern { text: text.into_bytes().into(), base: base.clone() }, Taken::Contents) {
                 Ok(found) => {
-                    present.extend(found.into_iter().map(|file| (file.shown.to_string(), file)));
+                    present.push(found);
                     break;
                 }
                 Err(error) if is_no_match(&error) => {}
@@ -218,5 +232,5 @@ fn label_files(call: &mut Call, images: &[FilePath]) -> Result<HashMap<String, F
             }
         }
     }
-    Ok(present)
+    Ok(Listing::concat(&present))
 }

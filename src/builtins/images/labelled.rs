@@ -8,10 +8,9 @@ use crate::error::{Result, bail, ensure};
 use crate::formats::audio;
 use crate::interp::{Builtin, Call, Value};
 use crate::plan::{Chunk, ElementSpec, ItemSpec, Lane, Origin, Stage};
-use crate::storage::paths::FilePath;
-use crate::storage::remote;
+use crate::storage::paths::Listing;
 use crate::storage::splits::Split;
-use crate::storage::stamp::Pattern;
+use crate::storage::stamp::{Pattern, Taken};
 use crate::tensor::{Column, Dense, StringsBuilder, Tree};
 use crate::wording::{names, quoted, suggest};
 
@@ -26,7 +25,7 @@ pub const BUILTINS: &[Builtin] = &[
         doc: "The sorted names of the folders in `folder` that hold images or sounds.",
         example: r#"list_classes("data/shapes")"#,
         run: |call| {
-            let names: BTreeSet<_> = by_class(call)?.into_iter().map(|(class, _)| class).collect();
+            let names: BTreeSet<_> = by_class(call)?.1.into_iter().map(|run| run.class).collect();
             Ok(strings(&names).into())
         },
     },
@@ -50,47 +49,74 @@ pub(super) fn strings<T: AsRef<str>>(texts: impl IntoIterator<Item = T>) -> Dens
 }
 
 /// The files that `glob` matches in the folder that the argument `name` is, and that folder's own text with a final slash.
-pub(super) fn below(call: &mut Call, name: &str, glob: &str) -> Result<(String, Vec<FilePath>)> {
+pub(super) fn below(call: &mut Call, name: &str, glob: &str) -> Result<(String, Listing)> {
     let Pattern { text, base } = call.path(name)?;
     let folder = format!("{}/", String::from_utf8_lossy(&text).trim_end_matches('/'));
     let pattern = Pattern { text: format!("{}{glob}", glob::Pattern::escape(&folder)).into_bytes().into(), base };
-    Ok((folder, call.find_files(pattern).map_err(|error| call.blame(name, error))?))
+    Ok((folder, call.find_listing(pattern, Taken::Names).map_err(|error| call.blame(name, error))?))
 }
 
 /// Leaves out notes, and refuses what could be an example but can't be decoded.
-pub(super) fn media(files: Vec<FilePath>) -> Result<Vec<FilePath>> {
-    let is_among = |file: &FilePath, kinds: &[&str]| file.extension().is_some_and(|own| kinds.contains(&&*own));
-    let examples: Vec<_> =
-        files.into_iter().filter(|file| !is_among(file, &NOTES) && file.extension().is_some()).collect();
-    if let Some(other) = examples.iter().find(|file| !is_among(file, &IMAGES) && !is_among(file, &audio::EXTENSIONS)) {
-        bail!("{other} is not named as an image or a sound that tfp decodes"; "convert or move it, or choose files with `list_files`");
+pub(super) fn media(files: &Listing) -> Result<Listing> {
+    let mut examples = Vec::with_capacity(files.len());
+    // Most files end as the last example did, and then need no closer look.
+    let mut last_ending: Option<&[u8]> = None;
+    for (position, path) in files.path_bytes().enumerate() {
+        if !last_ending.is_some_and(|ending| path.ends_with(ending)) {
+            let Some(extension) = files.extension(position).filter(|own| !NOTES.contains(&&**own)) else { continue };
+            ensure!(
+                IMAGES.contains(&&*extension) || audio::EXTENSIONS.contains(&&*extension),
+                "{} is not named as an image or a sound that tfp decodes", files.file(position);
+                "convert or move it, or choose files with `list_files`"
+            );
+            last_ending = files.name(position).rfind('.').map(|dot| &files.name(position).as_bytes()[dot..]);
+        }
+        examples.push(position);
     }
     ensure!(!examples.is_empty(), "there are no images or sounds here"; "check the path");
-    Ok(examples)
+    Ok(files.select(&examples))
 }
 
-fn by_class(call: &mut Call) -> Result<Vec<(String, FilePath)>> {
+/// Consecutive files of one class.
+struct ClassRun {
+    class: String,
+    files: usize,
+}
+
+fn by_class(call: &mut Call) -> Result<(Listing, Vec<ClassRun>)> {
+    const ARCHIVE_NOTES: &str = "__MACOSX";
     let (folder, found) = below(call, "folder", "*/**/*")?;
-    let class = |file: &FilePath| {
-        file.shown.get(folder.len()..).and_then(|rest| rest.split('/').next()).unwrap_or_default().to_owned()
-    };
-    let examples = media(found)?.into_iter().map(|file| (class(&file), file));
-    let examples: Vec<_> = examples.filter(|(class, _)| class != "__MACOSX").collect();
-    let classes: BTreeSet<_> = examples.iter().map(|(class, _)| class).collect();
+    let class_of =
+        |path: &str| path.get(folder.len()..).and_then(|rest| rest.split('/').next()).unwrap_or_default().to_owned();
+    let mut examples = media(&found)?;
+    if examples.may_mention(&[ARCHIVE_NOTES]) {
+        examples = examples.filter(|path| class_of(path) != ARCHIVE_NOTES);
+    }
+    let mut runs = Vec::<ClassRun>::new();
+    let mut class_folder = String::new();
+    for (position, path) in examples.path_bytes().enumerate() {
+        match runs.last_mut() {
+            Some(run) if path.starts_with(class_folder.as_bytes()) => run.files += 1,
+            _ => {
+                let class = class_of(examples.path(position));
+                class_folder = format!("{folder}{class}/");
+                runs.push(ClassRun { class, files: 1 });
+            }
+        }
+    }
+    let classes: BTreeSet<_> = runs.iter().map(|run| &run.class).collect();
     let splits: Option<Vec<_>> = classes.iter().map(|class| Split::named_by(class)).collect();
     ensure!(
         !splits.is_some_and(|splits| splits.contains(&Split::Training) && splits.contains(&Split::HeldOut)),
         "the folders {} are splits, not classes", names(classes); "name the folder of one split, such as `train`"
     );
-    Ok(examples)
+    Ok((examples, runs))
 }
 
 /// A record for each file, with its `path` and these fields.
-pub(super) fn records(call: &Call, files: &[FilePath], fields: Vec<(&str, Column)>) -> Stage {
+pub(super) fn records(call: &Call, files: &Listing, fields: Vec<(&str, Column)>) -> Stage {
     call.session.note_listed(files);
-    remote::note_listed(files);
-    let names: Arc<[Arc<str>]> = files.iter().map(|file| file.shown.clone()).collect();
-    let fields = [("path", Column::Stacked(strings(names.iter())))].into_iter().chain(fields);
+    let fields = [("path", Column::Stacked(files.to_tensor()))].into_iter().chain(fields);
     let columns = Tree::record(fields.map(|(name, column)| (name, Tree::Leaf(column))));
     let spec = columns.map(|column| {
         ItemSpec::Tensor(match column {
@@ -102,7 +128,7 @@ pub(super) fn records(call: &Call, files: &[FilePath], fields: Vec<(&str, Column
         Chunk::with_origin(
             columns.map(|column| Lane::Tensors(column.clone())),
             files.len(),
-            Some(Origin::of_files(names)),
+            Some(Origin::of_files(Arc::new(files.clone()))),
         ),
         spec,
     )
@@ -112,13 +138,16 @@ fn class_folders(call: &mut Call) -> Result<Stage> {
     let classes: Vec<Arc<[u8]>> = call.arg("classes")?;
     let labels: HashMap<&[u8], i64> = classes.iter().map(|class| &**class).zip(0..).collect();
     ensure!(labels.len() == classes.len(), "`classes` has a name twice"; "list each once");
-    let (names, files): (Vec<_>, Vec<_>) = by_class(call)?.into_iter().unzip();
-    let label = |name: &String| match labels.get(name.as_bytes()) {
-        Some(&label) => Ok(label),
-        None => {
-            bail!("the folder {} is not among the classes", quoted(name.as_bytes()); "{}", suggest(name, "classes", classes.iter().filter_map(|class| str::from_utf8(class).ok())))
-        }
-    };
-    let labels = Dense::vector(names.iter().map(label).collect::<Result<Vec<i64>>>()?);
+    let (files, runs) = by_class(call)?;
+    let mut label_of_each = Vec::with_capacity(files.len());
+    for ClassRun { class, files } in runs {
+        let Some(&label) = labels.get(class.as_bytes()) else {
+            let known = classes.iter().filter_map(|class| str::from_utf8(class).ok());
+            let fix = suggest(&class, "classes", known);
+            bail!("the folder {} is not among the classes", quoted(class.as_bytes()); "{fix}")
+        };
+        label_of_each.extend(std::iter::repeat_n(label, files));
+    }
+    let labels = Dense::vector(label_of_each);
     Ok(records(call, &files, vec![("label", Column::Stacked(labels))]))
 }

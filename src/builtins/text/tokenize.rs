@@ -6,6 +6,7 @@ use super::tokenizer::{named, named_if_known, named_with_settings};
 use crate::error::{Result, Warn, fault};
 use crate::formats::tokenizer::{SpecialToken, Specials, Tokenizer, utf8};
 use crate::interp::{Builtin, Call, Term, Value};
+use crate::storage::paths::Listing;
 use crate::tensor::ops::defined::defined;
 use crate::tensor::ops::text::lists::{along_last_axis, on_all_rows, require_axis, spec_of_lists, to_lists};
 use crate::tensor::{Column, DType, Dense, Job, Kind, Op, Operand, Ragged, StringsBuilder, Tensor, TensorSpec};
@@ -56,7 +57,7 @@ pub const BUILTINS: &[Builtin] = &[
 fn tokenizer(call: &mut Call) -> Result<Value> {
     let model = named_with_settings(call, "path")?;
     let file = &model.files.tokenizer;
-    call.session.note_listed(std::slice::from_ref(file));
+    call.session.note_listed(&Listing::of([file.clone()]));
     let id = |id: u32| Value::Int(id.into());
     let named = model.named_tokens.iter().map(|token| (format!("{}_id", token.name), id(token.id)));
     let special = Value::record(model.tokenizer.specials().iter().map(|token| (token.text.as_str(), id(token.id))))?;

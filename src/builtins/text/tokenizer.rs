@@ -7,9 +7,9 @@ use crate::error::{Culprit, ErrorKind, Result, bail};
 use crate::formats::tokenizer::{Model, ModelFiles};
 use crate::interp::{Call, Value};
 use crate::kept::Kept;
-use crate::storage::paths::FilePath;
+use crate::storage::paths::{FilePath, Listing};
 use crate::storage::remote::{self, is_url};
-use crate::storage::stamp::{Pattern, Version};
+use crate::storage::stamp::{Pattern, Taken, Version};
 
 /// Equal only for the same files in the same versions.
 pub type Identity = Vec<(Option<PathBuf>, Option<Version>)>;
@@ -68,7 +68,7 @@ pub fn named(call: &mut Call, argument: &str) -> Result<Arc<Model>> {
 pub fn named_with_settings(call: &mut Call, argument: &str) -> Result<Arc<Model>> {
     let model = named(call, argument)?;
     for file in [&model.files.template, &model.files.config, &model.files.token_map].into_iter().flatten() {
-        call.note_files(pattern_of(file), std::slice::from_ref(file));
+        call.note_files(pattern_of(file), &Listing::of([file.clone()]), Taken::Contents);
     }
     Ok(model)
 }

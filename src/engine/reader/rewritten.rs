@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::Reader;
 use crate::engine::{Context, Cursor, Mark};
 use crate::error::Result;
-use crate::plan::{Dataset, ElementSpec, ItemSpec};
+use crate::limits::with_stack;
+use crate::plan::{Chunk, Dataset, ElementSpec, ItemSpec};
 
 /// The first number of a label. No stage's cursor has it and one more.
 const LABEL: u64 = u64::MAX;
@@ -91,6 +92,20 @@ impl Mark {
     /// The same place, counted from the start. Elements may have failed on the way, so it is read and not skipped.
     fn by_position(&self) -> Mark {
         Mark { cursor: None, cursor_position: 0, position: self.position, errors: self.errors.or(Some(0)) }
+    }
+
+    /// The same place, with each stage that holds a chunk which `is_stale` resumed by its position.
+    pub fn without_cursors_that_hold(&self, is_stale: &dyn Fn(&Chunk) -> bool) -> Mark {
+        let Some(cursor) = &self.cursor else { return self.clone() };
+        let inputs = cursor.inputs.iter().map(|input| with_stack(|| input.without_cursors_that_hold(is_stale)));
+        let inputs: Vec<_> = inputs.collect();
+        // The mark under a label has no position of its own.
+        let is_empty_label =
+            matches!(cursor.parts(), Ok(([LABEL, _], [inner])) if inner.cursor.is_some()) && inputs[0].cursor.is_none();
+        if is_empty_label || cursor.chunks.iter().any(is_stale) {
+            return self.by_position();
+        }
+        Mark { cursor: Some(Arc::new(Cursor { inputs, ..Cursor::clone(cursor) })), ..self.clone() }
     }
 
     /// The same mark, with its last stage's inputs no further on than `most`.

@@ -364,7 +364,7 @@ impl Pipeline {
                     seed: 0,
                     epoch: 0,
                     facts: vec![],
-                    files_read: vec![],
+                    data: Default::default(),
                     phases: None,
                     last_take: None,
                     mark: reader.mark_before(undelivered),

@@ -1,13 +1,12 @@
 //! Images that have boxes drawn on them, and how each must be decoded for its boxes to fit.
 
-use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{PoisonError, RwLock};
 
 use super::Options;
 use super::orientation::{UPRIGHT, swaps_sides};
 use crate::error::{Culprit, Result, ensure, fault};
 use crate::storage::input::read_whole;
-use crate::storage::paths::FilePath;
+use crate::storage::paths::{ByPath, FilePath, Listing};
 
 /// What an image's boxes were drawn on.
 #[derive(Clone, Copy, Default, PartialEq, Hash)]
@@ -61,11 +60,12 @@ impl Canvas {
 
 /// The images that a run's readers of annotations have named, by path.
 #[derive(Default)]
-pub struct Canvases(RwLock<HashMap<Arc<str>, Canvas>>);
+pub struct Canvases(RwLock<ByPath<Canvas>>);
 
 impl Canvases {
-    pub fn add(&self, images: impl IntoIterator<Item = (Arc<str>, Canvas)>) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).extend(images);
+    /// `canvas_at` is given a position among the `images`.
+    pub fn add(&self, images: &Listing, canvas_at: impl Fn(usize) -> Canvas + Send + Sync + 'static) {
+        self.0.write().unwrap_or_else(PoisonError::into_inner).add(images, canvas_at);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -73,7 +73,7 @@ impl Canvases {
     }
 
     pub fn of(&self, path: &str) -> Canvas {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).get(path).copied().unwrap_or_default()
+        self.0.read().unwrap_or_else(PoisonError::into_inner).get(path).unwrap_or_default()
     }
 }
 

@@ -1,5 +1,7 @@
 //! The objects in an image, from YOLO's text file: a line for each.
 
+use std::fs::File;
+use std::io::Read;
 use std::ops::RangeInclusive;
 
 use super::labels::{Labelled, text_of};
@@ -22,10 +24,22 @@ pub enum Lines {
     Poses,
 }
 
+/// The text of a short local file that holds only numbers. A data set has one for each image, and this takes far
+/// fewer system calls than the reader that knows every kind of file.
+fn plain_numbers_in(file: &FilePath) -> Option<String> {
+    const MOST_BYTES: usize = 4096;
+    let opened = file.object.is_none().then(|| File::open(&file.actual))?.ok()?;
+    let mut text = String::with_capacity(MOST_BYTES);
+    let is_short = opened.take(MOST_BYTES as u64).read_to_string(&mut text).ok()? < MOST_BYTES;
+    let is_plain = text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'-' | b' ' | b'\r' | b'\n'));
+    (is_short && is_plain).then_some(text)
+}
+
 /// Each box is a centre, a width and a height, in shares of the image's sides.
 pub fn read(file: &FilePath, lines: Lines) -> Result<Vec<Labelled>> {
     let mut objects = Vec::new();
-    for (number, line) in (1..).zip(text_of(file)?.replace("\r\n", "\n").split(['\r', '\n'])) {
+    let text = plain_numbers_in(file).map_or_else(|| text_of(file), Ok)?;
+    for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\r', '\n'])) {
         let words = line.split([' ', '\t', ',']).filter(|word| !word.is_empty());
         let numbers = words.map(str::parse).collect::<Result<Vec<f32>, _>>();
         let shown = || format!("line {number} of {file} is {}", excerpt(line.as_bytes(), 40));

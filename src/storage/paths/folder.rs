@@ -1,6 +1,8 @@
 //! A folder as one table, as Spark, Hive and Dask write it.
 
-use super::{FilePath, walk};
+use std::path::Path;
+
+use super::{FilePath, Listing, walk};
 use crate::error::{Result, bail, ensure};
 use crate::storage::logged_tables;
 use crate::wording::quoted;
@@ -14,29 +16,32 @@ pub fn is_bookkeeping(name: &str) -> bool {
 }
 
 /// The files under `folder` at any depth, sorted. They are of one kind, and there is at least one.
-pub fn data_files(folder: &FilePath) -> Result<Vec<FilePath>> {
-    let files = walk::matches(&format!("{}/", folder.shown.trim_end_matches('/')), &folder.actual, &["**"])?;
-    as_table(folder, files)
+pub fn data_files(folder: &FilePath, base: &Path) -> Result<Listing> {
+    rows_among(folder, &walk::matches(base, &format!("{}/", folder.shown.trim_end_matches('/')), &["**"])?)
 }
 
 /// Those of all the `files` under `folder` that hold its rows.
-pub fn as_table(folder: &FilePath, mut files: Vec<FilePath>) -> Result<Vec<FilePath>> {
-    logged_tables::refuse(&folder.shown, &files)?;
+pub fn as_table(folder: &FilePath, files: Vec<FilePath>) -> Result<Vec<FilePath>> {
+    Ok(rows_among(folder, &Listing::of(files).sorted())?.to_vec())
+}
+
+fn rows_among(folder: &FilePath, files: &Listing) -> Result<Listing> {
+    logged_tables::refuse(&folder.shown, files)?;
     let shown = format!("{}/", folder.shown.trim_end_matches('/'));
-    files.retain(|file| !file.shown[shown.len()..].split('/').any(is_bookkeeping));
-    files.sort_by(|a, b| a.shown.cmp(&b.shown));
+    let files = files.filter(|path| !path[shown.len()..].split('/').any(is_bookkeeping));
     ensure!(!files.is_empty(), "the folder {folder} has no files"; "check that its writer has finished");
-    if let Some(other) = files.iter().find(|file| kind(file) != kind(&files[0])) {
-        let example = format!("{shown}**/*.{}", files[files.len() / 2].extension().unwrap_or_default());
+    let kind = |position| {
+        let is_a_kind =
+            |extension: &String| !extension.bytes().all(|byte| byte.is_ascii_digit()) && !extension.contains('-');
+        files.extension(position).filter(is_a_kind)
+    };
+    let first = kind(0);
+    if let Some(other) = (1..files.len()).find(|&position| kind(position) != first) {
+        let example = format!("{shown}**/*.{}", files.extension(files.len() / 2).unwrap_or_default());
         bail!(
-            "the folder {folder} has files of several kinds, such as {} and {other}", files[0];
+            "the folder {folder} has files of several kinds, such as {} and {}", files.file(0), files.file(other);
             "choose among them with a glob, as in {}", quoted(example.as_bytes())
         );
     }
     Ok(files)
-}
-
-fn kind(file: &FilePath) -> Option<String> {
-    file.extension()
-        .filter(|extension| !extension.bytes().all(|byte| byte.is_ascii_digit()) && !extension.contains('-'))
 }

@@ -32,8 +32,8 @@ fn shown(url: &str) -> String {
     quoted(&redacted(url.as_bytes()))
 }
 
-pub fn note_listed(files: &[FilePath]) {
-    let objects = files.iter().filter_map(|file| Some((file.shown.clone(), file.object.clone()?)));
+pub fn note_listed<'a>(files: impl IntoIterator<Item = &'a FilePath>) {
+    let objects = files.into_iter().filter_map(|file| Some((file.shown.clone(), file.object.clone()?)));
     run_state::with(|run| lock(&run.stores.listed).extend(objects));
 }
 

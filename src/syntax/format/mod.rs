@@ -46,7 +46,7 @@ pub fn format(script: &str, source: u32) -> Result<String, Vec<Error>> {
 fn essence<'a>(tree: &'a Block, script: &'a str) -> Vec<(&'a [u8], u64)> {
     let mut parts: Vec<_> = comments(script, 0).map(|site| (script[site.range()].trim_end().as_bytes(), 0)).collect();
     let keep = |event| match event {
-        Event::Word(word) => parts.push((word, 0)),
+        Event::Word(word) | Event::Text(word) => parts.push((word, 0)),
         Event::Number(number) => parts.push((b"", number)),
         _ => {}
     };
