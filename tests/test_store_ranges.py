@@ -142,6 +142,12 @@ def test_reading_in_order_takes_large_blocks_once(corpus, kind):
     assert corpus.share_fetched(code) == 0
 
 
+@pytest.mark.parametrize("buffer", ["500, ", ""])
+def test_a_shuffle_that_is_read_to_its_end_fetches_little_twice(corpus, buffer):
+    code = f"{add_documents(corpus, 'megatron')} |> shuffle({buffer}seed=1) |> {SUMS}"
+    assert corpus.share_fetched(code) < 1.3 and len(corpus.sizes) < 600
+
+
 @KINDS
 def test_a_shuffle_asks_for_many_records_at_once(corpus, kind):
     code = f"{add_documents(corpus, kind)} |> shuffle(seed=1) |> take(100) |> {summed(kind)}"
@@ -234,6 +240,12 @@ def test_arrow_rows_of_every_layout_equal_those_of_a_local_file(corpus, new, com
         corpus.share_fetched(f"{code} {stages}")
 
 
+def test_nulls_of_a_long_arrow_batch_are_fetched_by_the_row(corpus):
+    values = ids(2 * MB)
+    corpus.add("a.arrow", ipc(pa.table({"id": pa.array(values, mask=values % 3 == 0)})))
+    assert corpus.share_fetched('read_arrow("ROOT/a.arrow") |> skip(1000003) |> take(100)') < 0.02
+
+
 @pytest.mark.parametrize("compression", [None, "lz4"])
 def test_arrow_fetches_only_the_columns_that_are_read(corpus, compression):
     table = pa.table({f"c{column}": ids(200_000, seed=column) for column in range(20)})
@@ -259,6 +271,9 @@ def test_damaged_arrow_is_an_error_and_a_failing_store_is_no_damage(corpus, shel
     for end in (99, -1, 1):
         corpus.add(f"{end}.arrow", body.replace(struct.pack("<3i", 2, 5, 6), struct.pack("<3i", 2, 5, end)))
         assert "damaged" in shell.error(f'read_arrow("{corpus.url}/{end}.arrow")')
+    body = ipc(pa.table({"id": [None, 1, None, 3, 4, 5, 6, None]}))
+    corpus.add("nulls.arrow", body.replace(b"\x7a" + bytes(7), b"\x7b" + bytes(7)))
+    assert "other nulls" in shell.error(f'read_arrow("{corpus.url}/nulls.arrow") |> take(2)')
     corpus.add("a.arrow", ipc(pa.table({"id": ids(MB)})))
     corpus.fault = lambda request: (403, {}, b"") if len(corpus.sizes) > 3 else None
     corpus.sizes.clear()

@@ -60,11 +60,13 @@ pub fn in_order(records: &Arc<dyn Numbered>, context: &Context) -> Box<dyn Strea
 }
 
 pub(super) fn shuffled(records: &Arc<dyn Numbered>, order: Order, context: &Context) -> Box<dyn Stream> {
-    open(records, order.left(), Numbers::Shuffled { order, drawn: VecDeque::new() }, context)
+    let buffer = order.buffered() as u64;
+    open(records, order.left(), Numbers::Shuffled { order: order.into(), buffer, drawn: VecDeque::new() }, context)
 }
 
 fn open(records: &Arc<dyn Numbered>, total: u64, numbers: Numbers, context: &Context) -> Box<dyn Stream> {
-    let feeder = FromStore { records: records.clone(), total, numbers, forecast: Forecast::default(), asked: 0..0 };
+    let feeder =
+        FromStore { records: records.clone(), total, numbers, forecast: Forecast::default(), asked: 0..0, swept: 0 };
     Pipelined::new(feeder, context).starting_at(16).boxed()
 }
 
@@ -72,7 +74,9 @@ fn open(records: &Arc<dyn Numbered>, total: u64, numbers: Numbers, context: &Con
 enum Numbers {
     From(u64),
     Shuffled {
-        order: Order,
+        order: Box<Order>,
+        /// How many records it draws among.
+        buffer: u64,
         /// The first of them, which have been taken from the order to be looked at.
         drawn: VecDeque<u32>,
     },
@@ -84,7 +88,7 @@ impl Numbers {
         match self {
             Numbers::From(next) => std::iter::once(*next + places.start..*next + places.end).collect(),
             Numbers::Shuffled { .. } if places.end > MOST_DRAWN => Vec::new(),
-            Numbers::Shuffled { order, drawn } => {
+            Numbers::Shuffled { order, drawn, .. } => {
                 order.draw((places.end as usize).saturating_sub(drawn.len()), |number| drawn.push_back(number));
                 let numbers = drawn.range(places.start as usize..places.end as usize);
                 runs_of(&numbers.map(|&number| number.into()).collect::<Vec<_>>()).collect()
@@ -95,7 +99,7 @@ impl Numbers {
     fn pass(&mut self, count: u64) {
         match self {
             Numbers::From(next) => *next += count,
-            Numbers::Shuffled { order, drawn } => {
+            Numbers::Shuffled { order, drawn, .. } => {
                 let looked_at = count.min(drawn.len() as u64);
                 drawn.drain(..looked_at as usize);
                 if count > looked_at {
@@ -113,6 +117,8 @@ struct FromStore {
     forecast: Forecast,
     /// The positions that have been asked for since the last gap.
     asked: Range<u64>,
+    /// The end of the last run that [`FromStore::sweep`] has given.
+    swept: u64,
 }
 
 impl FromStore {
@@ -120,14 +126,35 @@ impl FromStore {
         self.total - self.forecast.position()
     }
 
+    /// The records that are next to enter a shuffle's buffer, if that is small and its consumer will take them all.
+    /// They then come in a few large blocks, and not in a page each.
+    fn sweep(&mut self, reach: u64) -> Option<Range<u64>> {
+        /// A consumer that has read so many without a gap is doing more than looking.
+        const LEAST_READ: u64 = 32;
+        let Numbers::Shuffled { buffer, .. } = self.numbers else { return None };
+        let step = STEP_BYTES / self.records.bytes_in_store()?.max(1);
+        let position = self.forecast.position();
+        let takes_all = reach >= self.left().min(4 * buffer) && position >= self.asked.start + LEAST_READ;
+        let end_for = |ahead: u64| self.total.min(position + buffer + ahead.min(reach));
+        // Near the end of a pass, the records that are left lie thinly among those that have been given.
+        let is_dense = 4 * self.left() >= 3 * buffer;
+        if buffer > 2 * step || !takes_all || !is_dense || self.swept >= end_for(step / 2) {
+            return None;
+        }
+        // Records may stay in the buffer for long, so the first sweep begins further back.
+        let start = self.swept.max(position.saturating_sub(buffer));
+        self.swept = end_for(step);
+        Some(start..self.swept)
+    }
+
     /// The positions that the store should now be asked for, before the next `rows` are read.
-    fn coming(&mut self, rows: u64, demand: u64) -> Vec<Range<u64>> {
+    fn coming(&mut self, rows: u64, reach: u64) -> Vec<Range<u64>> {
         let is_shuffled = matches!(self.numbers, Numbers::Shuffled { .. });
         let least_bytes = if is_shuffled { PAGE_BYTES } else { 1 };
         let record_bytes = self.records.bytes_in_store().unwrap_or(0).max(least_bytes);
         let step = (STEP_BYTES / record_bytes).max(1);
         let position = self.forecast.position();
-        let end_of_reach = position.saturating_add(self.forecast.reach(demand)).min(self.total);
+        let end_of_reach = position.saturating_add(reach).min(self.total);
         if self.asked.end < position {
             self.asked = position..self.forecast.foretold_end().unwrap_or(0).max(position);
         }
@@ -148,17 +175,20 @@ impl Feeder for FromStore {
     fn feed(&mut self, rows: usize, demand: u64) -> Result<Feed> {
         let rows @ 1.. = self.left().min(rows as u64) else { return Ok(Feed::End) };
         let position = self.forecast.position();
+        let reach = self.forecast.reach(demand);
+        let coming = self.coming(rows, reach);
+        let swept = self.sweep(reach);
         let mut wanted = Vec::new();
-        for positions in self.coming(rows, demand) {
+        for positions in coming {
             let places =
                 positions.start.saturating_sub(position)..positions.end.min(self.total).saturating_sub(position);
             if !places.is_empty() {
                 wanted.extend(self.numbers.runs_at(places));
             }
         }
-        if !wanted.is_empty() {
+        for runs in [swept.as_slice(), &wanted].into_iter().filter(|runs| !runs.is_empty()) {
             // A failure is left for the job that meets it, which reports it in its place.
-            _ = self.records.fetch_ahead(&wanted);
+            _ = self.records.fetch_ahead(runs);
         }
         let numbers: Vec<_> = self.numbers.runs_at(0..rows).into_iter().flatten().collect();
         self.numbers.pass(rows);

@@ -16,6 +16,10 @@ impl Order {
         Order { total, entered, queue: ShuffleBuffer::new((0..entered as u32).collect(), random) }
     }
 
+    pub fn buffered(&self) -> usize {
+        self.queue.len()
+    }
+
     pub fn left(&self) -> u64 {
         self.total as u64 - self.queue.draws()
     }

@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::formats::guard::without_panic;
 use crate::limits::check_tensor_bytes;
 use crate::storage::contents::fetch_ahead;
+use crate::storage::remote::PAGE_BYTES;
 
 const VIEW_BYTES: usize = 16;
 /// A view holds a text of up to this length itself.
@@ -38,6 +39,7 @@ pub struct Stored {
     data_type: DataType,
     shape: Shape,
     length: usize,
+    null_count: usize,
     /// None if nothing is null.
     validity: Option<Range<usize>>,
     buffers: Vec<Range<usize>>,
@@ -100,6 +102,7 @@ impl Walk<'_> {
             data_type: data_type.clone(),
             shape,
             length: node.length().try_into().ok()?,
+            null_count: node.null_count().max(0) as usize,
             validity: validity.filter(|_| node.null_count() > 0),
             buffers,
             children: inner_fields.into_iter().map(|field| self.array(field)).collect::<Option<_>>()?,
@@ -142,6 +145,11 @@ fn number(bytes: &[u8]) -> usize {
     bytes.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte))
 }
 
+/// A bit for each of `rows`, from the `bytes` that hold them.
+fn bits_of(rows: &Range<usize>, bytes: Vec<u8>) -> BooleanBuffer {
+    BooleanBuffer::new(Buffer::from_vec(bytes), rows.start % 8, rows.len())
+}
+
 fn set_number(bytes: &mut [u8], number: usize) {
     bytes.copy_from_slice(&(number as u64).to_le_bytes()[..bytes.len()]);
 }
@@ -153,13 +161,27 @@ impl Stored {
         own.chain(self.children.iter().flat_map(Stored::all_buffers)).collect()
     }
 
+    /// The rows whose validity is read for `rows`. Where a page holds that of all, their nulls can be counted.
+    fn checked_rows(&self, rows: &Range<usize>) -> Range<usize> {
+        if self.length / 8 <= PAGE_BYTES as usize { 0..self.length } else { rows.clone() }
+    }
+
+    /// Which of `rows` are null, given the `bytes` of the validity of the [`Stored::checked_rows`].
+    fn nulls(&self, rows: &Range<usize>, bytes: Vec<u8>) -> Option<NullBuffer> {
+        let checked = self.checked_rows(rows);
+        let nulls = NullBuffer::new(bits_of(&checked, bytes));
+        let least = self.null_count.saturating_sub(self.length - checked.len());
+        let is_sound = (least..=self.null_count).contains(&nulls.null_count());
+        is_sound.then(|| nulls.slice(rows.start - checked.start, rows.len()))
+    }
+
     /// Where `rows` lie in its validity and in its first buffer. A range is empty if it has no such buffer.
     fn ranges_of(&self, rows: &Range<usize>) -> Option<[Range<usize>; 2]> {
         (rows.end <= self.length).then_some(())?;
-        let bits = rows.start / 8..rows.end.div_ceil(8);
-        let validity = self.validity.as_ref().map_or(Some(0..0), |validity| part_of(validity, bits.clone()))?;
+        let bits = |rows: &Range<usize>| rows.start / 8..rows.end.div_ceil(8);
+        let validity = self.validity.as_ref().map_or(Some(0..0), |all| part_of(all, bits(&self.checked_rows(rows))))?;
         let own = match self.shape {
-            Shape::Bit => bits,
+            Shape::Bit => bits(rows),
             Shape::Value(width) => scaled(rows, width)?,
             Shape::Offset(width) => scaled(&(rows.start..rows.end + 1), width)?,
             Shape::View => scaled(rows, VIEW_BYTES)?,
@@ -210,13 +232,13 @@ impl Stored {
         let [validity, own] = self.ranges_of(&rows).ok_or_else(|| misplaced(file))?;
         let mut own = file.contents.read(own)?.into_owned();
         let inner = self.follow(&rows, &mut own).ok_or_else(|| misplaced(file))?;
-        let bits = |bytes: Vec<u8>| BooleanBuffer::new(Buffer::from_vec(bytes), rows.start % 8, rows.len());
         let mut array = ArrayData::builder(self.data_type.clone()).len(rows.len()).align_buffers(true);
         if self.validity.is_some() {
-            array = array.nulls(Some(NullBuffer::new(bits(file.contents.read(validity)?.into_owned()))));
+            let nulls = self.nulls(&rows, file.contents.read(validity)?.into_owned());
+            array = array.nulls(Some(nulls.ok_or_else(|| file.damaged("a batch has other nulls than it counts"))?));
         }
         array = match self.shape {
-            Shape::Bit => array.add_buffer(bits(own).sliced()),
+            Shape::Bit => array.add_buffer(bits_of(&rows, own).sliced()),
             Shape::Nested(_) => array,
             _ => array.add_buffer(Buffer::from_vec(own)),
         };

@@ -81,7 +81,7 @@ impl ParquetFile {
         Ok(ParquetFile { path: path.clone(), footer, for_reading: OnceLock::new(), bytes })
     }
 
-    /// Asks a store for the `columns` of the row groups that hold any of `rows`, while there is `room`, which it lowers.
+    /// Asks a store for the `columns` of the row groups with any of `rows`, while there is `room`, which it lowers.
     pub fn fetch_ahead(&self, rows: Range<u64>, columns: &[usize], room: &mut u64) {
         let Some(remote) = self.bytes.file.remote() else { return };
         let mut own = 0..0;

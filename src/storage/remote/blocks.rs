@@ -147,10 +147,12 @@ impl Client {
         Ok(fetch)
     }
 
-    /// Whether a block is in memory or on its way.
+    /// Whether a block is in memory or on its way. If so, this counts as asking for it.
     pub fn holds(&self, object: &Object, range: &Range<u64>) -> bool {
         let name = object.name_of(range);
-        lock(&self.blocks.held).by_name.contains_key(&name)
+        let held = &mut *lock(&self.blocks.held);
+        held.turn += 1;
+        held.by_name.get_mut(&name).map(|block| block.turn = held.turn).is_some()
     }
 
     /// Waits for a block. It stays in memory until it is released, or crowded out.

@@ -61,7 +61,9 @@ impl RemoteParts {
             let ranges = merged(of_one.iter().map(|(_, range)| range.clone()));
             let mut widened: Vec<_> = ranges.into_iter().map(|range| parts.widened(range)).collect();
             widened.sort_unstable_by_key(|range| range.start);
-            parts.request(&client, &merged(widened), &BLOCK_SIZES);
+            let mut blocks = Vec::new();
+            parts.cover(&client, &merged(widened), &BLOCK_SIZES, &mut blocks);
+            blocks.into_iter().for_each(|block| drop(client.request(&parts.object, block)));
         }
     }
 
@@ -103,24 +105,32 @@ impl RemoteParts {
         self.block_at(range.start, size).start..self.block_at(range.end - 1, size).end
     }
 
-    /// Covers `ranges`, which ascend and don't overlap. A block of the first of `sizes` is taken whole if most of it is
-    /// wanted, and otherwise smaller ones are.
-    fn request(&self, client: &Client, ranges: &[Range<u64>], sizes: &[u64]) {
-        let Some((&size, smaller)) = sizes.split_first() else { return };
+    /// Adds to `blocks` those that cover what is still missing of `ranges`, which ascend and don't overlap. Gives the
+    /// number of missing bytes. A block of the first of `sizes` is taken whole if they are most of it.
+    fn cover(&self, client: &Client, ranges: &[Range<u64>], sizes: &[u64], blocks: &mut Vec<Range<u64>>) -> u64 {
+        let Some((&size, smaller)) = sizes.split_first().filter(|&(&size, _)| size >= self.smallest_block) else {
+            return ranges.iter().map(|range| range.end - range.start).sum();
+        };
         let cut = |range: &Range<u64>| {
             let Range { start, end } = *range;
             (start / size..end.div_ceil(size)).map(move |block| start.max(block * size)..end.min((block + 1) * size))
         };
         let pieces: Vec<_> = ranges.iter().flat_map(cut).collect();
+        let mut total = 0;
         for inside in pieces.chunk_by(|a, b| a.start / size == b.start / size) {
             let block = self.block_at(inside[0].start, size);
-            let wanted: u64 = inside.iter().map(|piece| piece.end - piece.start).sum();
-            if 4 * wanted >= 3 * (block.end - block.start) || client.holds(&self.object, &block) {
-                drop(client.request(&self.object, block));
-            } else {
-                self.request(client, inside, smaller);
+            if client.holds(&self.object, &block) {
+                continue;
             }
+            let earlier = blocks.len();
+            let missing = self.cover(client, inside, smaller, blocks);
+            if 4 * missing >= 3 * (block.end - block.start) {
+                blocks.truncate(earlier);
+                blocks.push(block);
+            }
+            total += missing;
         }
+        total
     }
 }
 
