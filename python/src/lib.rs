@@ -1,6 +1,7 @@
 //! `tfpipe._native`: scripts and passes as Python objects. What users see is built on it in `tfpipe/`.
 
 mod arrow;
+mod board;
 mod convert;
 mod function;
 mod gate;

@@ -1,11 +1,13 @@
 //! Scripts, their functions and datasets, and passes over those.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 use tfpipe::host::{self, Request, Script, Turn};
 
+use crate::board::PythonBoard;
 use crate::convert::{from_python, to_python};
 use crate::waiting::{self, exception};
 use crate::{arrow, gate};
@@ -75,7 +77,7 @@ pub struct Pipeline(pub host::Pipeline);
 
 /// The fields of `tfpipe._iterator.Plan`.
 #[derive(FromPyObject)]
-struct PlanFields {
+struct PlanFields<'py> {
     seed: u64,
     epoch: u64,
     threads: Option<usize>,
@@ -87,6 +89,7 @@ struct PlanFields {
     run: u64,
     part: Option<(u64, u64)>,
     skip: u64,
+    board: Option<Bound<'py, PyAny>>,
 }
 
 #[pymethods]
@@ -125,12 +128,14 @@ impl Pipeline {
         arrow::stream(py, self.0.start_arrow(seed, threads))
     }
 
-    fn start(&self, plan: PlanFields, state: Option<Vec<u8>>, is_plain: bool) -> Pass {
-        let PlanFields { seed, epoch, threads, rank, world_size, remainder, worker, workers, run, part, skip } = plan;
+    fn start(&self, plan: PlanFields, state: Option<Vec<u8>>, is_plain: bool) -> PyResult<Pass> {
+        let PlanFields { seed, epoch, threads, rank, world_size, remainder, worker, workers, run, part, skip, board } =
+            plan;
+        let board = board.map(PythonBoard::new).transpose()?.map(|board| Arc::new(board) as _);
         let ranks = Turn { index: rank, count: world_size };
         let workers = Turn { index: worker, count: workers };
-        let plan = Request { seed, epoch, threads, ranks, remainder, workers, run, part, skip, is_plain };
-        Pass { worker: Some(self.0.start(plan, state)), process: std::process::id() }
+        let plan = Request { seed, epoch, threads, ranks, remainder, workers, run, part, board, skip, is_plain };
+        Ok(Pass { worker: Some(self.0.start(plan, state)), process: std::process::id() })
     }
 }
 

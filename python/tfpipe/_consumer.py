@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from . import _board
+
 LOADERS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader")
 ACCELERATE = ("accelerate.data_loader",)
 LIGHTNING = ("lightning.pytorch", "pytorch_lightning")
@@ -21,6 +23,8 @@ LIGHTNING = ("lightning.pytorch", "pytorch_lightning")
 class Consumer(NamedTuple):
     # Its rank and their number, if `torch.distributed` has begun.
     group: tuple[int, int] | None = None
+    # The store of those processes, and their number again.
+    job: tuple[_board.TorchBoard, int] | None = None
     has_loader: bool = False
     # How many elements the loader takes for one step, and whether it drops a short last step.
     batch_size: int = 1
@@ -56,7 +60,8 @@ def _innermost(packages: tuple[str, ...], *attributes: str) -> Any:
 def find(dataset: object) -> Consumer:
     consumer = Consumer()
     if torch.distributed.is_available() and torch.distributed.is_initialized():
-        consumer = consumer._replace(group=(torch.distributed.get_rank(), torch.distributed.get_world_size()))
+        group = (torch.distributed.get_rank(), torch.distributed.get_world_size())
+        consumer = consumer._replace(group=group, job=_board.of_torch())
     loader = _innermost(LOADERS, "dataset", "batch_size", "drop_last")
     if loader is not None:
         loading = getattr(loader, "next_iter_state", None) or {}

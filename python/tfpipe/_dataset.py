@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from . import _native
+from . import _board, _native
 from ._epochs import EpochCounter, unknown_epoch
 from ._iterator import Iterator, Plan, Target
 from ._threads import default_threads
@@ -122,6 +122,7 @@ class Dataset:
         rank: int = 0,
         world_size: int = 1,
         remainder: Remainder = "even",
+        global_order: bool = False,
         threads: int | None = None,
         to: Target = "numpy",
         device: Any = None,
@@ -129,12 +130,15 @@ class Dataset:
         """One pass: the next epoch, unless `epoch` names one.
 
         `seed` replaces the script's, as `--seed` does. The elements are dealt in turn to `world_size` ranks, and
-        `remainder` says what becomes of a last round that is short. `threads` is this rank's share of the cores by
+        `remainder` says what becomes of a last round that is short. With `global_order`, the ranks follow the order of
+        one process even where that means doing the same work. `threads` is this rank's share of the cores by
         default, and changes only the speed. With a `device`, each batch is copied there while the one before is in
         use.
         """
         one_of("to", to, ("numpy", "torch", "jax", "python"))
         plan = self._plan(seed, epoch or 0, rank, world_size, remainder, threads)
+        if not global_order:
+            plan = plan._replace(board=_board.for_ranks(plan.world_size))
         if "accelerate" in sys.modules:  # The caller may be a hand-written dataset in one of its loaders.
             from . import _consumer
 

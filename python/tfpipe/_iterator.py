@@ -12,6 +12,7 @@ from ._epochs import EpochCounter
 from ._threads import default_threads
 
 if TYPE_CHECKING:
+    from ._board import Board
     from ._dataset import Dataset
     from ._script import Run
 
@@ -34,6 +35,7 @@ class Plan(NamedTuple):
     run: int = 1
     part: tuple[int, int] | None = None  # Index and count: only that part of the sources is read.
     skip: int = 0  # How many elements to pass over first.
+    board: "Board | None" = None  # With one, the ranks may each run a part of the pipeline.
 
 
 def rows_of(columns: Any, count: int) -> abc.Iterator[Any]:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
-from . import _consumer, _dataset, _isolation, _trl
+from . import _board, _consumer, _dataset, _isolation, _trl
 from ._consumer import Consumer
 from ._epochs import unknown_epoch
 from ._iterator import Iterator, Plan, State, skipping
@@ -47,6 +47,7 @@ class Dataset(IterableDataset):  # type: ignore[misc]
         rank: int | None = None,
         world_size: int | None = None,
         remainder: _dataset.Remainder = "even",
+        global_order: bool = False,
         threads: int | None = None,
         mark_repeats: bool = False,
     ) -> None:
@@ -57,6 +58,7 @@ class Dataset(IterableDataset):  # type: ignore[misc]
         self._rank = rank
         self._world_size = world_size
         self._remainder = remainder
+        self._keeps_global_order = global_order
         self._threads = threads
         self._marks_repeats = mark_repeats
         self._ledger = Ledger()
@@ -86,7 +88,7 @@ class Dataset(IterableDataset):  # type: ignore[misc]
     def _find_consumer(self) -> Consumer:
         found = _consumer.find(self)
         if found.has_loader or not get_worker_info():
-            self._consumer = found._replace(group=found.group or self._consumer.group)
+            self._consumer = found._replace(group=found.group or self._consumer.group, job=found.job or self._consumer.job)
         return self._consumer
 
     def _plan(self, consumer: Consumer, seed: int | None) -> Plan:
@@ -98,6 +100,8 @@ class Dataset(IterableDataset):  # type: ignore[misc]
         ranks = ranks if self._world_size is None else self._world_size
         rank = self._rank if self._rank is not None else rank if ranks > 1 else 0
         plan = self._dataset._plan(self._seed, 0, rank, ranks, self._remainder, self._threads)
+        if not self._keeps_global_order:
+            plan = plan._replace(board=_board.for_ranks(plan.world_size, consumer.job))
         return plan if seed is None or plan.is_seed_chosen else plan._replace(seed=seed)
 
     def __len__(self) -> int:

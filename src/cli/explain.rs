@@ -11,7 +11,7 @@ use crate::engine::Profile;
 use crate::error::Site;
 use crate::interp::{Session, UNKNOWN_TO_A_CHECK, Value};
 use crate::plan::rules::{Latitude, rewritten};
-use crate::plan::{Dataset, Node, Size, done_by_every_rank};
+use crate::plan::{Dataset, Division, Node, Phases, Size, by_split, done_by_every_rank};
 use crate::wording::{printable, shortened};
 
 const CODE_CHARS: usize = 36;
@@ -45,21 +45,37 @@ pub fn stages(session: &Session, spec: &str, mut stages: Vec<Dataset>) -> String
     rows.trim_fmt()
 }
 
-/// The plan of a script's `result` as written and as run, if the rules change it; and what ranks can't divide, if anything.
+/// The plan of a script's `result` as written and as run, if the rules change it; and how ranks share its work.
 pub fn plans(result: &Value) -> Option<String> {
     let Value::Dataset(written) = result else { return None };
     let run = rewritten(written, Latitude { skips_work: true, merges: true });
     let [as_written, as_run] = [written, &run].map(|plan| printable(plan.describe().as_bytes()));
     let plans = (as_written != as_run).then(|| format!("\nas written: {as_written}\nas run:     {as_run}"));
-    let shared = done_by_every_rank(&run).map(|(stage, why)| {
-        let name = match stage.node {
-            Node::Merged(_) => "`filter`".into(),
-            _ if stage.name.is_empty() => "one stage".into(),
-            _ => format!("`{}`", stage.name),
-        };
-        format!("\nranks:      each runs the whole pipeline up to {name}: {why}")
-    });
-    Some(plans.into_iter().chain(shared).collect::<String>()).filter(|text| !text.is_empty())
+    Some(plans.into_iter().chain(ranks(written, &run)).collect::<String>()).filter(|text| !text.is_empty())
+}
+
+/// How ranks that can talk would share the work, unless it goes by number, so that each simply does its own.
+fn ranks(written: &Dataset, run: &Dataset) -> Option<String> {
+    /// The choices depend on this only where there are very few files or elements.
+    const RANKS: u64 = 8;
+    let name = |stage: &Dataset| match stage.node {
+        Node::Merged(_) => "`filter`".into(),
+        _ if stage.name.is_empty() => "one stage".into(),
+        _ => format!("`{}`", stage.name),
+    };
+    let why =
+        |stage: &Dataset| done_by_every_rank(stage).map_or("its files can be read cheaply only in runs", |own| own.1);
+    let Some(Division { last, in_full, .. }) = by_split(written, RANKS, &Phases::of(RANKS), 0) else {
+        let (stage, why) = done_by_every_rank(run)?;
+        return Some(format!("\nranks:      in full: each runs the whole pipeline up to {}: {why}", name(&stage)));
+    };
+    let mut text = format!("\nranks:      by split: each runs its own part up to {}: {}", name(&last), why(&last));
+    for stage in in_full {
+        let why =
+            if matches!(stage.node, Node::Files(_)) { "a whole `shuffle` samples all of it" } else { why(&stage) };
+        text += &format!("\n            in full up to {}: {why}", name(&stage));
+    }
+    Some(text)
 }
 
 /// Breaks a long spec between its fields.

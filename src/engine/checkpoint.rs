@@ -12,8 +12,10 @@ use crate::wording::printable;
 
 const MAGIC: &[u8] = b"tfp checkpoint\n";
 /// Version 2 may hold the cursors of rewritten plans, and adds the phases and the last `take` after the mark.
-/// In version 3, the elements that cursors hold may have missing values, times and bytes.
-const VERSION: u64 = 3;
+/// In version 3, the elements that cursors hold may have missing values, times and bytes, and the number of
+/// parts comes last.
+pub(super) const VERSION: u64 = 3;
+const MOST_PARTS: u64 = 1 << 24;
 
 /// What a pass depends on, each as words for a message and a digest.
 pub type Facts = Vec<(String, u64)>;
@@ -31,6 +33,8 @@ pub struct Checkpoint {
     pub phases: Option<Phases>,
     /// If the pipeline ends in a `take`: a digest of its input, and its count.
     pub last_take: Option<[u64; 2]>,
+    /// Into how many parts the ranks have split the pipeline, if they have.
+    pub parts: Option<u64>,
 }
 
 impl Checkpoint {
@@ -50,6 +54,7 @@ impl Checkpoint {
                 .for_each(|number| writer.number(number))
         });
         writer.list(self.last_take.as_slice().as_flattened(), |writer, &number| writer.number(number));
+        writer.number(self.parts.unwrap_or(0));
         let checksum = crc32c::crc32c(&writer.0);
         writer.0.extend(checksum.to_le_bytes());
         Ok(writer.0)
@@ -82,7 +87,9 @@ impl Checkpoint {
             })?);
             last_take = reader.list(Reader::number)?.try_into().ok();
         }
-        Ok(Checkpoint { seed, epoch, facts, data, mark, phases, last_take })
+        let parts = if version > 2 { Some(reader.number()?).filter(|&count| count > 0) } else { None };
+        ensure!(parts <= Some(MOST_PARTS), "its content is malformed");
+        Ok(Checkpoint { seed, epoch, facts, data, mark, phases, last_take, parts })
     }
 
     /// Refuses to go on under other facts, and names those that differ.
@@ -100,7 +107,7 @@ impl Checkpoint {
     }
 }
 
-fn write_mark(writer: &mut Writer, mark: &Mark) -> Result<()> {
+pub(super) fn write_mark(writer: &mut Writer, mark: &Mark) -> Result<()> {
     let errors = mark.errors.map_or(0, |errors| errors + 1);
     [mark.position, mark.cursor_position, errors, mark.cursor.is_some().into()]
         .into_iter()
@@ -113,7 +120,7 @@ fn write_mark(writer: &mut Writer, mark: &Mark) -> Result<()> {
     cursor.inputs.iter().try_for_each(|input| with_stack(|| write_mark(writer, input)))
 }
 
-fn read_mark(reader: &mut Reader, version: u64) -> Result<Mark> {
+pub(super) fn read_mark(reader: &mut Reader, version: u64) -> Result<Mark> {
     let (position, cursor_position, errors) = (reader.number()?, reader.number()?, reader.number()?.checked_sub(1));
     ensure!(cursor_position <= position, "its content is malformed");
     let mut mark = Mark { cursor: None, cursor_position, position, errors };

@@ -1,9 +1,9 @@
 //! The stage that begins a pipeline with the records of files.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::forecast::Forecast;
+use super::part::Portion;
 use super::{Context, Cursor, Feed, Feeder, Pipelined, Stream, UNBOUNDED, misfit};
 use crate::error::Result;
 use crate::formats::source::{Fields, FileReader, Parts, Request, Rows, Source, Task};
@@ -12,13 +12,10 @@ use crate::storage::paths::FilePath;
 use crate::storage::shards;
 use crate::storage::stamp::Version;
 
-/// Workers that divide a file all make this request, so that they cut it into the same tasks.
-const SHARED_REQUEST: Request = Request { rows: 256, demand: UNBOUNDED, reach: UNBOUNDED };
 /// How far requests to a store run ahead: in files that are read in order, and in the runs that a rank will read.
 const FILES_AHEAD: usize = 256;
 const RUNS_AHEAD: u64 = 8;
 const RUNS_AHEAD_BYTES: u64 = 32 << 20;
-const WHOLE_FILE: Range<f64> = 0.0..f64::INFINITY;
 
 /// The records of each of `paths` in turn.
 pub fn read_files(source: Arc<dyn Source>, paths: Vec<FilePath>) -> Stage {
@@ -31,17 +28,20 @@ pub(super) fn open(files: &Files, context: &Context) -> Result<Box<dyn Stream>> 
 }
 
 pub struct FileFeeder {
+    /// Only those that this pass has records of.
     files: Files,
     ids: FileIds,
     /// Those of the files, as the pass began.
     versions: Vec<Option<Version>>,
-    /// For each file, the progress at which a task is this pass's to read.
-    stretches: Vec<Range<f64>>,
+    /// Which records of each file are this pass's. It is empty if they all are.
+    portions: Vec<Portion>,
     /// Where each file's records begin, if the number of all is known.
     parts: Option<Parts>,
     forecast: Forecast,
     opened: usize,
     current: Option<Box<dyn FileReader>>,
+    /// How many lines or records of that file have gone into tasks, or been passed over.
+    passed: u64,
     chunk_rows: usize,
 }
 
@@ -53,39 +53,35 @@ pub struct FileTask {
     chunk_rows: usize,
 }
 
-/// The stretch of each file that falls to the part which `context` reads.
-fn stretches(files: &Files, context: &Context) -> Vec<Range<f64>> {
-    if context.part.1 == 1 {
-        return vec![WHOLE_FILE; files.paths.len()];
-    }
-    let splits: Vec<_> = files.paths.iter().map(|path| files.source.splits(path)).collect();
-    let (share, mut first) = (context.share_of(splits.iter().sum()), 0);
-    let stretch = |count: u64| {
-        let bound = |split: u64| match split.saturating_sub(first) {
-            own if own >= count => f64::INFINITY,
-            own => own as f64 / count as f64,
-        };
-        let stretch = bound(share.start)..bound(share.end);
-        first += count;
-        stretch
-    };
-    splits.into_iter().map(stretch).collect()
-}
-
 impl FileFeeder {
     pub fn new(files: &Files, context: &Context) -> Result<FileFeeder> {
-        let counts: Option<Vec<_>> = files.paths.iter().map(|path| files.source.count(path)).collect();
+        let mut files = files.clone();
+        let mut portions = Vec::new();
+        let mut parts = None;
+        if context.part.is_whole() {
+            let counts: Option<Vec<_>> = files.paths.iter().map(|path| files.source.count(path)).collect();
+            parts = counts.map(|counts| Parts::of(counts.into_iter()));
+        } else {
+            let paths;
+            (paths, portions) = context.part.portions_of(&files);
+            files.paths = paths.into();
+        }
         Ok(FileFeeder {
-            files: files.clone(),
             ids: FileIds::new(&files.paths),
             versions: shards::versions(&files.paths)?,
-            stretches: stretches(files, context),
-            parts: counts.filter(|_| context.part.1 == 1).map(|counts| Parts::of(counts.into_iter())),
+            files,
+            portions,
+            parts,
             forecast: Forecast::default(),
             opened: 0,
             current: None,
+            passed: 0,
             chunk_rows: context.chunk_rows,
         })
+    }
+
+    fn portion(&self, file: usize) -> &Portion {
+        self.portions.get(file).unwrap_or(&Portion::Whole)
     }
 
     pub fn has_ended(&self) -> bool {
@@ -95,12 +91,14 @@ impl FileFeeder {
     /// Asks a store for the files from the next on, as far as a consumer that will read `reach` records gets to them.
     fn fetch_files_ahead(&self, reach: u64) {
         let Files { source, paths, fields, .. } = &self.files;
-        let first = self.opened + self.stretches[self.opened..].iter().take_while(|own| own.is_empty()).count();
+        let first = self.opened;
         let mut left = reach;
         let is_reached = |&file: &usize| match source.count(&paths[file]).filter(|_| self.parts.is_some()) {
             Some(count) => left.checked_sub(count).inspect(|&rest| left = rest).is_some(),
+            // Its reader asks for just those records.
+            None if matches!(self.portion(file), Portion::Records(_)) => false,
             // Only a consumer that wants everything, or has finished a file, is known to need more than a few records.
-            None => !self.stretches[file].is_empty() && (reach == UNBOUNDED || self.opened > 0),
+            None => reach == UNBOUNDED || self.opened > 0,
         };
         if paths.get(first).is_some_and(|file| file.object.is_some())
             && let count @ 1.. = (first..paths.len()).take(FILES_AHEAD).take_while(is_reached).count()
@@ -123,15 +121,16 @@ impl FileFeeder {
 
     /// The file being read, opened if need be; none after the last.
     fn current(&mut self) -> Result<Option<&mut Box<dyn FileReader>>> {
-        while self.current.is_none()
-            && let Some(file) = self.files.paths.get(self.opened)
-        {
+        if let (None, Some(file)) = (&self.current, self.files.paths.get(self.opened)) {
             self.opened += 1;
-            if !self.stretches[self.opened - 1].is_empty() {
-                let reader = self.files.source.open(file, &self.files.fields);
-                self.versions[self.opened - 1].map_or(Ok(()), |version| version.require_of(file))?;
-                self.current = Some(reader?);
+            self.passed = 0;
+            let reader = self.files.source.open(file, &self.files.fields);
+            self.versions[self.opened - 1].map_or(Ok(()), |version| version.require_of(file))?;
+            let mut reader = reader?;
+            if let Portion::Records(own) = self.portion(self.opened - 1) {
+                self.passed = reader.skip(own.start).unwrap_or(0);
             }
+            self.current = Some(reader);
         }
         Ok(self.current.as_mut())
     }
@@ -144,24 +143,32 @@ impl FileFeeder {
         }
         self.current()?;
         let Some(reader) = &mut self.current else { return Ok(None) };
-        let stretch = &self.stretches[self.opened - 1];
-        let (progress, request) = if *stretch == WHOLE_FILE {
-            (0.0, Request { rows, demand, reach })
-        } else {
-            (reader.progress(), SHARED_REQUEST)
+        let file = self.opened - 1;
+        let portion = self.portions.get(file).unwrap_or(&Portion::Whole);
+        let stretch = portion.stretch_at(self.passed);
+        let most = stretch.end - self.passed;
+        let rows = most.min(if stretch.is_own { rows } else { Context::CHUNK_ROWS } as u64) as usize;
+        let request = Request {
+            rows,
+            most,
+            demand,
+            reach: if matches!(portion, Portion::Records(_)) { reach.min(most) } else { reach },
         };
-        let Some(task) = (progress < stretch.end).then(|| reader.next_task(request).transpose()).flatten() else {
+        let has_more = stretch.is_own || stretch.end < u64::MAX;
+        let Some(task) = has_more.then(|| reader.next_task(request).transpose()).flatten() else {
             self.current = None;
             return Ok(None);
         };
-        self.forecast.was_read(task.as_ref().map_or(0, |task| task.most_rows as u64));
+        let count = task.as_ref().map_or(0, |task| task.most_rows as u64);
+        // The bookmark of a file that is counted is the number of a record, which takes in any that an error has lost.
+        let number = matches!(portion, Portion::Records(_)).then(|| reader.bookmark()?.first().copied());
+        self.passed = number.flatten().unwrap_or(self.passed + count);
+        self.forecast.was_read(count);
         self.fetch_later_runs();
-        let file = self.opened - 1;
-        let stretch = &self.stretches[file];
         match task {
-            // It is another worker's, and so is its damage.
-            Ok(_) if progress < stretch.start => Ok(None),
-            Err(error) if progress < stretch.start && error.is_bad_element() => Ok(None),
+            // It is another part's, and so is its damage.
+            Ok(_) if !stretch.is_own => Ok(None),
+            Err(error) if !stretch.is_own && error.is_bad_element() => Ok(None),
             task => Ok(Some(FileTask { task: task?, ids: self.ids.clone(), file, chunk_rows: self.chunk_rows })),
         }
     }
@@ -198,19 +205,24 @@ impl Feeder for FileFeeder {
         Ok(Some(count - left))
     }
 
+    /// The number of files that are finished. In an open file there follow its bookmark, and in a part what it has
+    /// passed.
     fn cursor(&mut self) -> Option<Cursor> {
+        let passed = (!self.portions.is_empty()).then_some(self.passed);
         let numbers = match &self.current {
-            Some(reader) => [vec![self.opened as u64 - 1], reader.bookmark()?].concat(),
+            Some(reader) => [self.opened as u64 - 1].into_iter().chain(reader.bookmark()?).chain(passed).collect(),
             None => vec![self.opened as u64],
         };
         Some(Cursor { numbers, ..Cursor::default() })
     }
 
     fn restore(&mut self, cursor: &Cursor) -> Result<()> {
-        let (&finished, bookmark) = cursor.numbers.split_first().ok_or_else(misfit)?;
+        let (&finished, mut bookmark) = cursor.numbers.split_first().ok_or_else(misfit)?;
         self.opened = self.files.paths.len().min(finished as usize);
         if !bookmark.is_empty() {
+            let passed = (!self.portions.is_empty()).then(|| bookmark.split_off_last()).flatten();
             self.current()?.ok_or_else(misfit)?.seek(bookmark)?;
+            self.passed = passed.copied().unwrap_or(0);
         }
         // The bookmark of a file that is counted is the number of a record.
         let earlier = self.parts.as_ref().map_or(0, |parts| parts.first_of(finished as usize));

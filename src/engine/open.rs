@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::profile::metered;
 use super::stages::*;
 use super::turns::Turns;
-use super::{Context, Reader, Stream, files, records, source};
+use super::{Context, Reader, Stream, files, parts, records, source};
 use crate::error::{Error, Result};
 use crate::plan::rules::{self, Latitude};
 use crate::plan::{Dataset, Node};
@@ -47,7 +47,7 @@ impl Dataset {
             Node::Files(files) => files::open(files, context)?,
             Node::Numbered(records) if records.bytes_in_store().is_some() => from_store::in_order(records, context),
             Node::Numbered(records) => {
-                records::in_order(Arc::new(records.clone()), context.share_of(records.count()), context)
+                records::in_order(Arc::new(records.clone()), context.part.range_of(records.count()), context)
             }
             Node::Generator(generator) => source::of_generator(&**generator, context)?,
             Node::Unknown => unreachable!("an unknown source is a placeholder"),
@@ -106,8 +106,10 @@ impl Dataset {
             Node::Sample { weights, seed, each_epoch, stop_on_empty } => {
                 choose::open_random(self, weights, *seed, *each_epoch, *stop_on_empty, context)?
             }
-            Node::NotEmpty(number) => choose::open_not_empty(input()?, *number),
+            Node::NotEmpty(number) => choose::open_not_empty(&inputs[0], *number, context)?,
             Node::Conform => concatenate::open_conforming(input()?, &self.spec),
+            &Node::Share { run } => share::open(&inputs[0], run, context)?,
+            Node::Parts(parting) => parts::open(&inputs[0], parting, context)?,
             Node::EvenOut(phases) => even_out::open(input()?, phases),
             Node::Deal { phases, rank, remainder } => deal::open(&inputs[0], phases, *rank, *remainder, context)?,
             &Node::Runs { workers, worker, length } => runs::open(input()?, workers, worker, length),

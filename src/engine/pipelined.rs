@@ -40,7 +40,7 @@ pub trait Feeder: Send {
     }
 
     /// As [`Stream::batch_sizes_left`].
-    fn batch_sizes_left(&mut self) -> Result<Option<Vec<usize>>> {
+    fn batch_sizes_left(&mut self, _most: u64) -> Result<Option<Vec<usize>>> {
         Ok(None)
     }
 
@@ -243,8 +243,8 @@ impl<F: Feeder> Stream for Pipelined<F> {
         self.idle_feeder().map_or(Ok(None), |feeder| feeder.count_left(most))
     }
 
-    fn batch_sizes_left(&mut self) -> Result<Option<Vec<usize>>> {
-        self.idle_feeder().map_or(Ok(None), F::batch_sizes_left)
+    fn batch_sizes_left(&mut self, most: u64) -> Result<Option<Vec<usize>>> {
+        self.idle_feeder().map_or(Ok(None), |feeder| feeder.batch_sizes_left(most))
     }
 
     fn cursor(&mut self) -> Option<Cursor> {

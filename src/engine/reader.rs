@@ -251,6 +251,14 @@ impl Stream for Reader {
         Reader::skip(self, count).map(Some)
     }
 
+    fn count_left(&mut self, most: u64) -> Result<Option<u64>> {
+        Reader::count_left(self, most).map(Some)
+    }
+
+    fn batch_sizes_left(&mut self, most: u64) -> Result<Option<Vec<usize>>> {
+        Reader::batch_sizes_left(self, most).map(Some)
+    }
+
     fn input(&mut self) -> Option<&mut Reader> {
         Some(self)
     }

@@ -17,7 +17,7 @@ struct Counted<F> {
 }
 
 fn counted(end: u64, context: &Context, make: impl Fn(u64, usize) -> Chunk + Send + 'static) -> Box<dyn Stream> {
-    let share = context.share_of(end);
+    let share = context.part.range_of(end);
     Counted { next: share.start, end: share.end, chunk_rows: context.chunk_rows, make }.boxed()
 }
 

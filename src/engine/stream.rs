@@ -1,19 +1,16 @@
 //! One pass over a dataset: what it depends on, and the stream that a stage implements.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::pool::Pool;
 use super::stages::Dropped;
 use super::turns::Turns;
-use super::{Cursor, Profile, Reader, misfit};
+use super::{Cursor, Part, Profile, Reader, Team, misfit};
 use crate::error::Result;
 use crate::plan::{Chunk, Dataset, Scope};
 
 /// The demand of a consumer that may want everything.
 pub const UNBOUNDED: u64 = u64::MAX;
-
-const WHOLE: (u64, u64) = (0, 1);
 
 /// Is told a pass's position as it goes.
 pub type Tick = Box<dyn FnMut(u64) + Send>;
@@ -35,8 +32,10 @@ pub struct Context {
     pub uses_rules: bool,
     pub watcher: Option<Watcher>,
     pub profile: Option<Arc<Profile>>,
-    /// The pass reads part `.0` of `.1` of each source.
-    pub part: (u64, u64),
+    /// What the pass reads of each source.
+    pub part: Part,
+    /// The ranks that make the other parts, if the plan has a stage for them.
+    pub team: Option<Arc<Team>>,
     /// Whether other processes make the same pass, and count on its elements being the same.
     pub is_shared: bool,
     /// Whether a later stage passes over bad elements. They take no position then, so only reading tells where one is.
@@ -64,7 +63,8 @@ impl Context {
             uses_rules: true,
             watcher: None,
             profile: None,
-            part: WHOLE,
+            part: Part::WHOLE,
+            team: None,
             is_shared: false,
             drops_bad: false,
             grain: 1,
@@ -76,19 +76,12 @@ impl Context {
 
     /// What the scopes of all calls in this pass begin from.
     pub fn scope(&self) -> Scope {
-        Scope { seed: self.seed, surroundings: self.salt, epoch: self.epoch, ..Scope::default() }
+        Scope { seed: self.seed, surroundings: self.part.salted(self.salt), epoch: self.epoch, ..Scope::default() }
     }
 
     /// For a dataset that a stage's function gave in the call with `scope`.
     pub fn inside(&self, scope: Scope) -> Context {
-        Context { salt: scope.salt(), part: WHOLE, ..self.at_epoch(scope.inner_epoch()) }
-    }
-
-    /// Which of a source's `total` rows or files this pass reads.
-    pub fn share_of(&self, total: u64) -> Range<u64> {
-        let (index, count) = self.part;
-        let boundary = |index: u64| (u128::from(total) * u128::from(index) / u128::from(count)) as u64;
-        boundary(index)..boundary(index + 1)
+        Context { salt: scope.salt(), part: Part::WHOLE, ..self.at_epoch(scope.inner_epoch()) }
     }
 
     /// For a second look at the same elements, whose bad ones have been counted.
@@ -103,7 +96,28 @@ impl Context {
 
     /// For a pass that only gathers facts about all of a dataset, for the use of this one.
     pub(super) fn for_a_survey(&self) -> Context {
-        Context { part: WHOLE, is_resumable: false, watcher: None, profile: None, grain: 1, ..self.apart().at_epoch(0) }
+        Context { is_resumable: false, watcher: None, profile: None, grain: 1, ..self.for_all_parts().at_epoch(0) }
+    }
+
+    fn for_all_parts(&self) -> Context {
+        Context { part: Part::WHOLE, ..self.apart() }
+    }
+
+    /// Whether `dataset`, of which this pass has found no element, has one in another part.
+    pub(super) fn is_in_other_parts(&self, dataset: &Dataset) -> Result<bool> {
+        /// An endless dataset that begins with so many bad elements is taken to have no others.
+        const MOST_ERRORS: u64 = 10_000;
+        if self.part.is_whole() {
+            return Ok(false);
+        }
+        let mut whole = dataset.open(&Context { is_resumable: false, ..self.for_all_parts() })?;
+        for _ in 0..if dataset.endless.is_some() { MOST_ERRORS } else { u64::MAX } {
+            match whole.next_chunk(1) {
+                Err(error) if error.is_bad_element() => {}
+                outcome => return Ok(outcome?.is_some()),
+            }
+        }
+        Ok(false)
     }
 
     pub fn is_nested(&self) -> bool {
@@ -152,8 +166,8 @@ pub trait Stream: Send {
         Ok(None)
     }
 
-    /// Likewise, the rows of each batch that is left. Only asked near the end.
-    fn batch_sizes_left(&mut self) -> Result<Option<Vec<usize>>> {
+    /// Likewise, the rows of each batch that is left, up to `most` batches. Only asked near the end.
+    fn batch_sizes_left(&mut self, _most: u64) -> Result<Option<Vec<usize>>> {
         Ok(None)
     }
 

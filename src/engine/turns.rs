@@ -15,7 +15,7 @@ impl Turns {
     pub(super) fn before(node: &Node, turns: Option<&Turns>) -> Option<Turns> {
         match node {
             Node::Deal { phases, rank, .. } => Some(Turns { phases: phases.clone(), rank: *rank, size: 1 }),
-            Node::Map(_) | Node::Keyed(_) | Node::EvenOut(_) => turns.cloned(),
+            Node::Map(_) | Node::Keyed(_) | Node::EvenOut(_) | Node::Take(_) => turns.cloned(),
             Node::Merged(transforms) if transforms.iter().all(|transform| !transform.is_filter) => turns.cloned(),
             Node::Batch { sizes, .. } if sizes.len() == 1 => {
                 turns.map(|turns| Turns { size: turns.size.saturating_mul(sizes[0] as u64), ..turns.clone() })

@@ -103,10 +103,6 @@ impl Decoded {
         Ok(Decoded { input, raw, decoding: Decoding { encoding, is_marked: marked.is_some() }, decoder })
     }
 
-    pub fn progress(&self) -> f64 {
-        self.input.progress()
-    }
-
     /// Appends what one read of about `most` bytes gives, which may be nothing. False at the end.
     pub fn read_some(&mut self, out: &mut Vec<u8>, most: usize) -> Result<bool> {
         let Some(decoder) = &mut self.decoder else {

@@ -100,10 +100,6 @@ impl FixedRecords {
 }
 
 impl FileReader for FixedRecords {
-    fn progress(&self) -> f64 {
-        self.input.progress()
-    }
-
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         let first = self.delivered as u64;
         let Some(records) = self.next_block(request.rows.min(BLOCK_BYTES / self.framing.record))? else {

@@ -221,10 +221,6 @@ struct LibsvmReader {
 }
 
 impl FileReader for LibsvmReader {
-    fn progress(&self) -> f64 {
-        self.lines.progress()
-    }
-
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         let Some(block) = self.lines.next_block(request.rows)? else { return Ok(None) };
         let (file, layout) = (self.file.clone(), self.layout);

@@ -27,10 +27,6 @@ impl Source for TextLines {
 }
 
 impl FileReader for Lines {
-    fn progress(&self) -> f64 {
-        Lines::progress(self)
-    }
-
     fn locate(&mut self, note: &mut dyn FnMut(u64, u64)) -> Result<bool> {
         locate_lines(
             &self.path().clone(),

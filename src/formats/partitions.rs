@@ -182,10 +182,6 @@ impl FileReader for PartitionReader {
         Some(Arc::new(move |bytes, first| parse(bytes, first).into_iter().map(|piece| piece.map(&extend)).collect()))
     }
 
-    fn progress(&self) -> f64 {
-        self.stored.progress()
-    }
-
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         let Some(task) = self.stored.next_task(request)? else { return Ok(None) };
         let extend = self.extender();

@@ -8,6 +8,9 @@ use crate::storage::paths::FilePath;
 use crate::storage::remote::fetch_heads;
 use crate::tensor::{Column, TensorSpec, Tree};
 
+/// About how much of a large file one worker of a cluster takes.
+pub const SPLIT_BYTES: u64 = if cfg!(test) { 128 << 10 } else { 32 << 20 };
+
 /// A format with its arguments and its spec settled, which can read any of a set of files.
 pub trait Source: Send + Sync {
     /// None if there was no record to infer it from.
@@ -28,7 +31,8 @@ pub trait Source: Send + Sync {
         false
     }
 
-    /// Whether its readers tell their [`FileReader::progress`], so that several can divide one file.
+    /// Whether a reader passes over records much more quickly than it parses them, so that several gain by dividing a
+    /// file.
     fn is_divisible(&self) -> bool {
         true
     }
@@ -53,7 +57,6 @@ pub trait Source: Send + Sync {
 impl dyn Source {
     /// Among how many workers `file` is worth dividing.
     pub fn splits(&self, file: &FilePath) -> u64 {
-        const SPLIT_BYTES: u64 = if cfg!(test) { 128 << 10 } else { 32 << 20 };
         let bytes = file.size().filter(|_| self.is_divisible());
         bytes.map_or(1, |bytes| bytes.div_ceil(SPLIT_BYTES).max(1))
     }
@@ -148,8 +151,10 @@ impl Fields {
 /// How much a reader is asked for.
 #[derive(Clone, Copy)]
 pub struct Request {
-    /// About how many records make a good task.
+    /// About how many records make a good task. It is no more than `most`.
     pub rows: usize,
+    /// How many of the next records a task may hold at all. Those after them are another reader's.
+    pub most: u64,
     /// The most records that will ever be wanted.
     pub demand: u64,
     /// How many records are likely to be read without a gap, and so are worth asking a store for.
@@ -160,11 +165,6 @@ pub struct Request {
 pub trait FileReader: Send {
     /// None at the end. After an error it is asked again, so it must end if it can't go on.
     fn next_task(&mut self, request: Request) -> Result<Option<Task>>;
-
-    /// About what share of the file comes before the next task. It never falls, and equal requests give equal answers.
-    fn progress(&self) -> f64 {
-        0.0
-    }
 
     /// Passes over `count` records, or as many as are left, and gives their number. None if that would mean parsing them.
     fn skip(&mut self, _count: u64) -> Option<u64> {
@@ -198,6 +198,7 @@ pub type RecordParser = Arc<dyn Fn(Vec<u8>, u64) -> Vec<Result<Rows>> + Send + S
 
 /// Parsing that any thread can do. It gives runs of sound records, with an error in place of each other record.
 pub struct Task {
+    /// How many lines or records it takes of the file. Their sum must not depend on how the file is cut into tasks.
     pub most_rows: usize,
     pub work: Box<dyn FnOnce() -> Runs + Send>,
 }
@@ -258,7 +259,9 @@ pub fn foreign_bookmark(file: &FilePath) -> Error {
 pub fn read_all(source: &dyn Source, file: &FilePath, rows: usize) -> Result<Vec<Result<Rows>>> {
     let mut reader = source.open(file, &Fields::default())?;
     let mut pieces = Vec::new();
-    while let Some(task) = reader.next_task(Request { rows, demand: u64::MAX, reach: u64::MAX }).transpose() {
+    while let Some(task) =
+        reader.next_task(Request { rows, most: u64::MAX, demand: u64::MAX, reach: u64::MAX }).transpose()
+    {
         pieces.extend(task.map_or_else(|error| vec![Err(error)], |task| (task.work)().collect()));
     }
     Ok(pieces)

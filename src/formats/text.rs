@@ -115,11 +115,6 @@ impl Lines {
         Lines { has_quoted_cells: true, ..self }
     }
 
-    /// The share of the file that has been read, which is a little ahead of the lines.
-    pub fn progress(&self) -> f64 {
-        self.source.progress()
-    }
-
     /// At most `most` lines, or none at the end. It waits for input only if it holds no whole line.
     ///
     /// An error comes after the good lines. It stands in for one line, and the next call goes on from there;

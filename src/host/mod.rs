@@ -25,6 +25,7 @@ pub use routine::Routine;
 pub use worker::{Polled, Worker};
 
 pub use crate::allocator::holding_host_lock;
+pub use crate::engine::Board;
 pub use crate::error::Cause;
 pub use crate::memory::HOLD_LESS;
 pub use crate::run::{Place, Turn};

@@ -1,7 +1,9 @@
 //! One pass over a pipeline, made ahead of its consumer and handed over a block at a time.
 
+use std::sync::Arc;
+
 use super::{Datum, Failure, Pipeline, Rows, Worker};
-use crate::engine::{Checkpoint, UNBOUNDED};
+use crate::engine::{Board, Checkpoint, UNBOUNDED};
 use crate::error::{Error, Result};
 use crate::plan::{Dataset, Origin};
 use crate::run::{self, Dealing, PassSettings, Place, Turn};
@@ -19,6 +21,7 @@ pub struct Request {
     pub workers: Turn,
     pub run: u64,
     pub part: Option<(u64, u64)>,
+    pub board: Option<Arc<dyn Board>>,
     /// How many elements to pass over first.
     pub skip: u64,
     /// Whether blocks are [`Rows`], and not columns.
@@ -72,8 +75,8 @@ impl Pipeline {
     }
 
     fn open(&self, request: Request, state: Option<&[u8]>) -> Result<run::Pass> {
-        let Request { seed, epoch, threads, ranks, remainder, workers, run, part, .. } = request;
-        let dealing = Some(Dealing { path: self.path.clone(), ranks, remainder, workers, run, part });
+        let Request { seed, epoch, threads, ranks, remainder, workers, run, part, board, .. } = request;
+        let dealing = Some(Dealing { path: self.path.clone(), ranks, remainder, workers, run, part, board });
         let settings = PassSettings { seed: Some(seed), threads, epoch, is_resumable: true, dealing };
         let open = |saved: Option<&Checkpoint>| run::Pass::open(&self.session, &self.dataset, &settings, saved);
         let Some(state) = state else { return open(None) };

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
 
 use super::bases::Bases;
 use super::diagnostic::{Severity, Source, render};
@@ -103,6 +103,7 @@ pub struct Session {
     losses: Mutex<Vec<(Site, Tally)>>,
     inputs: Mutex<Inputs>,
     pub(super) fingerprinted: Mutex<Fingerprinted>,
+    pub(super) digest_for_ranks: OnceLock<Option<u64>>,
     /// None unless a check is collecting them.
     pub(super) findings: Mutex<Option<Findings>>,
     is_silent: AtomicBool,
@@ -136,6 +137,7 @@ impl Session {
             losses: Mutex::default(),
             inputs: Mutex::default(),
             fingerprinted: Mutex::default(),
+            digest_for_ranks: OnceLock::new(),
             findings: Mutex::default(),
             is_silent: false.into(),
             has_drawn: false.into(),

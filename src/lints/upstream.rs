@@ -320,7 +320,7 @@ impl Upstream {
             | Node::NotEmpty(_)
             | Node::Conform => {}
             Node::Period(_) | Node::Join(_) | Node::Sort { .. } => {}
-            Node::EvenOut(_) | Node::Deal { .. } | Node::Runs { .. } => {}
+            Node::Share { .. } | Node::Parts(_) | Node::EvenOut(_) | Node::Deal { .. } | Node::Runs { .. } => {}
         }
     }
 

@@ -180,6 +180,11 @@ impl Chunk {
         self.table.lanes.map(|lane| lane.item(row))
     }
 
+    /// The rows of each element, with 1 for one that is no batch.
+    pub fn batch_sizes(&self) -> impl Iterator<Item = usize> {
+        (0..self.len()).map(|row| self.element(row).batch_rows().unwrap_or(1))
+    }
+
     /// Such as `data.csv, line 7`. Of many records, only the first are named.
     pub fn provenance(&self, row: usize) -> Option<String> {
         const MOST_NAMED: usize = 3;

@@ -57,6 +57,8 @@ impl Dataset {
             Node::Frame(_) => "frame".into(),
             Node::Unbatch { .. } => "unbatch".into(),
             Node::NotEmpty(_) => "not_empty".into(),
+            Node::Share { .. } => "share".into(),
+            Node::Parts(_) => "parts".into(),
             Node::EvenOut(_) => "even_out".into(),
             Node::Deal { .. } | Node::Runs { .. } => "deal".into(),
             _ => named("stage"),

@@ -3,6 +3,7 @@
 mod absent;
 mod arguments;
 mod as_of;
+mod by_split;
 mod callback;
 mod chunk;
 mod collate;
@@ -26,6 +27,7 @@ pub use arguments::{
     Budget, Mixture, Overlong, Packing, Provenance, Remainder, Seed, Shuffling, WindowSize, Windowing,
 };
 pub use as_of::{AsOf, Direction};
+pub use by_split::{Division, Parting, by_split};
 pub use callback::{Callback, Function, Scope, Seeding};
 pub use chunk::{Chunk, Lane, Pieces};
 pub use collate::{Bucket, Collate, Lengths, Padded, Raggedly, Sparsely, Stacking};
@@ -39,4 +41,4 @@ pub use properties::{Batched, Endless, Size, batch_count};
 pub use recurrence::Recurrence;
 pub use share::done_by_every_rank;
 pub use side_table::{Matching, Missing, Repeated, SideTable};
-pub use split::most_parts;
+pub use split::{joins_neighbours, most_parts};

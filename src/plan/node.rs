@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Bucket, Budget, Callback, Chunk, Collate, Dataset, Element, Mixture, Packing, Phases, Provenance, Remainder, Scope,
-    Seed, Shuffling, SideTable, WindowSize, Windowing,
+    Bucket, Budget, Callback, Chunk, Collate, Dataset, Element, Mixture, Packing, Parting, Phases, Provenance,
+    Remainder, Scope, Seed, Shuffling, SideTable, WindowSize, Windowing,
 };
 use crate::error::{Result, Site, Warn};
 use crate::formats::source::{Fields, Numbered, Source};
@@ -158,6 +158,12 @@ pub enum Node {
     /// Casts and reorders its input's fields to its own spec.
     Conform,
 
+    /// The elements of one part. It passes over the others' `run` at a time, or with none it makes them all.
+    Share {
+        run: Option<u64>,
+    },
+    /// The elements of all the parts of its input, in the order that they are dealt.
+    Parts(Parting),
     /// Cuts the last batches so that their number divides by that of the ranks.
     EvenOut(Phases),
     /// One rank's elements, and with several ranks each is paired with whether it only fills the last round.

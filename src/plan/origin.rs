@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
+use crate::error::Result;
+use crate::formats::columns::{Reader, Writer};
 use crate::storage::paths::{FilePath, Listing};
 use crate::storage::remote::redacted;
 use crate::tensor::{Column, Dense, Ragged, Run};
@@ -36,6 +38,8 @@ enum Names {
     Files { paths: Arc<[FilePath]>, unit: &'static str },
     /// It has one id, and numbers are positions among these.
     Listing(Arc<Listing>),
+    /// Likewise, of names that are ready to be shown.
+    Spelled(Arc<[String]>),
 }
 
 /// The files that a pass reads records from.
@@ -73,6 +77,7 @@ impl Source {
         let shown = |name: &str| printable(&redacted(name.as_bytes()));
         match &self.names {
             Names::Files { paths, unit } => Some(format!("{}, {unit} {number}", shown(&paths.get(position)?.shown))),
+            Names::Spelled(names) => (position == 0).then(|| names[number as usize].clone()),
             Names::Listing(names) => (position == 0).then(|| shown(names.path(number as usize))),
         }
     }
@@ -86,11 +91,15 @@ impl Source {
 impl Origin {
     /// Each row stands for a whole file.
     pub fn of_files(names: Arc<Listing>) -> Origin {
+        Origin::of_each(names.len(), Names::Listing(names))
+    }
+
+    fn of_each(count: usize, names: Names) -> Origin {
         let first_id = reserve_ids(1);
-        let records = (0..names.len() as u64).map(|position| first_id << NUMBER_BITS | position);
+        let records = (0..count as u64).map(|position| first_id << NUMBER_BITS | position);
         Origin {
             records: Column::Stacked(Dense::vector(records.collect())),
-            sources: smallvec![Source { first_id, names: Names::Listing(names) }],
+            sources: smallvec![Source { first_id, names }],
         }
     }
 
@@ -98,6 +107,22 @@ impl Origin {
     pub fn names(&self, row: usize) -> impl ExactSizeIterator<Item = String> {
         let name = |&record: &u64| self.sources.iter().find_map(|source| source.name_of(record)).unwrap_or_default();
         self.records_of(row).iter().map(name)
+    }
+
+    /// For another process, which knows nothing of these ids.
+    pub fn write(&self, writer: &mut Writer) {
+        writer.number(matches!(self.records, Column::Stacked(_)).into());
+        for row in 0..self.records.rows() {
+            writer.list(self.names(row), |writer, name| writer.bytes(name.as_bytes()));
+        }
+    }
+
+    pub fn read(reader: &mut Reader, rows: usize) -> Result<Origin> {
+        let has_one_each = reader.number()? != 0;
+        let lists = (0..rows).map(|_| reader.list(Reader::text)).collect::<Result<Vec<_>>>()?;
+        let names: Arc<[String]> = lists.iter().flatten().map(|&name| name.into()).collect();
+        let each = Origin::of_each(names.len(), Names::Spelled(names));
+        Ok(if has_one_each && each.records.rows() == rows { each } else { each.grouped(lists.iter().map(Vec::len)) })
     }
 
     fn records_of(&self, row: usize) -> &[u64] {

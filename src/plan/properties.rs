@@ -122,6 +122,7 @@ impl Node {
             Node::Generator(_) | Node::Unknown | Node::Filter(_) | Node::Interleave { .. } => Size::Unknown,
             Node::TakeWhile(_) | Node::Partition { .. } | Node::Unique { .. } | Node::Resample { .. } => Size::Unknown,
             Node::Unbatch { .. } | Node::Pack(_) | Node::GroupBy { .. } | Node::WindowsByKey(_) => Size::Unknown,
+            Node::Share { .. } | Node::Parts(_) => if_endless,
             Node::Choose { .. } | Node::Sample { .. } | Node::EvenOut(_) | Node::Runs { .. } => Size::Unknown,
         }
     }

@@ -9,7 +9,7 @@ pub fn done_by_every_rank(stage: &Dataset) -> Option<(Dataset, &'static str)> {
     let why = match &stage.node {
         _ if stage.has_effects => "it or an earlier stage may print or write",
         Node::Table(_) | Node::SparseSlices { .. } | Node::Range { .. } | Node::Unknown => return None,
-        Node::CacheInFile(_) | Node::Numbered(_) => return None,
+        Node::CacheInFile(_) | Node::Numbered(_) | Node::Share { .. } | Node::Parts(_) => return None,
         Node::BudgetBatch { .. } | Node::Mix(_) => "it goes by the lengths of all the elements",
         Node::Files(_) if stage.size.exact().is_some() => return None,
         Node::Files(_) => "its records are found by reading; a whole `shuffle` of large, plain files would index them",

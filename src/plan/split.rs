@@ -1,4 +1,4 @@
-//! Whether a pipeline can be split at its sources, for a cluster to run the parts apart.
+//! Whether a pipeline can be split at its sources, for a cluster's workers or a job's ranks to run the parts apart.
 
 use super::{Dataset, Node, Size};
 use crate::error::{Result, fault};
@@ -6,15 +6,25 @@ use crate::limits::with_stack;
 
 /// The most parts that would each have rows, or a stretch of a file, to read.
 pub fn most_parts(dataset: &Dataset) -> Result<u64> {
+    if let Some((why, fix)) = obstacle(dataset) {
+        return Err(dataset.locate(fault!("`{}` can't be split between workers: {why}", dataset.name; "{fix}")));
+    }
+    match &dataset.node {
+        Node::Files(files) => Ok(files.paths.iter().map(|path| files.source.splits(path)).sum()),
+        _ if dataset.inputs.is_empty() => Ok(dataset.size.exact().unwrap_or(0)),
+        _ => dataset.inputs.iter().try_fold(0, |most, input| Ok(with_stack(|| most_parts(input))?.max(most))),
+    }
+}
+
+/// Why `stage` can't run on each part of its inputs apart, and what a user of a cluster can do about that.
+pub(super) fn obstacle(stage: &Dataset) -> Option<(&'static str, &'static str)> {
     const NEEDS_OTHERS: (&str, &str) = (
         "it depends on elements that other workers hold",
         "leave it out, and do the same on the Ray dataset, or inside `flat_map`",
     );
-    let (why, fix) = match (&dataset.node, dataset.size) {
-        (Node::Files(files), _) => return Ok(files.paths.iter().map(|path| files.source.splits(path)).sum()),
-        (Node::Numbered(records), _) => return Ok(records.count()),
-        (Node::Mix(_) | Node::Sort { .. }, _) => NEEDS_OTHERS,
-        (Node::Table(_) | Node::SparseSlices { .. } | Node::Range { .. }, Size::Exactly(rows)) => return Ok(rows),
+    Some(match (&stage.node, stage.size) {
+        (Node::Files(_) | Node::Numbered(_), _) => return None,
+        (Node::Table(_) | Node::SparseSlices { .. } | Node::Range { .. }, Size::Exactly(_)) => return None,
         (Node::Table(_) | Node::SparseSlices { .. } | Node::Range { .. } | Node::Generator(_) | Node::Unknown, _) => {
             ("it has no files or rows to divide", "begin with a reader, `list_files`, `from_slices` or `from_range`")
         }
@@ -22,6 +32,7 @@ pub fn most_parts(dataset: &Dataset) -> Result<u64> {
         (Node::Cache(_) | Node::CacheInFile(_), _) => {
             ("each worker would keep only a part", "leave it out, and call Ray's `materialize()`")
         }
+        (Node::Mix(_) | Node::Sort { .. } | Node::Share { .. } | Node::Parts(_), _) => NEEDS_OTHERS,
         (Node::Scan { .. } | Node::Take(_) | Node::Skip(_) | Node::TakeWhile(_) | Node::Shard { .. }, _) => {
             NEEDS_OTHERS
         }
@@ -53,7 +64,25 @@ pub fn most_parts(dataset: &Dataset) -> Result<u64> {
             | Node::NotEmpty(_)
             | Node::Conform,
             _,
-        ) => return dataset.inputs.iter().try_fold(0, |most, input| Ok(with_stack(|| most_parts(input))?.max(most))),
-    };
-    Err(dataset.locate(fault!("`{}` can't be split between workers: {why}", dataset.name; "{fix}")))
+        ) => return None,
+    })
+}
+
+/// Whether `stage` batches elements that are still in their own order. Such a batch may be one sample, like a stretch
+/// of a time series, so its rows must stay neighbours.
+pub fn joins_neighbours(stage: &Dataset) -> bool {
+    matches!(stage.node, Node::Batch { .. }) && !is_mixed(&stage.inputs[0])
+}
+
+/// Whether nothing can be told of an element from its neighbours.
+pub(super) fn is_mixed(stage: &Dataset) -> bool {
+    let of_inputs = || stage.inputs.iter().all(|input| with_stack(|| is_mixed(input)));
+    match stage.node {
+        Node::Shuffle(_) | Node::Sample { .. } | Node::Mix(_) | Node::Pack(_) => true,
+        Node::Map(_) | Node::Filter(_) | Node::Keyed(_) | Node::Partition { .. } | Node::Period(_) => of_inputs(),
+        Node::IgnoreErrors { .. } | Node::Repeat(_) | Node::Take(_) | Node::Skip(_) | Node::Identity => of_inputs(),
+        Node::Batch { .. } | Node::Concatenate | Node::AtEpoch(_) | Node::Resample { .. } => of_inputs(),
+        Node::Join(ref table) => table.gives_one_each() && of_inputs(),
+        _ => false,
+    }
 }

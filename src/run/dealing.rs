@@ -1,6 +1,8 @@
 //! Which of a pass's elements are one process's.
 
-use crate::engine::stages;
+use std::sync::Arc;
+
+use crate::engine::{Board, stages};
 use crate::error::{Result, bail};
 use crate::interp::digest::Digest;
 use crate::plan::{Dataset, Node, Phases, Remainder, Stage};
@@ -18,6 +20,8 @@ pub struct Dealing {
     pub run: u64,
     /// Reads only part `.0` of `.1` of the sources, which [`crate::plan::most_parts`] must have allowed.
     pub part: Option<(u64, u64)>,
+    /// Where the ranks leave each other messages. Without one, each runs all that it can't pass over.
+    pub board: Option<Arc<dyn Board>>,
 }
 
 /// One of several that elements are dealt to.

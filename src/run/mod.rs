@@ -5,6 +5,7 @@ mod check;
 mod dealing;
 mod pass;
 mod refit;
+mod splitting;
 #[cfg(test)]
 mod tests;
 

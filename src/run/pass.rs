@@ -4,12 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use super::Dealing;
 use super::refit::{DEALING, last_take, refitted};
-use crate::engine::{Checkpoint, Facts, Mark, Reader};
+use super::splitting::{Splitting, splitting};
+use crate::engine::{Checkpoint, Facts, Mark, Part, Reader};
 use crate::error::Result;
 use crate::interp::digest::Digest;
 use crate::interp::{NamedData, Session};
 use crate::plan::{Chunk, Dataset, ElementSpec, Phases};
-use crate::tensor::mix;
 
 #[derive(Default)]
 pub struct PassSettings {
@@ -34,6 +34,7 @@ struct Identity {
     session: Arc<Session>,
     whole: Dataset,
     phases: Phases,
+    splitting: Option<Splitting>,
     seed: u64,
     epoch: u64,
     own_facts: Facts,
@@ -71,16 +72,25 @@ impl Pass {
         let phases = saved.as_ref().and_then(|saved| saved.phases.clone());
         let phases = phases.unwrap_or_else(|| Phases::of(dealing.map_or(1, |dealing| dealing.ranks.count)));
         let (whole, mut dataset, mut own_facts) = (dataset.clone(), dataset.clone(), Facts::new());
+        let splitting = splitting(session, &whole, dealing, &phases, &context, saved.as_ref())?;
+        if let Some(Splitting { division, team, .. }) = &splitting {
+            dataset = division.plan.clone();
+            context.team = Some(team.clone());
+            own_facts.push((
+                "the way that ranks divide the files, which depends on where those lie,".into(),
+                division.digest,
+            ));
+        }
         if let Some(dealing) = dealing {
-            dataset = dealing.share_of(&whole, &phases)?;
-            own_facts = vec![
+            dataset = dealing.share_of(&dataset, &phases)?;
+            own_facts.extend([
                 ("the choice among the script's datasets".into(), Digest::default().bytes(dealing.path.as_bytes()).0),
                 (DEALING.into(), dealing.digest(&phases)),
                 ("the epoch".into(), epoch),
-            ];
+            ]);
             context.is_shared = dealing.ranks.count > 1 || dealing.workers.count > 1 || saved.is_some();
             if let Some((index, count)) = dealing.part {
-                (context.part, context.salt) = ((index, count), mix(index, count));
+                context.part = Part::of_task(index, count, &whole);
             }
         }
         let (facts, named, last_take) = Default::default();
@@ -88,6 +98,7 @@ impl Pass {
             session: session.clone(),
             whole,
             phases,
+            splitting,
             seed,
             epoch,
             own_facts,
@@ -160,14 +171,15 @@ impl Place {
     }
 
     pub(crate) fn checkpoint(&self) -> Result<Checkpoint> {
-        let Identity { session, whole, phases, seed, epoch, .. } = &*self.pass;
+        let Identity { session, whole, phases, splitting, seed, epoch, .. } = &*self.pass;
         let named = session.within(|| self.pass.named())?;
         Ok(Checkpoint {
             seed: *seed,
             epoch: *epoch,
             facts: [self.pass.facts()?, named.facts.clone()].concat(),
             data: session.within(|| session.saved_data(named))?,
-            mark: self.mark.clone(),
+            mark: splitting.as_ref().map_or_else(|| self.mark.clone(), |own| own.team.with_marks(&self.mark)),
+            parts: splitting.as_ref().map(|own| own.parts),
             phases: Some(phases.clone()),
             last_take: *self.pass.last_take.get_or_init(|| last_take(session, whole)),
         })

@@ -1,5 +1,7 @@
 //! On random scripts, neither the rules, the chunks, the threads nor a resume can be observed.
 
+mod splits;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -128,7 +130,7 @@ fn pipeline(text: &str, folder: &Path, tuning: Tuning) -> (Arc<Session>, Dataset
 
 fn settings(ranks: Turn, part: Option<(u64, u64)>) -> PassSettings {
     let workers = Turn { index: 0, count: 1 };
-    let dealing = Dealing { path: String::new(), ranks, remainder: "even".into(), workers, run: 1, part };
+    let dealing = Dealing { path: String::new(), ranks, remainder: "even".into(), workers, run: 1, part, board: None };
     PassSettings { is_resumable: true, dealing: Some(dealing), ..PassSettings::default() }
 }
 
@@ -237,10 +239,11 @@ fn parts_divide_one_large_file_between_them() {
         };
         let parts: Vec<_> = (0..count).map(part).collect();
         assert!(parts.iter().filter(|part| !part.is_empty()).count() > 1, "{format}");
-        assert_eq!(
-            parts.concat(),
-            read(Pass::open(&session, &dataset, &PassSettings::default(), None).unwrap(), usize::MAX).0
-        );
+        let whole = read(Pass::open(&session, &dataset, &PassSettings::default(), None).unwrap(), usize::MAX).0;
+        let [mut whole, mut parts] = [whole, parts.concat()];
+        whole.sort();
+        parts.sort();
+        assert_eq!(parts, whole);
     }
 }
 

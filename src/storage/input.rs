@@ -147,12 +147,6 @@ impl Input {
         self.position
     }
 
-    /// The share of its file that has been read; 0 for a pipe.
-    pub fn progress(&self) -> f64 {
-        let share = |own: &SteadyFile| Some(own.clone().stream_position().ok()? as f64 / own.size()?.max(1) as f64);
-        self.file.as_ref().and_then(share).unwrap_or(0.0)
-    }
-
     pub fn is_compressed(&self) -> bool {
         self.compression.is_some()
     }

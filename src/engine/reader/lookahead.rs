@@ -27,10 +27,6 @@ impl Ahead {
     }
 }
 
-fn batch_sizes(chunk: &Chunk) -> impl Iterator<Item = usize> {
-    (0..chunk.len()).map(|row| chunk.element(row).batch_rows().unwrap_or(1))
-}
-
 impl Reader {
     /// How many elements are left, up to `most`. Counting stops at one that fails, since that ends the pass.
     pub fn count_left(&mut self, most: u64) -> Result<u64> {
@@ -51,25 +47,27 @@ impl Reader {
         Ok(found.min(most))
     }
 
-    /// The rows of each element that is left, with 1 for one that is no batch. Few must be left.
-    pub fn batch_sizes_left(&mut self) -> Result<Vec<usize>> {
+    /// The rows of each element that is left, up to `most` elements, which must be few.
+    pub fn batch_sizes_left(&mut self, most: u64) -> Result<Vec<usize>> {
         let mut unmade = None;
         while unmade.is_none()
+            && let lacking @ 1.. = most.saturating_sub(self.count_buffered())
             && let Some(stream) = self.stream_unless_failed()
         {
-            unmade = stream.batch_sizes_left()?;
+            unmade = stream.batch_sizes_left(lacking)?;
             if unmade.is_none() {
                 self.read_ahead(1, self.count_buffered())?;
             }
         }
-        let mut sizes: Vec<_> = self.held.iter().flat_map(batch_sizes).collect();
+        let mut sizes: Vec<_> = self.held.iter().flat_map(Chunk::batch_sizes).collect();
         for (_, piece) in &self.ahead {
             match piece {
-                Ahead::Kept(piece) => sizes.extend(piece.iter().flat_map(batch_sizes)),
+                Ahead::Kept(piece) => sizes.extend(piece.iter().flat_map(Chunk::batch_sizes)),
                 Ahead::LetGo(own) => sizes.extend(own),
             }
         }
         sizes.extend(unmade.unwrap_or_default());
+        sizes.truncate(most as usize);
         Ok(sizes)
     }
 
@@ -115,7 +113,7 @@ impl Reader {
             let piece = match (run[0], self.dataset.batched) {
                 (true, _) => Ahead::Kept(Ok(rows.unpinned())),
                 (false, Batched::No) => Ahead::LetGo(vec![1; run.len()].into()),
-                (false, _) => Ahead::LetGo(batch_sizes(&rows).collect()),
+                (false, _) => Ahead::LetGo(rows.batch_sizes().collect()),
             };
             self.ahead.push_back((cursor.take(), piece));
         }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::engine::{Context, Cursor, Feed, Feeder, Mark, Pipelined, Reader, Step, Stream, UNBOUNDED};
+use crate::engine::{Context, Cursor, Feed, Feeder, Mark, Pipelined, Reader, Step, Stream};
 use crate::error::Result;
 use crate::limits::check_gathered_bytes;
 use crate::plan::{Chunk, Collate, Dataset, Lane, Node, Pieces, Stage, batch_count};
@@ -141,9 +141,9 @@ impl Feeder for Batcher {
         Ok(Some(batch_count(elements, size, self.drop_remainder)))
     }
 
-    fn batch_sizes_left(&mut self) -> Result<Option<Vec<usize>>> {
+    fn batch_sizes_left(&mut self, most: u64) -> Result<Option<Vec<usize>>> {
         let Some(size) = self.steady_size() else { return Ok(None) };
-        let elements = self.input.count_left(UNBOUNDED)?;
+        let elements = self.input.count_left(most.saturating_mul(size as u64))?;
         let batches = 0..batch_count(elements, size, self.drop_remainder) as usize;
         Ok(Some(batches.map(|batch| size.min(elements as usize - batch * size)).collect()))
     }

@@ -57,7 +57,8 @@ pub fn open_random(
     stop_on_empty: bool,
     context: &Context,
 ) -> Result<Box<dyn Stream>> {
-    let random = Philox::new(seed.resolve(context.seed) as u64, if each_epoch { context.epoch } else { 0 });
+    let seed = context.part.salted(seed.resolve(context.seed) as u64);
+    let random = Philox::new(seed, if each_epoch { context.epoch } else { 0 });
     open(&stage.inputs, &stage.spec, Chooser::Random(random, weights.into()), stop_on_empty, context)
 }
 
@@ -75,19 +76,21 @@ fn open(
 }
 
 /// An input of a mixture must have elements, or its share would vanish unseen.
-pub fn open_not_empty(input: Reader, number: usize) -> Box<dyn Stream> {
-    NotEmpty { input, number }.boxed()
+pub fn open_not_empty(source: &Dataset, number: usize, context: &Context) -> Result<Box<dyn Stream>> {
+    Ok(NotEmpty { input: source.open(context)?, source: source.clone(), context: context.clone(), number }.boxed())
 }
 
 struct NotEmpty {
     input: Reader,
+    source: Dataset,
+    context: Context,
     number: usize,
 }
 
 impl Stream for NotEmpty {
     fn next(&mut self, demand: u64) -> Result<Step> {
         match self.input.next(demand)? {
-            Step::End if self.input.position() == 0 => Err(fault!(
+            Step::End if self.input.position() == 0 && !self.context.is_in_other_parts(&self.source)? => Err(fault!(
                 "dataset {} of the mixture has a weight but no elements", self.number;
                 "check its files and filters, or give it the weight 0"
             )

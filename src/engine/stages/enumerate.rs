@@ -35,6 +35,10 @@ impl Stream for Enumerate {
         Ok(Some(skipped))
     }
 
+    fn count_left(&mut self, most: u64) -> Result<Option<u64>> {
+        self.input.count_left(most).map(Some)
+    }
+
     fn cursor(&mut self) -> Option<Cursor> {
         Some(Cursor::new([self.next as u64], [self.input.mark()]))
     }

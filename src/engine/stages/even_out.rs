@@ -103,7 +103,7 @@ impl EvenOut {
             let two_rounds = phase.ranks.saturating_mul(2);
             let left = self.input.count_left(two_rounds)?;
             if left < two_rounds && !left.is_multiple_of(phase.ranks) {
-                self.tail = Some(pieces(given, &self.input.batch_sizes_left()?, phase.ranks as usize));
+                self.tail = Some(pieces(given, &self.input.batch_sizes_left(left)?, phase.ranks as usize));
             }
         }
         let in_phase =

@@ -55,7 +55,7 @@ pub fn repays_skipping(dataset: &Dataset, shards: u64, context: &Context) -> boo
 }
 
 pub fn in_order(records: &Arc<dyn Numbered>, context: &Context) -> Box<dyn Stream> {
-    let share = context.share_of(Numbered::count(&**records));
+    let share = context.part.range_of(Numbered::count(&**records));
     open(records, share.end - share.start, Numbers::From(share.start), context)
 }
 

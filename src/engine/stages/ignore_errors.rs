@@ -14,15 +14,18 @@ const LONG_PASS: u64 = 10_000;
 /// `warn` hears how many elements were dropped; and of each error as it comes, if `each`. All the streams that a pass
 /// opens for one `site`, in every file and epoch, count together.
 pub fn open(input: &Dataset, each: bool, site: Site, warn: &Warn, context: &Context) -> Result<Box<dyn Stream>> {
+    let context = Context { drops_bad: true, ..context.clone() };
+    let tally = lock(&context.dropped.0).entry(site).or_insert_with(|| Tally::shared(warn)).clone();
     let stream = IgnoreErrors {
-        input: input.open(&Context { drops_bad: true, ..context.clone() })?,
+        input: input.open(&context)?,
         each,
         warn: warn.clone(),
-        tally: lock(&context.dropped.0).entry(site).or_insert_with(|| Tally::shared(warn)).clone(),
+        tally,
         is_endless: input.endless.is_some(),
         dropped: 0,
         first: None,
-        may_be_empty: context.is_nested(),
+        source: input.clone(),
+        context,
     };
     Ok(stream.boxed())
 }
@@ -108,15 +111,19 @@ struct IgnoreErrors {
     is_endless: bool,
     dropped: u64,
     first: Option<Error>,
-    /// One of many inner datasets, such as one file's, may be wholly bad.
-    may_be_empty: bool,
+    source: Dataset,
+    context: Context,
 }
 
 impl IgnoreErrors {
     /// The error for having let no element through, if that is so.
     fn all_dropped(&mut self) -> Option<Error> {
         let first = self.first.take().filter(|_| self.input.position() == 0)?;
-        lock(&self.tally).first = None;
+        match self.context.is_in_other_parts(&self.source) {
+            Ok(true) => return None,
+            Ok(false) => lock(&self.tally).first = None,
+            Err(error) => return Some(error),
+        }
         let headline =
             fault!("`ignore_errors` dropped everything: {}", plural(self.dropped, "element"); "mend the first error");
         Some(citing(&first, headline).blaming(Culprit::Script))
@@ -143,7 +150,8 @@ impl Stream for IgnoreErrors {
                 lock(&self.tally).advance(chunk.len() as u64, self.is_endless);
                 Ok(Step::Rows(chunk))
             }
-            Ok(Step::End) if !self.may_be_empty => self.all_dropped().map_or(Ok(Step::End), Err),
+            // One of many inner datasets, such as one file's, may be wholly bad.
+            Ok(Step::End) if !self.context.is_nested() => self.all_dropped().map_or(Ok(Step::End), Err),
             step => step,
         }
     }

@@ -42,7 +42,8 @@ impl Source {
     /// Its epochs are numbered as those of an endless `repeat`.
     fn pass(&mut self, context: &Context, repeats: bool) -> Result<&mut MergeInput> {
         let epoch = if repeats { (context.epoch << 32).wrapping_add(self.epoch) } else { context.epoch };
-        let open = || self.dataset.open(&context.at_epoch(epoch)).map(MergeInput::from);
+        let part = if repeats { context.part.in_pass(self.epoch) } else { context.part.weighed() };
+        let open = || self.dataset.open(&Context { part, ..context.at_epoch(epoch) }).map(MergeInput::from);
         let pass = self.pass.take().map_or_else(open, Ok)?;
         Ok(self.pass.insert(pass))
     }
@@ -76,6 +77,11 @@ impl Mix {
     fn run_out(&mut self, chosen: usize) -> Result<bool> {
         let (source, name) = (&mut self.sources[chosen], self.mixture.names[chosen].clone());
         if source.pass.take().is_none_or(|pass| pass.position() == 0) {
+            if self.context.is_in_other_parts(&source.dataset)? {
+                // This part has none of a small source. It goes on to the next epoch's, or else does without.
+                source.epoch += 1;
+                return Ok(true);
+            }
             let error = fault!("{name} has a weight in the mixture, but no elements"; "check its files and filters, or give it the weight 0");
             return Err(error.blaming(Culprit::Script));
         }
@@ -95,8 +101,10 @@ impl Mix {
 
 impl Turns for Mix {
     fn turn(&mut self, merger: &mut Merger) -> Result<bool> {
-        self.mixture.shares_at(self.total() as f64, &mut self.shares);
-        let candidates = (0..self.sources.len()).rev().filter(|&source| self.shares[source] > 0.0);
+        // All the parts go at one pace.
+        self.mixture.shares_at(self.total() as f64 * self.context.part.count as f64, &mut self.shares);
+        let is_left = |source: usize| self.mixture.repeats || self.sources[source].epoch == 0;
+        let candidates = (0..self.sources.len()).rev().filter(|&source| self.shares[source] > 0.0 && is_left(source));
         let Some(chosen) = candidates.max_by(|&a, &b| self.sources[a].owed.total_cmp(&self.sources[b].owed)) else {
             return Ok(false);
         };

@@ -30,6 +30,7 @@ pub(super) mod resample;
 pub(super) mod runs;
 pub(super) mod scan;
 pub(super) mod shard;
+pub(super) mod share;
 pub(super) mod shuffle;
 pub(super) mod skip;
 pub(super) mod sort;

@@ -14,7 +14,7 @@ pub fn period(input: &Dataset, time: &Callback, period: Period) -> Stage {
 }
 
 pub fn open(input: Reader, period: &Period, context: &Context) -> Box<dyn Stream> {
-    let sees_all = !context.is_nested() && context.part.1 == 1;
+    let sees_all = !context.is_nested() && context.part.is_whole();
     Part { input, period: period.clone(), missed: sees_all.then(Vec::new), ready: VecDeque::new() }.boxed()
 }
 

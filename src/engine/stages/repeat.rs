@@ -24,19 +24,28 @@ impl Repeat {
     /// The pass under way, begun if need be; none after the last.
     fn pass(&mut self) -> Result<Option<&mut Reader>> {
         if self.pass.is_none() && self.count != Some(self.begun) {
+            let mut context = self.first.at_epoch(self.first.epoch.wrapping_add(self.begun));
+            if self.count.is_none() {
+                context.part = context.part.in_pass(self.begun);
+            }
             self.begun += 1;
-            self.pass = Some(self.source.open(&self.first.at_epoch(self.first.epoch.wrapping_add(self.begun - 1)))?);
+            self.pass = Some(self.source.open(&context)?);
         }
         Ok(self.pass.as_mut())
     }
 
-    fn end_pass(&mut self) {
+    fn end_pass(&mut self) -> Result<()> {
         let length = self.pass.take().map(|pass| pass.position());
         self.has_known_size = length == self.source.size.exact();
         // An endless repeat of nothing would never answer.
-        if length == Some(0) && self.count.is_none() && self.begun == 1 {
+        if length == Some(0)
+            && self.count.is_none()
+            && self.begun == 1
+            && !self.first.is_in_other_parts(&self.source)?
+        {
             self.count = Some(self.begun);
         }
+        Ok(())
     }
 }
 
@@ -44,10 +53,7 @@ impl Stream for Repeat {
     fn next(&mut self, demand: u64) -> Result<Step> {
         let Some(pass) = self.pass()? else { return Ok(Step::End) };
         match pass.next(demand)? {
-            Step::End => {
-                self.end_pass();
-                Ok(Step::Again)
-            }
+            Step::End => self.end_pass().map(|()| Step::Again),
             step => Ok(step),
         }
     }
@@ -62,7 +68,7 @@ impl Stream for Repeat {
             let Some(pass) = self.pass()? else { break };
             left -= pass.skip(left)?;
             if left > 0 {
-                self.end_pass();
+                self.end_pass()?;
             }
         }
         Ok(Some(count - left))

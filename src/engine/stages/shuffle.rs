@@ -42,7 +42,8 @@ pub fn open(input: &Dataset, shuffling: Shuffling, context: &Context) -> Result<
 }
 
 fn generator(shuffling: Shuffling, context: &Context) -> Philox {
-    let base = Philox::new(DEFAULT_GRAPH_SEED, shuffling.seed.resolve(context.seed).rem_euclid(i32::MAX.into()) as u64);
+    let seed = shuffling.seed.resolve(context.seed).rem_euclid(i32::MAX.into()) as u64;
+    let base = Philox::new(DEFAULT_GRAPH_SEED, context.part.salted(seed));
     if !shuffling.each_epoch {
         return base;
     }
@@ -54,7 +55,7 @@ fn generator(shuffling: Shuffling, context: &Context) -> Philox {
 fn in_memory(input: &Dataset, context: &Context) -> Option<Chunk> {
     match &input.node {
         Node::Table(all) => {
-            let share = context.share_of(all.len() as u64);
+            let share = context.part.range_of(all.len() as u64);
             Some(all.slice(share.start as usize..share.end as usize))
         }
         Node::Cache(kept) => {
@@ -70,7 +71,7 @@ fn on_disk(input: &Dataset, is_whole: bool, context: &Context) -> Result<Option<
     const LEAST_BYTES: u64 = if cfg!(test) { 0 } else { 16 << 20 };
     const LEAST_ROW_BYTES: u64 = if cfg!(test) { 0 } else { 1 << 10 };
     let records: Option<Arc<dyn Records>> = match &input.node {
-        _ if context.part.1 > 1 || !context.uses_rules => None,
+        _ if !context.part.is_whole() || !context.uses_rules => None,
         Node::Numbered(records) if !context.drops_bad && records.is_quick_at_random() => {
             Some(Arc::new(records.clone()))
         }

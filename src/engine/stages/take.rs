@@ -24,6 +24,14 @@ impl Stream for Take {
         self.input.skip(count.min(self.count - self.input.position())).map(Some)
     }
 
+    fn count_left(&mut self, most: u64) -> Result<Option<u64>> {
+        self.input.count_left(most.min(self.count - self.input.position())).map(Some)
+    }
+
+    fn batch_sizes_left(&mut self, most: u64) -> Result<Option<Vec<usize>>> {
+        self.input.batch_sizes_left(most.min(self.count - self.input.position())).map(Some)
+    }
+
     fn input(&mut self) -> Option<&mut Reader> {
         Some(&mut self.input)
     }

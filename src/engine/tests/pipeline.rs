@@ -367,6 +367,7 @@ impl Pipeline {
                     data: Default::default(),
                     phases: None,
                     last_take: None,
+                    parts: None,
                     mark: reader.mark_before(undelivered),
                 }
                 .to_bytes()

@@ -49,16 +49,12 @@ impl Blocks {
         Ok(Some(self.first_lines(line_count)))
     }
 
-    pub fn progress(&self) -> f64 {
-        self.lines.progress()
-    }
-
     /// Drops lines of the head.
     pub fn skip(&mut self, line_count: usize) {
         self.release(self.first_lines(line_count));
     }
 
-    /// The rows in about `most` lines, or none at the end. Errors are those of [`Lines::next_block`].
+    /// Rows that begin in the next `most` lines, or none at the end. Errors are those of [`Lines::next_block`].
     pub fn next(&mut self, most: usize, delimiter: u8) -> Result<Option<Block>> {
         let mut wanted = 1;
         loop {
@@ -66,7 +62,7 @@ impl Blocks {
             if self.held.line_count == 0 {
                 return self.failure.take().map_or(Ok(None), Err);
             }
-            let block = self.first_lines(most.max(wanted));
+            let block = self.first_lines(if wanted > 1 { self.lines_of_first_row(wanted, delimiter) } else { most });
             let length = match open_row(block.text.bytes(), delimiter) {
                 None => return Ok(Some(self.release(block))),
                 Some((row @ 1.., _)) => row,
@@ -85,6 +81,13 @@ impl Blocks {
             let line_count = memchr_iter(b'\n', text.bytes()).count();
             return Ok(Some(self.release(Block { text, line_count, ..block })));
         }
+    }
+
+    /// How many lines the first row takes, up to `most`.
+    fn lines_of_first_row(&self, most: usize, delimiter: u8) -> usize {
+        let is_open =
+            |&count: &usize| matches!(open_row(self.first_lines(count).text.bytes(), delimiter), Some((0, _)));
+        1 + (1..most).collect::<Vec<_>>().partition_point(is_open)
     }
 
     /// Reads, `step` lines or more at a time, until `line_count` lines or `most_bytes` are held or there are no more.

@@ -67,10 +67,6 @@ struct CsvReader {
 }
 
 impl FileReader for CsvReader {
-    fn progress(&self) -> f64 {
-        self.blocks.progress()
-    }
-
     fn locate(&mut self, note: &mut dyn FnMut(u64, u64)) -> Result<bool> {
         let Some(Parser { layout, .. }) = self.parser.as_deref() else { return Ok(true) };
         let records = |block: &Block| {

@@ -71,10 +71,6 @@ struct JsonReader {
 }
 
 impl FileReader for JsonReader {
-    fn progress(&self) -> f64 {
-        self.records.progress()
-    }
-
     fn locate(&mut self, note: &mut dyn FnMut(u64, u64)) -> Result<bool> {
         self.records.locate(note)
     }

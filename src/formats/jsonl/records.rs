@@ -53,11 +53,6 @@ impl Records {
         &self.path
     }
 
-    /// One array is never divided.
-    pub fn progress(&self) -> f64 {
-        if let Texts::Lines(lines) = &self.texts { lines.progress() } else { 0.0 }
-    }
-
     /// The records in `lines` from the middle of this file. None unless a record is a line.
     pub fn stretch(&self, lines: Input, encoding: Encoding) -> Option<Batch> {
         let Texts::Lines(_) = self.texts else { return None };

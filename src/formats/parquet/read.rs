@@ -131,7 +131,8 @@ impl ParquetReader {
 impl FileReader for ParquetReader {
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         let Some(decoder) = self.decoder.clone() else { return Ok(None) };
-        let Some(rest) = self.rest_of_group(&decoder.file) else { return Ok(None) };
+        let Some(mut rest) = self.rest_of_group(&decoder.file) else { return Ok(None) };
+        rest.rows.end = rest.rows.start + request.most.min(rest.rows.len() as u64) as usize;
         if self.batches.is_none() {
             let rows = self.position()..self.position().saturating_add(request.reach);
             decoder.file.fetch_ahead(rows, &decoder.columns, &mut { AHEAD_BYTES });
@@ -152,10 +153,6 @@ impl FileReader for ParquetReader {
         let batch = decoder.next_batch(batches, &rest)?;
         self.next.rows.start = rest.rows.start + batch.num_rows();
         Ok(Some(Task::new(batch.num_rows(), move || decoder.convert(&batch, &rest))))
-    }
-
-    fn progress(&self) -> f64 {
-        self.position() as f64 / self.rows().max(1) as f64
     }
 
     /// A reader that is under way must decode its way on, unless the rest of its row group is passed.

@@ -131,10 +131,6 @@ impl Records {
         Ok(Some(block))
     }
 
-    pub fn progress(&self) -> f64 {
-        self.input.progress()
-    }
-
     /// The offset and number of the next record, and 1 if the rest of the file has been reported lost.
     pub fn bookmark(&self) -> Vec<u64> {
         vec![self.offset, self.number, self.is_lost.into()]

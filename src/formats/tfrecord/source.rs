@@ -51,10 +51,6 @@ struct RecordReader {
 }
 
 impl FileReader for RecordReader {
-    fn progress(&self) -> f64 {
-        self.records.progress()
-    }
-
     fn next_task(&mut self, request: Request) -> Result<Option<Task>> {
         let Some(block) = self.records.next_block(request.rows)? else { return Ok(None) };
         let schema = self.schema.clone();

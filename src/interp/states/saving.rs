@@ -9,6 +9,7 @@ use super::facts::data_fact;
 use crate::engine::{Facts, SavedData, SavedRead, WrittenPath};
 use crate::error::Result;
 use crate::interp::Session;
+use crate::interp::digest::Digest;
 use crate::interp::inputs::{Named, require_stamp};
 use crate::storage::fingerprint::{Fingerprint, MOST_BYTES_READ};
 use crate::storage::paths::spelling::{beginnings, plain};
@@ -82,6 +83,24 @@ impl Session {
             None
         })?;
         Ok(NamedData { facts, fingerprints, strings })
+    }
+
+    /// Tells this script, its parameters and its data from others, and is the same on every machine of a job. It is
+    /// taken before a first step, so it samples only a few files. None if a parameter has no digest.
+    pub fn digest_for_ranks(&self) -> Option<u64> {
+        const MOST_FILES: usize = 32;
+        const MOST_BYTES: u64 = 1 << 20;
+        *self.digest_for_ranks.get_or_init(|| {
+            let mut digest = Digest::default();
+            self.facts(0).ok()?.into_iter().for_each(|(_, fact)| _ = digest.number(fact));
+            for (pattern, snapshots) in &self.inputs().named.clone() {
+                let listing = snapshots.last()?.listing();
+                let sample: Vec<_> = (0..listing.len()).step_by(listing.len().div_ceil(MOST_FILES).max(1)).collect();
+                let sampled = Fingerprint::of_each(&[(&pattern.text, &listing.select(&sample))], &mut { MOST_BYTES });
+                digest.number(listing.len() as u64).number(sampled.ok()?.first()?.content);
+            }
+            Some(digest.0)
+        })
     }
 
     /// All that a state holds of its data, if it is saved now.

@@ -95,7 +95,7 @@ fn narrowed(stage: &Dataset, needs: &[bool]) -> (Option<Node>, Vec<Needs>) {
         Node::AtEpoch(_) | Node::Identity | Node::Frame(_) | Node::NotEmpty(_) | Node::Runs { .. } => {
             vec![needs.into()]
         }
-        Node::EvenOut(_) => vec![needs.into()],
+        Node::Share { .. } | Node::Parts(_) | Node::EvenOut(_) => vec![needs.into()],
         Node::Batch { collate, .. } if collate.is_blind() => vec![needs.into()],
         // They look at whole elements, keep them for other consumers, or join them with another input's.
         Node::Batch { .. } | Node::Bucket { .. } | Node::Unbatch { .. } | Node::Window(_) | Node::Pack(_) => {
