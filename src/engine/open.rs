@@ -1,7 +1,5 @@
 //! From a plan to streams.
 
-use std::sync::Arc;
-
 use super::profile::metered;
 use super::stages::*;
 use super::turns::Turns;
@@ -47,7 +45,7 @@ impl Dataset {
             Node::Files(files) => files::open(files, context)?,
             Node::Numbered(records) if records.bytes_in_store().is_some() => from_store::in_order(records, context),
             Node::Numbered(records) => {
-                records::in_order(Arc::new(records.clone()), context.part.range_of(records.count()), context)
+                records::in_order(records::of_source(records), context.part.range_of(records.count()), context)
             }
             Node::Generator(generator) => source::of_generator(&**generator, context)?,
             Node::Unknown => unreachable!("an unknown source is a placeholder"),

@@ -73,6 +73,9 @@ pub trait Numbered: Send + Sync {
         true
     }
 
+    /// The file that holds a record, what the file calls its records, and this one's number there.
+    fn place_of(&self, number: u64) -> (&FilePath, &'static str, u64);
+
     /// At least one, in this order.
     fn rows(&self, numbers: &[u64]) -> Result<Tree<Column>>;
 

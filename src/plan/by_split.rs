@@ -58,10 +58,7 @@ pub fn by_split(dataset: &Dataset, count: u64, phases: &Phases, rank: u64) -> Op
             later_stages.iter().all(|later: &&Dataset| matches!(later.node, Node::Take(_) | Node::Identity));
         match &last.node {
             Node::Map(_) | Node::Identity => {}
-            // The first elements of a fixed order may be a held-out set, which must stay the same.
-            Node::Take(taken)
-                if last.inputs[0].endless.is_some() || (is_mixed(last) && reshuffling_seed(last).is_some()) =>
-            {
+            Node::Take(taken) if may_take_others(last) => {
                 parting.limit = Some(parting.limit.map_or(*taken, |limit| limit.min(*taken)));
             }
             Node::Batch { sizes, .. } if sizes.len() == 1 && (is_result || !joins_neighbours(last)) => {
@@ -85,6 +82,11 @@ pub fn by_split(dataset: &Dataset, count: u64, phases: &Phases, rank: u64) -> Op
     let parts = Dataset::from(Stage { name: "", ..Stage::clone(&last.made_by(Node::Parts(parting), vec![part])) });
     let plan = later_stages.iter().rfold(parts, |input, stage| stage.made_by(stage.node.clone(), vec![input]));
     Some(Division { plan, last: last.clone(), in_full: divider.in_full, digest: divider.digest })
+}
+
+/// The first elements of a fixed order may be a held-out set, which must be the same on any number of ranks.
+fn may_take_others(take: &Dataset) -> bool {
+    take.inputs[0].endless.is_some() || (is_mixed(take) && reshuffling_seed(take).is_some())
 }
 
 fn is_worth_splitting(last: &Dataset) -> bool {

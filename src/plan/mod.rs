@@ -34,7 +34,7 @@ pub use collate::{Bucket, Collate, Lengths, Padded, Raggedly, Sparsely, Stacking
 pub use dataset::{Dataset, Stage};
 pub use element::{Element, ElementSpec, Item, ItemSpec, holds_datasets};
 pub use node::{CacheFile, Files, Generate, Generated, Generation, Kept, Node, Places, Survey, Transform};
-pub use origin::{FileIds, Origin};
+pub use origin::{FileIds, NumberedIds, Origin};
 pub use period::Period;
 pub use phases::{Phase, Phases};
 pub use properties::{Batched, Endless, Size, batch_count};

@@ -1,5 +1,6 @@
 //! Which records each row of a chunk came from, so that an error can name them, and a user can ask.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -8,6 +9,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::error::Result;
 use crate::formats::columns::{Reader, Writer};
+use crate::formats::source::Numbered;
 use crate::storage::paths::{FilePath, Listing};
 use crate::storage::remote::redacted;
 use crate::tensor::{Column, Dense, Ragged, Run};
@@ -18,7 +20,7 @@ use crate::wording::printable;
 const NUMBER_BITS: u32 = 40;
 const ID_MASK: u64 = u64::MAX >> NUMBER_BITS;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Origin {
     /// At least those that the records are from.
     sources: SmallVec<[Source; 1]>,
@@ -26,13 +28,13 @@ pub struct Origin {
     records: Column,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 struct Source {
     first_id: u64,
     names: Names,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 enum Names {
     /// Each file has an id, and numbers count its lines or records.
     Files { paths: Arc<[FilePath]>, unit: &'static str },
@@ -40,6 +42,8 @@ enum Names {
     Listing(Arc<Listing>),
     /// Likewise, of names that are ready to be shown.
     Spelled(Arc<[String]>),
+    /// It has one id, and numbers count the records of all its files.
+    Numbered(Arc<dyn Numbered>),
 }
 
 /// The files that a pass reads records from.
@@ -69,6 +73,26 @@ impl FileIds {
     }
 }
 
+/// The records of a source that knows them by number.
+pub struct NumberedIds(Source);
+
+impl NumberedIds {
+    pub fn new(records: &Arc<dyn Numbered>) -> NumberedIds {
+        NumberedIds(Source { first_id: reserve_ids(1), names: Names::Numbered(records.clone()) })
+    }
+
+    pub fn origin(&self, numbers: &[u64]) -> Origin {
+        let records = numbers.iter().map(|number| self.0.first_id << NUMBER_BITS | number);
+        Origin { sources: smallvec![self.0.clone()], records: Column::Stacked(Dense::vector(records.collect())) }
+    }
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_list().entries((0..self.records.rows()).flat_map(|row| self.names(row))).finish()
+    }
+}
+
 impl Source {
     /// Such as `data.csv, line 7`. None if the record is another source's.
     fn name_of(&self, record: u64) -> Option<String> {
@@ -77,6 +101,10 @@ impl Source {
         let shown = |name: &str| printable(&redacted(name.as_bytes()));
         match &self.names {
             Names::Files { paths, unit } => Some(format!("{}, {unit} {number}", shown(&paths.get(position)?.shown))),
+            Names::Numbered(records) => (position == 0).then(|| {
+                let (file, unit, number) = records.place_of(number);
+                format!("{}, {unit} {number}", shown(&file.shown))
+            }),
             Names::Spelled(names) => (position == 0).then(|| names[number as usize].clone()),
             Names::Listing(names) => (position == 0).then(|| shown(names.path(number as usize))),
         }

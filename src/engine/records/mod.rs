@@ -14,8 +14,8 @@ use std::sync::Arc;
 use super::{Context, Feed, Feeder, Pipelined, Stream};
 use crate::error::Result;
 use crate::formats::source::Numbered;
-use crate::plan::{Chunk, Pieces};
-use crate::tensor::Run;
+use crate::plan::{Chunk, Lane, NumberedIds, Pieces};
+use crate::tensor::{Column, Run, Tree};
 
 pub trait Records: Send + Sync {
     fn count(&self) -> u64;
@@ -29,15 +29,28 @@ pub trait Records: Send + Sync {
     }
 }
 
-impl Records for Arc<dyn Numbered> {
+struct OfSource {
+    source: Arc<dyn Numbered>,
+    ids: NumberedIds,
+}
+
+pub fn of_source(source: &Arc<dyn Numbered>) -> Arc<dyn Records> {
+    Arc::new(OfSource { source: source.clone(), ids: NumberedIds::new(source) })
+}
+
+impl Records for OfSource {
     fn count(&self) -> u64 {
-        Numbered::count(&**self)
+        self.source.count()
     }
 
     fn fetch(&self, numbers: &[u64]) -> Pieces {
-        match self.rows(numbers) {
+        let chunk = |columns: Tree<Column>| {
+            let lanes = columns.map(|column| Lane::Tensors(column.clone()));
+            Chunk::with_origin(lanes, numbers.len(), Some(self.ids.origin(numbers)))
+        };
+        match self.source.rows(numbers) {
             Err(_) if numbers.len() > 1 => numbers.chunks(1).flat_map(|one| self.fetch(one)).collect(),
-            columns => vec![columns.map(|columns| Chunk::of_columns(&columns, numbers.len()))],
+            columns => vec![columns.map(chunk)],
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::shuffle::draws_of;
 use super::shuffle_order::Order;
 use crate::engine::forecast::Forecast;
-use crate::engine::records::Records;
+use crate::engine::records::{Records, of_source};
 use crate::engine::{Context, Cursor, Feed, Feeder, Pipelined, Stream, misfit};
 use crate::error::Result;
 use crate::formats::source::{Numbered, runs_of};
@@ -55,7 +55,7 @@ pub fn repays_skipping(dataset: &Dataset, shards: u64, context: &Context) -> boo
 }
 
 pub fn in_order(records: &Arc<dyn Numbered>, context: &Context) -> Box<dyn Stream> {
-    let share = context.part.range_of(Numbered::count(&**records));
+    let share = context.part.range_of(records.count());
     open(records, share.end - share.start, Numbers::From(share.start), context)
 }
 
@@ -65,8 +65,15 @@ pub(super) fn shuffled(records: &Arc<dyn Numbered>, order: Order, context: &Cont
 }
 
 fn open(records: &Arc<dyn Numbered>, total: u64, numbers: Numbers, context: &Context) -> Box<dyn Stream> {
-    let feeder =
-        FromStore { records: records.clone(), total, numbers, forecast: Forecast::default(), asked: 0..0, swept: 0 };
+    let feeder = FromStore {
+        records: records.clone(),
+        fetcher: of_source(records),
+        total,
+        numbers,
+        forecast: Forecast::default(),
+        asked: 0..0,
+        swept: 0,
+    };
     Pipelined::new(feeder, context).starting_at(16).boxed()
 }
 
@@ -112,6 +119,7 @@ impl Numbers {
 
 struct FromStore {
     records: Arc<dyn Numbered>,
+    fetcher: Arc<dyn Records>,
     total: u64,
     numbers: Numbers,
     forecast: Forecast,
@@ -193,7 +201,7 @@ impl Feeder for FromStore {
         let numbers: Vec<_> = self.numbers.runs_at(0..rows).into_iter().flatten().collect();
         self.numbers.pass(rows);
         self.forecast.was_read(rows);
-        let records = self.records.clone();
+        let records = self.fetcher.clone();
         Ok(Feed::job(numbers.len(), move || records.fetch(&numbers)))
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::from_store;
 use super::shuffle_order::Order;
 use super::shuffle_stream::Streaming;
-use crate::engine::records::{Indexed, Records, Spill};
+use crate::engine::records::{Indexed, Records, Spill, of_source};
 use crate::engine::{Context, Cursor, Feed, Feeder, Pipelined, Reader, Step, Stream, UNBOUNDED, misfit};
 use crate::error::{Result, ensure};
 use crate::limits::check_held_bytes;
@@ -72,9 +72,7 @@ fn on_disk(input: &Dataset, is_whole: bool, context: &Context) -> Result<Option<
     const LEAST_ROW_BYTES: u64 = if cfg!(test) { 0 } else { 1 << 10 };
     let records: Option<Arc<dyn Records>> = match &input.node {
         _ if !context.part.is_whole() || !context.uses_rules => None,
-        Node::Numbered(records) if !context.drops_bad && records.is_quick_at_random() => {
-            Some(Arc::new(records.clone()))
-        }
+        Node::Numbered(records) if !context.drops_bad && records.is_quick_at_random() => Some(of_source(records)),
         // A bad record that is dropped takes no place in the order, and only reading tells which they are.
         Node::Files(files) if is_whole && !context.drops_bad && files.suit_an_index() => {
             Indexed::open(files, context)?.map(|indexed| Arc::new(indexed) as _)

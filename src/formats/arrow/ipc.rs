@@ -154,6 +154,13 @@ impl Numbered for Files {
         self.batches.iter().all(|batch| !batch.is_compressed)
     }
 
+    fn place_of(&self, number: u64) -> (&FilePath, &'static str, u64) {
+        let (batch, _) = self.parts.find(number);
+        let file = &self.batches[batch].file;
+        let earlier = self.batches[..batch].partition_point(|own| !Arc::ptr_eq(&own.file, file));
+        (&file.path, "record", number - self.parts.first_of(earlier))
+    }
+
     fn rows(&self, numbers: &[u64]) -> Result<Tree<Column>> {
         let columns = |(position, rows): (usize, Range<usize>)| {
             let path = &self.batches[position].file.path;

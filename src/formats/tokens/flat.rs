@@ -18,6 +18,7 @@ const LLM_C: [u32; 2] = [20_240_520, 20_240_801];
 const LLM_C_HEADER_BYTES: usize = 1024;
 
 struct FlatFile {
+    path: FilePath,
     ids: Ids,
     header_bytes: usize,
 }
@@ -39,10 +40,10 @@ impl FlatFile {
                 count * dtype.width() == contents.size() - LLM_C_HEADER_BYTES,
                 "{path} holds {count} ids, which as {dtype} isn't its size"; "check `dtype=`, and that it is complete"
             );
-            return Ok(FlatFile { ids: Ids { contents, dtype }, header_bytes: LLM_C_HEADER_BYTES });
+            return Ok(FlatFile { path: path.clone(), ids: Ids { contents, dtype }, header_bytes: LLM_C_HEADER_BYTES });
         }
         let dtype = dtype_of(path, &headers, stated, sibling)?;
-        Ok(FlatFile { ids: Ids { contents, dtype }, header_bytes: 0 })
+        Ok(FlatFile { path: path.clone(), ids: Ids { contents, dtype }, header_bytes: 0 })
     }
 
     /// Where an id begins.
@@ -98,6 +99,11 @@ impl Numbered for Flat {
 
     fn count(&self) -> u64 {
         self.parts.total()
+    }
+
+    fn place_of(&self, number: u64) -> (&FilePath, &'static str, u64) {
+        let (file, window) = self.parts.find(number);
+        (&self.files[file].path, "window", window as u64)
     }
 
     fn rows(&self, numbers: &[u64]) -> Result<Tree<Column>> {

@@ -203,6 +203,11 @@ impl Numbered for Megatron {
         self.parts.total()
     }
 
+    fn place_of(&self, number: u64) -> (&FilePath, &'static str, u64) {
+        let (file, document) = self.parts.find(number);
+        (&self.files[file].path, "document", document as u64)
+    }
+
     fn rows(&self, numbers: &[u64]) -> Result<Tree<Column>> {
         let mut ids = Vec::new();
         let mut ends = vec![0];

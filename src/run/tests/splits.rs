@@ -138,8 +138,8 @@ fn the_order_depends_on_neither_messages_nor_resumes() {
             prop_assert_eq!(&[&first[rank][..], &second[rank], &rest[rank]].concat(), &expected[rank]);
         }
         // Other ranks deal in another order, which moves the end of a `take`, and the positions that draws depend on.
-        let may_take_others =
-            script.contains("take(") && ["shuffle", "repeat,"].iter().any(|word| script.contains(word));
+        let is_order_open = script.contains("shuffle") || script.contains("repeat,");
+        let may_take_others = script.contains("take(") && is_order_open;
         if !may_take_others && !script.contains("random.") {
             let (second, later) = leg(ranks[1], talks[1], Some(&saved), stops[1]);
             let (rest, _) = leg(ranks[0], talks[2], Some(&later), usize::MAX);
