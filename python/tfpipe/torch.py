@@ -88,7 +88,9 @@ class Dataset(IterableDataset):  # type: ignore[misc]
     def _find_consumer(self) -> Consumer:
         found = _consumer.find(self)
         if found.has_loader or not get_worker_info():
-            self._consumer = found._replace(group=found.group or self._consumer.group, job=found.job or self._consumer.job)
+            self._consumer = found._replace(
+                group=found.group or self._consumer.group, job=found.job or self._consumer.job
+            )
         return self._consumer
 
     def _plan(self, consumer: Consumer, seed: int | None) -> Plan:
