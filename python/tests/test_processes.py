@@ -168,7 +168,7 @@ def test_each_element_is_made_by_one_rank(tmp_path):
         passes = [dataset.iter(seed=0, epoch=0, rank=rank, world_size=4) for rank in range(4)]
     with ThreadPoolExecutor(4) as pool:
         assert sum(len(batch) for batches in pool.map(list, passes) for batch in batches) == 430
-    assert CALLS == collections.Counter(range(600))
+    assert collections.Counter(range(600)) == CALLS
 
 
 CALLS = collections.Counter()

@@ -63,18 +63,24 @@ pub struct Amount {
 
 /// Shows `sampler` records of `files`. Damage is passed over, since a pass reports it in its place; this gives the first.
 pub fn sample<S: Sampler>(files: &[FilePath], sampler: &mut S) -> Result<Option<Error>> {
-    let mut walk = Walk { sampler, damage: None };
-    let records = if S::SPREADS && is_small(files) { usize::MAX } else { HEAD_RECORDS };
-    let rest = walk.read_each(files, Amount { records, bytes: MOST_HEAD_BYTES })?;
+    let allowance = allowance(files);
+    let stretch_bytes = STRETCH_BYTES.min(allowance as u64 / 12);
+    let mut walk = Walk { sampler, damage: None, stretch_bytes };
+    let head = match is_small(files) {
+        true => Amount { records: if S::SPREADS { usize::MAX } else { HEAD_RECORDS }, bytes: MOST_HEAD_BYTES },
+        false => Amount { records: HEAD_RECORDS, bytes: MOST_HEAD_BYTES.min(allowance) },
+    };
+    let rest = walk.read_each(files, head)?;
     if S::SPREADS {
         let count = rest.len().min(SPREAD_FILES);
         let spread = (0..count).map(|index| &rest[index * (rest.len() - 1) / (count - 1).max(1)]);
         fetch_heads(spread.clone(), 1);
         for file in spread.clone().filter(|file| file.object.is_some()) {
-            (1..=STRETCHES / count).for_each(|nth| _ = open_stretch(file, nth, STRETCHES / count));
+            (1..=STRETCHES / count).for_each(|nth| _ = open_stretch(file, nth, STRETCHES / count, stretch_bytes));
         }
         for file in spread {
-            let mut left = Amount { records: SPREAD_RECORDS, bytes: MOST_HEAD_BYTES / SPREAD_FILES / 4 };
+            let mut left =
+                Amount { records: SPREAD_RECORDS, bytes: (MOST_HEAD_BYTES / SPREAD_FILES / 4).min(allowance / 8) };
             if file.is_regular() {
                 walk.read(file, &mut left, STRETCHES / count)?;
             }
@@ -87,9 +93,19 @@ pub fn sample<S: Sampler>(files: &[FilePath], sampler: &mut S) -> Result<Option<
 pub fn search<S: Sampler>(files: &[FilePath], sampler: &mut S) -> Result<Option<Error>> {
     let damage = sample(files, sampler)?;
     if !is_small(files) && files.iter().all(FilePath::is_regular) {
-        Walk { sampler, damage: None }.read_each(files, Amount { records: usize::MAX, bytes: MOST_SEARCHED_BYTES })?;
+        Walk { sampler, damage: None, stretch_bytes: 0 }
+            .read_each(files, Amount { records: usize::MAX, bytes: MOST_SEARCHED_BYTES })?;
     }
     Ok(damage)
+}
+
+/// About how many bytes to read from the start of `files` for a spec. Every rank of a job fetches those of a store, so
+/// there they are a small share of a large input.
+pub fn allowance(files: &[FilePath]) -> usize {
+    const LEAST_BYTES: u64 = 192 << 10;
+    const SHARE: u64 = 512;
+    let in_store: Option<u64> = files.iter().map(|file| Some(file.object.as_ref()?.size)).sum();
+    in_store.filter(|_| !is_small(files)).map_or(usize::MAX, |bytes| LEAST_BYTES.max(bytes / SHARE) as usize)
 }
 
 fn is_small(files: &[FilePath]) -> bool {
@@ -104,6 +120,7 @@ fn is_small(files: &[FilePath]) -> bool {
 struct Walk<'a, S> {
     sampler: &'a mut S,
     damage: Option<Error>,
+    stretch_bytes: u64,
 }
 
 impl<S: Sampler> Walk<'_, S> {
@@ -137,7 +154,8 @@ impl<S: Sampler> Walk<'_, S> {
             left.records = left.records.saturating_sub(amount.records);
             left.bytes = left.bytes.saturating_sub(amount.bytes);
         }
-        for lines in (1..=stretches).filter_map(|nth| stretch(path, nth, stretches).transpose()) {
+        let stretch_bytes = self.stretch_bytes;
+        for lines in (1..=stretches).filter_map(|nth| stretch(path, nth, stretches, stretch_bytes).transpose()) {
             self.sampler.observe_stretch(&file, lines?)?;
         }
         Ok(false)
@@ -155,10 +173,10 @@ impl<S: Sampler> Walk<'_, S> {
 }
 
 /// A file and the offset of the stretch just before `nth` `count`ths of it, which a store is asked for now.
-fn open_stretch(path: &FilePath, nth: usize, count: usize) -> Option<(SteadyFile, u64)> {
+fn open_stretch(path: &FilePath, nth: usize, count: usize, bytes: u64) -> Option<(SteadyFile, u64)> {
     let file = SteadyFile::open(path).ok()?;
     let end = (u128::from(file.size()?) * nth as u128 / count as u128) as u64;
-    let start = end.checked_sub(STRETCH_BYTES).filter(|&start| start > STRETCH_BYTES)?;
+    let start = end.checked_sub(bytes).filter(|&start| start > bytes)?;
     if let Some(remote) = file.remote() {
         remote.cut_at(vec![start, end]);
         remote.fetch_ahead(start..end);
@@ -167,9 +185,9 @@ fn open_stretch(path: &FilePath, nth: usize, count: usize) -> Option<(SteadyFile
 }
 
 /// The whole lines of such a stretch. None where zero bytes show that it is not plain text.
-fn stretch(path: &FilePath, nth: usize, count: usize) -> Result<Option<Input>> {
-    let Some((file, start)) = open_stretch(path, nth, count) else { return Ok(None) };
-    let mut bytes = vec![0; STRETCH_BYTES as usize];
+fn stretch(path: &FilePath, nth: usize, count: usize, length: u64) -> Result<Option<Input>> {
+    let Some((file, start)) = open_stretch(path, nth, count, length) else { return Ok(None) };
+    let mut bytes = vec![0; length as usize];
     file.read_at(&mut bytes, start).map_err(|cause| file.unreadable(path, cause))?;
     let ends = memchr(b'\n', &bytes).zip(memrchr(b'\n', &bytes)).filter(|_| memchr(0, &bytes).is_none());
     Ok(ends.map(|(first, last)| Input::plain(path, Cursor::new(bytes[first + 1..=last].to_vec()))))

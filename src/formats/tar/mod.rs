@@ -10,6 +10,7 @@ use rustc_hash::FxHashSet;
 
 use super::source::{Fields, FileReader, RecordParser, Request, Rows, Source, Task, foreign_bookmark};
 use crate::error::{Culprit, Error, Result, fault};
+use crate::formats::sampling;
 use crate::storage::input::Input;
 use crate::storage::paths::FilePath;
 use crate::tensor::{Column, DType, StringsBuilder, TensorSpec, Tree};
@@ -17,8 +18,9 @@ use crate::wording::{names, quoted};
 
 /// The field that holds a sample's path less its extension.
 pub const KEY: &str = "__key__";
-/// How many files of an archive are looked at for their extensions.
+/// How many files of an archive are looked at for their extensions. In a store it may be fewer.
 const SURVEYED_MEMBERS: usize = 1000;
+const LEAST_SURVEYED_MEMBERS: usize = 16;
 /// A block ends with the sample that takes it past this size.
 const BLOCK_BYTES: usize = 1 << 20;
 
@@ -51,10 +53,14 @@ impl Dots {
 /// The extensions near the start of the first archive that has any, sorted.
 pub fn extensions(files: &[FilePath], dots: Dots) -> Result<Vec<Arc<str>>> {
     let mut found = std::collections::BTreeSet::new();
+    let allowance = sampling::allowance(files) as u64;
     for file in files {
         let mut members = Members::new(Input::sample(file)?);
-        let survey = (0..SURVEYED_MEMBERS).try_for_each(|_| {
+        let survey = (0..SURVEYED_MEMBERS).try_for_each(|seen| {
             let member = members.next().map_err(Some)?.ok_or(None)?;
+            if seen >= LEAST_SURVEYED_MEMBERS && member.offset > allowance {
+                return Err(None);
+            }
             found.extend(dots.split(&member.path).map(|(_, extension)| Arc::from(extension)));
             members.skip(&member).map_err(Some)
         });
