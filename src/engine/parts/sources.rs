@@ -140,7 +140,7 @@ impl Sources {
         let lead = size.saturating_mul(rounds + 1).min(size.saturating_mul(AHEAD_TURNS).max(AHEAD_ELEMENTS));
         for part in self.parting.home_parts().filter(|&part| !is_spent[part]) {
             let is_far_enough = |reader: &PartReader| {
-                let wanted = if reader.held_bytes() < AHEAD_BYTES { lead } else { 2 * size };
+                let wanted = if reader.held_bytes() < AHEAD_BYTES { lead } else { size };
                 reader.length().of(taken[part] + wanted).is_some()
             };
             // An element that fails is reported once it is needed.

@@ -22,7 +22,8 @@ const LOAN_KEYS: u64 = 16;
 /// The most that the loans of all parts hold, and that one does. PyTorch's store refuses a value of 8 MiB.
 const ALL_LOANS_BYTES: usize = 1 << 30;
 const LOAN_BYTES: usize = 7 << 20;
-/// The latest mark of a part may be ahead of a rank that saves its state, so it is posted with the one before.
+/// The latest mark of a part may be ahead of a rank that saves its state, so it is posted with the one before. The first
+/// stays too.
 const MARKS_KEPT: usize = 3;
 
 /// A key-value store that all the ranks reach. No call waits for another rank. Both give none if it is gone.
