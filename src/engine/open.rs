@@ -75,7 +75,7 @@ impl Dataset {
             Node::Unique { is_keyed } => unique::open(input()?, *is_keyed),
             Node::Resample { target, initial, survey, seed } => {
                 let rates = resample::Rates::of(target, initial, survey.as_deref(), context)?;
-                resample::open(input()?, target, rates, *seed, self.endless.is_some(), context)
+                resample::open(input()?, target, rates, *seed, &inputs[0], context)
             }
             Node::IgnoreErrors { warns_of_each, site, warn } => {
                 ignore_errors::open(&inputs[0], *warns_of_each, *site, warn, context)?

@@ -4,7 +4,7 @@ use super::keyed::{check_integer, integers, keyed, split_keys};
 use super::map::map;
 use crate::engine::{Context, Reader, Step, Stream, ready};
 use crate::error::{Culprit, Error, Result, bail, fault};
-use crate::plan::{Callback, Chunk, Dataset, Node, Seed, Stage, Survey};
+use crate::plan::{Callback, Chunk, Dataset, Node, Seed, Shuffling, Stage, Survey};
 use crate::storage::paths::FilePath;
 use crate::tensor::{Philox, Tree};
 
@@ -12,6 +12,8 @@ use crate::tensor::{Philox, Tree};
 const PRIOR_COUNT: f64 = 10.0;
 /// An endless input is judged after this many elements, and again each time that their number has doubled.
 const FIRST_JUDGED: u64 = 1 << 20;
+/// Stated rates are judged from this many elements on, where those are a fair sample.
+const LEAST_SAMPLE: u64 = 1 << 10;
 
 /// Elements as `(class, element)`.
 pub fn rejection_resample(
@@ -96,9 +98,12 @@ pub fn open(
     target: &[f64],
     rates: Rates,
     seed: Seed,
-    is_endless: bool,
+    source: &Dataset,
     context: &Context,
 ) -> Box<dyn Stream> {
+    // A later `take` may end the pass at any point, so wrong rates are best found early.
+    let early = fair_sample_size(source).filter(|_| rates.origin == Origin::Stated);
+    let next_judged = early.or(source.endless.as_ref().map(|_| FIRST_JUDGED)).unwrap_or(u64::MAX);
     let stream = Resample {
         input,
         random: Philox::new(seed.resolve(context.seed) as u64, context.epoch),
@@ -106,10 +111,31 @@ pub fn open(
         rates,
         met: vec![0; target.len()],
         kept: vec![0; target.len()],
-        next_judged: if is_endless { FIRST_JUDGED } else { u64::MAX },
+        next_judged,
         held: None,
     };
     stream.boxed()
+}
+
+/// A number of first elements that have the classes in their true shares, as has any multiple of it.
+fn fair_sample_size(mut dataset: &Dataset) -> Option<u64> {
+    let mut whole_passes = None;
+    let mut keeps_positions = true;
+    loop {
+        match dataset.node {
+            Node::Shuffle(Shuffling { buffer_size: None, .. }) => return Some(LEAST_SAMPLE),
+            Node::Repeat(_) if keeps_positions => {
+                let pass = dataset.inputs[0].size.exact().filter(|&size| size > 0);
+                whole_passes = pass.map(|size| LEAST_SAMPLE.next_multiple_of(size));
+            }
+            Node::Map(_) | Node::Keyed(_) | Node::Identity | Node::AtEpoch(_) | Node::Take(_) | Node::Repeat(_) => {}
+            Node::Filter(_) | Node::Merged(_) | Node::Skip(_) | Node::Shard { .. } | Node::Partition { .. } => {
+                keeps_positions = false
+            }
+            _ => return whole_passes,
+        }
+        dataset = &dataset.inputs[0];
+    }
 }
 
 struct Resample {
@@ -138,8 +164,9 @@ impl Resample {
         is_kept
     }
 
-    /// Refuses a result that is further from the target than chance, or a roughly stated rate, would take it.
-    fn require_target_met(&self) -> Result<()> {
+    /// Refuses a result that is further from the target than chance, or a roughly stated rate, would take it. A class
+    /// is judged only if it has, or should have, `least_count` elements.
+    fn require_target_met(&self, least_count: f64) -> Result<()> {
         const TOLERATED_SHARE: f64 = 0.15;
         const TOLERATED_DEVIATIONS: f64 = 4.0;
         let total = self.kept.iter().sum::<u64>() as f64;
@@ -147,8 +174,9 @@ impl Resample {
         let is_off = |&class: &usize| {
             let expected = wanted(class) * total;
             let chance = (expected * (1.0 - wanted(class))).sqrt();
-            (self.kept[class] as f64 - expected).abs()
-                > TOLERATED_SHARE * expected + TOLERATED_DEVIATIONS * chance + 1.0
+            let kept = self.kept[class] as f64;
+            kept.max(expected) >= least_count
+                && (kept - expected).abs() > TOLERATED_SHARE * expected + TOLERATED_DEVIATIONS * chance + 1.0
         };
         let Some(class) = (0..self.target.len()).find(is_off).filter(|_| self.rates.origin != Origin::Counted) else {
             return Ok(());
@@ -173,14 +201,17 @@ impl Resample {
 
 impl Stream for Resample {
     fn next(&mut self, demand: u64) -> Result<Step> {
-        if self.input.position() >= self.next_judged {
-            self.next_judged *= 2;
-            self.require_target_met()?;
+        /// Among many rare classes, chance alone would put some far from their shares.
+        const LEAST_COUNT_MIDWAY: f64 = 100.0;
+        let position: u64 = self.met.iter().sum();
+        if position >= self.next_judged {
+            self.next_judged = self.next_judged.saturating_mul(2);
+            self.require_target_met(LEAST_COUNT_MIDWAY)?;
         }
         let pairs = match self.held.take() {
             Some(held) => held,
             None => match self.input.next(demand.max(self.input.position()))? {
-                Step::End => return self.require_target_met().map(|()| Step::End),
+                Step::End => return self.require_target_met(0.0).map(|()| Step::End),
                 step => ready!(step),
             },
         };
@@ -188,7 +219,8 @@ impl Stream for Resample {
         let count = self.target.len() as i64;
         let numbers = integers(&classes, "a class")?;
         let numbers = numbers.values::<i64>();
-        let valid = numbers.iter().take_while(|class| (0..count).contains(class)).count();
+        let before_judging = usize::try_from(self.next_judged - position).unwrap_or(usize::MAX);
+        let valid = numbers.iter().take(before_judging).take_while(|class| (0..count).contains(class)).count();
         self.held = pairs.split(valid.max(1)).1;
         if valid == 0 {
             bail!("the class {} is not from 0 to {}", numbers[0], count - 1; "give `target_dist` a share for every class");
