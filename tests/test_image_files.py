@@ -153,3 +153,17 @@ def test_shades_of_16_bits_are_narrowed_on_request(tfp):
 def test_floats_are_never_rounded(tfp):
     assert decoded(tfp, as_tiff(np.float32([[-1.5, 800]])), "dtype=float32").ravel().tolist() == [-1.5, 800]
     assert "dtype=float32" in tfp.error('io.decode_image(io.read_file("image"))')
+
+
+def test_an_integer_dtype_gives_the_stored_numbers(tfp):
+    ids = np.arange(16, dtype="uint8").reshape(4, 4) % 4
+    mask = ids > 1
+    files = [
+        (saved(Image.fromarray(mask), "PNG"), mask),
+        (saved(Image.fromarray(mask), "TIFF"), mask),
+        (as_tiff(mask), mask),
+        (as_tiff(ids, photometric="miniswhite"), ids),
+    ]
+    for content, numbers in files:
+        assert (decoded(tfp, content, "dtype=int32")[..., 0] == numbers).all()
+        assert (decoded(tfp, content, "dtype=uint8")[..., 0] == Image.open(io.BytesIO(content)).convert("L")).all()

@@ -36,6 +36,13 @@ pub struct Options {
     pub jpeg: jpeg::Method,
 }
 
+impl Options {
+    /// Whether the script asks for the numbers that the file stores, and not for shades.
+    fn wants_numbers(self) -> bool {
+        self.dtype.is_some_and(|dtype| dtype.is_integer() && !matches!(dtype, DType::UInt8 | DType::UInt16))
+    }
+}
+
 /// What a format's decoder gives.
 struct Picture {
     /// In the dtype that the file stores.

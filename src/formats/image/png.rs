@@ -15,7 +15,11 @@ pub(super) fn decode(bytes: &[u8], options: Options) -> Result<Picture> {
     let (height, width, stored) = (header.height as usize, header.width as usize, header.color_type);
     check_size(height, width, if header.bit_depth == png::BitDepth::Sixteen { 8 } else { 4 })?;
     let is_indexed = stored == png::ColorType::Indexed;
-    if !(is_indexed && options.palette == Palette::Indices) {
+    let keeps_numbers = match is_indexed {
+        true => options.palette == Palette::Indices,
+        false => options.wants_numbers() && (header.bit_depth as u8) < 8,
+    };
+    if !keeps_numbers {
         decoder.set_transformations(png::Transformations::EXPAND);
     }
     let mut reader = decoder.read_info().map_err(damaged)?;

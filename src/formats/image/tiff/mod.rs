@@ -38,6 +38,7 @@ pub(super) fn decode(bytes: &[u8], page: &Page, options: Options) -> Result<Pict
     let picture = match &page.colors {
         Colors::Palette(colors) if page.bands == 1 => palette.picture(samples, colors),
         Colors::Palette(_) => return Err(unsupported("a palette beside other bands")),
+        Colors::Grey | Colors::InvertedGrey if options.wants_numbers() => with_bands(samples, page),
         _ if palette == Palette::Indices => with_bands(samples, page),
         _ => with_bands(as_shades(samples, page, options.dtype.unwrap_or(DType::UInt8))?, page),
     };
