@@ -46,6 +46,22 @@ def test_a_turn_that_cannot_be_known_or_is_wrong_is_refused(tfp):
     )
 
 
+def test_a_turn_is_not_lost_with_the_path(tfp):
+    put_coco(tfp, {"height": 40, "width": 20}, orientation=6)
+    sides = "map(r => shape(io.decode_image(io.read_file({})))[:2])"
+    assert tfp.values(f"{COCO} |> " + sides.format('"./" + r.path')) == [[40, 20]]
+    assert "which way up" in tfp.error(f"{COCO} |> " + sides.format('"images/../" + r.path'))
+    tfp.values(f'{COCO} |> map(r => {{..r, bytes: io.read_file(r.path)}}) |> write("m.parquet")')
+    stored = 'read_parquet("m.parquet")'
+    assert "which way up" in tfp.error(f"{stored} |> " + sides.format("r.path"))
+    assert "which way up" in tfp.error(f"{stored} |> map(r => io.decode_image(r.bytes))")
+    assert tfp.values(f"{stored} |> map(r => len(io.decode_image(r.bytes, apply_exif_orientation=true)))") == [40]
+    sample = '{image: io.decode_image(io.read_file(path)), boxes: [[1, 1, 2, 2]], box_format: "xyxy"}'
+    assert "which way up" in tfp.error(f'let path = "images/a.jpg"; {sample} |> image.flip_left_right')
+    assert "which way up" in tfp.error(f'list_files("images/*") |> map(path => {sample}) |> map(image.flip_left_right)')
+    assert tfp.values('list_files("images/*") |> map(path => len(io.decode_image(io.read_file(path))))') == [20]
+
+
 def test_an_image_of_another_size(tfp):
     put_coco(tfp, {"height": 40, "width": 80}, [{"bbox": [50, 2, 9, 9]}])
     assert "[40, 80]" in tfp.error(f"{COCO} |> {DECODED}")
@@ -92,6 +108,15 @@ def test_a_flip_swaps_the_keypoints_that_names_tell(tfp, names):
         assert tfp.values(code) == [[[39, 1, 2], [0, 0, 0], [38, 2, 1]]]
 
 
+@pytest.mark.parametrize("flip", ["flip_left_right", "flip_up_down"])
+def test_corners_keep_their_places(tfp, flip):
+    names = ["top_left", "top_right", "bottom_left", "bottom_right"]
+    points = [[1, 1, 2], [39, 1, 2], [1, 19, 2], [39, 19, 2]]
+    annotation = {"keypoints": [number for point in points for number in point]}
+    put_coco(tfp, annotations=[annotation], categories=[{"id": 3, "keypoints": names}])
+    assert tfp.values(f"{COCO} |> {DECODED} |> map(r => image.{flip}(r).keypoints[0])") == [points]
+
+
 def test_each_category_swaps_its_own_keypoints(tfp):
     categories = [{"id": 3, "keypoints": ["l_a", "r_a", "b"]}, {"id": 4, "keypoints": ["b", "l_a", "r_a"]}]
     points = {"keypoints": [1, 1, 2, 2, 1, 2, 3, 1, 2]}
@@ -118,10 +143,41 @@ def test_an_outline_moves_as_its_mask_does(tfp, outline, move):
 
 
 @pytest.mark.parametrize(
-    "fields", ["bbox: [1, 1, 2, 2]", "face_landmarks: [1, 1]", "x_min: 1", "objects: {bbox: [[1, 1, 2, 2]]}"]
+    "fields",
+    [
+        "bbox: [1, 1, 2, 2]",
+        "face_landmarks: [1, 1]",
+        "x_min: 1",
+        '"image/object/bbox/xmin": [0.1]',
+        "x1: 1, y1: 1, x2: 2, y2: 2",
+        "x: 1, y: 1, w: 2, h: 2",
+        'boxes: [[1, 1, 2, 2]], box_format: "xyxy", obb: [[1, 1, 2, 2, 0]]',
+        "objects: {bbox: [[1, 1, 2, 2]]}",
+        "bounding_boxes: {boxes: [[1, 1, 2, 2]]}",
+        "targets: {boxes: [[1, 1, 2, 2]]}",
+        "annotation: {object: {x: 1, y: 1}}",
+        "labels: {mask: zeros([4, 4])}",
+        "keypoints: [[1, 1], [2, 2]], keypoint_pairs: [[0, 1]], visibility: [1, 0]",
+        'keypoints: [[[1, 1], [2, 2]]], keypoint_pairs: [[0, 1]], v: [[1, 0]], '
+        'boxes: [[1, 1, 2, 2]], box_format: "xyxy"',
+    ],
 )
 def test_places_under_other_names_are_refused(tfp, fields):
     assert "would stay" in tfp.error(f"{{image: zeros([4, 4, 3]), {fields}}} |> image.flip_left_right")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        "y: 1",
+        "spacing_x: 1, spacing_y: 1",
+        "original: {boxes: [[1, 1, 2, 2]]}",
+        "labels: {kind: 1}",
+        "keypoints: [[1, 1], [2, 2]], keypoint_pairs: [], visibility: [1, 0]",
+    ],
+)
+def test_other_fields_are_left_alone(tfp, fields):
+    tfp.values(f"{{image: zeros([4, 4, 3]), {fields}}} |> image.flip_left_right")
 
 
 def test_a_volume_and_its_mask_are_cropped_alike(tfp):

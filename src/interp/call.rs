@@ -12,7 +12,7 @@ use crate::storage::paths::{self, FilePath, Listing};
 use crate::storage::stamp::{Pattern, Taken};
 use crate::storage::{logged_tables, numbering, run_state, shards};
 use crate::syntax::ast::BinaryOp;
-use crate::tensor::{MultiOp, Op, key};
+use crate::tensor::{MultiOp, Op, Tree, key};
 use crate::wording::{excerpt, names};
 
 const MOST_SIZES_TAKEN: usize = 1000;
@@ -201,6 +201,9 @@ impl Call<'_> {
             };
             let error = fault!("expected a function, found {}", function.describe(); "write one like `{example}`");
             return Err(self.blame(name, error));
+        }
+        if let Tree::Record(fields, _) = input {
+            self.session.canvases.note_fields(fields.iter().map(|field| &**field));
         }
         self.machine.callback(self.entry.name, function, input, site)
     }

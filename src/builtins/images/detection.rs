@@ -59,7 +59,8 @@ fn read_coco(call: &mut Call) -> Result<Stage> {
     if call.is_checking() && file.size().is_none_or(|size| size > 16 << 20) {
         return Err(Error::not_known_yet("a check doesn't load it"));
     }
-    let coco::Annotations { images, keypoint_pairs } = call.consult_files(|| coco::read(file))?;
+    let coco::Annotations { images, keypoint_pairs, keypoint_pairs_up_down } =
+        call.consult_files(|| coco::read(file))?;
     ensure!(!images.is_empty(), "{file} lists no images"; "check the path");
     let paths = image_files(call, file, &images)?;
     let canvas = |image: &coco::Image| match image.size {
@@ -82,6 +83,10 @@ fn read_coco(call: &mut Call) -> Result<Stage> {
         let padded = objects.iter().flat_map(|object| padded(object.keypoints.iter().copied(), numbers));
         fields.push(("keypoints", per_image(&counts, Dense::new(&[objects.len(), numbers / 3, 3], padded.collect()))));
         fields.extend(pairs_column(&counts, &objects, &keypoint_pairs).map(|column| ("keypoint_pairs", column)));
+        if keypoint_pairs_up_down != keypoint_pairs {
+            let column = pairs_column(&counts, &objects, &keypoint_pairs_up_down);
+            fields.extend(column.map(|column| ("keypoint_pairs_up_down", column)));
+        }
     }
     Ok(records(call, &paths, fields))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::{Result, ensure};
-use crate::formats::image::labels::{Canvas, Canvases};
+use crate::formats::image::labels::Canvases;
 use crate::formats::image::{self, Options, Palette, jpeg, png};
 use crate::interp::{Builtin, Call, Term, Value};
 use crate::tensor::{DType, Dense, Job, Op, Operand, Tensor, TensorSpec, hash_of};
@@ -96,9 +96,6 @@ fn decode(call: &mut Call, mut options: Options, gives_pages: bool) -> Result<Va
     let contents: Term = call.arg("contents")?;
     let path = call.path_read_as(&contents);
     let canvases = call.session.canvases.clone();
-    if !canvases.is_empty() {
-        options.canvas = Canvas::Unknown;
-    }
     let inputs: Vec<_> = [contents].into_iter().chain(path).collect();
     Ok(call.apply(Decode { options, gives_pages, canvases }, &inputs)?.into())
 }
@@ -126,10 +123,8 @@ impl Op for Decode {
     }
 
     fn run(&self, job: &Job) -> Result<Tensor> {
-        let mut options = self.options;
-        if job.inputs.len() > 1 {
-            options.canvas = self.canvases.of(&String::from_utf8_lossy(job.dense(1).bytes()));
-        }
+        let path = (job.inputs.len() > 1).then(|| String::from_utf8_lossy(job.dense(1).bytes()));
+        let options = Options { canvas: self.canvases.of(path.as_deref()), ..self.options };
         let decode = if self.gives_pages { image::decode_pages } else { image::decode };
         Ok(decode(job.dense(0).bytes(), options)?.into())
     }

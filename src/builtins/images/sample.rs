@@ -2,12 +2,33 @@
 
 use super::scale::keeping_scale;
 use crate::error::Result;
-use crate::interp::{Call, FromValue, Term, Value};
+use crate::interp::{Call, FromValue, Record, Term, Value};
 use crate::tensor::ops::image::annotations::{Annotated, Geometric, left_behind};
-use crate::tensor::ops::image::roles::{Role, names_places};
+use crate::tensor::ops::image::roles::{Role, are_coordinates, names_annotations, names_places};
 
-/// The records in which data sets keep an image's own annotations. A record of any other name is left alone.
-const OWN_RECORDS: [&str; 5] = ["objects", "annotations", "instances", "target", "faces"];
+/// A field of `record` that is one coordinate of a place, beside the other.
+fn coordinate_in(record: &Record) -> Option<&str> {
+    let is_number = |field: &Value| match field {
+        Value::Tensor(term) => term.dtype().is_number(),
+        _ => matches!(field, Value::Int(_) | Value::Float(_) | Value::List(_)),
+    };
+    let names = || record.iter().filter(|(_, field)| is_number(field)).map(|(name, _)| &**name);
+    names().find(|across| names().any(|down| are_coordinates(across, down)))
+}
+
+/// The path to a field with places in it, among the records of annotations within `record`. A record of any other name
+/// is left alone, and so is one with an image of its own.
+fn places_within(record: &Record) -> Option<String> {
+    record.iter().find_map(|(outer, field)| {
+        let Value::Record(inner) = field else { return None };
+        if !names_annotations(outer) || inner.get("image").is_some() {
+            return None;
+        }
+        let has_places = |name: &&str| matches!(Role::of(name), Role::Mask | Role::Masks) || names_places(name, 1);
+        let own = inner.iter().map(|(name, _)| &**name).find(has_places).or_else(|| coordinate_in(inner));
+        Some(format!("{outer}.{}", own.map(str::to_owned).or_else(|| places_within(inner))?))
+    })
+}
 
 /// Applies `op` to the argument `name`, which is images or a sample. `inputs` are its others, in order.
 pub fn move_sample(call: &mut Call, op: impl Geometric, name: &str, mut inputs: Vec<Term>) -> Result<Value> {
@@ -18,13 +39,10 @@ pub fn move_sample(call: &mut Call, op: impl Geometric, name: &str, mut inputs: 
     };
     let image = sample.field("image").and_then(|image| Term::from_value(image, call));
     inputs.insert(position, image.map_err(|error| call.blame(name, error))?);
-    for (outer, field) in sample.iter().filter(|(own, _)| OWN_RECORDS.contains(&&***own)) {
-        let Value::Record(record) = field else { continue };
-        let has_places = |own: &str| matches!(Role::of(own), Role::Mask | Role::Masks) || names_places(own, 1);
-        if let Some((inner, _)) = record.iter().find(|(own, _)| has_places(own)) {
-            return Err(call.blame(name, left_behind(&format!("{outer}.{inner}"))));
-        }
+    if let Some(path) = coordinate_in(&sample).map(str::to_owned).or_else(|| places_within(&sample)) {
+        return Err(call.blame(name, left_behind(&path)));
     }
+    call.session.canvases.note_fields(sample.iter().map(|(own, _)| &**own));
     let follows = |name: &str, field: &Value| {
         name != "image" && !matches!(field, Value::Record(_) | Value::Tuple(_) | Value::None)
     };

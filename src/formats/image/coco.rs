@@ -11,7 +11,7 @@ use super::labels::{Labelled, text_of};
 use crate::error::{Result, bail, ensure, fault};
 use crate::storage::paths::FilePath;
 use crate::tensor::ops::image::boxes::bounds;
-use crate::tensor::ops::image::keypoints::pairs_by_name;
+use crate::tensor::ops::image::keypoints::{pairs_by_name, up_down_pairs_by_name};
 use crate::tensor::ops::image::outlines::Outline;
 use crate::wording::{printable, quoted};
 
@@ -45,6 +45,8 @@ pub struct Annotations {
     pub images: Vec<Image>,
     /// For each label, the keypoints that trade places in a mirror. It lacks the labels whose keypoints have no names.
     pub keypoint_pairs: HashMap<i64, Vec<[usize; 2]>>,
+    /// Likewise for a mirror that turns the image upside down.
+    pub keypoint_pairs_up_down: HashMap<i64, Vec<[usize; 2]>>,
 }
 
 #[derive(Deserialize)]
@@ -120,15 +122,21 @@ fn annotations(contents: Contents) -> Result<Annotations> {
     let objects = images.iter().flat_map(|image| &image.objects).filter(|object| !object.keypoints.is_empty());
     let point_counts: HashMap<_, _> =
         objects.map(|object| (object.labelled.label, object.keypoints.len() / 3)).collect();
-    let pairs = |category: &CategoryEntry| {
+    let names_of = |category: &CategoryEntry| {
         let label = labels[&category.id];
         let names: Vec<_> = category.keypoints.iter().flatten().map(Id::text).collect();
         // With more or fewer names than points, some sides are unknown.
         point_counts.get(&label).is_none_or(|&count| count == names.len()).then_some(())?;
-        Some((label, pairs_by_name(&names)?))
+        Some((label, names))
     };
-    let keypoint_pairs = categories.iter().filter_map(pairs).collect();
-    Ok(Annotations { images, keypoint_pairs })
+    let mut keypoint_pairs = HashMap::new();
+    let mut keypoint_pairs_up_down = HashMap::new();
+    for (label, names) in categories.iter().filter_map(names_of) {
+        let Some(pairs) = pairs_by_name(&names) else { continue };
+        keypoint_pairs_up_down.insert(label, up_down_pairs_by_name(&names).unwrap_or_else(|| pairs.clone()));
+        keypoint_pairs.insert(label, pairs);
+    }
+    Ok(Annotations { images, keypoint_pairs, keypoint_pairs_up_down })
 }
 
 fn image(entry: ImageEntry) -> Result<Image> {

@@ -1,5 +1,6 @@
 //! Images that have boxes drawn on them, and how each must be decoded for its boxes to fit.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{PoisonError, RwLock};
 
 use super::Options;
@@ -14,7 +15,7 @@ pub enum Canvas {
     /// It has none.
     #[default]
     None,
-    /// The script reads boxes, but it isn't known which image this is.
+    /// The script handles boxes, but it isn't known which image this is.
     Unknown,
     /// The image as a viewer shows it.
     AsShown,
@@ -29,7 +30,8 @@ impl Canvas {
             if self == Canvas::Unknown && options.orients.is_none() && (UPRIGHT + 1..=8).contains(&orientation) {
                 let error = fault!(
                     "this image has an EXIF orientation, and it is unknown which way up any boxes were drawn on it";
-                    "read the file and decode it in one function, or pass `apply_exif_orientation=true` or `false`"
+                    "pass `apply_exif_orientation=true` if they were drawn in a viewer, or else `false`; or read the \
+                     `path` that `read_coco` or `read_yolo` gives, and decode it in the same function"
                 );
                 return Err(error.blaming(Culprit::Script));
             }
@@ -60,20 +62,38 @@ impl Canvas {
 
 /// The images that a run's readers of annotations have named, by path.
 #[derive(Default)]
-pub struct Canvases(RwLock<ByPath<Canvas>>);
+pub struct Canvases {
+    by_path: RwLock<ByPath<Canvas>>,
+    /// Whether the script has boxes or keypoints, from anywhere.
+    has_places: AtomicBool,
+}
 
 impl Canvases {
     /// `canvas_at` is given a position among the `images`.
     pub fn add(&self, images: &Listing, canvas_at: impl Fn(usize) -> Canvas + Send + Sync + 'static) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).add(images, canvas_at);
+        self.has_places.store(true, Ordering::Relaxed);
+        self.by_path.write().unwrap_or_else(PoisonError::into_inner).add(images, canvas_at);
+    }
+
+    /// Call it with the names of the fields of a record that the script handles.
+    pub fn note_fields<'a>(&self, mut names: impl Iterator<Item = &'a str>) {
+        if names.any(|name| matches!(name, "boxes" | "keypoints")) {
+            self.has_places.store(true, Ordering::Relaxed);
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).is_empty()
+        self.by_path.read().unwrap_or_else(PoisonError::into_inner).is_empty()
     }
 
-    pub fn of(&self, path: &str) -> Canvas {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).get(path).unwrap_or_default()
+    /// An image that no reader has named may yet have boxes: those of a table, or its own under another path.
+    pub fn of(&self, path: Option<&str>) -> Canvas {
+        if !self.has_places.load(Ordering::Relaxed) {
+            return Canvas::None;
+        }
+        let by_path = self.by_path.read().unwrap_or_else(PoisonError::into_inner);
+        let find = |path: &str| by_path.get(path);
+        path.and_then(|path| find(path).or_else(|| find(path.strip_prefix("./")?))).unwrap_or(Canvas::Unknown)
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::boxes::{BoxFormat, Corners, bounds, check_boxes, check_inside, check_order};
 use super::outlines::Outline;
-use super::roles::{Role, names_places};
+use super::roles::{Role, names_places, names_values_of_points};
 use super::warp::{Affine, Sampling};
 use super::{keypoints, sizes};
 use crate::error::{Culprit, Error, Result, ensure, fault};
@@ -83,11 +83,11 @@ fn field_spec(name: &str, field: &Operand, boxes: Option<Dim>, from: &[Dim], to:
             ensure!(fits, "`keypoints` is {}", field.spec; "give each an x and a y in pixels, and perhaps a visibility");
             dtype = if dtype.is_float() { dtype } else { DType::Float32 };
         }
-        Role::KeypointPairs => {
+        Role::KeypointPairs | Role::KeypointPairsUpDown => {
             let fits = field.shape.size() == Some(0)
                 || dtype.is_integer() && matches!(dims[..], [_, None | Some(2)] | [_, _, None | Some(2)]);
             ensure!(
-                fits, "`keypoint_pairs` is {}", field.spec;
+                fits, "`{name}` is {}", field.spec;
                 "write the positions of each left and right point, as in `[[1, 2], [3, 4]]`"
             );
         }
@@ -121,7 +121,7 @@ pub fn left_behind(name: &str) -> Error {
 fn is_per_box(role: Role, rank: usize) -> bool {
     match role {
         Role::Mask => false,
-        Role::Keypoints | Role::KeypointPairs => rank == 3,
+        Role::Keypoints | Role::KeypointPairs | Role::KeypointPairsUpDown => rank == 3,
         _ => rank > 0,
     }
 }
@@ -158,12 +158,32 @@ impl<G: Geometric> Annotated<G> {
     fn check_keypoints(&self, fields: &[Operand], from: &[Dim], to: &[Dim]) -> Result<()> {
         let Some(points) = self.find(Role::Keypoints).map(|at| &fields[at]) else { return Ok(()) };
         let [objects @ .., count, numbers] = points.shape.dims()? else { return Ok(()) };
-        let error = match self.find(Role::KeypointPairs).map(|at| fields[at].shape.dims()).transpose()? {
+        let pairs = self.find(Role::KeypointPairs).map(|at| &fields[at]);
+        let may_swap = self.op.may_mirror() && pairs.is_some_and(|pairs| pairs.shape.size() != Some(0));
+        let has_value_for_each = |(name, field): &(&Arc<str>, &Operand)| {
+            let Ok([own_objects @ .., own_count]) = field.shape.dims() else { return false };
+            // A matrix of just their shape can hardly be anything else.
+            let is_alike = !objects.is_empty() && count.is_some() && own_count == count;
+            Role::of(name) == Role::Other
+                && own_objects.len() == objects.len()
+                && agree(*own_count, *count)
+                && (is_alike || names_values_of_points(name))
+        };
+        let other_pairs = self.find(Role::KeypointPairsUpDown).map(|at| &fields[at]);
+        let lacks_rows = |pairs: &Operand| match pairs.shape.dims() {
+            Ok(&[rows, _, _]) => !objects.first().is_some_and(|&own| agree(own, rows)),
+            _ => false,
+        };
+        let error = match pairs {
+            _ if may_swap && let Some((name, _)) = self.fields.iter().zip(fields).find(has_value_for_each) => fault!(
+                "`{name}` would stay as it is while a flip swaps left and right `keypoints`";
+                "make it their third number; or if it isn't about them, put it in a record of its own"
+            ),
             None if self.op.may_mirror() && *count != Some(1) => fault!(
                 "a flip must swap left and right `keypoints`, and nothing says which they are";
                 "add a field such as `keypoint_pairs: [[1, 2], [3, 4]]`, or `keypoint_pairs: []` if they have no sides"
             ),
-            Some(&[rows, _, _]) if !objects.first().is_some_and(|&objects| agree(objects, rows)) => fault!(
+            _ if pairs.into_iter().chain(other_pairs).any(lacks_rows) => fault!(
                 "`keypoint_pairs` has no row for each object in `keypoints`";
                 "select the same objects from both, or give one `[pairs, 2]` for all"
             ),
@@ -231,7 +251,9 @@ impl<G: Geometric> MultiOp for Annotated<G> {
             };
 
         let fill = field(Role::MaskFill).map_or(0.0, |fill| fill.cast(DType::Float64).values()[0]);
-        let pairs = self.find(Role::KeypointPairs).map(|at| without_dropped_boxes(Role::KeypointPairs, &fields[at]));
+        let pairs = self.find(Role::KeypointPairsUpDown).filter(|_| map.is_upside_down());
+        let pairs = pairs.or(self.find(Role::KeypointPairs));
+        let pairs = pairs.map(|at| without_dropped_boxes(Role::KeypointPairs, &fields[at]));
         for ((name, field), spec) in self.fields.iter().zip(fields).zip(&specs[1..]) {
             let role = Role::of(name);
             let kept = without_dropped_boxes(role, field);

@@ -21,6 +21,27 @@ pub fn pairs_by_name(names: &[String]) -> Option<Vec<[usize; 2]>> {
     Some(pairs)
 }
 
+/// The positions of each top name and its bottom one, if the names are all places in the picture, as the corners of a
+/// page are. A name such as `left_eye_top` is a part of the object, which stays its top when that is turned over.
+pub fn up_down_pairs_by_name(names: &[String]) -> Option<Vec<[usize; 2]>> {
+    let turned = |word: &String| match &**word {
+        "top" => Some("bottom".into()),
+        "bottom" => Some("top".into()),
+        "upper" => Some("lower".into()),
+        "lower" => Some("upper".into()),
+        "left" | "right" | "corner" | "center" | "centre" | "middle" | "mid" | "point" => Some(word.clone()),
+        _ => None,
+    };
+    let names: Vec<_> = names.iter().map(|name| words(name)).collect();
+    let mut pairs = Vec::new();
+    for (position, name) in names.iter().enumerate() {
+        let turned: Vec<String> = name.iter().map(turned).collect::<Option<_>>()?;
+        let other = names.iter().position(|name| *name == turned)?;
+        pairs.extend((position < other).then_some([position, other]));
+    }
+    Some(pairs).filter(|pairs| !pairs.is_empty())
+}
+
 /// What the counterpart of `name` would be, if it is written as `lwrist` or `wristl` are. Most names that begin or end
 /// so have no side at all.
 fn with_other_initial(name: &[String]) -> Vec<Vec<String>> {

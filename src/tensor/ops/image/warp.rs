@@ -41,6 +41,12 @@ impl Affine {
         a * d < b * c
     }
 
+    /// Whether it takes the top to the bottom.
+    pub fn is_upside_down(self) -> bool {
+        let [_, [across, down, _]] = self.0;
+        down < -across.abs()
+    }
+
     fn inverse(self) -> Affine {
         let [[a, b, right], [c, d, down]] = self.0;
         let area = a * d - b * c;
