@@ -1,12 +1,13 @@
 //! Warnings that have a name, and the `# allow(name)` comments that silence them.
 
-use std::sync::PoisonError;
+use std::sync::{Arc, PoisonError};
 
 use rustc_hash::FxHashMap;
 
 use super::{Machine, Session, Value};
 use crate::error::{Error, Site, fault};
-use crate::plan::Dataset;
+use crate::plan::graph::Graph;
+use crate::plan::{Dataset, Generate};
 use crate::wording::suggest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,8 +60,14 @@ pub struct Findings {
     pub lints: Vec<(Lint, Error)>,
     /// In the order that they were built.
     pub stages: Vec<Dataset>,
-    /// The datasets that the script reads itself.
+    /// The datasets that the script reads in any epoch: in a loop, or in a stage's function.
     pub consumed: Vec<Dataset>,
+    /// Those whose first epoch a builtin reads, once for each call.
+    pub opened: Vec<Dataset>,
+    /// Those among the calls that only count the elements.
+    pub counted: Vec<Dataset>,
+    /// The operations that were traced in each generator that draws.
+    pub generators: Vec<(Arc<Generate>, Graph)>,
     pub fittings: Vec<Fitting>,
     pub sets_seed: bool,
     /// The latest value at each place, if the check is observed.

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::promotion::Promotions;
 use super::term::Node;
 use super::value::Closure;
-use super::{Session, Term, Value};
+use super::{ReadFrom, Session, Term, Value};
 use crate::engine::{Context, Reader};
 use crate::error::{Error, ErrorKind, Result, Site};
 use crate::plan::graph::{Action, Input};
@@ -256,8 +256,9 @@ impl Machine {
             op.refuse_optional(&inputs.iter().map(Term::operand).collect::<Vec<_>>())?;
         }
         let fusible = op.pointwise().and_then(|op| Fusible::new(op, inputs.iter().map(Term::spec), &specs[0]));
+        let read_from = ReadFrom::after(&*op, inputs);
         let Some(inputs) = inputs.iter().map(|input| self.graph_input(input)).collect::<Option<Vec<_>>>() else {
-            return Ok(specs.into_iter().map(Term::opaque).collect());
+            return Ok(specs.into_iter().map(|spec| Term::opaque(spec).with_read_from(read_from.clone())).collect());
         };
         let (outputs, terms) = specs.into_iter().map(|spec| self.new_slot(spec)).unzip();
         self.push(Action::Apply { op, inputs, outputs, is_assertion: self.is_asserting, fusible });
@@ -355,7 +356,10 @@ impl Machine {
 
     /// Starts a pass at epoch 0; none while checking or tracing.
     pub fn open(&mut self, dataset: &Dataset) -> Result<Option<Reader>> {
-        self.note(|findings| findings.consumed.push(dataset.clone()));
+        self.note(|findings| match self.trace {
+            Some(_) => findings.consumed.push(dataset.clone()),
+            None => findings.opened.push(dataset.clone()),
+        });
         self.may_act("it runs a dataset").then(|| self.open_at(dataset, 0)).transpose()
     }
 }

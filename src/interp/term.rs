@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Machine, UNKNOWN_TO_A_CHECK, Value};
+use super::{Machine, ReadFrom, UNKNOWN_TO_A_CHECK, Value};
 use crate::error::{Error, Result, ensure};
 use crate::limits::MAX_RANK;
 use crate::plan::graph::Slot;
@@ -23,7 +23,7 @@ pub struct Term {
 
 enum Form {
     Known(Tensor),
-    Symbolic { spec: TensorSpec, node: Option<Node>, items: Option<Vec<Option<i64>>> },
+    Symbolic { spec: TensorSpec, node: Option<Node>, items: Option<Vec<Option<i64>>>, read_from: Option<ReadFrom> },
 }
 
 /// Where a graph will hold a symbolic tensor.
@@ -48,7 +48,20 @@ impl Term {
     }
 
     pub(super) fn symbolic(spec: TensorSpec, node: Option<Node>) -> Term {
-        Term { traits: spec.traits, form: Arc::new(Form::Symbolic { spec, node, items: None }), untyped: false }
+        let traits = spec.traits;
+        Term { traits, form: Arc::new(Form::Symbolic { spec, node, items: None, read_from: None }), untyped: false }
+    }
+
+    pub(super) fn read_from(&self) -> Option<&ReadFrom> {
+        if let Form::Symbolic { read_from, .. } = &*self.form { read_from.as_ref() } else { None }
+    }
+
+    /// For a symbolic term that has just been made.
+    pub(super) fn with_read_from(mut self, source: Option<ReadFrom>) -> Term {
+        if let Some(Form::Symbolic { read_from, .. }) = Arc::get_mut(&mut self.form) {
+            *read_from = source;
+        }
+        self
     }
 
     pub fn known(&self) -> Option<&Tensor> {
@@ -143,7 +156,8 @@ impl Term {
     /// Records which values of a symbolic integer tensor are known, in row-major order.
     fn with_items(self, items: Vec<Option<i64>>) -> Term {
         let Form::Symbolic { spec, node, .. } = &*self.form else { return self };
-        Term { form: Arc::new(Form::Symbolic { spec: spec.clone(), node: *node, items: Some(items) }), ..self }
+        let form = Form::Symbolic { spec: spec.clone(), node: *node, items: Some(items), read_from: None };
+        Term { form: Arc::new(form), ..self }
     }
 
     /// An empty list or nothing but `none`, as written, which fits any dtype.

@@ -11,6 +11,7 @@ use super::machine::{Exit, Flow, Place};
 use super::value::Closure;
 use super::{Effects, Foreign, Machine, Mode, Term, Value, Yielded};
 use crate::error::{Culprit, Error, Result, Site, fault};
+use crate::plan::graph::Graph;
 use crate::plan::{Chunk, Element, ElementSpec, Generated, Generation, Item, ItemSpec, Node, Scope, Size, Stage};
 use crate::tensor::{DType, Dims, Kind, Tensor, TensorSpec, Tree, mix};
 
@@ -28,9 +29,10 @@ impl Machine {
         spec: Option<ElementSpec>,
     ) -> Result<Stage> {
         let explore = |tracer: &mut Machine| {
-            Ok((tracer.explore_generator(closure, arguments.clone(), spec)?, tracer.has_made_random_stage))
+            let spec = tracer.explore_generator(closure, arguments.clone(), spec)?;
+            Ok((spec, tracer.has_made_random_stage, tracer.trace.take()))
         };
-        let (spec, makes_random_stage) = self.in_trace(self.site, explore)?;
+        let (spec, makes_random_stage, trace) = self.in_trace(self.site, explore)?;
         if !arguments.iter().all(|argument| argument.value.is_known()) {
             return Ok(Stage::unknown(spec, Size::Unknown));
         }
@@ -41,6 +43,10 @@ impl Machine {
             Err(Exit::Error(error)) => Err(error),
             _ => Ok(Generator::new(machine, closure.function.body.clone())),
         });
+        if let (Node::Generator(generate), Some(trace), true) = (&stage.node, trace, effects.draws) {
+            let graph = || Graph::new(trace.actions, &Tree::Tuple(vec![]), trace.slots);
+            self.note(|findings| findings.generators.push((generate.clone(), graph())));
+        }
         Ok(Stage { has_effects: effects.acts, is_random: effects.draws || makes_random_stage, ..stage })
     }
 

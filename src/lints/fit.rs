@@ -2,16 +2,16 @@
 
 use rustc_hash::FxHashSet;
 
-use super::split::are_alike;
+use super::part::are_alike;
 use crate::error::{Error, fault};
 use crate::interp::{Fitting, Lint, MadeBy, Value};
 use crate::plan::{Dataset, Node};
 
-fn is_part(stage: &Dataset) -> bool {
+pub(super) fn is_part(stage: &Dataset) -> bool {
     matches!(stage.node, Node::Partition { .. } | Node::Period(_))
 }
 
-fn is_named_for_training(part: &Dataset) -> bool {
+pub(super) fn is_named_for_training(part: &Dataset) -> bool {
     MadeBy::of(part).is_some_and(
         |call| matches!(&call.maker[1], Value::Str(name) if name.to_ascii_lowercase().starts_with(b"train")),
     )

@@ -1,9 +1,30 @@
 //! What a generator's text and the values that it holds tell of its elements. It has no graph to go by.
 
+use super::leaf::Flow;
+use crate::error::Site;
 use crate::interp::{MadeBy, Value};
 use crate::limits::with_stack;
+use crate::plan::graph::Graph;
 use crate::plan::{Dataset, Node};
 use crate::syntax::outline::{Event, Outline};
+
+/// Some rows of a tensor that a generator shuffles, as in `random.shuffle(ids)[start:stop]`.
+#[derive(Clone, Copy)]
+pub struct ShuffledSlice {
+    /// A digest of the tensor.
+    pub rows: u64,
+    /// A digest of the positions that it takes.
+    pub positions: u64,
+}
+
+impl ShuffledSlice {
+    /// The first among the operations that were traced in a generator.
+    pub fn within(graph: &Graph) -> Option<ShuffledSlice> {
+        let selections = Flow::through(graph, &[], Site::default()).selections;
+        let slice = selections.iter().find(|selection| selection.is_by_position && selection.from.is_shuffled)?;
+        Some(ShuffledSlice { rows: slice.from.formula?, positions: slice.digest })
+    }
+}
 
 #[derive(Default)]
 pub struct Generator {

@@ -1,6 +1,8 @@
 //! Which of a source's elements reach a place in a pipeline, and whether that can change with the epoch.
 
-use super::split::{Order, Part};
+use super::generator::ShuffledSlice;
+use super::leaf::both_tests;
+use super::part::{Cut, Order, Part};
 use super::upstream::add_new;
 use crate::error::Site;
 use crate::plan::{Dataset, Node};
@@ -28,7 +30,7 @@ pub struct FixedPart {
 #[derive(Clone, Default)]
 pub struct Membership {
     /// The last stage that decided which elements there are.
-    pool: Option<Dataset>,
+    pub pool: Option<Dataset>,
     /// The last random order of the elements.
     order: Option<Order>,
     /// The random order in which the elements were put into groups, if they are groups.
@@ -50,16 +52,16 @@ impl Membership {
         add_new(&mut self.fixed_parts, &other.fixed_parts, |a, b| a.cut.is(&b.cut));
     }
 
-    /// Call it for every stage, last.
-    pub fn pass(&mut self, stage: &Dataset, choice: Option<Choice>) {
+    /// Call it for every stage, last. The stage is that of `cut`, which counts only if there is a `choice`.
+    pub fn pass(&mut self, cut: Cut, choice: Option<Choice>) {
+        let stage = &cut.stage.clone();
         let pool = self.pool_at(stage);
         let order = match choice {
             None | Some(Choice::Content) => None,
             Some(Choice::Position) => self.order.clone(),
             Some(Choice::PositionInGroup) => self.order_in_groups.clone(),
             Some(Choice::Varying(cause)) => {
-                let drawer = self.drawers.iter().rfind(|drawer| drawer.site().unwrap_or_default() == cause);
-                drawer.map(|drawer| Order::of_draws(drawer, pool.clone())).or_else(|| self.order.clone())
+                self.drawer_at(cause).map(|drawer| Order::of_draws(drawer, pool.clone())).or_else(|| self.order.clone())
             }
         };
         let drops_elements = matches!(
@@ -73,25 +75,43 @@ impl Membership {
                 | Node::Period(_)
         );
         match order {
-            Some(order) => self.cut(order, stage),
+            Some(order) => self.cut(order, cut),
             None if drops_elements && choice.is_some() => {
-                self.orders().for_each(|order| order.is_narrowed = true);
+                for order in self.orders() {
+                    order.is_narrowed = true;
+                    order.fixed_test = both_tests(order.fixed_test, cut.formula);
+                }
                 self.fixed_parts.push(FixedPart { pool: pool.clone(), cut: stage.clone() });
             }
             None => {}
         }
-        self.pool = Some(if drops_elements { stage.clone() } else { pool });
+        let may_change_elements = drops_elements || matches!(stage.node, Node::Interleave { .. });
+        self.pool = Some(if may_change_elements { stage.clone() } else { pool });
     }
 
     fn pool_at(&self, stage: &Dataset) -> Dataset {
         self.pool.clone().unwrap_or_else(|| stage.clone())
     }
 
-    fn cut(&mut self, order: Order, stage: &Dataset) {
+    pub fn drawer_at(&self, site: Site) -> Option<&Dataset> {
+        self.drawers.iter().rfind(|drawer| drawer.site().unwrap_or_default() == site)
+    }
+
+    fn cut(&mut self, order: Order, mut cut: Cut) {
+        cut.fixed_test = both_tests(order.fixed_test, cut.fixed_test);
         if !self.parts.iter().any(|part| part.order.is(&order)) {
             self.parts.push(Part { order: order.clone(), cuts: vec![] });
         }
-        self.parts.iter_mut().filter(|part| part.order.is(&order)).for_each(|part| part.cuts.push(stage.clone()));
+        self.parts.iter_mut().filter(|part| part.order.is(&order)).for_each(|part| part.cuts.push(cut.clone()));
+        if cut.fixed_test.is_some() {
+            self.orders().for_each(|order| order.is_narrowed = true);
+        }
+    }
+
+    /// Notes that `generator` gives a `slice` of a tensor that it shuffles.
+    pub fn cut_inside(&mut self, generator: &Dataset, slice: ShuffledSlice) {
+        let order = Order { rows: Some(slice.rows), ..Order::new(generator, generator.clone(), true) };
+        self.cut(order, Cut { positions: Some(slice.positions), ..Cut::at(generator) });
     }
 
     pub fn note_draws(&mut self, stage: &Dataset) {
@@ -108,6 +128,11 @@ impl Membership {
 
     pub fn group(&mut self) {
         self.order_in_groups = self.order.clone();
+    }
+
+    /// The stage that shuffled the elements before they were put into groups.
+    pub fn shuffle_in_groups(&self) -> Option<Site> {
+        self.order_in_groups.as_ref()?.shuffle.site()
     }
 
     pub fn orders(&mut self) -> impl Iterator<Item = &mut Order> {

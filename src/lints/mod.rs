@@ -1,14 +1,16 @@
 //! The pipelines that would run, and train on the wrong data. Each is found by a walk over the stages.
 
+mod choice;
+mod ends;
 mod fit;
 mod generator;
+mod leaf;
 mod membership;
+mod part;
 mod split;
 mod upstream;
 
 use std::rc::Rc;
-
-use rustc_hash::FxHashSet;
 
 use self::upstream::{Upstream, Walk};
 use crate::error::{Error, Site, fault};
@@ -31,7 +33,8 @@ pub fn datasets_in(value: &Value) -> Vec<Dataset> {
 
 /// `is_seeded` is whether every process that runs the script has the same seed.
 pub fn of_script(findings: &Findings, result: &Value, is_seeded: bool) -> Lints {
-    let (mut walk, mut lints) = (Walk::default(), Lints::new());
+    let mut walk = Walk::of_script(findings);
+    let mut lints = Lints::new();
     for stage in &findings.stages {
         walk.after(stage);
         lint_stage(stage, &walk.before(stage), is_seeded, &mut lints);
@@ -44,17 +47,8 @@ pub fn of_script(findings: &Findings, result: &Value, is_seeded: bool) -> Lints 
         );
         lints.push((Lint::UnevenShards, error.at(shard)));
     }
-    let unread = findings.stages.iter().filter(|stage| !walk.feeds_another(stage));
-    let mut ends: Vec<_> = findings.consumed.iter().chain(&results).chain(unread).cloned().collect();
-    let mut seen = FxHashSet::default();
-    ends.retain(|end| seen.insert(end.id()));
-    let end_of = |end: &Dataset| split::End {
-        membership: walk.after(end).membership.clone(),
-        is_result: results.iter().any(|result| result.is(end)),
-    };
-    lints.extend(
-        split::leaks(&ends.iter().map(end_of).collect::<Vec<_>>()).into_iter().map(|leak| (Lint::LeakySplit, leak)),
-    );
+    let ends = ends::of_script(findings, &results, &mut walk);
+    lints.extend(split::leaks(&ends).into_iter().map(|leak| (Lint::LeakySplit, leak)));
     lints.extend(findings.fittings.iter().filter_map(|fitting| fit::leak(fitting, &findings.stages)));
     lints
 }
@@ -94,9 +88,8 @@ fn lint_stage(stage: &Dataset, upstream: &Upstream, is_seeded: bool, lints: &mut
     let mut raise = |lint, error: Option<Error>| lints.extend(error.map(|error| (lint, error.at(site))));
     match stage.node {
         Node::Partition { is_keyed, ref strata, .. } => {
-            let of_keys = || upstream.varying.last().copied().flatten();
-            let of_classes =
-                strata.as_ref().and_then(|strata| upstream_of(&strata.dataset).varying.last().copied().flatten());
+            let of_keys = || upstream.leaves.last()?.cause;
+            let of_classes = strata.as_ref().and_then(|strata| upstream_of(&strata.dataset).leaves.last()?.cause);
             let cause = if is_keyed { of_keys() } else { upstream.varying_content() }.or(of_classes);
             let error = fault!(
                 "this partition leaks: what it hashes is random, so an element lands in another part each epoch";

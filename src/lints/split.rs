@@ -3,179 +3,12 @@
 //! A part's members can change if it is chosen by a random order or by a random draw. It then leaks into any other part
 //! of the same elements, unless both go by one order that is held fixed, or one plainly holds the other.
 
-use super::membership::{FixedPart, Membership};
+use super::ends::{End, Use};
+use super::fit::{is_named_for_training, is_part};
+use super::membership::FixedPart;
+use super::part::{Cut, Part, are_alike, is_same_cut};
 use crate::error::{Error, fault};
-use crate::interp::digest::Digest;
-use crate::interp::{MadeBy, Value};
-use crate::limits::with_stack;
 use crate::plan::{Dataset, Node};
-
-/// The order that a random stage puts elements in, or the values that it draws for them.
-#[derive(Clone)]
-pub struct Order {
-    shuffle: Dataset,
-    /// The elements that it orders.
-    pub pool: Dataset,
-    epochs: Epochs,
-    is_of_draws: bool,
-    /// Whether a later stage chooses by content. That may well keep a part apart from another such choice.
-    pub is_narrowed: bool,
-}
-
-/// The epochs whose orders come by.
-#[derive(Clone, Copy, PartialEq)]
-enum Epochs {
-    /// Whichever the consumer asks for.
-    Any,
-    /// Several, in every pass.
-    Repeated,
-    Only(u64),
-    /// One that a check doesn't know, which the stage with this id chooses.
-    ChosenBy(usize),
-}
-
-impl Order {
-    pub fn new(shuffle: &Dataset, pool: Dataset, changes_with_epoch: bool) -> Order {
-        let epochs = if changes_with_epoch { Epochs::Any } else { Epochs::Only(0) };
-        Order { shuffle: shuffle.clone(), pool, epochs, is_of_draws: false, is_narrowed: false }
-    }
-
-    pub fn of_draws(drawer: &Dataset, pool: Dataset) -> Order {
-        Order { is_of_draws: true, ..Order::new(drawer, pool, true) }
-    }
-
-    pub fn is(&self, other: &Order) -> bool {
-        self.shuffle.is(&other.shuffle)
-    }
-
-    pub fn note_repeat(&mut self) {
-        if self.epochs == Epochs::Any {
-            self.epochs = Epochs::Repeated;
-        }
-    }
-
-    pub fn freeze(&mut self, epoch: Option<u64>, stage: &Dataset) {
-        if self.epochs == Epochs::Any {
-            self.epochs = epoch.map_or(Epochs::ChosenBy(stage.id()), Epochs::Only);
-        }
-    }
-
-    /// Whether both put every element in the same place, always.
-    fn agrees_with(&self, other: &Order) -> bool {
-        let is_fixed = matches!(self.epochs, Epochs::Only(_) | Epochs::ChosenBy(_)) && self.epochs == other.epochs;
-        let has_own_seed = !self.shuffle.is_random && !other.shuffle.is_random;
-        is_fixed && (self.is(other) || has_own_seed && are_alike(&self.shuffle, &other.shuffle))
-    }
-}
-
-/// What some stages keep of an order.
-#[derive(Clone)]
-pub struct Part {
-    pub order: Order,
-    pub cuts: Vec<Dataset>,
-}
-
-impl Part {
-    pub fn is(&self, other: &Part) -> bool {
-        self.cuts.len() == other.cuts.len() && self.cuts.iter().zip(&other.cuts).all(|(a, b)| a.is(b))
-    }
-
-    /// Whether the two would be a split if they were cut from one order: neither plainly holds the other.
-    fn is_apart_from(&self, other: &Part) -> bool {
-        let [own, others] = [self, other]
-            .map(|part| part.cuts.iter().partition::<Vec<_>, _>(|cut| matches!(cut.node, Node::Shard { .. })));
-        let ranges = after_common_cuts(&own.1, &others.1);
-        let shards = after_common_cuts(&own.0, &others.0);
-        let skips = |cut: &Dataset| matches!(cut.node, Node::Skip(_));
-        match (ranges, shards) {
-            (_, ([_, ..], [_, ..])) => true,
-            ((own @ [_, ..], others @ [_, ..]), _) => {
-                let cuts = || own.iter().chain(others).copied();
-                !cuts().all(keeps_the_start) && !cuts().all(skips)
-            }
-            // A rank's shard beside a look at the first elements is no split.
-            ((range, []), ([], [_, ..])) | (([], range), ([_, ..], [])) => !range.iter().copied().all(keeps_the_start),
-            _ => false,
-        }
-    }
-
-    /// Whether it overlaps a part that never changes, and was meant not to. A look at a few shuffled elements, or a
-    /// sample for a statistic, overlaps every part and does no harm. So unless the script gives out both as `results`,
-    /// only the classic pair of `take` and `skip` counts.
-    fn leaks_into(&self, fixed: &FixedPart, are_results: bool) -> bool {
-        let is_start = self.cuts.iter().all(keeps_the_start);
-        let is_shard = self.cuts.iter().all(|cut| matches!(cut.node, Node::Shard { .. }));
-        let is_split = match fixed.cut.node {
-            Node::Take(_) => !is_start && !is_shard && (are_results || !self.order.is_of_draws),
-            Node::Shard { .. } => are_results && !is_start && !self.cuts.iter().any(|cut| is_same_cut(cut, &fixed.cut)),
-            _ => {
-                are_results
-                    && !is_shard
-                    && !self.order.is_narrowed
-                    && !self.cuts.iter().any(|cut| is_same_cut(cut, &fixed.cut))
-            }
-        };
-        is_split && are_alike(&self.order.pool, &fixed.pool)
-    }
-
-    /// The call of a stage's function that cut it, if one did. All that one call makes is in one epoch.
-    fn call(&self) -> Option<u64> {
-        MadeBy::of(self.cuts.last()?)?.trace
-    }
-}
-
-type Cuts<'a> = &'a [&'a Dataset];
-
-fn keeps_the_start(cut: &Dataset) -> bool {
-    matches!(cut.node, Node::Take(_) | Node::Zip(_))
-}
-
-fn is_same_cut(a: &Dataset, b: &Dataset) -> bool {
-    // A check that isn't given the rank knows nothing of it.
-    let both_lack = |a: &Value, b: &Value| matches!((a, b), (Value::Unknown, Value::Unknown));
-    a.is(b)
-        || have_alike_arguments(a, b, |name, own, other| {
-            name == "dataset" || matches!(a.node, Node::Shard { .. }) && both_lack(own, other)
-        })
-}
-
-fn after_common_cuts<'a>(a: Cuts<'a>, b: Cuts<'a>) -> (Cuts<'a>, Cuts<'a>) {
-    let common = a.iter().zip(b).take_while(|(a, b)| is_same_cut(a, b)).count();
-    (&a[common..], &b[common..])
-}
-
-/// Whether two datasets have the same elements, as far as their calls tell.
-pub(super) fn are_alike(a: &Dataset, b: &Dataset) -> bool {
-    a.is(b) || with_stack(|| have_alike_arguments(a, b, |_, _, _| false))
-}
-
-fn have_alike_arguments(a: &Dataset, b: &Dataset, is_ignored: impl Fn(&str, &Value, &Value) -> bool) -> bool {
-    let (Some(own), Some(other), true) = (MadeBy::of(a), MadeBy::of(b), a.name == b.name) else { return false };
-    // What a check doesn't know is taken to be the same where the same code, or two stages' functions, made both.
-    let doubt_is_likeness = a.site() == b.site() || own.trace.is_some() && other.trace.is_some();
-    let digest = |value: &Value| {
-        let mut digest = Digest::default();
-        digest.value(value).ok().map(|()| digest.0)
-    };
-    let is_alike = |a: &Value, b: &Value| {
-        a.is(b)
-            || match (digest(a), digest(b), a, b) {
-                (Some(a), Some(b), ..) => a == b,
-                (_, _, Value::Dataset(a), Value::Dataset(b)) => are_alike(a, b),
-                (a, b, ..) => a == b && doubt_is_likeness,
-            }
-    };
-    let mut makers = own.maker.iter().zip(&other.maker);
-    let mut arguments = own.arguments.iter().zip(&other.arguments);
-    makers.all(|(a, b)| is_alike(a, b)) && arguments.all(|((name, a), (_, b))| is_ignored(name, a, b) || is_alike(a, b))
-}
-
-/// A dataset that is used on its own.
-pub struct End {
-    pub membership: Membership,
-    /// Whether the script gives it out.
-    pub is_result: bool,
-}
 
 pub fn leaks(ends: &[End]) -> Vec<Error> {
     // Parts that are only ever used together, as two halves that `concatenate` joins again, are no split.
@@ -188,31 +21,105 @@ pub fn leaks(ends: &[End]) -> Vec<Error> {
             }
         }
     }
-    parts.sort_by_key(|(part, _)| part.cuts.last().and_then(Dataset::site).map(|site| (site.source, site.start)));
+    parts.sort_by_key(|(part, _)| part.last_cut().and_then(Dataset::site).map(|site| (site.source, site.start)));
+    let has_result = |uses: &[usize]| uses.iter().any(|&end| ends[end].usage == Use::Result);
     let leak_of = |(number, (part, uses)): (usize, &(&Part, Vec<usize>))| {
         let changing = parts[..number].iter().find(|(other, other_uses)| {
             uses != other_uses
                 && part.call().is_none_or(|call| other.call() != Some(call))
                 && part.is_apart_from(other)
                 && !part.order.agrees_with(&other.order)
-                && are_alike(&part.order.pool, &other.order.pool)
+                && part.order.has_the_elements_of(&other.order)
+                && !part.is_tested_unlike(other)
+                && (has_result(uses) || has_result(other_uses) || !are_shares_of_training(part, other))
         });
-        let other = changing.and_then(|(other, _)| other.cuts.last()).or_else(|| fixed_twin(part, uses, ends))?;
+        let other = changing.and_then(|(other, _)| other.last_cut()).or_else(|| fixed_twin(part, uses, ends))?;
         leak(part, other)
     };
     parts.iter().enumerate().filter_map(leak_of).collect()
 }
 
+/// Whether the two are shards of the training part of a sound split, as the ranks of a job read it.
+fn are_shares_of_training(part: &Part, other: &Part) -> bool {
+    let is_training = |stage: &&Dataset| is_part(stage) && is_named_for_training(stage);
+    part.is_sibling_of(other) && part.order.pool.upstream().iter().any(is_training)
+}
+
 /// The cut of a part that never changes, and that `part` leaks into. `uses` are the `ends` that hold `part`.
 fn fixed_twin<'a>(part: &Part, uses: &[usize], ends: &'a [End]) -> Option<&'a Dataset> {
-    let is_result = uses.iter().any(|&end| ends[end].is_result);
+    let own_ends = || uses.iter().map(|&end| &ends[end]);
     let is_own = |fixed: &FixedPart| {
-        uses.iter().flat_map(|&end| &ends[end].membership.fixed_parts).any(|own| is_same_cut(&own.cut, &fixed.cut))
+        own_ends().flat_map(|end| &end.membership.fixed_parts).any(|own| is_same_cut(&own.cut, &fixed.cut))
     };
-    ends.iter().find_map(|end| {
-        let mut twins = end.membership.fixed_parts.iter().filter(|fixed| !is_own(fixed));
-        twins.find(|fixed| part.leaks_into(fixed, is_result && end.is_result)).map(|fixed| &fixed.cut)
-    })
+    let is_twin = |fixed: &FixedPart, end: &End| {
+        let are_results = end.usage == Use::Result && own_ends().any(|own| own.usage == Use::Result);
+        let are_read = is_read(end) && own_ends().any(is_read);
+        // Positions from the middle of a shuffle, beside the start of its input, have no other use.
+        let is_classic = matches!(fixed.cut.node, Node::Take(_)) && !part.order.is_of_draws;
+        can_be_the_rest(part, &fixed.cut)
+            && are_alike(&part.order.pool, &fixed.pool)
+            && !is_own(fixed)
+            && (are_results || is_classic || are_read && is_meant_as_the_rest(part, fixed, ends))
+    };
+    ends.iter().find_map(|end| Some(&end.membership.fixed_parts.iter().find(|fixed| is_twin(fixed, end))?.cut))
+}
+
+fn is_read(end: &End) -> bool {
+    matches!(end.usage, Use::Result | Use::Read)
+}
+
+/// Whether `part` is cut as the elements that `fixed` leaves out could be.
+fn can_be_the_rest(part: &Part, fixed: &Dataset) -> bool {
+    let is_start = part.cuts.iter().all(Cut::keeps_the_start);
+    let is_shard = part.cuts.iter().all(Cut::is_shard);
+    let is_cut_alike = || part.cuts.iter().any(|cut| is_same_cut(&cut.stage, fixed));
+    match fixed.node {
+        Node::Take(_) => !is_start && !is_shard,
+        Node::Shard { .. } => !is_start && !is_cut_alike(),
+        _ => !is_shard && !part.order.is_narrowed && !is_cut_alike(),
+    }
+}
+
+/// Whether a script that reads both means them as a split. A look at a few elements, or a random sample beside a split
+/// that is whole without it, overlaps the other parts and does no harm.
+fn is_meant_as_the_rest(part: &Part, fixed: &FixedPart, ends: &[End]) -> bool {
+    let is_small = part.cuts.iter().any(|cut| is_a_look(&cut.stage));
+    // The other fixed parts of the same elements, each with whether it is read.
+    let others = || {
+        let all = ends.iter().flat_map(|end| end.membership.fixed_parts.iter().map(move |own| (own, is_read(end))));
+        all.filter(|(own, _)| !own.cut.is(&fixed.cut) && are_alike(&own.pool, &fixed.pool))
+    };
+    let read_others = || others().filter(|(_, is_read)| *is_read).map(|(own, _)| &own.cut);
+    match fixed.cut.node {
+        Node::Skip(count) => {
+            let takes_them = |cut: &Dataset| matches!(cut.node, Node::Take(own) if own == count);
+            !read_others().any(takes_them) && (part.cuts.iter().any(|cut| takes_them(&cut.stage)) || !is_small)
+        }
+        Node::Take(count) => {
+            let skips_them = |cut: &Dataset| matches!(cut.node, Node::Skip(own) if own == count);
+            !read_others().any(skips_them) && !is_small && !is_a_look(&fixed.cut)
+        }
+        Node::Partition { .. } | Node::Period(_) => {
+            let read: Vec<_> = read_others().filter(|cut| is_part(cut)).collect();
+            let has_training = is_named_for_training(&fixed.cut) || read.iter().copied().any(is_named_for_training);
+            let are_all_read = others().all(|(own, _)| !is_part(&own.cut) || read.iter().any(|cut| cut.is(&own.cut)));
+            !is_small && (read.is_empty() || !has_training && !are_all_read)
+        }
+        // A filter or a shard has many uses, so the other part must show it: nobody skips to take a sample.
+        _ => part.cuts.iter().any(Cut::is_skip) && !is_small,
+    }
+}
+
+/// Whether `cut` keeps too few elements to be a part of a split, or only one of each kind.
+fn is_a_look(cut: &Dataset) -> bool {
+    const HANDFUL: u64 = 10;
+    const MOST_OF_AN_UNKNOWN_NUMBER: u64 = 32;
+    match (&cut.node, cut.inputs.first().and_then(|input| input.size.exact())) {
+        (&Node::Take(count), Some(size)) => count <= size / 10 || count <= HANDFUL.min(size / 3),
+        (&Node::Take(count), None) => count <= MOST_OF_AN_UNKNOWN_NUMBER,
+        (Node::Unique { .. }, _) => true,
+        _ => false,
+    }
 }
 
 fn leak(part: &Part, other: &Dataset) -> Option<Error> {
@@ -226,7 +133,7 @@ fn leak(part: &Part, other: &Dataset) -> Option<Error> {
          `folds=`"
     );
     // A stage that is only a part of the next one has no place of its own.
-    let site = part.cuts.iter().rev().find_map(Dataset::site).or(part.order.shuffle.site())?;
+    let site = part.cuts.iter().rev().find_map(|cut| cut.stage.site()).or(part.order.shuffle.site())?;
     let related = [(part.order.shuffle.site(), label), (other.site(), "the other part")];
     let related = related.into_iter().filter_map(|(site, label)| Some((site?, label)));
     Some(related.fold(error, |error, (site, label)| error.with_related(site, label)).at(site))

@@ -1,16 +1,20 @@
 //! What the stages before a place in a pipeline have done, as far as it still matters there.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::generator::Generator;
+use super::choice::{is_of_copies, selections_in};
+use super::generator::{Generator, ShuffledSlice};
+use super::leaf::{Basis, Flow, Leaf};
 use super::membership::{Choice, Membership};
-use super::split::Order;
+use super::part::{Cut, Order, read_from};
 use crate::error::Site;
+use crate::interp::Findings;
 use crate::limits::with_stack;
-use crate::plan::{Batched, Callback, Dataset, Node, Remainder};
-use crate::tensor::Picks;
+use crate::plan::{Batched, Callback, Dataset, Generate, Node, Remainder};
+use crate::tensor::hash_of;
 
 /// A `shard` into several.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,17 +34,18 @@ pub struct Upstream {
     pub random_function: Option<Site>,
     pub repeat: Option<Site>,
     pub batch: Option<Site>,
-    /// For each leaf of an element, what makes it differ between epochs, such as a draw or a position in a reshuffle.
-    pub varying: Vec<Option<Site>>,
+    pub leaves: Vec<Leaf>,
     /// What makes the elements differ in a way that can't be traced to leaves: a random function with no graph.
-    vaguely_varying: Option<Site>,
+    pub(super) vaguely_varying: Option<Site>,
     /// What reshuffled the elements that were then grouped.
-    regrouped: Option<Site>,
+    pub(super) regrouped: Option<Site>,
     pub shards: Vec<Shard>,
     /// A shard that may have another length than its siblings.
     pub uneven_shard: Option<Site>,
     /// Whether each element is a group of earlier ones, as a batch or a window is.
-    is_grouped: bool,
+    pub(super) is_grouped: bool,
+    /// How the last function that selected rows of those groups chose them.
+    pub(super) choice_of_rows: Option<Choice>,
     pub membership: Membership,
 }
 
@@ -48,9 +53,16 @@ pub struct Upstream {
 pub struct Walk {
     after: FxHashMap<usize, Rc<Upstream>>,
     feeding: FxHashSet<usize>,
+    shuffled_slices: Vec<(Arc<Generate>, ShuffledSlice)>,
 }
 
 impl Walk {
+    pub fn of_script(findings: &Findings) -> Walk {
+        let generators = findings.generators.iter();
+        let slices = generators.filter_map(|(generate, graph)| Some((generate.clone(), ShuffledSlice::within(graph)?)));
+        Walk { shuffled_slices: slices.collect(), ..Walk::default() }
+    }
+
     /// Whether a stage that the walk has met takes it in.
     pub fn feeds_another(&self, stage: &Dataset) -> bool {
         self.feeding.contains(&stage.id())
@@ -63,15 +75,28 @@ impl Walk {
         let mut upstream = with_stack(|| self.before(stage));
         if let Some(inner) = stage.node.functions().find_map(|function| function.function.given_dataset()) {
             self.feeding.insert(inner.id());
+            let pool = upstream.membership.pool.clone().filter(|_| is_of_copies(&inner));
             upstream.join(&with_stack(|| self.after(&inner)));
+            upstream.membership.pool = pool;
         }
         upstream.pass_through(stage);
+        if let Node::Generator(generate) = &stage.node
+            && let Some(&(_, slice)) = self.shuffled_slices.iter().find(|(own, _)| Arc::ptr_eq(own, generate))
+        {
+            upstream.membership.cut_inside(stage, slice);
+        }
         let upstream = Rc::new(upstream);
         self.after.insert(stage.id(), upstream.clone());
         upstream
     }
 
     pub fn before(&mut self, stage: &Dataset) -> Upstream {
+        if let Some(source) = read_from(stage) {
+            let mut upstream = Upstream::default();
+            upstream.membership.join(&self.after(&source.dataset).membership);
+            upstream.freeze(Some(0), stage);
+            return upstream;
+        }
         self.feeding.extend(stage.inputs.iter().map(Dataset::id));
         let sources = Generator::of(stage).map_or(vec![], |generator| generator.sources);
         let inputs: Vec<_> = stage.inputs.iter().chain(&sources).map(|input| self.after(input)).collect();
@@ -82,13 +107,24 @@ impl Walk {
             return upstream.through_generator();
         }
         if let Node::Zip(_) = stage.node {
-            // Beside a reshuffled dataset, one that isn't numbers its positions.
-            let beside = |input: &Rc<Upstream>| upstream.reshuffle.filter(|_| input.reshuffle.is_none());
-            let varying = inputs.iter().flat_map(|input| input.varying.iter().map(|own| own.or(beside(input))));
-            upstream.varying = varying.collect();
+            upstream.leaves = zipped_leaves(&stage.inputs, &inputs);
         }
         upstream
     }
+}
+
+/// A reshuffled dataset is paired anew in each epoch with one that isn't, so each is a random value to the other.
+fn zipped_leaves(datasets: &[Dataset], inputs: &[Rc<Upstream>]) -> Vec<Leaf> {
+    let reshuffle = inputs.iter().find_map(|input| input.reshuffle);
+    // It doesn't matter which numbers of a count, or which copies of a constant, a part gets.
+    let is_filler = |dataset: &Dataset| matches!(dataset.node, Node::Range { .. }) || dataset.endless.is_some();
+    let has_steady_data = datasets.iter().zip(inputs).any(|(own, input)| input.reshuffle.is_none() && !is_filler(own));
+    let leaves_of = |input: &Rc<Upstream>| {
+        let beside = reshuffle.filter(|_| input.reshuffle.is_none() || has_steady_data);
+        let paired = |leaf: &Leaf| Leaf { cause: leaf.cause.or(beside), formula: None, ..leaf.clone() };
+        input.leaves.iter().map(paired).collect::<Vec<_>>()
+    };
+    inputs.iter().flat_map(leaves_of).collect()
 }
 
 impl Upstream {
@@ -96,8 +132,8 @@ impl Upstream {
         self.any_varying().or(self.vaguely_varying).or(self.regrouped)
     }
 
-    fn any_varying(&self) -> Option<Site> {
-        self.varying.iter().find_map(|cause| *cause)
+    pub(super) fn any_varying(&self) -> Option<Site> {
+        self.leaves.iter().find_map(|leaf| leaf.cause)
     }
 
     /// When datasets are joined, their epochs and batches are meant to blend.
@@ -124,105 +160,95 @@ impl Upstream {
             self.membership.note_draws(stage);
         }
         let choice = self.choice(stage);
+        let mut cut = Cut::at(stage);
+        if let Node::Filter(test) = &stage.node
+            && let Some(test) = self.results(test, stage).pop()
+        {
+            cut.formula = test.formula;
+            cut.fixed_test = test.fixed_test;
+        }
+        if let Node::Map(_) = stage.node {
+            self.choice_of_rows = choice.or(self.choice_of_rows);
+        }
         let is_sorted_at_random = matches!(stage.node, Node::Sort { .. }) && self.varying_key(stage).is_some();
         self.follow_values(stage);
+        if choice == Some(Choice::PositionInGroup) && matches!(stage.node, Node::Map(_)) {
+            cut.positions = Some(selections_in(&self.leaves)).filter(|kept| !kept.is_empty()).as_ref().map(hash_of);
+        }
         if let Some(site) = stage.site() {
             self.follow_shards(stage, site);
             self.follow_order(stage, site, is_sorted_at_random);
         }
-        self.membership.pass(stage, choice);
-    }
-
-    /// How `stage` chooses among the elements before it. None if it keeps them all, or if nothing else could be the
-    /// rest.
-    fn choice(&self, stage: &Dataset) -> Option<Choice> {
-        match &stage.node {
-            Node::Shard { count: 1, .. } => None,
-            Node::Take(_) | Node::Skip(_) | Node::Shard { .. } => Some(Choice::Position),
-            Node::TakeWhile(_) => Some(self.varying_key(stage).map_or(Choice::Position, Choice::Varying)),
-            Node::Filter(test) => {
-                let cause = self.causes(test, stage).into_iter().flatten().next();
-                Some(cause.or(self.vaguely_varying).map_or(Choice::Content, Choice::Varying))
-            }
-            Node::Period(_) => Some(self.varying_key(stage).map_or(Choice::Content, Choice::Varying)),
-            // One that goes by something random has a lint of its own.
-            Node::Partition { .. } => Some(Choice::Content),
-            Node::Map(function) | Node::Interleave { function, .. } if self.is_grouped => {
-                self.choice_in_groups(function, stage)
-            }
-            // It ends with its shortest input.
-            Node::Zip(_) => {
-                let ends_early = |input: &Dataset| input.is_random && input.size.exact() != stage.size.exact();
-                let is_short = |input: &Dataset| !input.is_random && input.size.exact().is_some();
-                (stage.inputs.iter().any(ends_early) && stage.inputs.iter().any(is_short)).then_some(Choice::Position)
-            }
-            _ => match Generator::of(stage)? {
-                generator if generator.may_choose_at_random() => stage.site().map(Choice::Varying),
-                generator => generator.may_choose_by_position().then_some(Choice::Position),
-            },
-        }
-    }
-
-    fn choice_in_groups(&self, function: &Callback, stage: &Dataset) -> Option<Choice> {
-        let graph = function.function.traced().or_else(|| Some(function.function.sliced()?.0));
-        let picks = graph.map_or(vec![], |graph| graph.marks_of_picks(&self.varying, stage.site().unwrap_or_default()));
-        if let Some(cause) = picks.iter().find_map(|(_, cause)| *cause) {
-            return Some(Choice::Varying(cause));
-        }
-        let cuts = |inner: &&Dataset| matches!(inner.node, Node::Take(_) | Node::Skip(_) | Node::Shard { .. });
-        let gives_a_cut = function.function.given_dataset().is_some_and(|given| given.upstream().iter().any(cuts));
-        (gives_a_cut || picks.iter().any(|(how, _)| *how == Picks::ByPosition)).then_some(Choice::PositionInGroup)
+        self.membership.pass(cut, choice);
     }
 
     /// What makes the key differ between epochs, for a stage whose input is keyed.
-    fn varying_key(&self, stage: &Dataset) -> Option<Site> {
-        self.varying.iter().skip(stage.spec().leaves().len()).find_map(|cause| *cause)
+    pub(super) fn varying_key(&self, stage: &Dataset) -> Option<Site> {
+        self.leaves.iter().skip(stage.spec().leaves().len()).find_map(|leaf| leaf.cause)
     }
 
-    /// For each leaf of the result of a `function` of `stage`, what makes it differ between epochs.
-    fn causes(&self, function: &Callback, stage: &Dataset) -> Vec<Option<Site>> {
+    /// The leaves of the result of a `function` of `stage`.
+    pub(super) fn results(&self, function: &Callback, stage: &Dataset) -> Vec<Leaf> {
         let site = stage.site().unwrap_or_default();
         let is_one_value = matches!(stage.node, Node::Filter(_) | Node::Keyed(_));
         match function.function.traced().filter(|_| !matches!(stage.node, Node::Scan { .. })) {
-            Some(graph) => graph.marks_of_results(&self.varying, site),
+            Some(graph) => Flow::through(&graph, &self.leaves, site).results,
             None => {
                 let draws = function.random_key.filter(|_| is_one_value).map(|_| site);
-                vec![self.any_varying().or(draws); function.spec.leaves().len()]
+                vec![Leaf::caused_by(self.any_varying().or(draws)); function.spec.leaves().len()]
             }
         }
     }
 
-    /// Finds which leaves vary after `stage`.
+    /// Finds what the leaves are after `stage`.
     fn follow_values(&mut self, stage: &Dataset) {
-        let leaves = stage.spec().leaves().len();
+        let count = stage.spec().leaves().len();
         for function in stage.node.functions() {
             let draws = function.random_key.map(|_| stage.site().unwrap_or_default());
             self.random_function = draws.or(self.random_function);
             match stage.node {
                 Node::Filter(_) | Node::Sort { .. } => {}
-                Node::Scan { .. } => self.varying = vec![self.any_varying().or(self.reshuffle).or(draws); leaves],
-                Node::Keyed(_) => self.varying.extend(self.causes(function, stage)),
+                Node::Scan { .. } => {
+                    self.leaves = vec![Leaf::caused_by(self.any_varying().or(self.reshuffle).or(draws)); count]
+                }
+                Node::Keyed(_) => self.leaves.extend(self.results(function, stage)),
                 _ => {
                     let has_graph = function.function.traced().is_some();
                     self.vaguely_varying = self.vaguely_varying.or(draws.filter(|_| !has_graph));
-                    self.varying = self.causes(function, stage);
+                    self.leaves = self.results(function, stage);
                 }
             }
         }
         match stage.node {
-            Node::Enumerate(_) => self.varying.insert(0, self.reshuffle),
-            Node::Partition { .. } | Node::Period(_) | Node::Sort { .. } | Node::TakeWhile(_) => {
-                self.varying.truncate(leaves)
+            Node::Enumerate(_) => self.leaves.insert(0, Leaf::caused_by(self.reshuffle)),
+            Node::Partition { .. } | Node::Period(_) | Node::Sort { .. } | Node::TakeWhile(_) | Node::Unique { .. } => {
+                self.leaves.truncate(count)
             }
             // These give each key before its elements.
-            Node::GroupBy { .. } | Node::Resample { .. } if self.varying.len() == leaves => {
-                self.varying.rotate_right(stage.spec().children().first().map_or(0, |key| key.leaves().len()));
+            Node::GroupBy { .. } | Node::Resample { .. } if self.leaves.len() == count => {
+                self.leaves.rotate_right(stage.spec().children().first().map_or(0, |key| key.leaves().len()));
             }
+            Node::Unbatch { .. } => self.take_rows_apart(stage),
             _ => {}
         }
-        if self.varying.len() != leaves {
+        if self.leaves.len() != count {
             self.vaguely_varying = self.vaguely_varying.or(self.any_varying());
-            self.varying = vec![None; leaves];
+            self.leaves = Leaf::numbered(count);
+        }
+    }
+
+    /// The rows of the leaves become elements, with the order and the positions that they had.
+    fn take_rows_apart(&mut self, stage: &Dataset) {
+        let shuffle = self.membership.shuffle_in_groups().filter(|_| self.is_grouped && self.reshuffle.is_some());
+        let is_shuffled = self.leaves.iter().all(|leaf| leaf.is_shuffled || leaf.basis != Basis::Content);
+        if let Some(cause) = self.leaves.iter().find(|leaf| is_shuffled && leaf.is_shuffled).and_then(|leaf| leaf.cause)
+        {
+            let drawer = self.membership.drawer_at(cause).filter(|drawer| drawer.site().is_some());
+            self.reorder(&drawer.unwrap_or(stage).clone(), false, true);
+        }
+        for leaf in &mut self.leaves {
+            leaf.cause = leaf.cause.or(shuffle.filter(|_| leaf.basis == Basis::Positions));
+            leaf.forget_rows();
         }
     }
 
@@ -292,7 +318,12 @@ impl Upstream {
                 self.regrouped = self.regrouped.or(self.reshuffle);
                 self.group();
             }
-            Node::Pack(_) | Node::Frame(_) => {
+            // A position in a pack is that of a token, and says nothing of which element it is from.
+            Node::Pack(_) => {
+                self.regrouped = self.regrouped.or(self.reshuffle);
+                self.is_grouped = false;
+            }
+            Node::Frame(_) => {
                 self.regrouped = self.regrouped.or(self.reshuffle);
                 self.group();
             }
@@ -327,11 +358,19 @@ impl Upstream {
     fn freeze(&mut self, epoch: Option<u64>, stage: &Dataset) {
         self.membership.orders().for_each(|order| order.freeze(epoch, stage));
         (self.reshuffle, self.random_function, self.vaguely_varying, self.regrouped) = (None, None, None, None);
-        self.varying.fill(None);
+        for leaf in &mut self.leaves {
+            leaf.cause = None;
+            leaf.is_shuffled = false;
+        }
     }
 
     fn group(&mut self) {
         self.is_grouped = true;
+        self.choice_of_rows = None;
+        for leaf in &mut self.leaves {
+            leaf.selections.clear();
+            leaf.forget_rows();
+        }
         self.membership.group();
     }
 

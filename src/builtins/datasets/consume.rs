@@ -3,7 +3,7 @@
 use crate::engine::stages::collate;
 use crate::engine::{Reader, UNBOUNDED};
 use crate::error::{Result, bail, ensure, fault};
-use crate::interp::{Builtin, Call, Machine, Term, Value};
+use crate::interp::{Builtin, Call, Machine, ReadFrom, Rows, Term, Value};
 use crate::limits::check_gathered_bytes;
 use crate::plan::{Chunk, Collate, Dataset, Endless, Item, ItemSpec, Size, Stacking};
 use crate::tensor::{DType, TensorSpec};
@@ -15,7 +15,9 @@ pub const BUILTINS: &[Builtin] = &[
         example: "from_range(5, 9) |> first",
         run: |call| {
             let input: Dataset = call.arg("dataset")?;
-            let Some(reader) = call.open(&input)? else { return Value::opaque(input.spec()) };
+            let Some(reader) = call.open(&input)? else {
+                return ReadFrom { dataset: input.clone(), rows: Rows::First }.value(input.spec());
+            };
             let empty =
                 || fault!("the dataset is empty, so it has no first element"; "check its source and its filters");
             Value::from_element_of(&reader.elements(1).next().ok_or_else(empty)??, input.spec())
@@ -27,7 +29,9 @@ pub const BUILTINS: &[Builtin] = &[
         example: "from_range(3) |> batch(8) |> get_single_element",
         run: |call| {
             let input: Dataset = call.arg("dataset")?;
-            let Some(reader) = call.open(&input)? else { return Value::opaque(input.spec()) };
+            let Some(reader) = call.open(&input)? else {
+                return ReadFrom { dataset: input.clone(), rows: Rows::All }.value(input.spec());
+            };
             match &reader.elements(2).take(2).collect::<Result<Vec<_>>>()?[..] {
                 [only] => Value::from_element_of(only, input.spec()),
                 [] => bail!("the dataset has no element"; "check its source and its filters"),
@@ -102,6 +106,7 @@ pub fn require_end(machine: &mut Machine, dataset: &Dataset, consequence: impl s
 
 fn counting(call: &mut Call, count: fn(Reader) -> Result<u64>) -> Result<Value> {
     let input = finite(call)?;
+    call.note(|findings| findings.counted.push(input.clone()));
     call.open(&input)?.map_or_else(|| Ok(opaque_count()), |reader| count(reader).map(Value::count))
 }
 
@@ -120,7 +125,7 @@ fn collect(call: &mut Call) -> Result<Value> {
     let input = finite(call)?;
     let spec = Stacking.spec(input.spec(), input.size.exact().map(|count| count as usize))?;
     spec.map_tensors("collect", |spec| spec.check_limits().map(|()| spec.clone()))?;
-    let Some(reader) = call.open(&input)? else { return Value::opaque(&spec) };
+    let Some(reader) = call.open(&input)? else { return ReadFrom { dataset: input, rows: Rows::All }.value(&spec) };
     let parts = read_all(reader, "what `collect` has gathered")?;
     let element = match parts.iter().map(Chunk::len).sum() {
         0 => input.spec().try_map(|leaf| match leaf {

@@ -1,5 +1,6 @@
 //! A traced function: operations on columns, run a step at a time over a whole chunk.
 
+mod analysis;
 mod frame;
 mod presence;
 
@@ -7,12 +8,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+pub use self::analysis::Analysis;
 use self::frame::Frame;
 use super::{Chunk, Lane, Scope, Seeding};
 use crate::error::{Result, Site, bail};
 use crate::tensor::handling::needs_value;
 use crate::tensor::ops::formula::Fusible;
-use crate::tensor::{Column, DType, Dense, MultiOp, Outputs, Picks, Tensor, Tree};
+use crate::tensor::{Column, DType, Dense, MultiOp, Outputs, Tensor, Tree};
 
 /// Names a column while a graph runs. The first slots are the leaves of the input element.
 pub type Slot = usize;
@@ -110,40 +112,6 @@ impl Block {
         })
     }
 
-    /// Marks the slots that it writes, and gives the marks of its results. It adds to `picks` on the way.
-    fn spread<M: Copy>(
-        &self,
-        marks: &mut [Option<M>],
-        of_draws: M,
-        picks: &mut Vec<(Picks, Option<M>)>,
-    ) -> Vec<Option<M>> {
-        let mark_of =
-            |input: &Input, marks: &[Option<M>]| if let Input::Slot(slot) = input { marks[*slot] } else { None };
-        for (action, ..) in &self.steps {
-            match action {
-                Action::Apply { op, inputs, outputs, .. } => {
-                    let mark = inputs.iter().find_map(|input| mark_of(input, marks));
-                    match (op.picks(), &inputs[..]) {
-                        (Some(Picks::ByMask), [Input::Slot(_), mask]) => {
-                            picks.push((Picks::ByMask, mark_of(mask, marks)))
-                        }
-                        (Some(Picks::ByPosition), [Input::Slot(_), ..]) => picks.push((Picks::ByPosition, mark)),
-                        _ => {}
-                    }
-                    outputs.iter().for_each(|&slot| marks[slot] = mark);
-                }
-                Action::Draw { output, .. } => marks[*output] = Some(of_draws),
-                Action::Branch { condition, sides, outputs } => {
-                    let [taken, other] = sides.each_ref().map(|side| side.spread(marks, of_draws, picks));
-                    for (output, &(slot, _)) in outputs.iter().enumerate() {
-                        marks[slot] = mark_of(condition, marks).or(taken[output]).or(other[output]);
-                    }
-                }
-            }
-        }
-        self.results.iter().map(|result| mark_of(result, marks)).collect()
-    }
-
     /// Runs a block that draws nothing, given the column of each input that it captures.
     pub(super) fn run_on<'a>(
         &self,
@@ -203,25 +171,6 @@ impl Graph {
         let mut is_read = vec![false; leaves];
         self.body.captures.iter().filter(|&&slot| slot < leaves).for_each(|&slot| is_read[slot] = true);
         is_read
-    }
-
-    /// For each leaf of the result, one of the marks of what it is computed from: the leaves of the element, which
-    /// have `marks`, and random draws, which have `of_draws`.
-    pub fn marks_of_results<M: Copy>(&self, marks: &[Option<M>], of_draws: M) -> Vec<Option<M>> {
-        self.body.spread(&mut self.slots_with(marks), of_draws, &mut Vec::new())
-    }
-
-    /// Likewise for each operation that keeps some rows of a tensor: how it chooses, and a mark of what it chooses by.
-    pub fn marks_of_picks<M: Copy>(&self, marks: &[Option<M>], of_draws: M) -> Vec<(Picks, Option<M>)> {
-        let mut picks = Vec::new();
-        self.body.spread(&mut self.slots_with(marks), of_draws, &mut picks);
-        picks
-    }
-
-    fn slots_with<M: Copy>(&self, marks: &[Option<M>]) -> Vec<Option<M>> {
-        let mut slots = marks.to_vec();
-        slots.resize(self.slots, None);
-        slots
     }
 
     /// The results for all of `chunk`, whose first element has `scope`; or an error of any one element.

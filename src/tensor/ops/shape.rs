@@ -29,6 +29,10 @@ impl Measure {
 }
 
 impl Op for Measure {
+    fn settings(&self) -> Option<u64> {
+        Some(*self as u64)
+    }
+
     fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
         let input = &inputs[0].spec;
         match (self, input.kind, input.shape.rank()) {
