@@ -24,7 +24,7 @@ pub const BUILTINS: &[Builtin] = &[
         run: |call| {
             let (columns, paths) = (name_list(call, "columns")?, arrow_files(call));
             let records = paths.and_then(|paths| {
-                opened(call, &paths, || arrow::read(&paths, columns.as_deref(), &call.session.mapped))
+                opened(call, &paths, || arrow::read(&paths, columns.as_deref(), &call.session.mapped, &call.warner()))
             });
             call.source(records, ElementSpec::UNKNOWN)
         },

@@ -11,7 +11,7 @@ use arrow_schema::SchemaRef;
 use super::messages::{Batch, scan};
 use super::stored::{self, Stored};
 use super::table::Table;
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, Warn, bail, ensure, fault};
 use crate::formats::source::{Fields, Numbered, Parts, runs_of};
 use crate::limits::check_record_bytes;
 use crate::storage::contents::fetch_ahead;
@@ -32,11 +32,18 @@ struct Files {
     last: Mutex<Option<(usize, RecordBatch)>>,
 }
 
-pub fn read(paths: &[FilePath], wanted: Option<&[Arc<str>]>, watch: &Watch) -> Result<Arc<dyn Numbered>> {
+pub fn read(paths: &[FilePath], wanted: Option<&[Arc<str>]>, watch: &Watch, warn: &Warn) -> Result<Arc<dyn Numbered>> {
     let scans = side_by_side(paths, |path| path.object.is_some(), |path| scan(path, watch))?;
     let Some(schema) = scans.first().map(|first| first.schema.clone()) else {
         bail!("there is no Arrow file"; "name one")
     };
+    // The format allows a writer to leave the mark out, though the usual ones never do.
+    if let Some((path, _)) = paths.iter().zip(&scans).find(|(_, scan)| scan.lacks_end) {
+        warn(fault!(
+            "{path} stops without the mark that ends an Arrow stream, so rows may be missing";
+            "copy or download the file again, or wait for its writer to close it"
+        ));
+    }
     let mut batches = Vec::new();
     let mut with_nulls = BTreeSet::new();
     for (path, scan) in paths.iter().zip(scans) {

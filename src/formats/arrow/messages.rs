@@ -59,6 +59,8 @@ pub struct Scan {
     pub batches: Vec<Batch>,
     /// The positions, in depth-first order, of the arrays that have a null in any batch.
     pub with_nulls: BTreeSet<usize>,
+    /// Whether it is a stream that stops without the mark of its end.
+    pub lacks_end: bool,
 }
 
 /// A message that lies whole in its file.
@@ -79,8 +81,8 @@ impl AsRef<[u8]> for Lent {
 pub fn scan(path: &FilePath, watch: &Watch) -> Result<Scan> {
     let file = Arc::new(IpcFile { path: path.clone(), contents: Contents::open(path, Input::open, watch)? });
     let headers = IpcFile { path: path.clone(), contents: file.contents.for_headers() };
-    let (schema, messages) = headers.schema_and_messages()?;
-    let mut scan = Scan { schema, batches: Vec::new(), with_nulls: BTreeSet::new() };
+    let (schema, messages, lacks_end) = headers.schema_and_messages()?;
+    let mut scan = Scan { schema, batches: Vec::new(), with_nulls: BTreeSet::new(), lacks_end };
     let mut dictionaries = Dictionaries::default();
     for Framed { offset, header, body } in messages {
         let message = file.parsed(&header)?;
@@ -167,8 +169,8 @@ impl IpcFile {
         self.message_at(offset).or_else(|error| if error.is_bad_element() { Ok(None) } else { Err(error) })
     }
 
-    /// The messages are its dictionaries and batches.
-    fn schema_and_messages(&self) -> Result<(SchemaRef, Vec<Framed>)> {
+    /// The messages are its dictionaries and batches. With them comes [`Scan::lacks_end`].
+    fn schema_and_messages(&self) -> Result<(SchemaRef, Vec<Framed>, bool)> {
         let head = self.contents.read(0..HEAD_BYTES)?;
         let converted = |schema: Option<arrow_ipc::Schema>| {
             let schema = schema.ok_or_else(|| self.damaged("it has no schema"))?;
@@ -181,7 +183,8 @@ impl IpcFile {
             );
             let first = self.any_message_at(0)?.ok_or_else(|| self.damaged("it has no schema"))?;
             let messages = self.walked(first.body.end)?;
-            return Ok((converted(self.parsed(&first.header)?.header_as_schema())?, messages));
+            let lacks_end = messages.last().unwrap_or(&first).body.end == self.contents.size();
+            return Ok((converted(self.parsed(&first.header)?.header_as_schema())?, messages, lacks_end));
         };
         let footer = self.footer()?;
         let footer = footer.as_ref().and_then(|footer| root_as_footer(footer.bytes()).ok());
@@ -189,7 +192,7 @@ impl IpcFile {
         let start = MAGIC.len() + padded.iter().position(|&byte| byte != 0).unwrap_or(0);
         let after_schema = self.any_message_at(start)?.map(|first| first.body.end);
         let messages = self.listed(footer, after_schema)?;
-        Ok((converted(footer.schema())?, messages))
+        Ok((converted(footer.schema())?, messages, false))
     }
 
     fn footer(&self) -> Result<Option<Buffer>> {
