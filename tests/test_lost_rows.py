@@ -23,6 +23,7 @@ def put_rows(tfp, *names):
         "t.tfrecord-{:05}-of-00003",
         "c4.{:05}-of-00003.json",
         "part_{}_of_3.txt",
+        "x-{}of3.txt",
         "t-{0:05}-of-00003-a{0}f.txt",
     ],
 )
@@ -43,9 +44,40 @@ def test_shards_that_were_chosen_or_spread_are_not_missing(tfp):
         assert tfp.values(f'read_lines("{pattern}") |> count') == [count]
 
 
-def test_a_gap_among_shards_with_no_count_is_told(tfp):
-    put_rows(tfp, "d/s-0000.tar", "d/s-0001.tar", "d/s-0003.tar")
-    assert "1 shard may be missing" in tfp.run('list_files("d/*.tar") |> count').stderr
+@pytest.mark.parametrize(
+    ("name", "is_told"),
+    [
+        ("s-{:04}.tar", True),
+        ("s-{:04}.jsonl.gz", True),
+        ("shard_{:03}.csv", True),
+        ("part-{:05}", True),
+        ("part-{:05}-1b2c3d4e-0a1b-c000.snappy.parquet", True),
+        ("day=1/part-{:05}-1b2c3d4e-0a1b.c000.snappy.parquet", False),
+        ("{:06}.json", False),
+        ("part_{:04}.jpg", False),
+        ("202{}.parquet", False),
+    ],
+)
+def test_a_gap_among_shards_with_no_count_is_told(tfp, name, is_told):
+    put_rows(tfp, *(f"d/{name.format(number)}" for number in [0, 1, 3]))
+    done = tfp.run('list_files("d") |> count')
+    assert (done.stdout.strip(), "1 shard may be missing" in done.stderr) == ("3", is_told)
+
+
+def test_a_backup_is_not_the_kind_to_choose(tfp):
+    put_rows(tfp, "d/a.jsonl", "d/a.jsonl.bak")
+    assert "d/**/*.jsonl" in tfp.error('read_lines("d")')
+
+
+def test_an_arrow_stream_that_stops_after_a_batch(tfp):
+    out = io.BytesIO()
+    table = pa.table({"id": [1, 2]})
+    with pa.ipc.new_stream(out, table.schema) as writer:
+        writer.write_table(table)
+        tfp.put("cut.arrow", out.getvalue())
+    tfp.put("whole.arrow", out.getvalue())
+    assert tfp.run('read_arrow("cut.arrow") |> count').stderr.count("rows may be missing") == 1
+    assert tfp.run('read_arrow("whole.arrow") |> count').stderr == ""
 
 
 def test_two_uploads_of_one_shard(tfp):
@@ -77,13 +109,24 @@ def test_a_table_with_a_log(tfp, log, folder, kind):
     pq.write_table(pa.table({"id": [1]}), out)
     tfp.put(f"t/{log}", "{}")
     tfp.put(f"t/{folder}a.parquet", out.getvalue())
-    for pattern in ["t", f"t/{folder}", f"t/{folder}*.parquet", "**/*.parquet"]:
+    (tfp.folder / "link").symlink_to(f"t/{folder}")
+    for pattern in ["t", f"t/{folder}", f"t/{folder}*.parquet", "**/*.parquet", "link", "link/*.parquet"]:
         assert kind in tfp.error(f'read_parquet("{pattern}")')
     assert tfp.values(f'read_parquet("t/{folder}a.parquet") |> count') == [1]
 
 
 @pytest.mark.parametrize(
-    "names", [["train.txt", "test.txt"], ["Train/0.txt", "val2017/0.txt"], ["en_train.txt", "en_dev.txt"]]
+    "names",
+    [
+        ["train.txt", "test.txt"],
+        ["Train/0.txt", "val2017/0.txt"],
+        ["en_train.txt", "en_dev.txt"],
+        ["trainval/0.txt", "test/0.txt"],
+        ["train_val/0.txt", "test/0.txt"],
+        ["trainval/train/0.txt", "trainval/val/0.txt"],
+        ["TrainSet/0.txt", "testset/0.txt"],
+        ["train/0.txt", "holdout/0.txt"],
+    ],
 )
 def test_splits_in_one_folder(tfp, names):
     put_rows(tfp, *(f"d/{name}" for name in names))

@@ -22,7 +22,9 @@ pub fn refuse(pattern: &str, listing: &Listing) -> Result<()> {
     else {
         return Ok(());
     };
-    let tables = files.iter().filter(is_parquet).flat_map(|file| possible_tables(pattern, file));
+    let mut one_of_each_folder: Vec<_> = files.iter().filter(is_parquet).collect();
+    one_of_each_folder.dedup_by_key(|file| file.actual.parent());
+    let tables = one_of_each_folder.into_iter().flat_map(|file| possible_tables(pattern, file));
     let tables: BTreeSet<_> = tables.collect();
     let most = if first.object.is_some() { MOST_FOLDERS_IN_A_STORE } else { usize::MAX };
     for table in tables.into_iter().take(most) {
@@ -54,12 +56,19 @@ fn repays_requests(file: &FilePath) -> bool {
 /// they are named as a table's inner folders are.
 fn possible_tables(pattern: &str, file: &FilePath) -> Vec<String> {
     let open_folders = file.shown.get(fixed_folders(pattern).len()..).unwrap_or_default().matches('/').count();
-    let path = match file.object {
-        Some(_) => file.actual.clone(),
-        None => std::path::absolute(&file.actual).unwrap_or_default(),
-    };
+    let Some(folder) = file.actual.parent() else { return vec![] };
+    if file.object.is_some() {
+        return tables_from(folder, open_folders);
+    }
+    // A link may lead into a table, and a table's own folders may be links.
+    let folder = Path::new(".").join(folder);
+    let folders = [std::path::absolute(&folder), folder.canonicalize()];
+    folders.iter().flatten().flat_map(|folder| tables_from(folder, open_folders)).collect()
+}
+
+fn tables_from(innermost: &Path, open_folders: usize) -> Vec<String> {
     let mut tables = Vec::new();
-    for (depth, folder) in path.ancestors().skip(1).enumerate() {
+    for (depth, folder) in innermost.ancestors().enumerate() {
         let Some(name) = folder.file_name().map(|name| name.to_string_lossy()) else { break };
         if !name.contains('=') {
             tables.push(folder.to_string_lossy().into_owned());

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use glob::{MatchOptions, Pattern};
 use regex::Regex;
+use rustc_hash::FxHashMap;
 
 use super::paths::{FilePath, Listing, WILDCARDS, braces};
 use super::remote::redacted;
@@ -13,8 +14,6 @@ use crate::wording::{plural, quoted};
 
 /// Short numbers, as in `page-1-of-3`, mark a shard only in a name that has one of these.
 const DATA: [&str; 10] = [".parquet", ".arrow", ".tfrecord", ".json", ".csv", ".tsv", ".txt", ".tar", ".bin", ".npy"];
-/// A shard's name has one of these between its number and the count.
-const OF: [&str; 2] = ["-of-", "_of_"];
 /// A larger count in a name is not looked through to its end.
 const MOST_SHARDS: usize = 1 << 20;
 
@@ -36,10 +35,10 @@ struct Shard<'a> {
 impl<'a> Shard<'a> {
     fn of(file: &'a FilePath) -> Option<Shard<'a>> {
         static NAME: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^(|.*[^0-9])([0-9]{1,9})[-_]of[-_]([0-9]{1,9})(?:-[0-9a-f]+)?(|\..*)$")
+            Regex::new(r"^(|.*[^0-9])([0-9]{1,9})[-_]?of[-_]?([0-9]{1,9})(?:-[0-9a-f]+)?(|\..*)$")
                 .expect("a valid pattern")
         });
-        let name = Some(file.name()).filter(|name| OF.iter().any(|of| name.contains(of)))?;
+        let name = file.name();
         let (_, [stem, digits, count, extensions]) = NAME.captures(name)?.extract();
         let is_shard = count.starts_with("00") || DATA.iter().any(|extension| name.contains(extension));
         let folder = file.shown.strip_suffix(name).filter(|_| is_shard)?;
@@ -56,7 +55,7 @@ impl<'a> Shard<'a> {
 /// Refuses the `files` that `pattern` matches if they hold two writings of one set, or lack a shard that it would
 /// match.
 pub fn require_whole_sets(pattern: &str, files: &Listing) -> Result<()> {
-    let files = files.named_with(&OF);
+    let files = files.named_with(&["of"]);
     let mut sets = BTreeMap::<_, Vec<Shard>>::new();
     for shard in files.iter().filter_map(Shard::of) {
         sets.entry((shard.stem, shard.extensions)).or_default().push(shard);
@@ -119,25 +118,44 @@ pub(super) fn two_writings(one: &FilePath, other: &FilePath) -> Error {
     .blaming(Culprit::Machine)
 }
 
-/// A warning if shards that state no count, as WebDataset's don't, skip a number that `pattern` would match. Whole
-/// shards may have been left out on purpose, so it is no error.
+/// Numbered files are shards if they are in one of these formats, or have one of these words before the number. Other
+/// files, such as `0012.json`, often hold one example each.
+const SHARDED: [&str; 6] = [".tar", ".tfrecord", ".bin", ".jsonl", ".parquet", ".arrow"];
+const SHARD_WORDS: [&str; 3] = ["shard", "part", "chunk"];
+
+/// For a shard that states no count: what its path has before and after its number, and that number.
+fn uncounted(path: &str) -> Option<((&str, &str), u64)> {
+    let name_start = path.rfind('/').map_or(0, |slash| slash + 1);
+    let name = &path[name_start..];
+    let end = match name.strip_prefix("part-").filter(|rest| rest.get(5..6) == Some("-")) {
+        // Spark writes `part-00007-UUID-c000`. Few of its tasks have rows for a given partition folder, or a `c001`.
+        Some(_) if path.contains('=') || name.contains("c00") && !name.contains("c000") => return None,
+        Some(_) => "part-00000".len(),
+        None => SHARDED.iter().chain(&DATA).filter_map(|extension| name.rfind(extension)).min().unwrap_or(name.len()),
+    };
+    let (before, rest) = path.split_at(name_start + end);
+    let stem = before.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    let digits = &before[stem.len()..];
+    let is_shard = SHARDED.iter().any(|extension| rest.contains(extension))
+        || SHARD_WORDS.iter().any(|word| stem.trim_end_matches(['-', '_', '.']).ends_with(word));
+    let is_a_count = stem.trim_end_matches(['-', '_']).ends_with("of");
+    (is_shard && !is_a_count && digits.len() >= 3).then_some(((stem, rest), digits.parse().ok()?))
+}
+
+/// A warning if shards that state no count, as WebDataset's and Spark's don't, skip a number that `pattern` would
+/// match. Whole shards may have been left out on purpose, or for being empty, so it is no error.
 pub fn gap(pattern: &str, files: &Listing) -> Option<Error> {
-    const EXTENSIONS: [&str; 3] = [".tar", ".tfrecord", ".bin"];
-    fn numbered(path: &str) -> Option<(&str, &str, &str)> {
-        let (before, _) = EXTENSIONS.iter().find_map(|extension| path.rsplit_once(extension))?;
-        let stem = before.trim_end_matches(|letter: char| letter.is_ascii_digit());
-        let digits = &before[stem.len()..];
-        (digits.len() >= 3 && digits.starts_with('0')).then(|| (stem, digits, &path[before.len()..]))
-    }
-    if pattern.contains(['[', '{', '?']) || !files.may_mention(&EXTENSIONS) {
+    if pattern.contains(['[', '{', '?']) || !files.may_mention(&SHARDED) && !files.may_mention(&SHARD_WORDS) {
         return None;
     }
-    (1..files.len()).find_map(|next| {
-        let [a, b] = [next - 1, next].map(|position| files.path(position));
-        let ((stem, digits, rest), (next_stem, next_digits, next_rest)) = numbered(a).zip(numbered(b))?;
-        let skipped = next_digits.parse::<u64>().ok()?.checked_sub(digits.parse::<u64>().ok()? + 1)?;
-        ((stem, rest) == (next_stem, next_rest) && skipped > 0).then(|| {
-            let [a, b] = [next - 1, next].map(|position| files.file(position));
+    let mut latest = FxHashMap::default();
+    files.paths().enumerate().find_map(|(position, path)| {
+        let (set, number) = uncounted(path)?;
+        let (earlier, earlier_number) = latest.insert(set, (position, number))?;
+        let skipped = number.checked_sub(earlier_number + 1).filter(|&skipped| skipped > 0)?;
+        // Years and dates don't begin with a zero.
+        files.path(earlier)[set.0.len()..].starts_with('0').then(|| {
+            let [a, b] = [earlier, position].map(|position| files.file(position));
             fault!(
                 "{} may be missing between {a} and {b}", plural(skipped as usize, "shard");
                 "finish the copy or the download; or if none is, name the shards with braces"

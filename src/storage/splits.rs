@@ -3,13 +3,19 @@
 use super::paths::{Listing, fixed_folders};
 use crate::error::{Culprit, Error, fault};
 
-const TRAINING: [&str; 2] = ["train", "training"];
-const HELD_OUT: [&str; 8] = ["test", "testing", "val", "valid", "validation", "dev", "eval", "evaluation"];
+const WORDS: [(&[&str], Split); 3] = [
+    (&["train", "training"], Split::Training),
+    (&["val", "valid", "validation", "dev", "eval", "evaluation"], Split::Validation),
+    (&["test", "testing", "holdout", "heldout"], Split::Test),
+];
+/// What may follow such a word with no break, as in `TrainSet`.
+const ENDINGS: [&str; 6] = ["", "set", "data", "dataset", "split", "images"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Split {
     Training,
-    HeldOut,
+    Validation,
+    Test,
 }
 
 impl Split {
@@ -19,13 +25,32 @@ impl Split {
     pub fn named_by(path: &str) -> Option<Split> {
         let names = path.split('/').filter(|name| !name.contains('='));
         let words = names.flat_map(|name| name.split(|letter: char| !letter.is_alphabetic()));
-        let is_among =
-            |names: &[&str]| words.clone().any(|word| names.iter().any(|name| name.eq_ignore_ascii_case(word)));
-        match (is_among(&TRAINING), is_among(&HELD_OUT)) {
-            (true, false) => Some(Split::Training),
-            (false, true) => Some(Split::HeldOut),
-            _ => None,
+        let mut training = None;
+        let mut held_out = None;
+        for split in words.filter_map(Split::of_word) {
+            *if split.is_held_out() { &mut held_out } else { &mut training } = Some(split);
         }
+        // What is for training and validation at once must still be kept from the test set.
+        let is_both = || ["trainval", "train_val", "train-val"].iter().any(|both| path.to_lowercase().contains(both));
+        let has_own_folder = || path.split('/').any(|name| Split::of_word(name).is_some_and(Split::is_held_out));
+        match (training, held_out) {
+            (Some(_), Some(_)) if is_both() && has_own_folder() => held_out,
+            (Some(_), Some(Split::Validation)) if is_both() => training,
+            _ => training.xor(held_out),
+        }
+    }
+
+    fn of_word(word: &str) -> Option<Split> {
+        let is_spelled = |name: &str| {
+            let Some((start, rest)) = word.split_at_checked(name.len()) else { return false };
+            start.eq_ignore_ascii_case(name) && ENDINGS.iter().any(|ending| rest.eq_ignore_ascii_case(ending))
+        };
+        let own = WORDS.iter().find(|(names, _)| names.iter().any(|name| is_spelled(name)));
+        own.map(|&(_, split)| split).or_else(|| is_spelled("trainval").then_some(Split::Training))
+    }
+
+    pub fn is_held_out(self) -> bool {
+        self != Split::Training
     }
 }
 
@@ -43,8 +68,7 @@ pub fn merged(pattern: &str, files: &Listing) -> Option<Error> {
     };
     let named: Vec<_> =
         files.paths().zip(0..).filter_map(|(path, position)| Some((split_of(path)?, position))).collect();
-    let [training, held_out] =
-        [Split::Training, Split::HeldOut].map(|split| named.iter().find(|(own, _)| *own == split));
+    let [training, held_out] = [false, true].map(|wanted| named.iter().find(|(own, _)| own.is_held_out() == wanted));
     let ((_, training), (_, held_out)) = training.zip(held_out).filter(|_| 2 * named.len() >= files.len())?;
     let [training, held_out] = [training, held_out].map(|position| files.file(*position));
     let error = fault!(

@@ -105,9 +105,10 @@ fn by_class(call: &mut Call) -> Result<(Listing, Vec<ClassRun>)> {
         }
     }
     let classes: BTreeSet<_> = runs.iter().map(|run| &run.class).collect();
+    let has_both_kinds = |own: Vec<Split>| own.contains(&Split::Training) && own.into_iter().any(Split::is_held_out);
     let splits: Option<Vec<_>> = classes.iter().map(|class| Split::named_by(class)).collect();
     ensure!(
-        !splits.is_some_and(|splits| splits.contains(&Split::Training) && splits.contains(&Split::HeldOut)),
+        !splits.is_some_and(has_both_kinds),
         "the folders {} are splits, not classes", names(classes); "name the folder of one split, such as `train`"
     );
     Ok((examples, runs))

@@ -1,11 +1,15 @@
 //! A folder as one table, as Spark, Hive and Dask write it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{FilePath, Listing, walk};
 use crate::error::{Result, bail, ensure};
 use crate::storage::logged_tables;
 use crate::wording::quoted;
+
+/// The extensions of backups, unfinished copies and notes, which are never the kind to advise.
+const LEFTOVERS: [&str; 10] = ["bak", "backup", "log", "md", "md5", "old", "orig", "part", "sha256", "tmp"];
 
 /// Whether writers of tables keep notes under `name`, and no rows.
 pub fn is_bookkeeping(name: &str) -> bool {
@@ -37,7 +41,10 @@ fn rows_among(folder: &FilePath, files: &Listing) -> Result<Listing> {
     };
     let first = kind(0);
     if let Some(other) = (1..files.len()).find(|&position| kind(position) != first) {
-        let example = format!("{shown}**/*.{}", files.extension(files.len() / 2).unwrap_or_default());
+        let mut counts = BTreeMap::new();
+        (0..files.len()).filter_map(kind).for_each(|kind| *counts.entry(kind).or_insert(0) += 1);
+        let commonest = counts.iter().max_by_key(|&(kind, count)| (!LEFTOVERS.contains(&&**kind), count));
+        let example = format!("{shown}**/*.{}", commonest.map_or("", |(kind, _)| kind));
         bail!(
             "the folder {folder} has files of several kinds, such as {} and {}", files.file(0), files.file(other);
             "choose among them with a glob, as in {}", quoted(example.as_bytes())
