@@ -158,7 +158,7 @@ def test_an_outline_moves_as_its_mask_does(tfp, outline, move):
         "annotation: {object: {x: 1, y: 1}}",
         "labels: {mask: zeros([4, 4])}",
         "keypoints: [[1, 1], [2, 2]], keypoint_pairs: [[0, 1]], visibility: [1, 0]",
-        'keypoints: [[[1, 1], [2, 2]]], keypoint_pairs: [[0, 1]], v: [[1, 0]], '
+        "keypoints: [[[1, 1], [2, 2]]], keypoint_pairs: [[0, 1]], v: [[1, 0]], "
         'boxes: [[1, 1, 2, 2]], box_format: "xyxy"',
     ],
 )
@@ -213,3 +213,47 @@ def test_yolo_labels_among_their_images(tfp):
     tfp.put("shots/a.txt", "1 0.5 0.5 0.2 0.2")
     tfp.put("shots/classes.txt", "leek\nkale")
     assert tfp.values('read_yolo("shots") |> map(r => r.labels)') == [[1], []]
+
+
+@pytest.mark.parametrize(
+    ("image", "label"),
+    [("d2/b.jpg", "b.txt"), ("b.jpg", "B.TXT"), ("b.jpg", "b.TXT"), ("b.jpg", "b.jpg.txt"), ("test/b.jpg", "b.txt")],
+)
+def test_misplaced_yolo_labels_make_no_background(tfp, image, label):
+    for name in ["d1/a.jpg", image]:
+        tfp.put(f"images/{name}", photo())
+    for name in ["d1/a.txt", label]:
+        tfp.put(f"labels/{name}", "1 0.5 0.5 0.2 0.2")
+    assert f'"labels/{label}" seems to hold' in tfp.error('read_yolo("images")')
+
+
+def test_the_labels_of_another_image_are_not_misplaced(tfp):
+    for name in ["a.jpg", "backgrounds/a.jpg"]:
+        tfp.put(f"images/{name}", photo())
+    tfp.put("labels/a.txt", "1 0.5 0.5 0.2 0.2")
+    assert tfp.values('read_yolo("images/backgrounds") |> map(r => r.labels)') == [[]]
+
+
+def test_darknet_folders_and_lists(tfp):
+    tfp.put("voc/JPEGImages/a.jpg", photo())
+    tfp.put("voc/labels/a.txt", "1 0.5 0.5 0.2 0.2")
+    tfp.put("train.txt", "voc/JPEGImages/a.jpg\n")
+    assert tfp.values('read_yolo("voc/JPEGImages") |> map(r => r.labels)') == [[1]]
+    assert "read_lines(file) |> collect" in tfp.error('read_yolo("train.txt")')
+    assert tfp.values('read_yolo(read_lines("train.txt") |> collect) |> map(r => r.labels)') == [[1]]
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "is_refused"),
+    [
+        ("val/a.jpg", "train", True),
+        ("val/images/a.jpg", "test/images", True),
+        ("/home/dev/data/train2017/a.jpg", "train", False),
+        ("val/a.jpg", "valid", False),
+    ],
+)
+def test_a_path_keeps_its_split(tfp, name, folder, is_refused):
+    put_coco(tfp, {"file_name": name})
+    tfp.put(f"{folder}/a.jpg", photo())
+    done = tfp.run(f'read_coco("a.json", "{folder}") |> count')
+    assert (done.returncode, "another split" in done.stderr) == (int(is_refused), is_refused)

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use rustc_hash::FxHashMap;
 
 use super::labelled::{below, media, or_unknown, records, strings};
+use super::yolo_labels::{label_paths, refuse_misplaced};
 use crate::builtins::files::reading::{files, for_each_pattern, listing_of_one_split};
 use crate::error::{Error, Result, bail, ensure};
 use crate::formats::image::coco::{self, Id};
@@ -15,6 +16,7 @@ use crate::interrupt;
 use crate::plan::Stage;
 use crate::storage::paths::{FilePath, Listing, is_no_match};
 use crate::storage::remote::is_url;
+use crate::storage::splits::Split;
 use crate::storage::stamp::{Pattern, Taken};
 use crate::storage::{parallel, splits};
 use crate::tensor::ops::image::roles::words;
@@ -130,22 +132,30 @@ fn pairs_column(
 /// The file of each image, in the folder that the argument `images` names.
 ///
 /// Tools often write the path that an image had on their own machine, so a name that isn't found as it is written loses
-/// its first folders until it is.
+/// its first folders until it is. Splits often use the same names, so it never loses the folder of another split.
 fn image_files(call: &mut Call, annotations: &FilePath, images: &[coco::Image]) -> Result<Listing> {
     let (folder, found) = below(call, "images", "**/*")?;
     let below_folder =
         found.paths().zip(0..).filter_map(|(path, position)| Some((path.strip_prefix(&folder)?, position)));
     let present: FxHashMap<&str, usize> = below_folder.collect();
+    let own_split = split_of_folder(&folder);
     let mut name_of_each: Vec<Option<&str>> = vec![None; found.len()];
     let mut positions = Vec::with_capacity(images.len());
     for name in images.iter().map(|image| image.file_name.trim_start_matches("./")) {
         let endings = [0].into_iter().chain(name.match_indices('/').map(|(slash, _)| slash + 1));
-        let Some(&position) = endings.filter_map(|start| present.get(&name[start..])).next() else {
+        let Some((start, &position)) = endings.filter_map(|start| Some((start, present.get(&name[start..])?))).next()
+        else {
             bail!(
                 "{annotations} lists {}, which is not in {}", quoted(name.as_bytes()), quoted(folder.as_bytes());
                 "check `images`"
             )
         };
+        ensure!(
+            own_split.is_none() || split_of_folder(&name[..start]).is_none_or(|split| Some(split) == own_split),
+            "{annotations} lists {}, but {} seems to be of another split",
+            quoted(name.as_bytes()), found.file(position);
+            "give `images` the folder of the split that these annotations are for"
+        );
         let other = *name_of_each[position].get_or_insert(name);
         ensure!(
             other == name,
@@ -158,11 +168,9 @@ fn image_files(call: &mut Call, annotations: &FilePath, images: &[coco::Image]) 
     Ok(found.select(&positions))
 }
 
-/// Where an image's labels may be: in the last `images` folder's twin, or beside it.
-fn label_paths(image: &str) -> impl Iterator<Item = String> {
-    let beside = format!("/{}.txt", image.rsplit_once('.').map_or(image, |(stem, _)| stem));
-    let apart = beside.rsplit_once("/images/").map(|(before, after)| format!("{before}/labels/{after}"));
-    apart.into_iter().chain([beside]).map(|path| path[1..].to_owned())
+/// The split that the last two folders of `path` are named for, the nearer first.
+fn split_of_folder(path: &str) -> Option<Split> {
+    path.rsplit('/').skip(1).take(2).find_map(Split::named_by)
 }
 
 /// Whether the two folders above `image` say that it needs no labels, as `images/test` and `test/images` do.
@@ -183,6 +191,9 @@ fn read_yolo(call: &mut Call) -> Result<Stage> {
     let present = label_files(call, &images)?;
     let label_of = |image| label_paths(images.path(image)).find_map(|path| present.position_of(&path));
     let labels = parallel::map(images.len(), |image| Ok(label_of(image)))?;
+    let unlabelled = images.paths().zip(&labels).filter(|(_, label)| label.is_none()).map(|(image, _)| image);
+    let base = call.paths("images")?.remove(0).base;
+    call.consult_files(|| refuse_misplaced(unlabelled, &base))?;
     ensure!(
         labels.iter().any(Option::is_some) || images.paths().all(is_unlabelled_by_name),
         "none of these images has a file of labels";
@@ -206,6 +217,10 @@ fn images_in(call: &mut Call, pattern: Pattern) -> Result<Listing> {
         true => !text.contains(['*', '?', '[', '{']) && FilePath::local(&*text, &text).extension().is_none(),
         false => pattern.base.join(&text).is_dir(),
     };
+    ensure!(
+        is_folder || !text.ends_with(".txt"), "{} names text, not images", quoted(text.as_bytes());
+        "name the images; for a file that lists their paths, pass `read_lines(file) |> collect`"
+    );
     if !is_folder {
         return listing_of_one_split(call, pattern, Taken::Names);
     }

@@ -12,6 +12,7 @@ mod preview;
 mod sample;
 pub mod scale;
 mod tiles;
+mod yolo_labels;
 
 use crate::interp::{Effects, Family};
 
