@@ -16,7 +16,7 @@ pub(super) const MOST_READS_IN_A_STATE: usize = 10_000;
 
 /// Part of every cache's key. Raise it when a fix changes what a builtin or an operator gives, so that no cache
 /// replays the old results.
-const MEANING_OF_BUILTINS: u64 = 7;
+const MEANING_OF_BUILTINS: u64 = 8;
 
 /// The files that a script's top level names. A pattern has several snapshots if it was named again after a change.
 pub(super) type Named = BTreeMap<Pattern, Vec<Arc<Snapshot>>>;
