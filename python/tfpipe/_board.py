@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 # How long a rank waits for another before it does that one's work too, and for the store before it does without.
-PATIENCE_SECONDS = 5.0
+PATIENCE_SECONDS = 15.0
 STORE_TIMEOUT = datetime.timedelta(seconds=30)
 
 _generations: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()

@@ -4,6 +4,7 @@
 //! `schedule` defines the order, `sources` finds what it asks for, and `team` carries the messages.
 
 mod part_reader;
+mod pulse;
 mod schedule;
 mod sources;
 mod team;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::part_reader::PartReader;
+use super::pulse::Pulse;
 use super::team::{Length, Loan, Posted, Team};
 use crate::engine::{Context, Mark, Part, UNBOUNDED};
 use crate::error::{Result, fault};
@@ -20,7 +21,9 @@ const AHEAD_TURNS: u64 = 64;
 const AHEAD_ELEMENTS: u64 = 4096;
 /// So many parts beside its own may be open. Each has buffers.
 const MOST_OTHERS_OPEN: usize = 16;
-const FIRST_PAUSE: Duration = Duration::from_millis(1);
+/// A rank that says it is at work is waited for so many times as long as one that is silent.
+const PATIENCE_WITH_WORK: u32 = 40;
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(25);
 
 pub struct Sources {
@@ -37,8 +40,7 @@ pub struct Sources {
     is_silent: Vec<bool>,
     /// When the waits of the present round began.
     waiting_since: Option<Instant>,
-    /// The longest that its own parts have kept it. Another rank's may well take as long again.
-    longest_stall: Duration,
+    pulse: Pulse,
     has_warned: bool,
 }
 
@@ -55,7 +57,7 @@ impl Sources {
             reported: vec![Length::default(); count],
             is_silent: vec![false; count],
             waiting_since: None,
-            longest_stall: Duration::ZERO,
+            pulse: Pulse::start(team, parting.rank),
             has_warned: false,
         }
     }
@@ -125,6 +127,7 @@ impl Sources {
     fn read_on(&mut self, part: usize, demand: u64) -> Result<()> {
         let position = self.readers.get(&part).map_or(self.floors[part], PartReader::start);
         let floor = self.floors[part];
+        let _busy = self.pulse.busy();
         let reader = self.reader(part, position, None)?;
         reader.skip_to(floor)?;
         reader.read_on(demand)?;
@@ -135,7 +138,6 @@ impl Sources {
     /// Begins a round by counting the home parts ahead of what has been `taken`. The lead grows with the `rounds` so
     /// far, so that the first steps come soon.
     pub fn count_ahead(&mut self, taken: &[u64], is_spent: &[bool], rounds: u64) -> Result<()> {
-        let start = Instant::now();
         let size = self.parting.size;
         let lead = size.saturating_mul(rounds + 1).min(size.saturating_mul(AHEAD_TURNS).max(AHEAD_ELEMENTS));
         for part in self.parting.home_parts().filter(|&part| !is_spent[part]) {
@@ -151,7 +153,6 @@ impl Sources {
                 }
             }
         }
-        self.longest_stall = self.longest_stall.max(start.elapsed());
         self.waiting_since = None;
         self.report_if_due(taken)
     }
@@ -159,39 +160,45 @@ impl Sources {
     /// The others should never have to wait, so it reports while they still have half of its lead to go.
     pub fn report_if_due(&mut self, taken: &[u64]) -> Result<()> {
         let size = self.parting.size;
-        self.report(|part, reported, now| now.is_exact || 2 * reported.at_least < now.at_least + taken[part] + 2 * size)
-    }
-
-    /// Reports the kept parts of which more is known than it last said, and for which `is_due` holds.
-    fn report(&mut self, is_due: impl Fn(usize, Length, Length) -> bool) -> Result<()> {
         for part in self.kept_parts() {
-            let length = self.team.length(part);
-            if length != self.reported[part] && is_due(part, self.reported[part], length) {
-                self.reported[part] = length;
-                self.team.report(part);
-                if part == 0 {
-                    self.team.summarise()?;
-                }
+            let known = self.team.length(part);
+            let is_due = known.is_exact || 2 * self.reported[part].at_least < known.at_least + taken[part] + 2 * size;
+            if is_due && known != self.reported[part] {
+                self.report(part)?;
             }
         }
         Ok(())
     }
 
+    fn report(&mut self, part: usize) -> Result<()> {
+        self.reported[part] = self.team.length(part);
+        self.team.report(part);
+        if part == 0 { self.team.summarise() } else { Ok(()) }
+    }
+
     /// Asks `probe` again and again for something that the keepers of `parts` should post. None once that has taken too
     /// long, and at once if it has before.
     fn wait<T>(&mut self, parts: &[usize], mut probe: impl FnMut(&Team) -> Result<Option<T>>) -> Result<Option<T>> {
-        self.report(|_, _, _| true)?;
+        let start = Instant::now();
         let mut pause = FIRST_PAUSE;
+        let mut last_beat = None;
         while let Some(patience) = self.team.patience() {
             if let Some(found) = probe(&self.team)? {
                 parts.iter().for_each(|&part| self.is_silent[part] = false);
                 self.waiting_since = None;
                 return Ok(Some(found));
             }
-            let waited = self.waiting_since.get_or_insert_with(Instant::now).elapsed();
-            if parts.iter().any(|&part| self.is_silent[part]) || waited > patience + self.longest_stall {
-                self.is_silent[parts[0]] = true;
+            if parts.iter().any(|&part| self.is_silent[part]) {
                 break;
+            }
+            if self.waiting_since.get_or_insert(start).elapsed() >= patience {
+                let beat = self.team.read_beat(self.parting.keeper_of(parts[0]));
+                if beat == last_beat || start.elapsed() >= patience * PATIENCE_WITH_WORK {
+                    self.is_silent[parts[0]] = true;
+                    break;
+                }
+                last_beat = beat;
+                self.waiting_since = Some(Instant::now());
             }
             interrupt::check()?;
             std::thread::sleep(pause);
@@ -214,6 +221,10 @@ impl Sources {
             if let Some(count) = self.team.length(part).of(wanted) {
                 if asked_at.is_some() && self.is_silent[part] {
                     self.warn_of_silence(part);
+                }
+                // The others can't plan this round until they have heard as much.
+                if self.parting.keeper_of(part) == self.parting.rank && self.reported[part].of(wanted).is_none() {
+                    self.report(part)?;
                 }
                 return Ok(count);
             }
@@ -286,6 +297,7 @@ impl Sources {
 
     /// Makes the first of these `elements` of `part`, and perhaps more of them.
     pub fn make(&mut self, part: usize, elements: &Range<u64>, offered: Option<Mark>) -> Result<Chunk> {
+        let _busy = self.pulse.busy();
         let demand = if self.is_home(part) { UNBOUNDED } else { elements.end - elements.start };
         self.reader(part, elements.start, offered)?.get(elements, demand)
     }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::part_reader::unrepeatable;
 use crate::engine::Mark;
@@ -32,7 +32,7 @@ pub trait Board: Send + Sync {
 
     fn read(&self, keys: &[String]) -> Option<Vec<Option<Vec<u8>>>>;
 
-    /// How long to wait for a rank before doing its work too.
+    /// How long to wait for a rank that shows no sign of work, before doing its work too.
     fn patience(&self) -> Duration;
 }
 
@@ -212,6 +212,19 @@ impl Team {
             (first..count).zip(lengths.unwrap_or_default()).try_for_each(|(part, length)| self.learn(part, length))?;
         }
         Ok(())
+    }
+
+    /// Posts a number that differs each time.
+    pub(super) fn post_beat(&self, rank: u64) {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.post(&format!("beat/{rank}"), |writer| {
+            writer.number(now.as_micros() as u64);
+            Ok(())
+        });
+    }
+
+    pub(super) fn read_beat(&self, rank: u64) -> Option<u64> {
+        self.read(&[format!("beat/{rank}")], |reader| reader.number()).remove(0)
     }
 
     /// Keeps a place in `part`, unless it knows a later one.
