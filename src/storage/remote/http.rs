@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_util::future::Either;
 use http_body_util::BodyExt;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpRequestBody, HttpResponse, HttpService,
@@ -140,7 +141,7 @@ impl Http {
             request.headers_mut().insert(CONTENT_LENGTH, bytes.len().into());
             *request.body_mut() = Some(watched(bytes, last_move.clone()));
         }
-        let mut answer = std::pin::pin!(self.client.execute(request));
+        let mut answer = std::pin::pin!(self.execute(request));
         let outcome = loop {
             let left = silence.checked_sub(lock(&last_move).elapsed()).ok_or_else(Failure::stalled)?;
             if let Ok(outcome) = tokio::time::timeout(left, &mut answer).await {
@@ -150,6 +151,24 @@ impl Http {
         let response = outcome.map_err(|error| Failure::of_transport(&error, lock(&self.known).contains(&origin)))?;
         lock(&self.known).insert(origin);
         Ok(Reply::new(response, silence))
+    }
+
+    /// A server that is swamped by new connections drops some without a word, and a few requests to any store take far
+    /// longer than the rest. So one that only reads is sent again if no answer has begun soon, and the first answer counts.
+    async fn execute(&self, request: reqwest::Request) -> reqwest::Result<reqwest::Response> {
+        const SOON: Duration = Duration::from_secs(2);
+        let only_reads = matches!(*request.method(), Method::GET | Method::HEAD);
+        let copy = only_reads.then(|| request.try_clone()).flatten();
+        let first = std::pin::pin!(self.client.execute(request));
+        let Some(copy) = copy else { return first.await };
+        let second = std::pin::pin!(async {
+            tokio::time::sleep(SOON).await;
+            self.client.execute(copy).await
+        });
+        match futures_util::future::select(first, second).await {
+            Either::Left((answer, _)) | Either::Right((answer @ Ok(_), _)) => answer,
+            Either::Right((Err(_), first)) => first.await,
+        }
     }
 
     /// The start of the answer, if its status is a success.
