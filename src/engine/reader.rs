@@ -71,6 +71,11 @@ impl Reader {
         self.position
     }
 
+    /// Whether it has given the end.
+    pub fn has_ended(&self) -> bool {
+        self.stream.is_none() && self.held.is_none() && self.ahead.is_empty()
+    }
+
     pub fn has_effects(&self) -> bool {
         self.dataset.has_effects
     }

@@ -21,10 +21,12 @@ const AHEAD_TURNS: u64 = 64;
 const AHEAD_ELEMENTS: u64 = 4096;
 /// So many parts beside its own may be open. Each has buffers.
 const MOST_OTHERS_OPEN: usize = 16;
-/// A rank that says it is at work is waited for so many times as long as one that is silent.
+/// A rank that says it is at work, or is late to begin, is waited for so many times as long as one that falls silent.
 const PATIENCE_WITH_WORK: u32 = 40;
-const FIRST_PAUSE: Duration = Duration::from_millis(2);
-const LONGEST_PAUSE: Duration = Duration::from_millis(25);
+const PATIENCE_WITH_LATECOMERS: u32 = 3;
+/// Between two looks at the store.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(4);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Sources {
     plan: Dataset,
@@ -180,7 +182,6 @@ impl Sources {
     /// long, and at once if it has before.
     fn wait<T>(&mut self, parts: &[usize], mut probe: impl FnMut(&Team) -> Result<Option<T>>) -> Result<Option<T>> {
         let start = Instant::now();
-        let mut pause = FIRST_PAUSE;
         let mut last_beat = None;
         while let Some(patience) = self.team.patience() {
             if let Some(found) = probe(&self.team)? {
@@ -191,7 +192,8 @@ impl Sources {
             if parts.iter().any(|&part| self.is_silent[part]) {
                 break;
             }
-            if self.waiting_since.get_or_insert(start).elapsed() >= patience {
+            let limit = if self.is_only_late(parts[0]) { patience * PATIENCE_WITH_LATECOMERS } else { patience };
+            if self.waiting_since.get_or_insert(start).elapsed() >= limit {
                 let beat = self.team.read_beat(self.parting.keeper_of(parts[0]));
                 if beat == last_beat || start.elapsed() >= patience * PATIENCE_WITH_WORK {
                     self.is_silent[parts[0]] = true;
@@ -201,10 +203,16 @@ impl Sources {
                 self.waiting_since = Some(Instant::now());
             }
             interrupt::check()?;
-            std::thread::sleep(pause);
-            pause = LONGEST_PAUSE.min(2 * pause);
+            std::thread::sleep((start.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
         }
         Ok(None)
+    }
+
+    /// Whether the keeper of `part` has yet to begin a pass that other ranks have. Then this rank isn't looking alone.
+    fn is_only_late(&self, part: usize) -> bool {
+        let has_begun = |part: usize| self.team.length(part) != Length::default();
+        let is_in_company = |other: usize| !self.is_home(other) && !self.is_silent[other] && has_begun(other);
+        !has_begun(part) && (0..self.floors.len()).any(is_in_company)
     }
 
     /// How many of its first `wanted` elements `part` has.

@@ -135,7 +135,10 @@ impl Streaming {
 
 impl Stream for Streaming {
     fn next(&mut self, demand: u64) -> Result<Step> {
-        self.store.compact(self.queue.items_mut());
+        // Once nothing more comes, the buffer can't grow, and copying it would only take time.
+        if !self.input.has_ended() {
+            self.store.compact(self.queue.items_mut());
+        }
         self.note_place();
         let wanted = demand.saturating_add((self.capacity - 1 - self.queue.len()) as u64);
         let first = self.input.position();
