@@ -89,6 +89,7 @@ struct PlanFields<'py> {
     run: u64,
     part: Option<(u64, u64)>,
     skip: u64,
+    changed: Vec<String>,
     board: Option<Bound<'py, PyAny>>,
 }
 
@@ -129,12 +130,26 @@ impl Pipeline {
     }
 
     fn start(&self, plan: PlanFields, state: Option<Vec<u8>>, is_plain: bool) -> PyResult<Pass> {
-        let PlanFields { seed, epoch, threads, rank, world_size, remainder, worker, workers, run, part, skip, board } =
-            plan;
+        let PlanFields {
+            seed,
+            epoch,
+            threads,
+            rank,
+            world_size,
+            remainder,
+            worker,
+            workers,
+            run,
+            part,
+            skip,
+            changed,
+            board,
+        } = plan;
         let board = board.map(PythonBoard::new).transpose()?.map(|board| Arc::new(board) as _);
         let ranks = Turn { index: rank, count: world_size };
         let workers = Turn { index: worker, count: workers };
-        let plan = Request { seed, epoch, threads, ranks, remainder, workers, run, part, board, skip, is_plain };
+        let plan =
+            Request { seed, epoch, threads, ranks, remainder, workers, run, part, board, skip, changed, is_plain };
         Ok(Pass { worker: Some(self.0.start(plan, state)), process: std::process::id() })
     }
 }

@@ -39,10 +39,11 @@ class Folder:
 
 def run_rank(code, rank, ranks, board, barrier, state, mishaps, options, log):
     """Logs each step's ids, and rank 0 its state too. The barrier is the all-reduce of a training step."""
+    resuming = {name: options.pop(name) for name in ("skip", "changed") if name in options}
     with mock.patch("tfpipe._board.of_torch", return_value=(board, ranks)):
         batches = tfpipe.eval(code).iter(seed=1, epoch=0, rank=rank, world_size=ranks, threads=2, **options)
     if state:
-        batches.load_state_dict(state)
+        batches.load_state_dict(state, **resuming)
     with log.open("w", buffering=1) as file, warnings.catch_warnings(record=True) as warned:
         for step, batch in enumerate(batches):
             entry = {"ids": [] if batches.is_repeat else batch.tolist(), "records": batches.records()}
@@ -159,6 +160,23 @@ def test_a_state_in_the_global_order_goes_on_in_it(job, tmp_path):
     code = shards(tmp_path, [40, 60]) + " |> shuffle(30) |> batch(4)"
     whole = job(code, 3, global_order=True)
     assert ids_of(job(code, 3, whole[0][2]["state"])) == [own[3:] for own in ids_of(whole)]
+
+
+def test_each_rank_skips_its_own_steps(job, tmp_path):
+    code = shards(tmp_path, [40, 90]) + " |> shuffle(30) |> batch(4)"
+    whole = job(code, 3)
+    assert ids_of(job(code, 3, whole[0][1]["state"], skip=5)) == [own[7:] for own in ids_of(whole)]
+
+
+def test_half_the_ranks_go_on_with_twice_the_batch_and_other_weights(job, tmp_path):
+    rows = shards(tmp_path, [150, 90, 160])
+    code = f"let d = {rows}; sample_from_datasets([filter(d, n => n % 2 == 0), filter(d, n => n % 2 == 1)], %s)"
+    code = code.replace("% ", "%% ") + " |> shuffle(6) |> batch(%d)"
+    before = [log[:8] for log in job(code % ([1, 1], 3), 4)]
+    after = job(code % ([1, 30], 6), 2, before[0][-1]["state"], changed=["weights", "batch_size"])
+    assert all_ids(before, after) == list(range(400))
+    assert sum(number % 2 for number in all_ids([log[6:10] for log in after])) > 38
+    assert ids_of(job(code % ([1, 30], 6), 2, after[0][2]["state"])) == [own[3:] for own in ids_of(after)]
 
 
 def test_each_element_is_made_by_one_rank(tmp_path):

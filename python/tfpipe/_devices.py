@@ -1,9 +1,9 @@
 """Batches on a device, each copied while the one before is in use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from ._iterator import Iterator, Target
+from ._iterator import Change, Iterator, Target
 from ._tensors import Ragged, Sparse
 
 # Begins to copy an element, and gives the function that hands it over.
@@ -102,6 +102,6 @@ class DeviceIterator(Iterator):
     def _progress(self) -> Any:
         return super()._progress() if self._ahead is None else self._delivered
 
-    def load_state_dict(self, state: Any, *, skip: int = 0) -> None:
-        super().load_state_dict(state, skip=skip)
+    def load_state_dict(self, state: Any, *, skip: int = 0, changed: Change | Iterable[Change] = ()) -> None:
+        super().load_state_dict(state, skip=skip, changed=changed)
         self._ahead = None

@@ -5,7 +5,7 @@ import binascii
 import itertools
 import operator
 from collections import abc
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_args
 
 from . import _native
 from ._epochs import EpochCounter
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ._script import Run
 
 Target = Literal["numpy", "torch", "jax", "python"]
+Change = Literal["weights", "batch_size"]
 
 STATE_VERSION = 2
 
@@ -35,6 +36,7 @@ class Plan(NamedTuple):
     run: int = 1
     part: tuple[int, int] | None = None  # Index and count: only that part of the sources is read.
     skip: int = 0  # How many elements to pass over first.
+    changed: tuple[str, ...] = ()  # In what the pipeline may differ from that of a state.
     board: "Board | None" = None  # With one, the ranks may each run a part of the pipeline.
 
 
@@ -126,7 +128,7 @@ class Iterator:
         started = pipeline.start(plan._replace(threads=plan.threads or default_threads()), state, self._is_plain)
         block = started.next_block()
         assert block is not None
-        self._plan, self._run, self._pass, self._place = plan._replace(skip=0), run, started, block[0]
+        self._plan, self._run, self._pass, self._place = plan._replace(skip=0, changed=()), run, started, block[0]
         self._count, self._taken, self._is_over, self._error = 0, 0, False, None
         if run:
             run.passes.add(self)
@@ -199,14 +201,17 @@ class Iterator:
             "checkpoint": binascii.b2a_base64(place.state_after(taken), newline=False).decode(),
         }
 
-    def load_state_dict(self, state: abc.Mapping[str, Any], *, skip: int = 0) -> None:
+    def load_state_dict(
+        self, state: abc.Mapping[str, Any], *, skip: int = 0, changed: Change | abc.Iterable[Change] = ()
+    ) -> None:
         """Go on from a state, in its epoch, and with its seed unless another was chosen.
 
         It is refused if the script, a parameter, an input file or the seed has changed. The number of ranks may differ.
-        With `skip`, so many steps are left out, or all that the epoch still has.
+        With `skip`, so many steps are left out, or all that the epoch still has. `changed` names what else may
+        differ: the `"weights"` of mixtures, the `"batch_size"` of the final batches, or both.
         """
-        saved = State.read(skipping(state, skip))
-        plan = self._plan._replace(epoch=saved.epoch, run=saved.run, skip=saved.skip)
+        saved = State.read(amended(state, skip, changed))
+        plan = self._plan._replace(epoch=saved.epoch, run=saved.run, skip=saved.skip, changed=saved.changed)
         if not plan.is_seed_chosen:
             plan = plan._replace(seed=saved.seed)
         if plan.remainder == "even":  # An epoch ends as it was dealt from its start.
@@ -219,11 +224,17 @@ class Iterator:
             self._reports_progress = self._counter.is_shared
 
 
-def skipping(state: abc.Mapping[str, Any], steps: int) -> abc.Mapping[str, Any]:
-    """A state that resumes so many steps further on."""
+def amended(state: abc.Mapping[str, Any], steps: int, changed: Change | abc.Iterable[Change]) -> abc.Mapping[str, Any]:
+    """A state that resumes so many steps further on, in a pipeline that may differ in what has `changed`."""
     if not 0 <= operator.index(steps) < 2**63:
         raise ValueError(f"`skip` must be a number of steps, but it is {steps}")
-    return {**state, "skip": state.get("skip", 0) + steps} if steps else state
+    words = list(changed) if isinstance(changed, abc.Iterable) and not isinstance(changed, str) else [changed]
+    for word in words:
+        if word not in get_args(Change):
+            raise ValueError(f'`changed` can name "weights" and "batch_size", but not {word!r}')
+    if not (steps or words) or not isinstance(state, abc.Mapping):
+        return state
+    return {**state, "skip": state.get("skip", 0) + steps, "changed": sorted({*state.get("changed", ()), *words})}
 
 
 class State(NamedTuple):
@@ -235,6 +246,7 @@ class State(NamedTuple):
     run: int
     checkpoint: bytes
     skip: int
+    changed: tuple[str, ...]
 
     @classmethod
     def read(cls, state: abc.Mapping[str, Any]) -> Self:
@@ -248,7 +260,9 @@ class State(NamedTuple):
                 if all(0 <= number < 2**64 for number in (seed, epoch, position)) and 0 < run < 2**32:
                     checkpoint = binascii.a2b_base64(state["checkpoint"])
                     has_ended, remainder = bool(state["has_ended"]), str(state["remainder"])
-                    return cls(seed, epoch, position, has_ended, remainder, run, checkpoint, int(state.get("skip", 0)))
+                    skip = int(state.get("skip", 0))
+                    changed = tuple(map(str, state.get("changed", ())))
+                    return cls(seed, epoch, position, has_ended, remainder, run, checkpoint, skip, changed)
                 problem = "it is damaged"
         except (KeyError, TypeError, ValueError):
             problem = "it is not what `state_dict()` gave"

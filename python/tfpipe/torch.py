@@ -14,7 +14,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from . import _board, _consumer, _dataset, _isolation, _trl
 from ._consumer import Consumer
 from ._epochs import unknown_epoch
-from ._iterator import Iterator, Plan, State, skipping
+from ._iterator import Change, Iterator, Plan, State, amended
 from ._ledger import Entry, Ledger, Start
 from ._native import Error
 
@@ -179,8 +179,10 @@ class Dataset(IterableDataset):  # type: ignore[misc]
             plan = plan._replace(worker=turn, workers=worker.num_workers, run=consumer.batch_size)
         self._current = iterator = Iterator(self._dataset, plan, "torch")
         if state:
-            _check_resumable(consumer, State.read(state))
-            iterator.load_state_dict(state)
+            saved = State.read(state)
+            _check_resumable(consumer, saved)
+            # One of the loader's steps takes `batch_size` elements.
+            iterator.load_state_dict({**state, "skip": min(saved.skip * consumer.batch_size, 2**63 - 1)})
         if steps_taken and not has_seed:
             raise Error(
                 "error: cannot resume inside an epoch: it was shuffled with no seed"
@@ -280,9 +282,18 @@ class Dataset(IterableDataset):  # type: ignore[misc]
         epoch = counter.upcoming if entry.named_epoch is None else entry.named_epoch
         return Iterator(self._dataset, plan._replace(epoch=epoch), "torch").state_dict()
 
-    def load_state_dict(self, state: abc.Mapping[str, Any], *, skip: int = 0) -> None:
-        """Make the next pass go on from a state, in its epoch, but `skip` steps further on."""
-        state = skipping(state, skip)
+    def load_state_dict(
+        self, state: abc.Mapping[str, Any], *, skip: int = 0, changed: Change | abc.Iterable[Change] = ()
+    ) -> None:
+        """Make the next pass go on from a state, in its epoch, but `skip` of the loader's steps further on.
+
+        `changed` names what may differ in the script: `"weights"`, `"batch_size"` or both.
+        """
+        if skip and get_worker_info():
+            raise ValueError(
+                "a worker can't skip the steps of its rank: pass `skip` in the process that has the loader"
+            )
+        state = amended(state, skip, changed)
         saved = State.read(state)
         self._current = None
         is_from_loader = _consumer.find(self).has_loader
@@ -296,6 +307,11 @@ class Dataset(IterableDataset):  # type: ignore[misc]
 
 
 def _check_resumable(consumer: Consumer, saved: State) -> None:
+    if consumer.dispatches and (consumer.deals_to or 1) > 1 and saved.skip:
+        raise Error(
+            "error: cannot skip steps: accelerate decides how many batches make one"
+            "\n  help: use `skip_first_batches`, or pass `dispatch_batches=False` from the first run on"
+        )
     if consumer.dispatches and (consumer.deals_to or 1) > 1 and saved.position and not saved.has_ended:
         raise Error(
             "error: cannot resume from this state: accelerate had read batches ahead when it took it"

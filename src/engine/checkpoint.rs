@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::cursor::{Cursor, Mark};
+use super::history::{Changeable, History};
 use super::saved_data::SavedData;
 use crate::error::{Result, bail, ensure, fault};
 use crate::formats::columns::{Reader, Writer};
@@ -13,8 +14,8 @@ use crate::wording::printable;
 const MAGIC: &[u8] = b"tfp checkpoint\n";
 /// Version 2 may hold the cursors of rewritten plans, and adds the phases and the last `take` after the mark.
 /// In version 3, the elements that cursors hold may have missing values, times and bytes, and the number of
-/// parts comes last.
-pub(super) const VERSION: u64 = 3;
+/// parts, the values that may change and their history come last.
+pub const VERSION: u64 = 3;
 const MOST_PARTS: u64 = 1 << 24;
 
 /// What a pass depends on, each as words for a message and a digest.
@@ -23,6 +24,8 @@ pub type Facts = Vec<(String, u64)>;
 /// All that is needed to go on with a pass.
 #[derive(Clone, Debug)]
 pub struct Checkpoint {
+    /// That of the format which it was read from.
+    pub version: u64,
     /// The seed in force, so that an unseeded run goes on as it began.
     pub seed: u64,
     pub epoch: u64,
@@ -35,6 +38,8 @@ pub struct Checkpoint {
     pub last_take: Option<[u64; 2]>,
     /// Into how many parts the ranks have split the pipeline, if they have.
     pub parts: Option<u64>,
+    pub changeable: Option<Changeable>,
+    pub history: History,
 }
 
 impl Checkpoint {
@@ -55,6 +60,8 @@ impl Checkpoint {
         });
         writer.list(self.last_take.as_slice().as_flattened(), |writer, &number| writer.number(number));
         writer.number(self.parts.unwrap_or(0));
+        writer.list(self.changeable.as_slice(), |writer, changeable| changeable.write(writer));
+        self.history.write(&mut writer);
         let checksum = crc32c::crc32c(&writer.0);
         writer.0.extend(checksum.to_le_bytes());
         Ok(writer.0)
@@ -89,7 +96,9 @@ impl Checkpoint {
         }
         let parts = if version > 2 { Some(reader.number()?).filter(|&count| count > 0) } else { None };
         ensure!(parts <= Some(MOST_PARTS), "its content is malformed");
-        Ok(Checkpoint { seed, epoch, facts, data, mark, phases, last_take, parts })
+        let changeable = if version > 2 { reader.list(Changeable::read)?.pop() } else { None };
+        let history = if version > 2 { History::read(&mut reader)? } else { History::default() };
+        Ok(Checkpoint { version, seed, epoch, facts, data, mark, phases, last_take, parts, changeable, history })
     }
 
     /// Refuses to go on under other facts, and names those that differ.

@@ -85,9 +85,9 @@ impl Dataset {
             Node::Cache(kept) => cache::open(&inputs[0], kept, context)?,
             Node::CacheInFile(cache) => cache_file::open(&inputs[0], cache, context)?,
             Node::Identity => input()?.boxed(),
-            Node::Batch { sizes, drop_remainder, collate } => {
+            Node::Batch { sizes, earlier, drop_remainder, collate } => {
                 let input = inputs[0].open(&Context { grain: sizes[0], ..context.clone() })?;
-                batch::open(input, sizes, *drop_remainder, collate, context)
+                batch::open(input, sizes, earlier, *drop_remainder, collate, context)
             }
             Node::Bucket { buckets, drop_remainder } => bucket::open(input()?, buckets, *drop_remainder, context),
             Node::Unbatch { stage, .. } => unbatch::open(&inputs[0], stage, context)?,
@@ -95,7 +95,7 @@ impl Dataset {
             Node::Frame(windowing) => window::open(input()?, *windowing, window::as_batches),
             Node::Pack(packing) => pack::open(input()?, packing),
             Node::BudgetBatch { budget, is_keyed } => budget::open(input()?, budget, *is_keyed),
-            Node::Mix(mixture) => mix::open(self, mixture, context),
+            Node::Mix(mixture) => mix::open(self, mixture, context)?,
             Node::GroupBy { adjacent, collate } => group_by::open(input()?, *adjacent, collate),
             Node::WindowsByKey(size) => group_by_window::open(&inputs[0], size, context)?,
             Node::Zip(structure) => zip::open(self, structure, context)?,

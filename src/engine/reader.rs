@@ -30,6 +30,7 @@ pub struct Reader {
     tick: Option<Tick>,
     meter: Option<Arc<Meter>>,
     is_resumable: bool,
+    is_lazy: bool,
     fetches_ahead: bool,
     /// The stream's last cursor, and the position that it is for.
     last_cursor: (Option<Arc<Cursor>>, u64),
@@ -59,6 +60,7 @@ impl Reader {
             tick,
             meter,
             is_resumable: context.is_resumable,
+            is_lazy: context.is_lazy,
             fetches_ahead: false,
             last_cursor: (None, 0),
             errors: None,
@@ -89,7 +91,7 @@ impl Reader {
     pub fn next_up_to(&mut self, rows: usize, demand: u64) -> Result<Step> {
         interrupt::check()?;
         self.tick.iter_mut().for_each(|tick| tick(self.position));
-        let demand = if self.has_effects() { 1 } else { demand };
+        let demand = if self.has_effects() || self.is_lazy { 1 } else { demand };
         let chunk = match self.held.take() {
             Some(chunk) => chunk,
             None => super::ready!(self.pull(demand)?),
@@ -171,7 +173,7 @@ impl Reader {
     pub fn restore(&mut self, mark: &Mark) -> Result<()> {
         let (mark, cursor) = self.suited(mark)?;
         if let (Some(cursor), Some(stream)) = (cursor, &mut self.stream) {
-            with_stack(|| stream.restore(&cursor))?;
+            with_stack(|| stream.restore_at(&cursor, mark.cursor_position))?;
         }
         (self.last_cursor, self.position) = ((mark.cursor.clone(), mark.cursor_position), mark.cursor_position);
         let Some(mut errors) = mark.errors else {

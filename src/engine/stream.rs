@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::pool::Pool;
 use super::stages::Dropped;
 use super::turns::Turns;
-use super::{Cursor, Part, Profile, Reader, Team, misfit};
+use super::{Cursor, Part, Past, Profile, Reader, Team, misfit};
 use crate::error::Result;
 use crate::plan::{Chunk, Dataset, Scope};
 
@@ -36,10 +36,14 @@ pub struct Context {
     pub part: Part,
     /// The ranks that make the other parts, if the plan has a stage for them.
     pub team: Option<Arc<Team>>,
+    /// None unless the pass has been resumed with other weights or another batch size.
+    pub past: Option<Arc<Past>>,
     /// Whether other processes make the same pass, and count on its elements being the same.
     pub is_shared: bool,
     /// Whether a later stage passes over bad elements. They take no position then, so only reading tells where one is.
     pub(super) drops_bad: bool,
+    /// Whether each stage is asked for one element at a time, so that it reads no more than that needs.
+    pub(super) is_lazy: bool,
     /// The size of the batches that the elements go into. Jobs that end where batches do spare them a copy.
     pub(super) grain: usize,
     /// Which of the elements of the stage that is being opened are this rank's.
@@ -65,8 +69,10 @@ impl Context {
             profile: None,
             part: Part::WHOLE,
             team: None,
+            past: None,
             is_shared: false,
             drops_bad: false,
+            is_lazy: false,
             grain: 1,
             turns: None,
             dropped: Arc::default(),
@@ -100,7 +106,7 @@ impl Context {
     }
 
     fn for_all_parts(&self) -> Context {
-        Context { part: Part::WHOLE, ..self.apart() }
+        Context { part: Part::WHOLE, past: None, ..self.apart() }
     }
 
     /// Whether `dataset`, of which this pass has found no element, has one in another part.
@@ -184,6 +190,11 @@ pub trait Stream: Send {
     /// Moves a fresh stream to one of its cursors.
     fn restore(&mut self, cursor: &Cursor) -> Result<()> {
         self.input().ok_or_else(misfit)?.restore_cursor(cursor)
+    }
+
+    /// Likewise, for a stream that must also know the `position` of the cursor.
+    fn restore_at(&mut self, cursor: &Cursor, _position: u64) -> Result<()> {
+        self.restore(cursor)
     }
 
     fn boxed(self) -> Box<dyn Stream>

@@ -6,7 +6,7 @@ use super::{Datum, Failure, Pipeline, Rows, Worker};
 use crate::engine::{Board, Checkpoint, UNBOUNDED};
 use crate::error::{Error, Result};
 use crate::plan::{Dataset, Origin};
-use crate::run::{self, Dealing, PassSettings, Place, Turn};
+use crate::run::{self, Changes, Dealing, PassSettings, Place, Turn};
 
 /// A block of more is cut, so that a few elements that are kept don't keep many alive.
 const BLOCK_BYTES: usize = 1 << 20;
@@ -24,6 +24,8 @@ pub struct Request {
     pub board: Option<Arc<dyn Board>>,
     /// How many elements to pass over first.
     pub skip: u64,
+    /// The words for what may have changed since a state was saved.
+    pub changed: Vec<String>,
     /// Whether blocks are [`Rows`], and not columns.
     pub is_plain: bool,
 }
@@ -75,9 +77,10 @@ impl Pipeline {
     }
 
     fn open(&self, request: Request, state: Option<&[u8]>) -> Result<run::Pass> {
-        let Request { seed, epoch, threads, ranks, remainder, workers, run, part, board, .. } = request;
+        let Request { seed, epoch, threads, ranks, remainder, workers, run, part, board, changed, .. } = request;
+        let changes = Changes::named(&changed)?;
         let dealing = Some(Dealing { path: self.path.clone(), ranks, remainder, workers, run, part, board });
-        let settings = PassSettings { seed: Some(seed), threads, epoch, is_resumable: true, dealing };
+        let settings = PassSettings { seed: Some(seed), threads, epoch, is_resumable: true, dealing, changes };
         let open = |saved: Option<&Checkpoint>| run::Pass::open(&self.session, &self.dataset, &settings, saved);
         let Some(state) = state else { return open(None) };
         let refusal = |error: Error| {

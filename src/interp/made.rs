@@ -31,10 +31,15 @@ impl MadeBy {
         self.maker.iter().chain(self.arguments.iter().map(|(_, value)| value))
     }
 
+    /// A digest of all but its values.
+    pub(super) fn start_of_digest(&self, is_random: bool) -> Digest {
+        Digest(if is_random { self.random_stages } else { 0 })
+    }
+
     /// Equal for datasets that are made alike.
     pub(super) fn digest(&self, is_random: bool) -> Result<u64> {
         let compute = || {
-            let mut digest = Digest(if is_random { self.random_stages } else { 0 });
+            let mut digest = self.start_of_digest(is_random);
             with_stack(|| self.values().try_for_each(|value| digest.value(value)))?;
             Ok(digest.0)
         };

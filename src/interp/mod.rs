@@ -53,7 +53,7 @@ pub use read_from::{ReadFrom, Rows};
 pub use requests::FieldTypes;
 pub use script::Interpreter;
 pub use session::{CountLoss, Options, Param, Session};
-pub use states::NamedData;
+pub use states::{LeftOut, NamedData};
 pub use term::Term;
 pub use value::{Items, Record, Value};
 

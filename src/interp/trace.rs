@@ -170,7 +170,7 @@ fn batching(window: &Value, result: &Value) -> Option<(usize, bool)> {
     };
     let window = window.to_tree(as_dataset).ok()?;
     let of_batch = |stage: &Dataset| match &stage.node {
-        Node::Batch { sizes, drop_remainder, collate }
+        Node::Batch { sizes, drop_remainder, collate, .. }
             if sizes.len() == 1 && collate.is_blind() && !stage.is_placeholder =>
         {
             Some((sizes[0], *drop_remainder))

@@ -8,7 +8,7 @@
 
 use super::rules::{Latitude, any_stage, rewritten};
 use super::split::{is_mixed, joins_neighbours, obstacle};
-use super::{Dataset, Files, Node, Phases, Seed, Size, Stage, done_by_every_rank};
+use super::{BatchSizes, Dataset, Files, Node, Phases, Seed, Size, Stage, done_by_every_rank};
 use crate::limits::with_stack;
 use crate::tensor::mix;
 
@@ -26,7 +26,7 @@ pub struct Parting {
     /// In the last phase.
     pub rank: u64,
     /// How many of its elements go into one that is dealt.
-    pub size: u64,
+    pub sizes: BatchSizes,
     /// After how many of its elements a later `take` ends the pass.
     pub limit: Option<u64>,
     /// That of a shuffle which gives each epoch another order. It then chooses each epoch's parts too.
@@ -49,7 +49,8 @@ pub fn by_split(dataset: &Dataset, count: u64, phases: &Phases, rank: u64) -> Op
     if dataset.has_effects || any_stage(dataset, |stage| matches!(stage.node, Node::Range { count: None, .. })) {
         return None;
     }
-    let mut parting = Parting { count, phases: phases.clone(), rank, size: 1, limit: None, seed: None };
+    let mut parting =
+        Parting { count, phases: phases.clone(), rank, sizes: BatchSizes::of(1), limit: None, seed: None };
     let mut later_stages = Vec::new();
     let mut last = dataset;
     loop {
@@ -61,9 +62,10 @@ pub fn by_split(dataset: &Dataset, count: u64, phases: &Phases, rank: u64) -> Op
             Node::Take(taken) if may_take_others(last) => {
                 parting.limit = Some(parting.limit.map_or(*taken, |limit| limit.min(*taken)));
             }
-            Node::Batch { sizes, .. } if sizes.len() == 1 && (is_result || !joins_neighbours(last)) => {
-                parting.size = parting.size.checked_mul(sizes[0] as u64)?;
-                parting.limit = parting.limit.map(|limit| limit.saturating_mul(sizes[0] as u64));
+            node if let Some(sizes) = BatchSizes::of_node(node).filter(|_| is_result || !joins_neighbours(last)) => {
+                parting.sizes.present.checked_mul(sizes.present)?;
+                parting.sizes = parting.sizes.in_rows_of(&sizes);
+                parting.limit = parting.limit.map(|limit| sizes.rows_before(limit));
             }
             _ => break,
         }

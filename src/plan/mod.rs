@@ -3,6 +3,7 @@
 mod absent;
 mod arguments;
 mod as_of;
+mod batch_sizes;
 mod by_split;
 mod callback;
 mod chunk;
@@ -12,6 +13,7 @@ mod dataset;
 mod describe;
 mod element;
 pub mod graph;
+mod mixtures;
 mod node;
 mod origin;
 mod period;
@@ -27,12 +29,14 @@ pub use arguments::{
     Budget, Mixture, Overlong, Packing, Provenance, Remainder, Seed, Shuffling, WindowSize, Windowing,
 };
 pub use as_of::{AsOf, Direction};
+pub use batch_sizes::{BatchSizes, EarlierSize};
 pub use by_split::{Division, Parting, by_split};
 pub use callback::{Callback, Function, Scope, Seeding};
 pub use chunk::{Chunk, Lane, Pieces};
 pub use collate::{Bucket, Collate, Lengths, Padded, Raggedly, Sparsely, Stacking};
 pub use dataset::{Dataset, Stage};
 pub use element::{Element, ElementSpec, Item, ItemSpec, holds_datasets};
+pub use mixtures::{Weights, cannot_reweigh};
 pub use node::{CacheFile, Files, Generate, Generated, Generation, Kept, Node, Places, Survey, Transform};
 pub use origin::{FileIds, NumberedIds, Origin};
 pub use period::Period;

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Bucket, Budget, Callback, Chunk, Collate, Dataset, Element, Mixture, Packing, Parting, Phases, Provenance,
-    Remainder, Scope, Seed, Shuffling, SideTable, WindowSize, Windowing,
+    Bucket, Budget, Callback, Chunk, Collate, Dataset, EarlierSize, Element, Mixture, Packing, Parting, Phases,
+    Provenance, Remainder, Scope, Seed, Shuffling, SideTable, WindowSize, Windowing,
 };
 use crate::error::{Result, Site, Warn};
 use crate::formats::source::{Fields, Numbered, Source};
@@ -109,6 +109,8 @@ pub enum Node {
     /// Batches of each of `sizes` in turn. There is usually just one.
     Batch {
         sizes: Arc<[usize]>,
+        /// Those of the first batches of a pass that was resumed with another size.
+        earlier: Arc<[EarlierSize]>,
         drop_remainder: bool,
         collate: Arc<dyn Collate>,
     },

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Dataset, Node, Phase};
+use super::{BatchSizes, Dataset, Node, Phase};
 use crate::tensor::mix;
 use crate::wording::plural;
 
@@ -104,6 +104,9 @@ impl Node {
                 input.map(|size| Some(step + remainder.count(size.saturating_sub(position), ranks, rank)))
             }
             Node::IgnoreErrors { .. } | Node::Bucket { .. } | Node::BudgetBatch { .. } => if_endless,
+            Node::Batch { drop_remainder, .. } if let Some(sizes) = BatchSizes::of_node(self) => {
+                input.map(|size| Some(sizes.count(size, drop_remainder)))
+            }
             Node::Batch { ref sizes, drop_remainder, .. } => {
                 let only = sizes.first().filter(|first| sizes.iter().all(|size| size == *first));
                 input.map(|size| Some(batch_count(size, *only?, drop_remainder)))

@@ -1,6 +1,7 @@
 //! The one front door: check a script, run its top level, and make passes over its result. The command, the REPL, the
 //! Rust API and the Python package all go through it.
 
+mod changes;
 mod check;
 mod dealing;
 mod pass;
@@ -11,6 +12,7 @@ mod tests;
 
 use std::sync::Arc;
 
+pub use changes::Changes;
 pub use check::{Checked, check, check_with, leaks};
 pub use dealing::{Dealing, Turn};
 pub use pass::{Pass, PassSettings, Place};

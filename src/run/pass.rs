@@ -3,9 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use super::Dealing;
+use super::changes::{Changes, Difference, changeable, explained};
 use super::refit::{DEALING, last_take, refitted};
 use super::splitting::{Splitting, splitting};
-use crate::engine::{Checkpoint, Facts, Mark, Part, Reader};
+use crate::engine::{Changeable, Checkpoint, Context, Facts, History, Mark, Part, Past, Reader, VERSION};
 use crate::error::Result;
 use crate::interp::digest::Digest;
 use crate::interp::{NamedData, Session};
@@ -21,6 +22,8 @@ pub struct PassSettings {
     pub is_resumable: bool,
     /// For a host that deals the elements out.
     pub dealing: Option<Dealing>,
+    /// In what the pipeline may differ from that of a saved state.
+    pub changes: Changes,
 }
 
 pub struct Pass {
@@ -34,6 +37,7 @@ struct Identity {
     session: Arc<Session>,
     whole: Dataset,
     phases: Phases,
+    history: History,
     splitting: Option<Splitting>,
     seed: u64,
     epoch: u64,
@@ -42,6 +46,7 @@ struct Identity {
     facts: OnceLock<Result<Facts>>,
     named: OnceLock<Result<NamedData>>,
     last_take: OnceLock<Option<[u64; 2]>>,
+    changeable: OnceLock<Option<Changeable>>,
 }
 
 impl Identity {
@@ -51,6 +56,70 @@ impl Identity {
 
     fn named(&self) -> Result<&NamedData> {
         self.named.get_or_init(|| self.session.named_data()).as_ref().map_err(Clone::clone)
+    }
+}
+
+/// What a pass runs.
+struct Plan {
+    /// The elements of all ranks, and those of this process.
+    undealt: Dataset,
+    dealt: Dataset,
+    context: Context,
+    identity: Arc<Identity>,
+}
+
+impl Plan {
+    fn new(
+        session: &Arc<Session>,
+        whole: &Dataset,
+        dealing: Option<&Dealing>,
+        phases: Phases,
+        history: History,
+        mut context: Context,
+        saved: Option<&Checkpoint>,
+    ) -> Result<Plan> {
+        let mut undealt = whole.with_earlier_sizes(&history.sizes);
+        if !history.is_empty() {
+            context.past = Some(Arc::new(Past::new(whole, &history.reweighings)));
+        }
+        let mut own_facts = Facts::new();
+        let splitting = splitting(session, &undealt, dealing, &phases, &history, &context, saved)?;
+        if let Some(Splitting { division, team, .. }) = &splitting {
+            undealt = division.plan.clone();
+            context.team = Some(team.clone());
+            own_facts.push((
+                "the way that ranks divide the files, which depends on where those lie,".into(),
+                division.digest,
+            ));
+        }
+        let mut dealt = undealt.clone();
+        if let Some(dealing) = dealing {
+            dealt = dealing.share_of(&undealt, &phases)?;
+            own_facts.extend([
+                ("the choice among the script's datasets".into(), Digest::default().bytes(dealing.path.as_bytes()).0),
+                (DEALING.into(), dealing.digest(&phases)),
+                ("the epoch".into(), context.epoch),
+            ]);
+            context.is_shared = dealing.ranks.count > 1 || dealing.workers.count > 1 || saved.is_some();
+            if let Some((index, count)) = dealing.part {
+                context.part = Part::of_task(index, count, whole);
+            }
+        }
+        let identity = Arc::new(Identity {
+            session: session.clone(),
+            whole: whole.clone(),
+            phases,
+            history,
+            splitting,
+            seed: context.seed,
+            epoch: context.epoch,
+            own_facts,
+            facts: OnceLock::new(),
+            named: OnceLock::new(),
+            last_take: OnceLock::new(),
+            changeable: OnceLock::new(),
+        });
+        Ok(Plan { undealt, dealt, context, identity })
     }
 }
 
@@ -64,57 +133,48 @@ impl Pass {
     ) -> Result<Pass> {
         session.enter();
         let (seed, epoch) = (settings.seed.unwrap_or(session.seed()), settings.epoch);
-        let mut context = session.context_for(seed, epoch, settings.threads);
+        let context = session.context_for(seed, epoch, settings.threads);
         let dealing = settings.dealing.as_ref();
-        let (saved, known_reads) = saved.map(|saved| session.with_data_compared(saved)).transpose()?.unzip();
-        let refit = |saved| refitted(&saved, &session.facts(seed)?, session, dataset, dealing);
-        let saved = saved.map(refit).transpose()?;
-        let phases = saved.as_ref().and_then(|saved| saved.phases.clone());
-        let phases = phases.unwrap_or_else(|| Phases::of(dealing.map_or(1, |dealing| dealing.ranks.count)));
-        let (whole, mut dataset, mut own_facts) = (dataset.clone(), dataset.clone(), Facts::new());
-        let splitting = splitting(session, &whole, dealing, &phases, &context, saved.as_ref())?;
-        if let Some(Splitting { division, team, .. }) = &splitting {
-            dataset = division.plan.clone();
-            context.team = Some(team.clone());
-            own_facts.push((
-                "the way that ranks divide the files, which depends on where those lie,".into(),
-                division.digest,
-            ));
-        }
-        if let Some(dealing) = dealing {
-            dataset = dealing.share_of(&dataset, &phases)?;
-            own_facts.extend([
-                ("the choice among the script's datasets".into(), Digest::default().bytes(dealing.path.as_bytes()).0),
-                (DEALING.into(), dealing.digest(&phases)),
-                ("the epoch".into(), epoch),
-            ]);
-            context.is_shared = dealing.ranks.count > 1 || dealing.workers.count > 1 || saved.is_some();
-            if let Some((index, count)) = dealing.part {
-                context.part = Part::of_task(index, count, &whole);
-            }
-        }
-        let (facts, named, last_take) = Default::default();
-        let identity = Arc::new(Identity {
-            session: session.clone(),
-            whole,
-            phases,
-            splitting,
-            seed,
-            epoch,
-            own_facts,
-            facts,
-            named,
-            last_take,
-        });
-        let reader = match saved.zip(known_reads) {
-            Some((saved, known_reads)) => {
-                saved.check(&identity.facts()?)?;
-                session.open_resumable(&dataset, context, Some((&saved, known_reads)))?
-            }
-            None if settings.is_resumable => session.open_resumable(&dataset, context, None)?,
-            None => dataset.start(&context)?,
+        let Some(saved) = saved else {
+            let phases = Phases::of(dealing.map_or(1, |dealing| dealing.ranks.count));
+            let plan = Plan::new(session, dataset, dealing, phases, History::default(), context, None)?;
+            let reader = match settings.is_resumable {
+                true => session.open_resumable(&plan.dealt, plan.context, None)?,
+                false => plan.dealt.start(&plan.context)?,
+            };
+            return Ok(Pass { reader, spec: plan.dealt.spec().clone(), identity: plan.identity });
         };
-        Ok(Pass { reader, spec: dataset.spec().clone(), identity })
+
+        let (original, known_reads) = session.with_data_compared(saved)?;
+        let script_facts = session.facts(seed)?;
+        let mut saved = refitted(&original, &script_facts, session, dataset, dealing)?;
+        let difference = Difference::accepted(&mut saved, &script_facts, session, dataset, settings.changes);
+        let (mut history, reweighed_at) = difference.added_to(&original, dataset, dealing)?;
+        let phases = saved.phases.clone();
+        let phases = phases.unwrap_or_else(|| Phases::of(dealing.map_or(1, |dealing| dealing.ranks.count)));
+        let plan_with = |history: &History| {
+            Plan::new(session, dataset, dealing, phases.clone(), history.clone(), context.clone(), Some(&saved))
+        };
+        let mut plan = plan_with(&history)?;
+        let facts = plan.identity.facts()?;
+        saved.check(&facts).map_err(|error| explained(error, &saved, &facts, session, dataset, settings.changes))?;
+        plan.context.past.iter().try_for_each(|past| past.check())?;
+        difference.check_parts(dataset, &plan.dealt)?;
+        if let (Some(position), Some(past), Some(last)) =
+            (reweighed_at, &plan.context.past, history.reweighings.last_mut())
+        {
+            // A mark from before the first time that there were several ranks is of a plan that didn't deal.
+            let was_dealt = original.phases.as_ref().is_some_and(Phases::are_dealt);
+            let marked = if was_dealt { &plan.dealt } else { &plan.undealt };
+            last.ends = session.silently(|| past.last_ends(marked, &plan.context, &original.mark, position))?;
+            plan = plan_with(&history)?;
+        }
+        if saved.mark.position == 0 && difference.is_any() {
+            // Its cursors may have read ahead by the old values.
+            saved.mark = Mark::default();
+        }
+        let reader = session.open_resumable(&plan.dealt, plan.context, Some((&saved, known_reads)))?;
+        Ok(Pass { reader, spec: plan.dealt.spec().clone(), identity: plan.identity })
     }
 
     pub fn spec(&self) -> &ElementSpec {
@@ -174,6 +234,7 @@ impl Place {
         let Identity { session, whole, phases, splitting, seed, epoch, .. } = &*self.pass;
         let named = session.within(|| self.pass.named())?;
         Ok(Checkpoint {
+            version: VERSION,
             seed: *seed,
             epoch: *epoch,
             facts: [self.pass.facts()?, named.facts.clone()].concat(),
@@ -182,6 +243,8 @@ impl Place {
             parts: splitting.as_ref().map(|own| own.parts),
             phases: Some(phases.clone()),
             last_take: *self.pass.last_take.get_or_init(|| last_take(session, whole)),
+            changeable: self.pass.changeable.get_or_init(|| changeable(session, whole)).clone(),
+            history: self.pass.history.clone(),
         })
     }
 }

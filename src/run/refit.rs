@@ -27,8 +27,14 @@ fn phases_of(saved: &Checkpoint, dealing: &Dealing) -> Option<Phases> {
     saved.phases.clone().or_else(|| (1..=MOST_RANKS).map(Phases::of).find(fits)).filter(fits)
 }
 
-fn is_of_the_script((what, _): &(String, u64)) -> bool {
+pub fn is_of_the_script((what, _): &(String, u64)) -> bool {
     what == "the script" || what.starts_with("the parameter ")
+}
+
+/// Makes `saved` a state of the script and the parameters of `facts`.
+pub fn take_up_script(saved: &mut Checkpoint, facts: &Facts) {
+    saved.facts.retain(|fact| !is_of_the_script(fact));
+    saved.facts.extend(facts.iter().filter(|fact| is_of_the_script(fact)).cloned());
 }
 
 /// `saved`, with the phases to go on in. Its facts take up the differences from `facts` that don't matter.
@@ -43,8 +49,7 @@ pub fn refitted(
     if let Some([input, count]) = saved.last_take
         && last_take(session, whole).is_some_and(|[own_input, own_count]| own_input == input && own_count > count)
     {
-        fitted.facts.retain(|fact| !is_of_the_script(fact));
-        fitted.facts.extend(facts.iter().filter(|fact| is_of_the_script(fact)).cloned());
+        take_up_script(&mut fitted, facts);
         old_count = Some(count);
     }
     fitted.phases = dealing.and_then(|dealing| phases_of(saved, dealing));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Dealing;
-use crate::engine::{Checkpoint, Context, Team, misfit};
+use crate::engine::{Checkpoint, Context, History, Team, misfit};
 use crate::error::Result;
 use crate::interp::Session;
 use crate::interp::digest::Digest;
@@ -21,6 +21,7 @@ pub fn splitting(
     whole: &Dataset,
     dealing: Option<&Dealing>,
     phases: &Phases,
+    history: &History,
     context: &Context,
     saved: Option<&Checkpoint>,
 ) -> Result<Option<Splitting>> {
@@ -40,6 +41,7 @@ pub fn splitting(
     for phase in phases.all() {
         digest.number(phase.position).number(phase.ranks);
     }
+    digest.number(history.digest());
     let session = session.clone();
     let team = Team::new(board, parts, digest.0, context.epoch, Arc::new(move |warning| session.warn(warning)));
     Ok(Some(Splitting { division, parts, team: Arc::new(team) }))

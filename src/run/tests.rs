@@ -1,5 +1,6 @@
 //! On random scripts, neither the rules, the chunks, the threads nor a resume can be observed.
 
+mod changes;
 mod splits;
 
 use std::path::Path;

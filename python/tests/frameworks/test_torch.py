@@ -171,3 +171,31 @@ def test_a_device_is_one_batch_ahead_and_its_state_is_not():
         assert on_device.state_dict() == plain.state_dict()
     assert list(on_device) == []
     assert on_device.state_dict() == plain.state_dict()
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("batch_size", [None, 3])
+def test_a_skip_counts_the_steps_of_the_loader(workers, batch_size):
+    ds = tfpipe.eval("from_range(60) |> shuffle")
+    whole, first, resumed = (tfpipe.torch.Dataset(ds, seed=0, rank=1, world_size=2) for _ in range(3))
+    expected = [step.tolist() for step in DataLoader(whole, batch_size=batch_size)]
+    next(iter(DataLoader(first, batch_size=batch_size)))
+    resumed.load_state_dict(first.state_dict(), skip=3)
+    assert [step.tolist() for step in DataLoader(resumed, batch_size=batch_size, num_workers=workers)] == expected[4:]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_loader_goes_on_with_another_batch_size(workers):
+    first, resumed = (tfpipe.torch.Dataset(tfpipe.eval(f"from_range(9) |> batch({size})")) for size in (2, 3))
+    next(iter(DataLoader(first, batch_size=None)))
+    resumed.load_state_dict(first.state_dict(), changed="batch_size")
+    loader = DataLoader(resumed, batch_size=None, num_workers=workers)
+    assert [step.tolist() for step in loader] == [[2, 3, 4], [5, 6, 7], [8]]
+    assert [step.tolist() for step in loader] == [[0, 1, 2], [3, 4, 5], [6, 7, 8]]
+
+
+def test_batches_on_a_device_go_on_with_another_size():
+    first, resumed = (tfpipe.eval(f"from_range(9) |> batch({size})").iter(to="torch", device="cpu") for size in (2, 3))
+    next(first)
+    resumed.load_state_dict(first.state_dict(), changed="batch_size", skip=1)
+    assert [batch.tolist() for batch in resumed] == [[5, 6, 7], [8]]

@@ -31,6 +31,30 @@ const MARK_INTERVAL: Duration = if cfg!(test) { Duration::ZERO } else { Duration
 const MARK_ROUNDS: u64 = if cfg!(test) { 2 } else { 8 };
 
 pub(super) fn open(part: &Dataset, parting: &Parting, context: &Context) -> Result<Box<dyn Stream>> {
+    start(part, parting, context).map(Parts::boxed)
+}
+
+/// How many elements each part has given once the round that reaches `position` is over. `mark` is no later than that.
+pub(super) fn taken_by(
+    part: &Dataset,
+    parting: &Parting,
+    context: &Context,
+    mark: &Mark,
+    position: u64,
+) -> Result<Vec<u64>> {
+    let mut parts = start(part, parting, context)?;
+    mark.cursor.iter().try_for_each(|cursor| parts.restore_round(cursor).map(drop))?;
+    while parts.schedule.progress.position() < position && !parts.has_ended {
+        match part.endless {
+            // No part can run short, so none has to be opened.
+            Some(_) => _ = parts.schedule.next_round(&mut |_, wanted| Ok(wanted))?,
+            None => parts.plan_round()?,
+        }
+    }
+    Ok(parts.schedule.progress.taken)
+}
+
+fn start(part: &Dataset, parting: &Parting, context: &Context) -> Result<Parts> {
     let team = context.team.clone().ok_or_else(misfit)?;
     // An earlier run of this pass may have reported more than this one soon will, and ranks may still count on that.
     parting.home_parts().try_for_each(|part| team.listen(part))?;
@@ -47,7 +71,7 @@ pub(super) fn open(part: &Dataset, parting: &Parting, context: &Context) -> Resu
         borrowed: None,
         marked_at: (Instant::now(), 0),
     };
-    Ok(parts.boxed())
+    Ok(parts)
 }
 
 struct Parts {
@@ -108,7 +132,7 @@ impl Parts {
             previous.is_near_end |= is_near_end;
             self.lend_last_round();
         }
-        let turn = start / self.parting.size;
+        let turn = self.parting.sizes.batch_at(start);
         let phase = self.parting.phases.at_position(turn);
         let number = phase.step + (turn - phase.position) / phase.ranks;
         self.rounds.push_back(Planned { round, number, is_near_end });
@@ -149,6 +173,24 @@ impl Parts {
                 return Ok(());
             }
         }
+    }
+
+    /// Moves to the start of the round that `cursor` is in, and gives the cursor's own position.
+    fn restore_round(&mut self, cursor: &Cursor) -> Result<u64> {
+        let [TAG, position, of_parts @ ..] = &cursor.numbers[..] else { return Err(misfit()) };
+        let taken = of_parts.iter().map(|number| number >> 1).collect();
+        let progress = Progress { taken, is_spent: of_parts.iter().map(|number| number & 1 == 1).collect() };
+        if of_parts.len() as u64 != self.parting.count || cursor.inputs.len() > of_parts.len() {
+            return Err(misfit());
+        }
+        for (part, (&at_least, &is_exact)) in progress.taken.iter().zip(&progress.is_spent).enumerate() {
+            self.team.learn(part, Length { at_least, is_exact })?;
+        }
+        cursor.inputs.iter().enumerate().for_each(|(part, mark)| self.team.note_mark(part, mark.clone()));
+        self.sources.release(&progress.taken);
+        self.position = progress.position();
+        self.schedule.progress = progress;
+        Ok(*position)
     }
 
     /// The first elements of a `piece` of the present round.
@@ -231,23 +273,11 @@ impl Stream for Parts {
     }
 
     fn restore(&mut self, cursor: &Cursor) -> Result<()> {
-        let [TAG, position, of_parts @ ..] = &cursor.numbers[..] else { return Err(misfit()) };
-        let taken = of_parts.iter().map(|number| number >> 1).collect();
-        let progress = Progress { taken, is_spent: of_parts.iter().map(|number| number & 1 == 1).collect() };
-        if of_parts.len() as u64 != self.parting.count || cursor.inputs.len() > of_parts.len() {
-            return Err(misfit());
+        let position = self.restore_round(cursor)?;
+        if self.position < position {
+            self.advance(position)?;
         }
-        for (part, (&at_least, &is_exact)) in progress.taken.iter().zip(&progress.is_spent).enumerate() {
-            self.team.learn(part, Length { at_least, is_exact })?;
-        }
-        cursor.inputs.iter().enumerate().for_each(|(part, mark)| self.team.note_mark(part, mark.clone()));
-        self.sources.release(&progress.taken);
-        self.position = progress.position();
-        self.schedule.progress = progress;
-        if self.position < *position {
-            self.advance(*position)?;
-        }
-        if self.position == *position { Ok(()) } else { Err(misfit()) }
+        if self.position == position { Ok(()) } else { Err(misfit()) }
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::team::Length;
+use crate::engine::past::PartEnds;
 use crate::engine::{Context, Mark, Reader, Step};
 use crate::error::{Culprit, Error, Result, fault};
 use crate::plan::{Chunk, Dataset};
@@ -15,6 +16,7 @@ const MOST_TURNS: u64 = 8;
 
 pub struct PartReader {
     reader: Reader,
+    ends: PartEnds,
     /// Consecutive elements up to the reader's position, each chunk with the mark of its first.
     held: VecDeque<(Mark, Chunk)>,
     held_bytes: usize,
@@ -42,10 +44,11 @@ fn bytes_of(chunk: &Chunk) -> usize {
 impl PartReader {
     /// Opens the part that `context` names at `position`, by way of a `mark` that is no later.
     pub fn open(part: &Dataset, context: &Context, mark: &Mark, position: u64, turn: u64) -> Result<PartReader> {
-        let mut reader = part.open(context)?;
-        reader.restore(mark)?;
+        let (ends, context, mark) = PartEnds::find(part, context, mark)?;
+        let mut reader = part.open(&context)?;
+        reader.restore(&mark)?;
         let mut own =
-            PartReader { reader, held: VecDeque::new(), held_bytes: 0, turn, has_ended: false, failure: None };
+            PartReader { reader, ends, held: VecDeque::new(), held_bytes: 0, turn, has_ended: false, failure: None };
         own.skip_to(position)?;
         Ok(own)
     }
@@ -70,7 +73,7 @@ impl PartReader {
         match self.reader.next(demand).inspect_err(|error| self.failure = Some(error.clone()))? {
             Step::Rows(chunk) => {
                 self.held_bytes += bytes_of(&chunk);
-                self.held.push_back((self.reader.mark_before(chunk.len()), chunk));
+                self.held.push_back((self.ends.added_to(self.reader.mark_before(chunk.len())), chunk));
             }
             Step::Again => {}
             Step::End => self.has_ended = true,
@@ -117,7 +120,7 @@ impl PartReader {
     /// The last mark that it has at or before `position`.
     pub fn mark_before(&mut self, position: u64) -> Option<Mark> {
         if self.reader.position() <= position && self.failure.is_none() {
-            return Some(self.reader.mark());
+            return Some(self.ends.added_to(self.reader.mark()));
         }
         self.held.iter().map(|(mark, _)| mark).rfind(|mark| mark.position <= position).cloned()
     }

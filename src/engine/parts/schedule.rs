@@ -96,20 +96,20 @@ impl Schedule {
 
     /// Nothing changes unless it succeeds.
     pub fn next_round(&mut self, count: &mut Counter) -> Result<Round> {
-        let size = self.parting.size;
+        let sizes = self.parting.sizes.clone();
         let start = self.progress.position();
-        let first_turn = start / size;
+        let first_turn = sizes.batch_at(start);
         let turns = first_turn..first_turn + self.parting.phases.at_position(first_turn).ranks;
         let mut after = self.progress.clone();
         let mut from_home = Vec::new();
         for turn in turns.clone() {
             let part = self.parting.home_of_turn(turn);
-            from_home.push((part, take(&mut after, part, size, count)?));
+            from_home.push((part, take(&mut after, part, sizes.size_of(turn), count)?));
         }
         let mut pieces = Vec::with_capacity(from_home.len());
         let mut position = start;
-        for (home, elements) in from_home {
-            let end_of_turn = position + size;
+        for (turn, (home, elements)) in turns.clone().zip(from_home) {
+            let end_of_turn = position + sizes.size_of(turn);
             let mut piece = Piece { position, part: home, elements, is_lent: false };
             loop {
                 position += piece.elements.end - piece.elements.start;
@@ -121,7 +121,7 @@ impl Schedule {
             }
         }
         let before = std::mem::replace(&mut self.progress, after);
-        Ok(Round { positions: start..position, before, pieces, is_full: position / size == turns.end })
+        Ok(Round { positions: start..position, before, pieces, is_full: sizes.batch_at(position) == turns.end })
     }
 
     /// A rank keeps to one lender until that is spent too, since it may have to open that part itself.

@@ -92,7 +92,8 @@ impl Sources {
             }
             let known = self.team.mark_before(part, position);
             let mark = offered.filter(|mark| (known.position..=position).contains(&mark.position)).unwrap_or(known);
-            let reader = PartReader::open(&self.plan, &self.context_of(part), &mark, position, self.parting.size)?;
+            let reader =
+                PartReader::open(&self.plan, &self.context_of(part), &mark, position, self.parting.sizes.present)?;
             self.readers.insert(part, reader);
         }
         Ok(self.readers.get_mut(&part).expect("the reader was just opened"))
@@ -140,7 +141,7 @@ impl Sources {
     /// Begins a round by counting the home parts ahead of what has been `taken`. The lead grows with the `rounds` so
     /// far, so that the first steps come soon.
     pub fn count_ahead(&mut self, taken: &[u64], is_spent: &[bool], rounds: u64) -> Result<()> {
-        let size = self.parting.size;
+        let size = self.parting.sizes.present;
         let lead = size.saturating_mul(rounds + 1).min(size.saturating_mul(AHEAD_TURNS).max(AHEAD_ELEMENTS));
         for part in self.parting.home_parts().filter(|&part| !is_spent[part]) {
             let is_far_enough = |reader: &PartReader| {
@@ -161,7 +162,7 @@ impl Sources {
 
     /// The others should never have to wait, so it reports while they still have half of its lead to go.
     pub fn report_if_due(&mut self, taken: &[u64]) -> Result<()> {
-        let size = self.parting.size;
+        let size = self.parting.sizes.present;
         for part in self.kept_parts() {
             let known = self.team.length(part);
             let is_due = known.is_exact || 2 * self.reported[part].at_least < known.at_least + taken[part] + 2 * size;

@@ -71,6 +71,12 @@ impl Reader {
         })
     }
 
+    /// The plan that it would run from `mark` on, and the same place in that plan.
+    pub(in crate::engine) fn plan_at(mut self, mark: &Mark) -> Result<(Dataset, Mark)> {
+        let (mark, cursor) = self.suited_to_plan(mark)?;
+        Ok((self.dataset.clone(), Mark { cursor, ..mark }))
+    }
+
     fn suited_to_plan(&mut self, mark: &Mark) -> Result<(Mark, Option<Arc<Cursor>>)> {
         let Some(cursor) = &mark.cursor else { return Ok((mark.clone(), None)) };
         let Ok(([LABEL, digest @ 1..=u64::MAX], [inner])) = cursor.parts() else {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::engine::{Context, Cursor, Feed, Feeder, Mark, Pipelined, Reader, Step, Stream};
 use crate::error::Result;
 use crate::limits::check_gathered_bytes;
-use crate::plan::{Chunk, Collate, Dataset, Lane, Node, Pieces, Stage, batch_count};
+use crate::plan::{BatchSizes, Chunk, Collate, Dataset, EarlierSize, Lane, Node, Pieces, Stage};
 
 /// So many rows repay the cost of being passed on as a chunk of their own.
 const WORTH_A_PIECE: usize = 256;
@@ -15,12 +15,14 @@ const WORTH_A_PIECE: usize = 256;
 pub fn batch(input: &Dataset, sizes: &[usize], drop_remainder: bool, collate: impl Collate) -> Result<Stage> {
     let only = sizes.iter().all(|&size| size == sizes[0]).then_some(sizes[0]);
     let spec = collate.spec(&input.spec, only.filter(|_| drop_remainder))?;
-    Ok(Stage::new(Node::Batch { sizes: sizes.into(), drop_remainder, collate: Arc::new(collate) }, &[input], spec))
+    let node = Node::Batch { sizes: sizes.into(), earlier: Arc::default(), drop_remainder, collate: Arc::new(collate) };
+    Ok(Stage::new(node, &[input], spec))
 }
 
 pub fn open(
     input: Reader,
     sizes: &[usize],
+    earlier: &Arc<[EarlierSize]>,
     drop_remainder: bool,
     collate: &Arc<dyn Collate>,
     context: &Context,
@@ -28,6 +30,7 @@ pub fn open(
     let feeder = Batcher {
         input,
         sizes: sizes.iter().copied().collect(),
+        history: BatchSizes { earlier: earlier.clone(), present: sizes[0] as u64 },
         drop_remainder,
         collate: collate.clone(),
         held: vec![],
@@ -74,6 +77,8 @@ struct Batcher {
     input: Reader,
     /// The next one first.
     sizes: VecDeque<usize>,
+    /// It means nothing if there are several `sizes`.
+    history: BatchSizes,
     drop_remainder: bool,
     collate: Arc<dyn Collate>,
     /// Less than a batch, between calls.
@@ -84,9 +89,20 @@ struct Batcher {
 }
 
 impl Batcher {
-    /// The size of every batch to come, if they have one and none is begun.
-    fn steady_size(&self) -> Option<usize> {
-        (self.held_rows == 0 && self.sizes.len() == 1).then_some(self.sizes[0])
+    /// The number of rows in the next so many `batches`, if their sizes are known and none is begun.
+    fn rows_in(&self, batches: u64) -> Option<u64> {
+        let end = self.history.rows_before(self.next_batch().saturating_add(batches));
+        (self.held_rows == 0 && self.sizes.len() == 1).then(|| end.saturating_sub(self.input.position()))
+    }
+
+    fn next_batch(&self) -> u64 {
+        self.history.batch_at(self.input.position() - self.held_rows as u64)
+    }
+
+    /// The number of batches that so many `rows` make from the row at `first` on.
+    fn batches_in(&self, first: u64, rows: u64) -> u64 {
+        let count = |rows| self.history.count(rows, self.drop_remainder);
+        count(first.saturating_add(rows)) - count(first)
     }
 
     /// A job for all the whole batches of `size` that are held.
@@ -102,11 +118,23 @@ impl Batcher {
         (self.held_rows, self.start) = (spare, Some(self.input.mark_before(spare)));
         self.sizes.rotate_left(1);
         let way = self.collate.clone();
+        if self.drop_remainder && self.history.is_past(self.history.batch_at(first)) {
+            // Only a resume makes such a batch, to pass over it. Later functions may count on the present size.
+            let present = self.sizes[0];
+            let rows = (0..present).map(|row| row % size).collect();
+            let filled = Chunk::concat(&parts).map(|all| all.pick(rows));
+            return Feed::job(1, move || match filled {
+                Ok(filled) => collate(&*way, &[filled], present, first),
+                Err(error) => vec![Err(error)],
+            });
+        }
         Feed::job(batches, move || collate(&*way, &parts, size, first))
     }
 
     fn hold(&mut self, batches: usize, demand: u64) -> Result<Feed> {
-        let (size, batches) = (self.sizes[0], if self.sizes.len() > 1 { 1 } else { batches });
+        let is_past = self.history.is_past(self.next_batch());
+        let size = if is_past { self.history.size_of(self.next_batch()) as usize } else { self.sizes[0] };
+        let batches = if is_past || self.sizes.len() > 1 { 1 } else { batches };
         // A chunk that is cut would have to be copied for a host, so a larger one than was asked for is taken whole.
         let batches = if batches > 1 { 2 * batches } else { 1 };
         while self.held_rows < size {
@@ -136,22 +164,25 @@ impl Feeder for Batcher {
     }
 
     fn count_left(&mut self, most: u64) -> Result<Option<u64>> {
-        let Some(size) = self.steady_size() else { return Ok(None) };
-        let elements = self.input.count_left(most.saturating_mul(size as u64))?;
-        Ok(Some(batch_count(elements, size, self.drop_remainder)))
+        let Some(wanted) = self.rows_in(most) else { return Ok(None) };
+        let rows = self.input.count_left(wanted)?;
+        Ok(Some(self.batches_in(self.input.position(), rows)))
     }
 
     fn batch_sizes_left(&mut self, most: u64) -> Result<Option<Vec<usize>>> {
-        let Some(size) = self.steady_size() else { return Ok(None) };
-        let elements = self.input.count_left(most.saturating_mul(size as u64))?;
-        let batches = 0..batch_count(elements, size, self.drop_remainder) as usize;
-        Ok(Some(batches.map(|batch| size.min(elements as usize - batch * size)).collect()))
+        let Some(wanted) = self.rows_in(most) else { return Ok(None) };
+        let first = self.input.position();
+        let rows = self.input.count_left(wanted)?;
+        let batches = (self.next_batch()..).take(self.batches_in(first, rows) as usize);
+        let size = |batch| self.history.size_of(batch).min(first + rows - self.history.rows_before(batch)) as usize;
+        Ok(Some(batches.map(size).collect()))
     }
 
     fn skip(&mut self, count: u64) -> Result<Option<u64>> {
-        let Some(size) = self.steady_size() else { return Ok(None) };
-        let elements = self.input.skip(count.saturating_mul(size as u64))?;
-        Ok(Some(batch_count(elements, size, self.drop_remainder)))
+        let Some(wanted) = self.rows_in(count) else { return Ok(None) };
+        let first = self.input.position();
+        let rows = self.input.skip(wanted)?;
+        Ok(Some(self.batches_in(first, rows)))
     }
 
     fn cursor(&mut self) -> Option<Cursor> {

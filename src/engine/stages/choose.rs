@@ -5,9 +5,10 @@ use std::collections::VecDeque;
 use super::concatenate::conformed;
 use super::keyed::integers;
 use super::merge::{MergeInput, Merged, Merger, Taken, Turns};
+use super::reweighed::{self, Weighted};
 use crate::engine::{Context, Cursor, Reader, Step, Stream, misfit};
 use crate::error::{Culprit, Result, bail, ensure, fault};
-use crate::plan::{Dataset, ElementSpec, Node, Seed, Stage};
+use crate::plan::{Dataset, ElementSpec, Node, Seed, Stage, Weights};
 use crate::tensor::{Philox, Shape};
 use crate::wording::plural;
 
@@ -46,7 +47,8 @@ pub(super) fn joined_spec(inputs: &[Dataset]) -> Result<ElementSpec> {
 
 pub fn open_given(stage: &Dataset, stop_on_empty: bool, context: &Context) -> Result<Box<dyn Stream>> {
     let (choices, inputs) = stage.inputs.split_last().expect("the choices");
-    open(inputs, &stage.spec, Chooser::Given(choices.open(context)?, VecDeque::new()), stop_on_empty, context)
+    let chooser = Chooser::Given(choices.open(context)?, VecDeque::new());
+    Ok(Merged::from(open(inputs, &stage.spec, chooser, stop_on_empty, context)?).boxed())
 }
 
 pub fn open_random(
@@ -59,7 +61,8 @@ pub fn open_random(
 ) -> Result<Box<dyn Stream>> {
     let seed = context.part.salted(seed.resolve(context.seed) as u64);
     let random = Philox::new(seed, if each_epoch { context.epoch } else { 0 });
-    open(&stage.inputs, &stage.spec, Chooser::Random(random, weights.into()), stop_on_empty, context)
+    let chooser = Chooser::Random(random, weights.into());
+    reweighed::open(stage, context, |context| open(&stage.inputs, &stage.spec, chooser, stop_on_empty, context))
 }
 
 fn open(
@@ -68,11 +71,11 @@ fn open(
     chooser: Chooser,
     stop_on_empty: bool,
     context: &Context,
-) -> Result<Box<dyn Stream>> {
+) -> Result<Choose> {
     let never_ends = !context.drops_bad && inputs.iter().all(|input| input.endless.is_some());
     let inputs =
         inputs.iter().map(|input| Ok(Some(conformed(input, spec).open(context)?.into()))).collect::<Result<_>>()?;
-    Ok(Merged::from(Choose { inputs, chooser, chosen: None, stop_on_empty, never_ends }).boxed())
+    Ok(Choose { inputs, chooser, chosen: None, stop_on_empty, never_ends })
 }
 
 /// An input of a mixture must have elements, or its share would vanish unseen.
@@ -151,6 +154,15 @@ struct Choose {
     chosen: Option<usize>,
     stop_on_empty: bool,
     never_ends: bool,
+}
+
+impl Weighted for Choose {
+    fn reweigh(&mut self, weights: &Weights) {
+        if let Chooser::Random(_, own) = &mut self.chooser {
+            own.clear();
+            own.extend(weights[0].1.iter().filter(|&&weight| weight > 0.0));
+        }
+    }
 }
 
 impl Turns for Choose {

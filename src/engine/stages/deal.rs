@@ -1,6 +1,6 @@
 //! One rank's turns at a pipeline's output. Unlike `shard` it passes over the others' elements without making them.
 
-use crate::engine::{Context, Cursor, Reader, Step, Stream, ready};
+use crate::engine::{Context, Cursor, Mark, Reader, Step, Stream, ready};
 use crate::error::Result;
 use crate::plan::{Chunk, Dataset, Lane, Node, Phase, Phases, Remainder, Stage};
 use crate::tensor::{Column, DType, Dense, TensorSpec, Tree};
@@ -42,9 +42,13 @@ struct Deal {
 
 impl Deal {
     /// The element that fills our place in a last round of only `dealt` elements.
-    fn padding(&self, dealt: u64) -> Result<Option<Chunk>> {
+    /// It is one of the first from `start` on.
+    fn padding(&self, dealt: u64, start: &Mark) -> Result<Option<Chunk>> {
         let mut again = self.source.open(&self.context.apart())?;
-        again.skip((self.rank - dealt) % self.input.position())?;
+        if start.position > 0 {
+            again.restore(start)?;
+        }
+        again.skip((self.rank - dealt) % (self.input.position() - start.position))?;
         again.next_chunk(1)
     }
 
@@ -65,6 +69,8 @@ impl Stream for Deal {
             self.step += chunk.len() as u64;
             return Ok(Step::Rows(chunk));
         }
+        // The first elements of a pass that has been changed are of the old kind, so it repeats those of this round.
+        let padding_start = if self.context.past.is_some() { self.input.mark() } else { Mark::default() };
         let mut dealt = self.input.skip(if is_past { 0 } else { self.rank })?;
         let own = self.input.next_chunk(1)?;
         dealt += u64::from(own.is_some()) + self.reach(self.step + 1)?;
@@ -72,7 +78,7 @@ impl Stream for Deal {
         let own = match self.remainder {
             _ if is_past => own,
             Remainder::Drop if dealt < ranks => None,
-            Remainder::Pad if own.is_none() && dealt > 0 => self.padding(dealt)?,
+            Remainder::Pad if own.is_none() && dealt > 0 => self.padding(dealt, &padding_start)?,
             _ => own,
         };
         Ok(own.map_or(Step::End, |own| Step::Rows(marked(&own, is_repeat))))

@@ -140,7 +140,7 @@ pub trait Turns: Send {
 }
 
 pub struct Merged<T> {
-    turns: T,
+    pub turns: T,
     merger: Merger,
     /// What stopped the last chunk: an error, or the end.
     stop: Option<Option<Error>>,

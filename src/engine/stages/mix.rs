@@ -3,17 +3,18 @@
 use super::budget::lengths;
 use super::choose::joined_spec;
 use super::concatenate::conformed;
-use super::merge::{MergeInput, Merged, Merger, Taken, Turns};
+use super::merge::{MergeInput, Merger, Taken, Turns};
+use super::reweighed::{self, Weighted};
 use crate::engine::{Context, Cursor, Stream, misfit};
 use crate::error::{Culprit, Error, Result, fault};
-use crate::plan::{Dataset, Mixture, Node, Stage};
+use crate::plan::{Dataset, Mixture, Node, Stage, Weights};
 use crate::wording::plural;
 
 pub fn mix(inputs: &[Dataset], mixture: Mixture) -> Result<Stage> {
     Ok(Stage::new(Node::Mix(mixture), &inputs.iter().collect::<Vec<_>>(), joined_spec(inputs)?))
 }
 
-pub fn open(stage: &Dataset, mixture: &Mixture, context: &Context) -> Box<dyn Stream> {
+pub fn open(stage: &Dataset, mixture: &Mixture, context: &Context) -> Result<Box<dyn Stream>> {
     let source = |input| Source {
         dataset: conformed(input, &stage.spec),
         pass: None,
@@ -23,7 +24,9 @@ pub fn open(stage: &Dataset, mixture: &Mixture, context: &Context) -> Box<dyn St
         lengths: vec![],
     };
     let sources = stage.inputs.iter().map(source).collect();
-    Merged::from(Mix { sources, mixture: mixture.clone(), context: context.clone(), shares: vec![] }).boxed()
+    reweighed::open(stage, context, |context| {
+        Ok(Mix { sources, mixture: mixture.clone(), context: context.clone(), shares: vec![] })
+    })
 }
 
 struct Source {
@@ -150,9 +153,16 @@ impl Turns for Mix {
     }
 }
 
+impl Weighted for Mix {
+    fn reweigh(&mut self, weights: &Weights) {
+        self.mixture.schedule = weights.clone();
+    }
+}
+
 impl Drop for Mix {
     fn drop(&mut self) {
-        if self.mixture.reports && self.total() > 0 {
+        let is_probe = self.context.past.as_ref().is_some_and(|past| past.is_probe());
+        if self.mixture.reports && self.total() > 0 && !is_probe {
             (self.mixture.warn)(self.report(format!("the mixture has given {}", plural(self.total(), "token"))));
         }
     }

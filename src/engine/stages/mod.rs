@@ -45,6 +45,7 @@ pub(super) mod zip;
 mod groups;
 mod merge;
 mod regroup;
+mod reweighed;
 mod shuffle_buffer;
 mod shuffle_order;
 mod shuffle_store;

@@ -361,6 +361,9 @@ impl Pipeline {
             }
             saved = Some(
                 Checkpoint {
+                    version: crate::engine::VERSION,
+                    changeable: None,
+                    history: Default::default(),
                     seed: 0,
                     epoch: 0,
                     facts: vec![],

@@ -15,7 +15,7 @@ use crate::engine::{Board, Checkpoint};
 use crate::run::{Pass, Turn};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Talk {
+pub(super) enum Talk {
     Well,
     /// Ranks wait so briefly that they often do each other's work.
     Impatiently,
@@ -23,14 +23,14 @@ enum Talk {
     Until(u64),
 }
 
-struct Memory {
+pub(super) struct Memory {
     values: Mutex<HashMap<String, Vec<u8>>>,
     messages: AtomicU64,
     talk: Talk,
 }
 
 impl Memory {
-    fn shared(talk: Talk) -> Arc<Memory> {
+    pub(super) fn shared(talk: Talk) -> Arc<Memory> {
         Arc::new(Memory { values: Mutex::default(), messages: 0.into(), talk })
     }
 
@@ -99,11 +99,11 @@ fn sorted_rows<const N: usize>(legs: [Steps; N]) -> Vec<i64> {
     rows
 }
 
-fn talks() -> impl Strategy<Value = Talk> {
+pub(super) fn talks() -> impl Strategy<Value = Talk> {
     prop_oneof![2 => Just(Talk::Well), 1 => Just(Talk::Impatiently), 1 => (0..80u64).prop_map(Talk::Until)]
 }
 
-fn config(cases: u32) -> Config {
+pub(super) fn config(cases: u32) -> Config {
     let cases = std::env::var("SPLIT_CASES").map_or(cases, |cases| cases.parse().unwrap());
     Config { cases, rng_seed: RngSeed::Fixed(3), failure_persistence: None, max_shrink_iters: 60, ..Config::default() }
 }
