@@ -164,3 +164,20 @@ fn a_cache_is_whole_or_absent_and_spares_other_files() {
         assert_eq!(racer.wait_with_output().unwrap().stdout, b"2499950000\n");
     }
 }
+
+#[test]
+fn a_named_change_resumes_and_a_restart_skips_nothing_more() {
+    let folder = folder();
+    let code = "param size; param weights; let from = n => from_range(n, n + 100) |> map(x => [x])
+        mix([from(0), from(100)], weights) |> map(v => v[0]) |> batch(size)";
+    let old = ["--checkpoint", "state", "--limit", "1", "--set", "size=2", "--set", "weights=[1, 0]"];
+    let new = ["--checkpoint", "state", "--limit", "1", "--set", "size=3", "--set", "weights=[0, 1]"];
+    assert_eq!(output(folder.path(), code, &old), "[0,1]\n");
+    let (status, text) = run(folder.path(), code, &[&new[..], &["--changed", "weights"]].concat());
+    assert!(status == Some(1) && text.contains("`--changed weights,batch_size`"), "{text}");
+
+    let restarted = [&new[..], &["--changed", "weights,batch_size", "--skip-to", "2"]].concat();
+    assert_eq!(output(folder.path(), code, &restarted), "[103,104,105]\n");
+    assert_eq!(output(folder.path(), code, &restarted), "[106,107,108]\n");
+    assert_eq!(output(folder.path(), code, &new), "[109,110,111]\n");
+}

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use common::{root, tfp};
+use common::{root, tfp, transcript};
 
 /// A folder with the stored files, in which they may be written over.
 fn copy_of(version: &str) -> tempfile::TempDir {
@@ -50,6 +50,20 @@ fn nested_cursors_resume() {
     let folder = copy_of("v1");
     let whole = elements(folder.path(), &["nested.tfp", "--seed", "5"]);
     assert_eq!(elements(folder.path(), &["nested.tfp", "--checkpoint", "nested.checkpoint"]), whole[20..]);
+}
+
+#[test]
+fn an_old_checkpoint_cannot_check_a_named_change() {
+    for version in ["v1", "v2"] {
+        let folder = copy_of(version);
+        let case = cases(folder.path(), "checkpoints.jsonl").remove(0);
+        let checkpoint = BASE64_STANDARD.decode(case["checkpoint"].as_str().unwrap()).unwrap();
+        fs::write(folder.path().join("state"), checkpoint).unwrap();
+        let code = format!("{} |> batch(2)", case["code"].as_str().unwrap().trim());
+        let flags = ["-e", &code, "--checkpoint", "state", "--changed", "batch_size"];
+        let (status, text) = transcript(tfp(folder.path(), &flags));
+        assert!(status == Some(1) && text.contains(&format!("format version {}", &version[1..])), "{text}");
+    }
 }
 
 #[test]

@@ -74,7 +74,7 @@ impl App {
     }
 
     fn run(&self, script: &Script, source: u32) -> Result<(), Vec<Error>> {
-        let resume = script.checkpoint.as_deref().map(Resume::load).transpose()?;
+        let resume = script.checkpoint.as_deref().map(|path| Resume::load(path, script)).transpose()?;
         resume.iter().filter_map(Resume::seed).for_each(|seed| self.session.suggest_seed(seed));
         self.check(script, source, true)?;
         let writes_files = script.output.is_some() || self.session.may_write_files();

@@ -9,6 +9,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
 
 use crate::error::{Result, bail};
 use crate::interp::diagnostic::Source;
+use crate::run::Changes;
 
 const MOST_THREADS: i64 = 1024;
 const DATA_EXTENSIONS: [&str; 9] = ["csv", "tsv", "jsonl", "parquet", "tfrecord", "npy", "npz", "tar", "gz"];
@@ -94,6 +95,12 @@ pub struct Script {
     /// Resume from this file if it is there, and save to it at the end, on Ctrl-C or SIGTERM, and every few seconds
     #[arg(long, value_name = "FILE", requires = "source")]
     pub checkpoint: Option<PathBuf>,
+    /// Resume though the mixtures' weights or the batch size, or both, have changed since the checkpoint
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', value_parser = Changes::WORDS, requires = "checkpoint")]
+    pub changed: Vec<String>,
+    /// Leave out the elements before this position, counted from the start, unless the checkpoint is past them
+    #[arg(long, value_name = "N", requires = "checkpoint")]
+    pub skip_to: Option<u64>,
     /// Fail on any lint
     #[arg(long, requires = "source")]
     pub deny_warnings: bool,

@@ -7,32 +7,41 @@ use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::arguments::Script;
 use crate::engine::{Checkpoint, UNBOUNDED};
 use crate::error::{Error, Result, ensure, fault};
 use crate::interp::Session;
 use crate::interrupt;
 use crate::plan::{Chunk, Dataset, Generated, Node, Stage};
-use crate::run::{Pass, PassSettings, Place};
+use crate::run::{Changes, Pass, PassSettings, Place};
 use crate::storage::atomic::write_whole;
 use crate::wording::{describe, printable};
 
 const SAVE_EVERY: Duration = Duration::from_secs(5);
 
-/// The checkpoint file, and what was in it.
+/// The checkpoint file, what was in it, and how to go on from there.
 pub struct Resume {
     path: PathBuf,
     saved: Option<Checkpoint>,
+    changes: Changes,
+    /// A position and not a count, so that a command which is started again skips nothing more.
+    skip_to: u64,
 }
 
 impl Resume {
-    pub fn load(path: &Path) -> Result<Resume> {
+    pub fn load(path: &Path, script: &Script) -> Result<Resume> {
         const UNREADABLE: &str = "give `--checkpoint` a file that tfp saved, or a new name to start again";
         let saved = match std::fs::read(path) {
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
             Err(cause) => Err(fault!("{}", describe(&cause))),
             Ok(bytes) => Checkpoint::from_bytes(&bytes).map(Some),
         };
-        Ok(Resume { path: path.into(), saved: saved.map_err(|error| refusal(path, error, UNREADABLE))? })
+        Ok(Resume {
+            path: path.into(),
+            saved: saved.map_err(|error| refusal(path, error, UNREADABLE))?,
+            changes: Changes::named(&script.changed)?,
+            skip_to: script.skip_to.unwrap_or(0),
+        })
     }
 
     /// The seed that the run began with.
@@ -76,11 +85,16 @@ impl<'a> Delivery<'a> {
         resume: Option<&'a Resume>,
     ) -> Result<Delivery<'a>> {
         const CHANGED: &str = "go back to what it was saved from, or delete it to start again";
-        let settings = PassSettings { is_resumable: resume.is_some(), ..PassSettings::default() };
+        let changes = resume.map(|resume| resume.changes).unwrap_or_default();
+        let settings = PassSettings { is_resumable: resume.is_some(), changes, ..PassSettings::default() };
         let saved = resume.and_then(|resume| Some((&resume.path, resume.saved.as_ref()?)));
         let pass = Pass::open(session, dataset, &settings, saved.map(|(_, saved)| saved));
         let mut pass =
             pass.map_err(|error| saved.into_iter().fold(error, |error, (path, _)| refusal(path, error, CHANGED)))?;
+        if let Some(resume) = resume {
+            let position = pass.place_before(0).position();
+            pass.skip(resume.skip_to.saturating_sub(position))?;
+        }
         let saving = resume.map(|resume| (resume, pass.place_before(0)));
         if let Some((_, start)) = &saving {
             // What can't be saved is refused before any element goes out.
