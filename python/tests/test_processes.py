@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import random
 import signal
+import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -28,7 +29,7 @@ class Folder:
         path.mkdir()
 
     def post(self, key, value):
-        draft = self.path / f"draft-{os.getpid()}"
+        draft = self.path / f"draft-{threading.get_native_id()}"
         draft.write_bytes(value)
         draft.rename(self.path / key.replace("/", "-"))
 
