@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -131,6 +132,21 @@ def test_a_state_of_version_2_over_missing_values_and_times_still_loads(line, mo
     rest = list(elements)
     assert [batch["id"] for batch in rest] == stored["ids"]
     assert rest == list(dataset.iter(**stored["iter"], epoch=0, to="python"))[3:]
+
+
+@pytest.mark.parametrize("line", (STORED.parent / "v2/python_states.jsonl").read_text().splitlines())
+def test_a_state_of_version_2_over_python_code_and_data_still_loads(line, tmp_path):
+    stored = json.loads(line)
+    make = runpy.run_path(str(STORED.parent / "v2/python_params.py"))[stored["param"]]
+    if stored["param"] in ("function", "generator", "callable_object") and sys.version_info[:2] != (3, 11):
+        pytest.skip("the state holds a digest of bytecode, which differs between versions of Python")
+    dataset = tfpipe.eval(stored["code"], p=make(tmp_path))
+    state = stored["state"]
+    for _ in range(2):  # And so does one that is saved during the resumed epoch.
+        elements = dataset.iter(**stored["iter"])
+        elements.load_state_dict(state)
+        state = elements.state_dict()
+        assert listed(elements) == stored["rest"]
 
 
 def test_elements_are_made_ahead_and_dropping_stops_that():
