@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from . import data
 from .rivals import RIVALS, Work
 
 HERE = Path(__file__).resolve().parent
-DATA = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tfp-bench/everyday-1"
+DATA = data.FOLDER
 
 
 def rows_in(batch: Any) -> int:
@@ -56,9 +55,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["tfp", "peer", "one-thread"], help="time this once, in this process")
     parser.add_argument("workloads", nargs="*", default=list(RIVALS))
     args = parser.parse_args()
-    if not (DATA / "complete").exists():
-        data.make(DATA)
-        (DATA / "complete").touch()
+    data.ready()
     if args.only:
         [workload] = args.workloads
         threads = 1 if args.only == "one-thread" else None

@@ -15,6 +15,7 @@ from make_data import images
 
 ROWS = 3_000_000
 SHARDS = 8
+FOLDER = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tfp-bench/everyday-1"
 
 
 def corpus(out: Path) -> None:
@@ -84,3 +85,11 @@ def make(out: Path) -> None:
     np.save(out / "signal.npy", rng.standard_normal((500_000, 4), np.float32))
     np.save(out / "points.npy", rng.standard_normal((500_000, 64), np.float32))
     clicks(rng, out)
+
+
+def ready() -> Path:
+    """The folder of the data, which is made the first time."""
+    if not (FOLDER / "complete").exists():
+        make(FOLDER)
+        (FOLDER / "complete").touch()
+    return FOLDER
