@@ -8,9 +8,9 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
-use tfpipe::host::{self, Array, Datum, Function};
+use tfpipe::host::{self, Array, Datum};
 
-use crate::function::PythonFunction;
+use crate::function::function_of;
 use crate::pipeline::{Pipeline, Routine};
 use crate::plain;
 use crate::waiting::Error;
@@ -181,15 +181,7 @@ fn read_parts<'py>(
         "masked" => Datum::Masked([part(0)?, part(1)?].into()),
         "sparse" => Datum::Sparse([part(0)?, part(1)?, part(2)?].into()),
         "ragged" => Datum::Ragged([part(0)?, part(1)?].into()),
-        "function" => {
-            let (name, version, least, most) = parts.extract()?;
-            Datum::Function(Function {
-                name,
-                version,
-                arity: least..=most,
-                body: Box::new(PythonFunction(object.clone().unbind())),
-            })
-        }
+        "code" => Datum::Function(function_of(parts.get_item(0)?)?),
         _ => part(0)?,
     })
 }

@@ -72,8 +72,13 @@ pub fn is_closed() -> bool {
 /// None once Python is exiting.
 pub fn enter<T>(work: impl FnOnce(Python) -> T) -> Option<T> {
     let thread = std::thread::current().id();
+    // A thread that Python started has its state already, and loses it before a `Residence` could be dropped.
+    // SAFETY: the call only reads a thread-local pointer, which it may do without the GIL.
+    let is_stranger = unsafe { ffi::PyGILState_GetThisThreadState() }.is_null();
     visit(thread, |py| {
-        _ = RESIDENCE.try_with(|own| _ = own.get_or_init(|| Residence::new(py, thread)));
+        if is_stranger {
+            _ = RESIDENCE.try_with(|own| _ = own.get_or_init(|| Residence::new(py, thread)));
+        }
         work(py)
     })
 }

@@ -27,12 +27,37 @@ fn cores() -> usize {
     tfpipe::host::cores()
 }
 
+#[pyfunction]
+fn is_interrupted() -> bool {
+    tfpipe::host::is_interrupted()
+}
+
+#[pyfunction]
+fn sliced_params(text: Vec<u8>, implied: Vec<String>) -> Vec<(String, usize, bool)> {
+    tfpipe::host::sliced_params(&String::from_utf8_lossy(&text), &implied)
+}
+
+/// Ends this process soon after its `parent`, even if a function never lets go of the GIL.
+#[cfg(unix)]
+#[pyfunction]
+fn exit_with_parent(parent: u32) {
+    std::thread::spawn(move || {
+        while std::os::unix::process::parent_id() == parent {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+        signal_hook::low_level::exit(1);
+    });
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::arrow::read_arrow;
+    use super::arrow::{ArrowStream, read_arrow};
     #[pymodule_export]
     use super::convert::{Field, MappedArray};
+    #[cfg(unix)]
+    #[pymodule_export]
+    use super::exit_with_parent;
     #[pymodule_export]
     use super::gate::close;
     #[pymodule_export]
@@ -40,7 +65,7 @@ mod _native {
     #[pymodule_export]
     use super::waiting::Error;
     #[pymodule_export]
-    use super::{command, cores};
+    use super::{command, cores, is_interrupted, sliced_params};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

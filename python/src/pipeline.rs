@@ -95,9 +95,8 @@ struct PlanFields<'py> {
 
 #[pymethods]
 impl Pipeline {
-    #[getter]
-    fn spec(&self) -> String {
-        self.0.spec()
+    fn spec(&self, py: Python) -> PyResult<String> {
+        self.0.known_spec().map_or_else(|| waiting::next(py, &self.0.find_spec()), Ok)
     }
 
     #[getter]

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use pyo3::exceptions::{PyException, PySystemExit};
+use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use tfpipe::host::{Failure, HOLD_LESS, Polled, Worker};
 
 use crate::function::Exception;
@@ -31,7 +33,24 @@ pub fn exception(py: Python, failure: Failure) -> PyErr {
 
 /// The worker's next result. After a signal's exception it can be waited for again.
 pub fn next<T: Send + 'static>(py: Python, worker: &Worker<Result<T, Failure>>) -> PyResult<T> {
-    let mut polled = worker.poll(Duration::ZERO);
+    static TURNS: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    let polled = worker.poll(Duration::ZERO);
+    if !matches!(polled, Polled::Pending) {
+        return wait(py, worker, polled);
+    }
+    // This thread draws no random numbers while it waits, so the pipeline's functions may have the generators.
+    let turns = TURNS.get_or_try_init(py, || py.import("tfpipe._turns").map(Bound::unbind))?.bind(py);
+    let outcome = turns.call_method0(intern!(py, "lend")).and_then(|_| wait(py, worker, polled));
+    let is_by_signal = outcome.as_ref().is_err_and(|error| !error.is_instance_of::<Error>(py));
+    turns.call_method1(intern!(py, "reclaim"), (!is_by_signal,))?;
+    outcome
+}
+
+fn wait<T: Send + 'static>(
+    py: Python,
+    worker: &Worker<Result<T, Failure>>,
+    mut polled: Polled<Result<T, Failure>>,
+) -> PyResult<T> {
     loop {
         match polled {
             Polled::Ready(outcome) => return outcome.map_err(|failure| exception(py, failure)),

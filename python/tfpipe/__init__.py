@@ -14,9 +14,24 @@ from ._function import Function
 from ._iterator import Iterator
 from ._native import Error
 from ._script import ScriptWarning, eval, load
+from ._seeding import element_seed
 from ._tensors import Ragged, Sparse
+from ._wrapping import in_processes, wrap
 
-__all__ = ["Dataset", "Error", "Function", "Iterator", "Ragged", "ScriptWarning", "Sparse", "eval", "load"]
+__all__ = [
+    "Dataset",
+    "Error",
+    "Function",
+    "Iterator",
+    "Ragged",
+    "ScriptWarning",
+    "Sparse",
+    "element_seed",
+    "eval",
+    "in_processes",
+    "load",
+    "wrap",
+]
 __version__ = _native.VERSION
 
 atexit.register(_native.close)

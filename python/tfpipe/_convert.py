@@ -1,23 +1,22 @@
 """What the native module calls to make arrays, and to take apart the objects that it doesn't know."""
 
 import datetime
-import functools
 import os
 import sys
-import zlib
-from collections.abc import Callable, Mapping
-from types import CodeType
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from . import _native
+from ._code import Code, as_code
 from ._dataset import Dataset
 from ._frozen import frozen_array, is_immutable
 from ._function import Function
 from ._tensors import Ragged, Sparse
 from ._times import in_zone as in_zone
 from ._times import time_parts
+from ._wrapping import WorkerError
 
 sparse, ragged, function, dataset = Sparse, Ragged, Function, Dataset._of_pipeline
 
@@ -60,8 +59,8 @@ def take_apart(value: Any) -> tuple[str, tuple[Any, ...]]:
         return "ragged", (values, np.asarray(value.row_splits))
     if (plain := _plain(value)) is not value:
         return "plain", (plain,)
-    if callable(value):
-        return "function", (getattr(value, "__name__", type(value).__name__), _version(value).encode(), *_arity(value))
+    if code := value if isinstance(value, Code) else as_code(value, type(value).__name__):
+        return "code", (code,)
     fix = "pass a function that gives it, to `from_generator`" if hasattr(value, "__iter__") else "convert it"
     raise TypeError(f"a script can't take a value of type {type(value).__name__}: {fix}")
 
@@ -83,9 +82,13 @@ def _plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, range):
         return np.arange(value.start, value.stop, value.step, dtype=np.int64)
-    if isinstance(value, type):
+    if isinstance(value, type | Code):
         return value
     library = type(value).__module__.partition(".")[0]
+    if library == "torch" and hasattr(value, "detach"):
+        return value.detach().cpu().numpy()
+    if library == "PIL" and hasattr(type(value), "__array_interface__"):
+        return np.asarray(value)
     if library == "pandas" and type(value).__name__ in ("NAType", "NaTType"):
         return None
     if library == "polars" and hasattr(value, "collect"):
@@ -178,15 +181,15 @@ def _array_parts(value: np.ndarray[Any, Any] | np.generic) -> tuple[str, tuple[A
     return "array", (native.dtype.name, array.shape, native.reshape(-1).view(np.uint8), is_immutable(native))
 
 
-def frozen(value: Any, depth: int = 0) -> Any:
-    """The value as it is now, whatever the caller does to it later."""
+def frozen(value: Any, depth: int = 0, name: str = "the data set") -> Any:
+    """The value as it is now, whatever the caller does to it later. `name` is what errors call a data set in it."""
     value = _plain(value)
     if depth > 128:  # The native module reports it.
         return value
     if isinstance(value, dict):
-        return {name: frozen(field, depth + 1) for name, field in value.items()}
+        return {key: frozen(field, depth + 1, key) for key, field in value.items()}
     if isinstance(value, list | tuple):
-        items = (item if isinstance(item, int | float | str) else frozen(item, depth + 1) for item in value)
+        items = (item if isinstance(item, int | float | str) else frozen(item, depth + 1, name) for item in value)
         return list(items) if isinstance(value, list) else tuple(items)
     if isinstance(value, Sparse):
         return Sparse(np.array(value.indices), np.array(value.values), value.dense_shape)
@@ -195,7 +198,10 @@ def frozen(value: Any, depth: int = 0) -> Any:
         return Ragged(inner, np.array(value.row_splits))
     if hasattr(value, "mask") and isinstance(value, np.ndarray):
         return value.copy()
-    return frozen_array(value) if isinstance(value, np.ndarray) else value
+    if isinstance(value, np.ndarray):
+        return frozen_array(value)
+    is_plain = isinstance(value, int | float | str | bytes | np.generic | None)
+    return value if is_plain else as_code(value, name) or value
 
 
 def is_of_element(error: BaseException) -> bool:
@@ -203,38 +209,4 @@ def is_of_element(error: BaseException) -> bool:
     if isinstance(error, OSError):  # Pillow raises plain ones for damaged images.
         of_system = ConnectionError | TimeoutError | FileNotFoundError | PermissionError
         return error.errno is None and not isinstance(error, of_system)
-    return isinstance(error, Exception) and not isinstance(error, MemoryError | ImportError)
-
-
-def _arity(function: Callable[..., Any]) -> tuple[int, int]:
-    """The least and the most positional arguments that it takes."""
-    import inspect
-
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return 1, 1
-    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    takes_any = any(p.kind is p.VAR_POSITIONAL for p in parameters)
-    return sum(p.default is p.empty for p in positional), sys.maxsize if takes_any else len(positional)
-
-
-def _version(value: Any) -> str:
-    """A function's code and defaults, through any wrappers, wherever it stands in its file."""
-    if isinstance(value, CodeType):
-        return _version((value.co_code, value.co_names, value.co_consts))
-    if isinstance(value, tuple | list | dict):
-        return str([_version(item) for item in (value.items() if isinstance(value, dict) else value)])
-    if isinstance(value, set | frozenset):
-        return str(sorted(map(_version, value)))
-    if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
-        return _version((value.dtype.name, value.shape, zlib.crc32(value.tobytes())))
-    if isinstance(value, int | float | str | bytes | None):
-        return repr(value)
-    if isinstance(value, functools.partial):
-        return _version((value.func, value.args, value.keywords))
-    if not callable(value):
-        return type(value).__qualname__
-    code = getattr(value, "__code__", None) or getattr(type(value).__call__, "__code__", None)
-    parts = [getattr(value, name, None) for name in ("__defaults__", "__kwdefaults__", "__wrapped__", "pyfunc")]
-    return _version((code or getattr(value, "__name__", None), parts))
+    return isinstance(error, Exception) and not isinstance(error, MemoryError | ImportError | WorkerError)

@@ -2,11 +2,10 @@
 
 import functools
 import operator
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from . import _board, _native
+from . import _accelerate, _board, _groups, _native
 from ._epochs import EpochCounter, unknown_epoch
 from ._iterator import Iterator, Plan, Target
 from ._threads import default_threads
@@ -18,6 +17,8 @@ Path = tuple[str | int, ...]
 Remainder = Literal["even", "drop", "keep", "pad"]
 
 MOST_THREADS = 1024
+# What Python code draws from, if ranks were given no seed and the script itself needs none.
+SEED_OF_RANKS = 0
 
 
 def whole_number(name: str, value: int, least: int = 0, most: int = 2**64 - 1) -> int:
@@ -72,16 +73,18 @@ class Dataset:
 
     @functools.cached_property
     def _habits(self) -> Habits:
-        return Habits(*self._pipeline.habits())
+        habits = Habits(*self._pipeline.habits())
+        has_drawn = self._run is not None and any(code.has_drawn for code in self._run.codes.values())
+        return habits._replace(varies_with_epoch=habits.varies_with_epoch or has_drawn)
 
     @functools.cached_property
-    def _counters(self) -> dict[tuple[int, int], EpochCounter]:
+    def _counters(self) -> dict[_groups.Key, EpochCounter]:
         return {}
 
-    @property
+    @functools.cached_property
     def spec(self) -> str:
-        """The dtypes and shapes of an element, as a script writes them."""
-        return self._pipeline.spec
+        """The dtypes and shapes of an element, as a script writes them. Python code may be tried to find them."""
+        return self._pipeline.spec()
 
     def __len__(self) -> int:
         if (size := self._pipeline.size) is None:
@@ -109,7 +112,7 @@ class Dataset:
         """The first epoch as a table, with a row for each record."""
         seed = self._seed_for(None)
         pipeline = self._run.with_seed(seed).pipeline(self._path) if self._run else self._pipeline
-        return pipeline.arrow_stream(seed, default_threads())
+        return pipeline.arrow_stream(seed, self._run.prepare() if self._run else default_threads())
 
     def __iter__(self) -> Iterator:
         return self.iter()
@@ -121,6 +124,7 @@ class Dataset:
         epoch: int | None = None,
         rank: int = 0,
         world_size: int = 1,
+        group: Any = None,
         remainder: Remainder = "even",
         global_order: bool = False,
         threads: int | None = None,
@@ -133,17 +137,21 @@ class Dataset:
         `remainder` says what becomes of a last round that is short. With `global_order`, the ranks follow the order of
         one process even where that means doing the same work. `threads` is this rank's share of the cores by
         default, and changes only the speed. With a `device`, each batch is copied there while the one before is in
-        use.
+        use. A data-parallel `group` of `torch.distributed`, or a `DeviceMesh`, gives the rank and their number.
         """
         one_of("to", to, ("numpy", "torch", "jax", "python"))
+        has_twins = False
+        if group is not None:
+            rank, world_size, has_twins, *_ = _groups.of_group(group, (rank, world_size) != (0, 1))
+        if has_twins:
+            self._check_twins(seed)
         plan = self._plan(seed, epoch or 0, rank, world_size, remainder, threads)
         if not global_order:
             plan = plan._replace(board=_board.for_ranks(plan.world_size))
-        if "accelerate" in sys.modules:  # The caller may be a hand-written dataset in one of its loaders.
-            from . import _consumer
-
-            self._check_dealt_by_accelerate(seed, _consumer.find(self).deals_to or 1, world_size)
-        counter = self._counters.setdefault((rank, world_size), self._new_counter(plan))
+        if dealing := _accelerate.dealing():  # The caller may be a hand-written dataset in one of its loaders.
+            self._check_dealt_by_accelerate(seed, dealing.ranks, world_size)
+        counter = self._counters.setdefault((rank, world_size, has_twins), self._new_counter(plan))
+        counter.is_shared |= has_twins
         make: Callable[..., Iterator] = Iterator
         if device is not None:
             from ._devices import DeviceIterator, sender
@@ -170,12 +178,28 @@ class Dataset:
             return False
         return self._habits.is_random or self._run.program.has_drawn
 
+    def _must_share_seed(self, seed: int | None, ranks: int) -> bool:
+        """Whether only its Python code may be random, with no seed, in one of several processes that must agree."""
+        run = self._run
+        if seed is not None or self._resumed_seed is not None or run is None or run.program.sets_seed:
+            return False
+        _, processes = _board.of_torch() or _board.of_jax() or (None, 1)
+        may_draw = any(code.may_draw for code in run.codes.values())
+        return may_draw and max(ranks, processes) > 1 and not self._needs_seed(None)
+
     def _check_dealing(self, seed: int | None, ranks: int) -> None:
         self._pipeline.check_dealing(ranks, not self._needs_seed(seed))
         if ranks > 1 and self._needs_seed(seed):
             raise _native.Error(
                 f"error: {ranks} ranks with no seed would each shuffle differently, and lose and repeat elements"
                 "\n  help: give every rank the same `seed=`, or call `set_seed` in the script"
+            )
+
+    def _check_twins(self, seed: int | None) -> None:
+        if self._needs_seed(seed):
+            raise _native.Error(
+                "error: processes that share a model need the same batches, but with no seed each would shuffle "
+                "differently\n  help: give every process the same `seed=`, or call `set_seed` in the script"
             )
 
     def _check_dealt_by_accelerate(self, seed: int | None, ranks: int, world_size: int) -> None:
@@ -203,7 +227,7 @@ class Dataset:
         rank = whole_number("rank", rank, most=world_size - 1)
         self._check_dealing(seed, world_size)
         return Plan(
-            seed=self._seed_for(seed),
+            seed=self._seed_for(SEED_OF_RANKS if self._must_share_seed(seed, world_size) else seed),
             is_seed_chosen=seed is not None,
             epoch=whole_number("epoch", epoch),
             threads=None if threads is None else whole_number("threads", threads, 1, MOST_THREADS),

@@ -24,7 +24,7 @@ def is_immutable(array: np.ndarray[Any, Any]) -> bool:
 
 def frozen_array(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any] | MappedArray:
     """A copy; but a large read-only map of a file is mapped again, and watched."""
-    if isinstance(array, np.ma.MaskedArray):
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):  # `np.ma` is slow to import.
         return array.copy()
     if is_immutable(array):
         return array

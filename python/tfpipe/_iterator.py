@@ -3,12 +3,14 @@
 import _thread
 import binascii
 import itertools
+import json
 import operator
 from collections import abc
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_args
 
 from . import _native
 from ._epochs import EpochCounter
+from ._rows import rows_of
 from ._threads import default_threads
 
 if TYPE_CHECKING:
@@ -17,9 +19,12 @@ if TYPE_CHECKING:
     from ._script import Run
 
 Target = Literal["numpy", "torch", "jax", "python"]
-Change = Literal["weights", "batch_size"]
+Change = Literal["weights", "batch_size", "python_values"]
 
-STATE_VERSION = 2
+# The start of a block, how many of its elements have been delivered, and whether the end has.
+Progress = tuple[_native.Place, int, bool]
+
+STATE_VERSION = 3
 
 
 class Plan(NamedTuple):
@@ -37,19 +42,8 @@ class Plan(NamedTuple):
     part: tuple[int, int] | None = None  # Index and count: only that part of the sources is read.
     skip: int = 0  # How many elements to pass over first.
     changed: tuple[str, ...] = ()  # In what the pipeline may differ from that of a state.
+    reads_whole: bool = False  # Whether no array or table among the parameters is read in parts.
     board: "Board | None" = None  # With one, the ranks may each run a part of the pipeline.
-
-
-def rows_of(columns: Any, count: int) -> abc.Iterator[Any]:
-    """The elements of a block. A row of an array is a view of it."""
-    if columns is None:
-        return itertools.repeat(None, count)
-    if isinstance(columns, dict):
-        return (dict(zip(columns, row, strict=False)) for row in rows_of(tuple(columns.values()), count))
-    if isinstance(columns, tuple):
-        return zip(*(rows_of(column, count) for column in columns), strict=False) if columns else iter([()] * count)
-    rows: abc.Iterator[Any] = iter(columns)
-    return rows
 
 
 class Iterator:
@@ -109,9 +103,11 @@ class Iterator:
 
     def _report_progress(self) -> None:
         assert self._counter is not None
-        if self._has_ended or 1 < self._position == self._dataset._steps(self._plan):
+        place, taken, has_ended = self._progress()
+        position = place.position + taken
+        if has_ended or 1 < position == self._dataset._steps(self._plan):
             self._counter.finish(self._plan.epoch)
-        elif self._position > 1:
+        elif position > 1:
             self._counter.is_in_doubt = True
 
     def _refuse_unless_resumed(self, error: _native.Error) -> None:
@@ -124,8 +120,11 @@ class Iterator:
         """Nothing changes unless it succeeds."""
         dataset = self._dataset
         run = dataset._run and dataset._run.with_seed(plan.seed)
+        run = run.with_whole_params() if run and plan.reads_whole else run
         pipeline = run.pipeline(dataset._path) if run else dataset._pipeline
-        started = pipeline.start(plan._replace(threads=plan.threads or default_threads()), state, self._is_plain)
+        threads = run.prepare() if run else default_threads()
+        changed = tuple(word for word in plan.changed if word != "python_values")
+        started = pipeline.start(plan._replace(threads=plan.threads or threads, changed=changed), state, self._is_plain)
         block = started.next_block()
         assert block is not None
         self._plan, self._run, self._pass, self._place = plan._replace(skip=0, changed=()), run, started, block[0]
@@ -176,8 +175,7 @@ class Iterator:
         if self._run:
             self._run.passes.discard(self)
 
-    def _progress(self) -> tuple[_native.Place, int, bool]:
-        """The start of a block, how many of its elements have been delivered, and whether the end has."""
+    def _progress(self) -> Progress:
         return self._place or self._begin(self._plan, None), self._taken, self._has_ended
 
     def records(self) -> list[str]:
@@ -189,7 +187,11 @@ class Iterator:
         """The state after the last element delivered. It holds only numbers and strings, so JSON can store it."""
         if self._error and not self._place:
             raise self._error
-        place, taken, has_ended = self._progress()
+        return self._state_at(self._progress())
+
+    def _state_at(self, progress: Progress) -> dict[str, Any]:
+        place, taken, has_ended = progress
+        run = self._run
         return {
             "tfpipe_state": STATE_VERSION,
             "seed": str(self._plan.seed),  # Not every reader of JSON has 64-bit integers.
@@ -198,6 +200,8 @@ class Iterator:
             "has_ended": has_ended,
             "remainder": self._plan.remainder,
             "run": self._plan.run,
+            "reads_whole": self._plan.reads_whole,
+            "python": json.dumps(run.code_facts.saved(place.position + taken > 0)) if run and run.codes else "",
             "checkpoint": binascii.b2a_base64(place.state_after(taken), newline=False).decode(),
         }
 
@@ -208,10 +212,13 @@ class Iterator:
 
         It is refused if the script, a parameter, an input file or the seed has changed. The number of ranks may differ.
         With `skip`, so many steps are left out, or all that the epoch still has. `changed` names what else may
-        differ: the `"weights"` of mixtures, the `"batch_size"` of the final batches, or both.
+        differ: the `"weights"` of mixtures, the `"batch_size"` of the final batches, and the `"python_values"`
+        that functions and data sets hold.
         """
         saved = State.read(amended(state, skip, changed))
+        self._check_python(saved)
         plan = self._plan._replace(epoch=saved.epoch, run=saved.run, skip=saved.skip, changed=saved.changed)
+        plan = plan._replace(reads_whole=saved.reads_whole)
         if not plan.is_seed_chosen:
             plan = plan._replace(seed=saved.seed)
         if plan.remainder == "even":  # An epoch ends as it was dealt from its start.
@@ -223,6 +230,18 @@ class Iterator:
             self._counter.resume(saved.epoch, saved.has_ended)
             self._reports_progress = self._counter.is_shared
 
+    def _check_python(self, saved: "State") -> None:
+        run = self._dataset._run
+        if run is None or saved.python is None or "python_values" in saved.changed:
+            return
+        if changes := (run.with_whole_params() if saved.reads_whole else run).code_facts.changes_since(saved.python):
+            shown = ", ".join(changes[:3]) + (f" and {len(changes) - 3} more" if len(changes) > 3 else "")
+            raise _native.Error(
+                f"error: cannot resume from this state: {shown} {'has' if len(changes) == 1 else 'have'} changed since "
+                "it was saved\n  help: go back to what it was saved from; if the results are the same, as after a move "
+                'of the data, pass `changed="python_values"`'
+            )
+
 
 def amended(state: abc.Mapping[str, Any], steps: int, changed: Change | abc.Iterable[Change]) -> abc.Mapping[str, Any]:
     """A state that resumes so many steps further on, in a pipeline that may differ in what has `changed`."""
@@ -231,7 +250,7 @@ def amended(state: abc.Mapping[str, Any], steps: int, changed: Change | abc.Iter
     words = list(changed) if isinstance(changed, abc.Iterable) and not isinstance(changed, str) else [changed]
     for word in words:
         if word not in get_args(Change):
-            raise ValueError(f'`changed` can name "weights" and "batch_size", but not {word!r}')
+            raise ValueError(f'`changed` can name "weights", "batch_size" and "python_values", but not {word!r}')
     if not (steps or words) or not isinstance(state, abc.Mapping):
         return state
     return {**state, "skip": state.get("skip", 0) + steps, "changed": sorted({*state.get("changed", ()), *words})}
@@ -247,13 +266,18 @@ class State(NamedTuple):
     checkpoint: bytes
     skip: int
     changed: tuple[str, ...]
+    reads_whole: bool
+    # What `CodeFacts.saved` gave.
+    python: abc.Mapping[str, Any] | None
 
     @classmethod
     def read(cls, state: abc.Mapping[str, Any]) -> Self:
         try:
             if state["tfpipe_state"] == 1:  # Unless a remainder was chosen, it was dealt with "drop".
                 state = {**state, "has_ended": False, "remainder": "drop", "run": 1}
-            if state["tfpipe_state"] not in (1, STATE_VERSION):
+            if state["tfpipe_state"] in (1, 2):
+                state = {**state, "reads_whole": True, "python": ""}
+            if state["tfpipe_state"] not in (1, 2, STATE_VERSION):
                 problem = f"it has format version {state['tfpipe_state']}, from a newer tfpipe"
             else:
                 seed, epoch, position, run = (int(state[name]) for name in ("seed", "epoch", "position", "run"))
@@ -262,7 +286,9 @@ class State(NamedTuple):
                     has_ended, remainder = bool(state["has_ended"]), str(state["remainder"])
                     skip = int(state.get("skip", 0))
                     changed = tuple(map(str, state.get("changed", ())))
-                    return cls(seed, epoch, position, has_ended, remainder, run, checkpoint, skip, changed)
+                    python = json.loads(state["python"] or "null")
+                    known = (seed, epoch, position, has_ended, remainder, run, checkpoint, skip, changed)
+                    return cls(*known, bool(state["reads_whole"]), python)
                 problem = "it is damaged"
         except (KeyError, TypeError, ValueError):
             problem = "it is not what `state_dict()` gave"

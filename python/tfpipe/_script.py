@@ -1,6 +1,7 @@
 """Running a script."""
 
 import os
+import threading
 import warnings
 import weakref
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 from . import _native
 from ._dataset import Dataset, Path
 from ._function import Function
+from ._seeding import current
 from ._threads import default_threads
 
 
@@ -32,10 +34,16 @@ class Run:
     """A script and its result. A pickle holds only the script, and runs it again with the same seed when it is used."""
 
     def __init__(self, script: Script) -> None:
+        from ._params import CodeFacts, codes_in
+
         self.script = script
+        self.codes = dict(codes_in(script.params))
+        self.code_facts = CodeFacts(self.codes)
+        self._whole: Run | None = None
         self._outcome: tuple[_native.Program, Any] | None = None
         self._other: Run | None = None
         self._has_run = False
+        self._may_clash = bool(self.codes)
         # Of the datasets whose elements the seed decides: the last seed that one was given, and those read with none.
         self._shared_seed: int | None = None
         self._unseeded: set[Path] = set()
@@ -51,7 +59,7 @@ class Run:
 
     def _finished(self) -> tuple[_native.Program, Any]:
         if self._outcome is None:
-            program, result = _native.run(self.script, default_threads())
+            program, result = _native.run(self.script, self.prepare())
             self.script = self.script._replace(fallback_seed=program.seed)
             self._outcome = program, result
             if self._has_run:
@@ -62,6 +70,10 @@ class Run:
     @property
     def program(self) -> _native.Program:
         return self._finished()[0]
+
+    def prepare(self) -> int:
+        """Get its Python code ready for a pass, and say how many threads that should have."""
+        return max([default_threads(), *(code.prepare() for code in self.codes.values())])
 
     def result(self) -> Any:
         """The result, with each dataset and function knowing its way back here."""
@@ -111,9 +123,34 @@ class Run:
             self._other._has_run = True
         return self._other
 
+    def with_whole_params(self) -> "Run":
+        """The same script with every array and table read whole, which is what states before version 3 are of."""
+        from ._params import replaced
+
+        if self._whole is None:
+            params = replaced(self.script.params, lambda code: code.whole())
+            self._whole = Run(self.script._replace(params=params))
+            self._whole._has_run = True
+        return self if len(self._whole.codes) == len(self.codes) else self._whole
+
     def warn(self, stacklevel: int) -> None:
         for text in self.program.take_warnings():
             warnings.warn(text.removeprefix("warning: ").rstrip(), ScriptWarning, stacklevel=stacklevel + 1)
+        is_in_call = current.seed is not None  # The function that runs this pipeline has the generators already.
+        if self._may_clash and threading.get_ident() != threading.main_thread().ident and not is_in_call:
+            self._warn_of_clash(stacklevel + 1)
+
+    def _warn_of_clash(self, stacklevel: int) -> None:
+        """Code has the shared generators while this thread waits, but the main thread may be using them too."""
+        for name, code in self.codes.items():
+            if code.has_drawn and code.may_draw and not code.is_in_workers:
+                self._may_clash = False
+                warnings.warn(
+                    f"`{name}` draws random numbers for a background thread, so if another thread draws meanwhile, "
+                    "neither will repeat\n  help: wrap it in `tfpipe.in_processes`, or iterate on the main thread",
+                    ScriptWarning,
+                    stacklevel=stacklevel + 1,
+                )
 
     def after_fork(self) -> None:
         """Start afresh if threads were at work, since the child has their locks but not them."""
@@ -137,15 +174,9 @@ if hasattr(os, "register_at_fork"):
 
 
 def _run(name: str, text: bytes, folder: str, params: dict[str, Any], implies_params: bool) -> Any:
-    from ._convert import frozen
+    from ._params import prepared  # It imports NumPy, which the command can do without.
 
-    for key, value in params.items():
-        try:
-            params[key] = frozen(value)
-        except Exception as error:
-            error.add_note(f"in the parameter `{key}`")
-            raise
-    run = Run(Script(name, text, folder, os.getcwd(), params, implies_params))
+    run = Run(Script(name, text, folder, os.getcwd(), prepared(params, text, implies_params), implies_params))
     result = run.result()
     run.warn(stacklevel=3)
     return result

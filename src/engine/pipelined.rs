@@ -14,6 +14,9 @@ use crate::plan::{Chunk, Pieces};
 /// A job's results should stay in a core's cache for the next stage, and its time keep the threads even.
 const JOB_BYTES: usize = 512 << 10;
 const JOB_TIME: Duration = Duration::from_millis(4);
+/// A job of a host's code pays to enter the host, or to reach another process.
+const HOST_JOB_BYTES: usize = 4 << 20;
+const HOST_JOB_TIME: Duration = Duration::from_millis(20);
 const WIDE_JOB_BYTES: usize = 4 << 20;
 const WIDE_JOB_TIME: Duration = Duration::from_millis(50);
 /// A quicker job is done on the spot: handing it over would cost more.
@@ -115,6 +118,7 @@ pub struct Pipelined<F> {
     /// What the last job's cost suggests for the next: its rows, and how many jobs to keep going.
     job_rows: usize,
     depth: usize,
+    calls_host: bool,
     chunk_rows: usize,
     grain: usize,
     /// How far the jobs so far reach past a multiple of the grain.
@@ -132,6 +136,7 @@ impl<F: Feeder> Pipelined<F> {
             ready: VecDeque::new(),
             job_rows: 1,
             depth: 1,
+            calls_host: false,
             chunk_rows: context.chunk_rows,
             grain: context.grain,
             overhang: 0,
@@ -141,6 +146,11 @@ impl<F: Feeder> Pipelined<F> {
     /// Expects jobs to be cheap, so that a short input isn't cut up to find that out.
     pub fn starting_at(self, job_rows: usize) -> Pipelined<F> {
         Pipelined { job_rows: job_rows.clamp(1, self.chunk_rows), ..self }
+    }
+
+    /// Makes its jobs long enough for a function that `calls_host`.
+    pub fn calling_host(self, calls_host: bool) -> Pipelined<F> {
+        Pipelined { calls_host, ..self }
     }
 
     /// Whether all the pieces of the jobs that have been taken have been given.
@@ -195,7 +205,9 @@ impl<F: Feeder> Pipelined<F> {
     fn adapt(&mut self, rows: usize, pieces: &Pieces, time: Duration) {
         let bytes =
             pieces.iter().flatten().map(|chunk| chunk.len().saturating_mul(chunk.row_bytes())).sum::<usize>().max(1);
-        let room = f64::min(JOB_BYTES as f64 / bytes as f64, JOB_TIME.as_secs_f64() / time.as_secs_f64().max(1e-9));
+        let (job_bytes, job_time) =
+            if self.calls_host { (HOST_JOB_BYTES, HOST_JOB_TIME) } else { (JOB_BYTES, JOB_TIME) };
+        let room = f64::min(job_bytes as f64 / bytes as f64, job_time.as_secs_f64() / time.as_secs_f64().max(1e-9));
         // A job cut short by its input says little about a larger one, so it can only shrink the next.
         let most = self.job_rows.max(rows.saturating_mul(16)).min(self.chunk_rows);
         // Each column of a chunk has a fixed cost, which a wide record must spread over more rows.

@@ -17,16 +17,17 @@ pub use array::Array;
 pub use arrow::ArrowPass;
 pub use datum::Datum;
 pub use field::Field;
-pub use function::{Arguments, Callable, Function, Raised};
+pub use function::{Arguments, Callable, Function, Generated, Raised, Spec};
 pub use pass::{Block, Pass, Records, Request};
 pub use plain::{Rows, Scalar, Scalars, Span, Step};
-pub use program::{Habits, Pipeline, Program, Script, cores};
+pub use program::{Habits, Pipeline, Program, Script, cores, sliced_params};
 pub use routine::Routine;
 pub use worker::{Polled, Worker};
 
 pub use crate::allocator::holding_host_lock;
 pub use crate::engine::Board;
 pub use crate::error::Cause;
+pub use crate::interp::Role;
 pub use crate::memory::HOLD_LESS;
 pub use crate::run::{Place, Turn};
 pub use crate::storage::mapped::LEAST_MAPPED_BYTES;
@@ -34,6 +35,11 @@ pub use crate::storage::mapped::LEAST_MAPPED_BYTES;
 use crate::error::Error;
 use crate::interp::Session;
 use crate::interp::diagnostic::Severity;
+
+/// Whether the work that this thread does for a pass has been told to stop.
+pub fn is_interrupted() -> bool {
+    crate::interrupt::check().is_err()
+}
 
 /// An error as the command would show it.
 pub struct Failure {

@@ -8,9 +8,10 @@ use crate::error::{Error, fault};
 use crate::interp::diagnostic::{Severity, Source};
 use crate::interp::{Options, Param, Session};
 use crate::plan::{Batched, Dataset, Size, most_parts};
-use crate::run::{Checked, check};
+use crate::run::{Checked, Trial, check};
 use crate::storage::mapped::Watch;
-use crate::{lints, run};
+use crate::syntax::{self, Globals, Slicing};
+use crate::{builtins, lints, run};
 
 pub struct Script {
     pub name: String,
@@ -32,6 +33,18 @@ pub struct Script {
 /// How many threads can run at once, within the limits of any container.
 pub fn cores() -> usize {
     Options::default().threads
+}
+
+/// The parameters that the script in `text` only takes slices of, each with the fields of its [`Slicing`]. The
+/// `implied` ones need no `param` line. There are none if the script has errors.
+pub fn sliced_params(text: &str, implied: &[String]) -> Vec<(String, usize, bool)> {
+    let Ok(mut script) = syntax::parse(text, 0) else { return Vec::new() };
+    syntax::imply_params(&mut script, |name| implied.iter().any(|given| given == name));
+    if syntax::resolve(&mut script, &mut Globals::default(), builtins::table()).is_err() {
+        return Vec::new();
+    }
+    let params = syntax::sliced_params(&script).into_iter();
+    params.map(|(name, Slicing { depth, is_alone })| (name.to_string(), depth, is_alone)).collect()
 }
 
 /// A script that has run.
@@ -98,6 +111,14 @@ fn result_of(session: &Arc<Session>, source: Source) -> Result<(Datum, bool), Ve
     warnings.iter().for_each(|warning| (session.options.warnings)(session, warning));
     let (result, mut interpreter) = run::evaluate(session, source)?;
     let result = result.ok_or_else(|| fault!("the script has no result"; "end it with an expression"))?;
+    Trial::new(session).check(&lints::datasets_in(&result))?;
+    if session.has_seen_host_draw() {
+        // The lints now know that those stages are random.
+        let Checked { result, warnings: all, .. } = check(session, source);
+        result?;
+        let is_new = |warning: &&Error| !warnings.iter().any(|given| given.message == warning.message);
+        all.iter().filter(is_new).for_each(|warning| (session.options.warnings)(session, warning));
+    }
     let mut result = Datum::of_value(&result, "", interpreter.machine())?;
     result.unshare()?;
     session.mapped.check()?;
@@ -139,8 +160,17 @@ impl Pipeline {
         Pipeline { session: session.clone(), dataset: dataset.clone(), path: path.into() }
     }
 
-    pub fn spec(&self) -> String {
-        self.dataset.spec().to_string()
+    /// Its spec, if finding that takes no call of the host's code.
+    pub fn known_spec(&self) -> Option<String> {
+        self.dataset.spec.is_ranked().then(|| self.dataset.spec.to_string())
+    }
+
+    pub fn find_spec(&self) -> Worker<Result<String, Failure>> {
+        let Pipeline { session, dataset, .. } = self.clone();
+        Worker::spawn(move |deliver| {
+            session.enter();
+            deliver(Ok(Trial::new(&session).spec(&dataset).to_string()));
+        })
     }
 
     pub fn size(&self) -> Option<u64> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::expression::at;
 use super::machine::Flow;
-use super::{FromValue, Machine, Term, Value};
+use super::{FromValue, Machine, Role, Term, Value};
 use crate::error::{Result, Site, bail, ensure, fault};
 use crate::plan::ItemSpec;
 use crate::syntax::ast;
@@ -179,6 +179,9 @@ impl Machine {
                 let all = Value::from(Dense::sizes(0..items.len()));
                 let kept = Vec::<i64>::from_value(&self.subscript(&all, keys)?, self)?;
                 return value.with_items(kept.iter().map(|&position| items[position as usize].clone()).collect());
+            }
+            (Value::Foreign(source), [Key::One(number)]) if matches!(source.role(), Role::Items(_)) => {
+                return self.call(value, [number.clone()]);
             }
             (Value::Dataset(_), _) => {
                 bail!("a dataset can't be indexed"; "use `skip`, `take` or `first`, or `collect` it")

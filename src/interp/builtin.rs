@@ -36,10 +36,13 @@ pub struct Effects {
     pub writes_files: bool,
     /// It draws random numbers.
     pub draws: bool,
+    /// It runs code of the program that hosts the script.
+    pub calls_host: bool,
 }
 
 impl Effects {
-    pub const NONE: Effects = Effects { acts: false, reads_files: false, writes_files: false, draws: false };
+    pub const NONE: Effects =
+        Effects { acts: false, reads_files: false, writes_files: false, draws: false, calls_host: false };
     pub const PRINTS: Effects = Effects { acts: true, ..Effects::NONE };
     pub const WRITES: Effects = Effects { acts: true, writes_files: true, ..Effects::NONE };
     pub const READS: Effects = Effects { reads_files: true, ..Effects::NONE };
@@ -51,6 +54,7 @@ impl Effects {
             reads_files: self.reads_files | other.reads_files,
             writes_files: self.writes_files | other.writes_files,
             draws: self.draws | other.draws,
+            calls_host: self.calls_host | other.calls_host,
         }
     }
 }

@@ -85,6 +85,9 @@ pub(super) struct Place {
     /// Tells apart the turns of the loops that are under way.
     pub turn: u64,
     pub random_stages: u64,
+    /// Changes with each call of the host's code, and each stage that makes such calls. It is apart from the counts
+    /// above, so that the script's own draws are the same whatever that code does.
+    pub host_key: u64,
 }
 
 pub struct Machine {
@@ -326,7 +329,7 @@ impl Machine {
         Dense::vector(self.place.scope.draw(self.place.draws - 1, seeding).to_vec()).into()
     }
 
-    fn note_draw(&self, uses_seed: bool) {
+    pub(super) fn note_draw(&self, uses_seed: bool) {
         if uses_seed && self.place.epoch.is_none() {
             self.session.has_drawn.store(true, Ordering::Relaxed);
         }

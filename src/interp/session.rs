@@ -94,6 +94,8 @@ pub struct Session {
     pub sample_rates: SampleRates,
     /// The images that have boxes, for their decoding to fit.
     pub canvases: Arc<Canvases>,
+    /// The stages whose host's code has given two results for one element and seed.
+    pub unrepeatable: OnceLock<Vec<Site>>,
     state: Arc<RunState>,
     sources: RwLock<Vec<Arc<Source>>>,
     seed: AtomicU64,
@@ -131,6 +133,7 @@ impl Session {
             mapped: Watch::default(),
             sample_rates: SampleRates::default(),
             canvases: Arc::default(),
+            unrepeatable: OnceLock::new(),
             sources: RwLock::default(),
             seed: seed.into(),
             warned: Mutex::default(),

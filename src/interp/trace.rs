@@ -4,13 +4,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::convert::Part;
+use super::foreign::{functions_in, key_after};
 use super::machine::{Exit, Place, Trace};
 use super::promotion::Promotions;
-use super::{Machine, Mode, Session, Term, Value};
+use super::{Draws, Machine, Mode, Session, Term, Value};
 use crate::error::{Error, Result, Site, bail};
 use crate::plan::graph::Graph;
-use crate::plan::{Callback, Chunk, Dataset, Element, ElementSpec, Function, Item, ItemSpec, Node, Scope};
-use crate::tensor::{Kind, TensorSpec, Tree};
+use crate::plan::{
+    Callback, Chunk, Dataset, Element, ElementSpec, Function, HostCode, Item, ItemSpec, Node, Pieces, Scope,
+};
+use crate::tensor::{Kind, TensorSpec, Tree, mix};
 
 /// A function, and all that is needed to call it on any thread.
 #[derive(Clone)]
@@ -20,6 +23,8 @@ struct Callee {
     site: Site,
     /// The depth of calls where the stage was built, so that recursion through stages meets the limit too.
     depth: usize,
+    /// Tells its calls of the host's code from those of other stages.
+    host_key: u64,
 }
 
 /// What tracing a function found.
@@ -40,6 +45,7 @@ struct StageFunction {
     callee: Callee,
     traced: Traced,
     input: ElementSpec,
+    host_code: HostCode,
     /// If the input's spec was too vague: the graph from another trace for each kind of element that has arrived.
     later_graphs: Option<Mutex<Vec<LaterGraph>>>,
 }
@@ -62,21 +68,26 @@ impl Machine {
         site: Site,
     ) -> Result<Callback> {
         let effects = function.effects();
-        let callee = Callee { session: self.session.clone(), function, site, depth: self.depth };
+        let hosted = if effects.calls_host { functions_in(&function) } else { Vec::new() };
+        let may_draw = hosted.iter().any(|function| function.draws() != Draws::Never);
+        let host_code = HostCode { is_called: effects.calls_host, may_draw, fetches_items: false };
+        let host_key = if effects.calls_host { mix(self.next_host_key(), 0) } else { 0 };
+        let draws = effects.draws || self.is_known_to_draw(&hosted);
+        let callee = Callee { session: self.session.clone(), function, site, depth: self.depth, host_key };
         let (traced, makes_random_stage) = self
             .in_trace(site, |tracer| Ok((tracer.trace_call(&callee.function, input)?, tracer.has_made_random_stage)))?;
         let (spec, later_graphs) = (traced.spec.clone(), (!input.is_ranked() && !effects.acts).then(Mutex::default));
         let obstacle = traced.graph.as_ref().err().filter(|_| later_graphs.is_none()).cloned();
         Ok(Callback {
             obstacle,
-            function: Arc::new(StageFunction { callee, traced, input: input.clone(), later_graphs }),
+            function: Arc::new(StageFunction { callee, traced, input: input.clone(), host_code, later_graphs }),
             stage,
             spec,
             has_effects: effects.acts,
             reads_files: effects.reads_files,
-            is_random: effects.draws || makes_random_stage,
+            is_random: draws || makes_random_stage,
             sharded: (0, 0),
-            random_key: effects.draws.then(|| self.stage_key()),
+            random_key: draws.then(|| self.stage_key()),
         })
     }
 
@@ -194,26 +205,74 @@ fn batching(window: &Value, result: &Value) -> Option<(usize, bool)> {
     batched.iter().zip(window.leaves()).all(|(own, part)| own.is(part)).then_some(batching)
 }
 
+impl StageFunction {
+    /// Traces it again for elements of `input`, which is more exact than the spec that the stage was built on.
+    fn trace_for(&self, input: &ElementSpec) -> Result<Traced> {
+        let Callee { function, site, .. } = &self.callee;
+        let mut machine = self.callee.machine(Mode::Run);
+        machine.place.epoch = Some(0);
+        machine.in_trace(*site, |tracer| tracer.trace_call(function, input))
+    }
+
+    /// The spec of the elements in `chunk`, with any sizes, and with the traits that its input was known to have.
+    fn spec_like(&self, chunk: &Chunk) -> Option<ElementSpec> {
+        let found = chunk.spec().map_tensors("", |spec| Ok(spec.with_shape(spec.shape.without_sizes()))).ok()?;
+        let with_traits = |item: &ItemSpec, spec: &TensorSpec| match item {
+            ItemSpec::Tensor(own) => Ok(ItemSpec::Tensor(own.clone().with_traits(spec.traits))),
+            other => Ok(other.clone()),
+        };
+        Some(self.input.conform(&found, &with_traits).unwrap_or(found))
+    }
+
+    fn machine_at(&self, scope: Scope) -> Machine {
+        let mut machine = self.callee.machine(Mode::Run);
+        let host_key = self.callee.host_key;
+        machine.place = Place { scope, epoch: Some(scope.inner_epoch()), host_key, ..Place::default() };
+        machine.promotions = Some(self.traced.promotions.clone()).filter(|promotions| !promotions.is_empty());
+        machine
+    }
+
+    /// The `result` of a call, as an element of the spec that the trace found.
+    fn element_of(&self, result: Result<Value>, machine: &mut Machine) -> Result<Element> {
+        let fit = |item: &Item, spec: &TensorSpec| match item {
+            Item::Tensor(tensor) if tensor.spec() == spec.without_traits() => Ok(item.clone()),
+            Item::Tensor(tensor) if tensor.spec().join(spec).is_ok() => {
+                Ok(Item::Tensor(tensor.with_flat_values(tensor.flat_values().promoted(spec.dtype)?)))
+            }
+            _ => bail!(
+                "the function gave {}, but for other elements {spec}", item.spec();
+                "give all the same kind of value"
+            ),
+        };
+        result
+            .and_then(|result| machine.promoted(&result, &self.traced.result))
+            .and_then(|result| machine.element(&result))
+            .and_then(|element| self.traced.spec.conform(&element, &fit))
+            .map_err(|error| error.at(self.callee.site))
+    }
+}
+
 impl Function for StageFunction {
     fn graph(&self, chunk: &Chunk) -> Option<Arc<Graph>> {
         const MOST_GRAPHS: usize = 16;
         let Some(graphs) = &self.later_graphs else { return self.traced() };
         let mut graphs = graphs.lock().unwrap_or_else(PoisonError::into_inner);
-        let input = chunk.spec().map_tensors("", |spec| Ok(spec.with_shape(spec.shape.without_sizes()))).ok()?;
+        let input = self.spec_like(chunk)?;
         if graphs.len() < MOST_GRAPHS && !graphs.iter().any(|(known, _)| *known == input) {
-            let with_traits = |item: &ItemSpec, spec: &TensorSpec| match item {
-                ItemSpec::Tensor(own) => Ok(ItemSpec::Tensor(own.clone().with_traits(spec.traits))),
-                other => Ok(other.clone()),
-            };
-            let input = self.input.conform(&input, &with_traits).unwrap_or_else(|_| input.clone());
             // If tracing fails, so will the call for an element, which gives the better error.
-            let Callee { function, site, .. } = &self.callee;
-            let mut machine = self.callee.machine(Mode::Run);
-            machine.place.epoch = Some(0);
-            let traced = machine.in_trace(*site, |tracer| tracer.trace_call(function, &input));
-            graphs.push((input.clone(), traced.and_then(|traced| traced.graph).ok()));
+            graphs.push((input.clone(), self.trace_for(&input).and_then(|traced| traced.graph).ok()));
         }
         graphs.iter().find(|(known, _)| *known == input)?.1.clone()
+    }
+
+    fn check_on(&self, sample: &Chunk) -> Result<()> {
+        let input = self.spec_like(sample).filter(|_| !self.input.is_ranked());
+        // Whether a value may be missing is only guessed from a sample, and a script may rightly know better.
+        input.map_or(Ok(()), |input| self.trace_for(&input.without_traits()).map(drop))
+    }
+
+    fn host_code(&self) -> HostCode {
+        self.host_code
     }
 
     fn sliced(&self) -> Option<(Arc<Graph>, ElementSpec)> {
@@ -237,20 +296,27 @@ impl Function for StageFunction {
     }
 
     fn call(&self, element: Element, scope: Scope) -> Result<Element> {
-        let mut machine = self.callee.machine(Mode::Run);
-        machine.place = Place { scope, epoch: Some(scope.inner_epoch()), ..Place::default() };
-        machine.promotions = Some(self.traced.promotions.clone()).filter(|promotions| !promotions.is_empty());
+        let mut machine = self.machine_at(scope);
         let result = machine.call_on_element(&self.callee.function, Value::from_element_of(&element, &self.input)?);
-        let result = result
-            .and_then(|result| machine.promoted(&result, &self.traced.result))
-            .and_then(|result| machine.element(&result));
-        let conformed = self.traced.spec.conform(&result.map_err(|error| error.at(self.callee.site))?, &|item, spec| match item {
-            Item::Tensor(tensor) if tensor.spec() == spec.without_traits() => Ok(item.clone()),
-            Item::Tensor(tensor) if tensor.spec().join(spec).is_ok() => {
-                Ok(Item::Tensor(tensor.with_flat_values(tensor.flat_values().promoted(spec.dtype)?)))
-            }
-            _ => bail!("the function gave {}, but for other elements {spec}", item.spec(); "give all the same kind of value"),
-        });
-        conformed.map_err(|error| error.at(self.callee.site))
+        self.element_of(result, &mut machine)
+    }
+
+    /// A host's function that is given the elements as they are gets them all in one visit.
+    fn call_each(&self, chunk: &Chunk, scope: Scope) -> Option<Pieces> {
+        let Value::Foreign(function) = &self.callee.function else { return None };
+        let arity = function.arity();
+        let unpacked =
+            matches!(chunk.table_lanes(), Tree::Tuple(items) if *arity.end() > 1 && arity.contains(&items.len()));
+        if !unpacked && *arity.start() > 1 {
+            return None;
+        }
+        let key = key_after(self.callee.host_key);
+        let seeds: Vec<_> = (0..chunk.len()).map(|row| scope.advanced(row).host_seed(key)).collect();
+        let mut machine = self.machine_at(scope);
+        let results = function.call_on_rows(chunk, &self.input, unpacked, &seeds, &mut machine);
+        Some(Chunk::pack(results.into_iter().map(|result| {
+            let result = result.and_then(|result| machine.as_stated(&**function, result));
+            self.element_of(result, &mut machine)
+        })))
     }
 }

@@ -221,6 +221,7 @@ impl Value {
         match self {
             Value::Closure(closure) => closure.effects,
             Value::Builtin(forms) => forms[0].effects,
+            Value::Foreign(_) => Effects { calls_host: true, ..Effects::NONE },
             Value::Dataset(dataset) => Effects { acts: dataset.has_effects, draws: dataset.is_random, ..Effects::NONE },
             _ => self.items().map_or(Effects::NONE, Items::effects),
         }
@@ -239,6 +240,7 @@ impl Value {
             Value::Record(record) if record.names.is_empty() => "an empty record".into(),
             Value::Record(record) => format!("a record of {}", crate::wording::names(record.names.iter())),
             Value::Dataset(_) => "a dataset".into(),
+            Value::Foreign(_) if self.as_host_source().is_some() => "a data set from Python".into(),
             Value::Closure(_) | Value::Builtin(_) | Value::Foreign(_) => "a function".into(),
             Value::DType(dtype) => format!("the dtype {dtype}"),
             Value::Spec(spec) => format!("the spec {spec}"),
@@ -253,6 +255,7 @@ impl Value {
             Value::Dataset(_) => "work on its elements with `map`, or gather them with `collect`".into(),
             Value::Record(record) if !record.names.is_empty() => format!("pick a field, as in `.{}`", record.names[0]),
             Value::Tuple(_) => "pick an item, as in `.0`, or give the function a parameter for each".into(),
+            Value::Foreign(_) if self.as_host_source().is_some() => "read its items with `from_slices`".into(),
             Value::Closure(_) | Value::Builtin(_) | Value::Foreign(_) => "call it with `(...)`".into(),
             _ => format!("use {wanted} here"),
         };

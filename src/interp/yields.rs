@@ -4,16 +4,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::conforming::Giver;
 use super::foreign::require_repeatable;
 use super::generator::{Generator, Producer, Progress};
 use super::invoke::Argument;
 use super::machine::{Exit, Flow, Place};
 use super::value::Closure;
-use super::{Effects, Foreign, Machine, Mode, Term, Value, Yielded};
-use crate::error::{Culprit, Error, Result, Site, fault};
+use super::{Effects, Foreign, Machine, Mode, Role, Value, Yielded};
+use crate::error::{Culprit, Result, Site};
 use crate::plan::graph::Graph;
-use crate::plan::{Chunk, Element, ElementSpec, Generated, Generation, Item, ItemSpec, Node, Scope, Size, Stage};
-use crate::tensor::{DType, Dims, Kind, Tensor, TensorSpec, Tree, mix};
+use crate::plan::{Chunk, Element, ElementSpec, Generated, Generation, Item, Node, Scope, Size, Stage};
+use crate::tensor::{Tree, mix};
 
 /// A chunk is closed after this many statements or bytes, or about this long, whichever comes first.
 const CHUNK_STEPS: usize = 1 << 15;
@@ -52,17 +53,20 @@ impl Machine {
 
     /// As [`Self::generator`], for a host's function.
     pub fn foreign_generator(
-        &self,
+        &mut self,
         function: Arc<dyn Foreign>,
         arguments: Vec<Argument>,
         spec: Option<ElementSpec>,
     ) -> Stage {
         let site = self.site;
-        self.yielding(spec.unwrap_or(ElementSpec::UNKNOWN), 0, move |mut machine, must_repeat| {
-            if must_repeat {
-                require_repeatable(&*function, &arguments, &mut machine)?;
+        let key = self.next_host_key();
+        let spec = spec.or_else(|| function.stated_spec().cloned()).unwrap_or(ElementSpec::UNKNOWN);
+        self.yielding(spec, 0, move |mut machine, must_repeat| {
+            let seed = machine.place.scope.host_seed(key);
+            if must_repeat && function.role() != Role::Batches {
+                require_repeatable(&*function, &arguments, seed, &mut machine)?;
             }
-            Ok(ForeignGenerator { values: function.generate(arguments.clone(), &mut machine)?, machine, site })
+            Ok(ForeignGenerator { values: function.generate(arguments.clone(), seed, &mut machine)?, machine, site })
         })
     }
 
@@ -113,7 +117,7 @@ impl Machine {
         }
         let specs = candidates
             .iter()
-            .map(|(value, site)| self.spec_of(value).map(|spec| loosened(&spec)).map_err(|error| error.at(*site)));
+            .map(|(value, site)| self.spec_of(value).map(|spec| spec.without_sizes()).map_err(|error| error.at(*site)));
         let specs = specs.collect::<Result<Vec<_>>>()?;
         let Some(first) = specs.first().filter(|first| first.is_ranked()) else { return Ok(ElementSpec::UNKNOWN) };
         let is_like_first = |spec: &ElementSpec| spec.without_traits() == first.without_traits();
@@ -121,101 +125,6 @@ impl Machine {
             specs.iter().try_fold(first.clone(), |all, spec| all.join(spec).ok().filter(|_| is_like_first(spec)));
         Ok(joined.unwrap_or(ElementSpec::UNKNOWN))
     }
-
-    /// `value` as an element of `spec`. Numbers change dtype where nothing but a float's last digits is lost.
-    pub fn element_like(&mut self, value: &Value, spec: &ElementSpec) -> Result<Element> {
-        let children: Option<Vec<&Value>> = match (spec, value) {
-            (Tree::Leaf(ItemSpec::Tensor(spec)), Value::Int(number)) if *spec == TensorSpec::scalar(DType::Int64) => {
-                return Ok(crate::tensor::Dense::scalar(*number).into());
-            }
-            (Tree::Leaf(ItemSpec::Tensor(spec)), _)
-                if (value.is_data() || matches!(value, Value::List(_)))
-                    && !matches!(value, Value::Tuple(_) | Value::Record(_)) =>
-            {
-                let term = self.untyped_term(value)?;
-                return self.tensor_like(&term, spec).map(Element::from);
-            }
-            (Tree::Leaf(ItemSpec::Tensor(spec)), Value::None)
-                if spec.kind != Kind::Sparse
-                    && spec.shape.dims().is_ok_and(|dims| dims.first().is_none_or(Option::is_none)) =>
-            {
-                return spec.none().map(Element::from);
-            }
-            (Tree::Record(..), Value::List(items)) if let Some(objects) = self.stacked_objects(items) => {
-                return self.element_like(&objects, spec);
-            }
-            (Tree::Leaf(ItemSpec::Unknown), _) => return self.element(value),
-            (Tree::Leaf(ItemSpec::Dataset(_)), Value::Dataset(dataset)) => {
-                return Ok(Tree::Leaf(Item::Dataset(dataset.clone())));
-            }
-            (Tree::None, Value::None) => Some(vec![]),
-            (Tree::Tuple(_), Value::Tuple(items) | Value::List(items)) => Some(items.iter().collect()),
-            (Tree::Record(names, _), Value::Record(record)) if names.len() == record.names.len() => {
-                names.iter().map(|name| record.get(name)).collect()
-            }
-            _ => None,
-        };
-        let children = children.filter(|children| children.len() == spec.children().len());
-        let children =
-            children.ok_or_else(|| breaks(value.describe(), spec, "yield the same structure as the spec has"))?;
-        let children = children.into_iter().zip(spec.children()).map(|(value, spec)| self.element_like(value, spec));
-        Ok(spec.with_children(children.collect::<Result<_>>()?))
-    }
-
-    fn tensor_like(&mut self, term: &Term, spec: &TensorSpec) -> Result<Tensor> {
-        let (mut tensor, own) = (term.require_known()?.clone(), term.spec());
-        let is_blank = term.is_untyped() && tensor.flat_values().size() == 0;
-        if own.dtype != spec.dtype {
-            let settles =
-                own.dtype.is_number() && spec.dtype.is_float() || own.dtype.is_integer() && spec.dtype.is_integer();
-            let promotes = own.dtype.is_text_or_bytes() && spec.dtype.is_text_or_bytes()
-                || own.dtype.is_time() && own.dtype.promote(spec.dtype).is_ok();
-            let values = tensor.flat_values();
-            tensor = match term.is_blank() {
-                true => self.convert(term, spec.dtype)?.require_known()?.clone(),
-                false if settles => {
-                    tensor.with_flat_values(values.zero_filled().settled(spec.dtype)?.with_levels_of(values))
-                }
-                false if own.dtype == DType::String && !spec.dtype.is_plain() => {
-                    self.convert(term, spec.dtype)?.require_known()?.clone()
-                }
-                false if promotes => tensor.with_flat_values(values.promoted(spec.dtype)?),
-                false => {
-                    return Err(breaks(term.settled_spec(), spec, "convert the value, or change the dtype in `spec=`"));
-                }
-            };
-        }
-        if let (true, Some(1), Ok([_, inner @ ..])) = (is_blank, own.shape.rank(), spec.shape.dims()) {
-            let shape: Dims = [0].into_iter().chain(inner.iter().map(|dim| dim.unwrap_or(0))).collect();
-            tensor = tensor.flat_values().clone().reshaped(&shape).into();
-        }
-        let own = tensor.spec();
-        if !own.shape.agrees_with(&spec.shape) {
-            return Err(breaks(
-                own,
-                spec,
-                "write `?` in `spec=` for a size that varies, and yield the same rank each time",
-            ));
-        }
-        match (own.kind, spec.kind) {
-            (Kind::Dense | Kind::Ragged(_), Kind::Ragged(rank)) if own.kind.ragged_rank() <= rank => {
-                Ok(tensor.with_ragged_rank(rank))
-            }
-            (own, wanted) if own == wanted => Ok(tensor),
-            _ => Err(breaks(own, spec, "wrap the spec in `ragged(...)` or `sparse(...)`, or make the value dense")),
-        }
-    }
-}
-
-fn breaks(found: impl std::fmt::Display, spec: impl std::fmt::Display, fix: &str) -> Error {
-    fault!("the generator yielded {found}, but its spec has {spec}"; "{fix}")
-}
-
-fn loosened(spec: &ElementSpec) -> ElementSpec {
-    spec.map(|leaf| match leaf {
-        ItemSpec::Tensor(spec) => ItemSpec::Tensor(spec.with_shape(spec.shape.without_sizes())),
-        other => other.clone(),
-    })
 }
 
 struct ForeignGenerator {
@@ -244,9 +153,9 @@ struct Yields<P> {
 
 impl<P: Producer> Yields<P> {
     fn element(&mut self, value: &Value) -> Result<Element> {
-        let element = self.generator.machine().element_like(value, &self.spec)?;
+        let element = self.generator.machine().element_like(value, &self.spec, Giver::Generator)?;
         if self.spec == ElementSpec::UNKNOWN {
-            self.spec = loosened(&element.map(Item::spec));
+            self.spec = element.map(Item::spec).without_sizes();
         }
         Ok(element)
     }

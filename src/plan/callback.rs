@@ -15,6 +15,20 @@ pub trait Function: Send + Sync {
 
     fn call(&self, element: Element, scope: Scope) -> Result<Element>;
 
+    /// What [`Self::call`] gives for each element of `chunk`, if it has a quicker way to that than a call for each.
+    fn call_each(&self, _chunk: &Chunk, _scope: Scope) -> Option<Pieces> {
+        None
+    }
+
+    /// Finds the errors that it would have for any element like those of `sample`, if its input's spec hid them.
+    fn check_on(&self, _sample: &Chunk) -> Result<()> {
+        Ok(())
+    }
+
+    fn host_code(&self) -> HostCode {
+        HostCode::default()
+    }
+
     /// If it gives a dataset of the slices of tensors that a graph can compute: that graph, and their spec.
     fn sliced(&self) -> Option<(Arc<Graph>, ElementSpec)> {
         None
@@ -39,6 +53,16 @@ pub trait Function: Send + Sync {
     fn given_dataset(&self) -> Option<Dataset> {
         None
     }
+}
+
+/// What a function runs of the program that hosts the script, such as Python's functions.
+#[derive(Clone, Copy, Default)]
+pub struct HostCode {
+    pub is_called: bool,
+    /// Whether that code may draw from the host's random generators.
+    pub may_draw: bool,
+    /// Whether all it does is fetch the item whose number it is given. The result then doesn't depend on its position.
+    pub fetches_items: bool,
 }
 
 impl Function for Arc<Graph> {
@@ -103,6 +127,11 @@ impl Scope {
         mix(mix(self.stage, self.epoch), self.position)
     }
 
+    /// The seed for a call of the host's code, which `key` tells from the element's other such calls.
+    pub fn host_seed(self, key: u64) -> u64 {
+        mix(mix(self.seed, self.salt()), key)
+    }
+
     /// The epoch of a dataset that runs inside the call.
     pub fn inner_epoch(self) -> u64 {
         (self.epoch << 32).wrapping_add(self.position)
@@ -149,12 +178,27 @@ impl Callback {
     /// A result or an error for every element of `chunk`, the first of which has `scope`.
     pub fn apply(&self, chunk: &Chunk, scope: Scope) -> Pieces {
         let Some(graph) = self.function.graph(chunk) else {
-            let call = |row| self.call(chunk, row, scope.advanced(row));
-            return chunk.pack_results((0..chunk.len()).map(call));
+            return self.call_each(chunk, scope);
         };
         let mut pieces = Pieces::new();
         self.run_or_bisect(&graph, chunk, scope, &mut pieces);
         pieces
+    }
+
+    fn call_each(&self, chunk: &Chunk, scope: Scope) -> Pieces {
+        let Some(pieces) = self.function.call_each(chunk, scope) else {
+            return chunk.pack_results((0..chunk.len()).map(|row| self.call(chunk, row, scope.advanced(row))));
+        };
+        let mut done = 0;
+        let placed = |piece: Result<Chunk>| {
+            let start = done;
+            done += piece.as_ref().map_or(1, Chunk::len);
+            match piece {
+                Ok(results) => Ok(results.coming_from(chunk.slice(start..done).origin())),
+                Err(error) => Err(self.blame(error, chunk, start, scope.advanced(start))),
+            }
+        };
+        pieces.into_iter().map(placed).collect()
     }
 
     /// [`Self::apply`], with each piece of results after the elements that it is for.
@@ -185,6 +229,9 @@ impl Callback {
     }
 
     pub fn blame(&self, error: Error, chunk: &Chunk, row: usize, scope: Scope) -> Error {
+        if let (true, Some(item)) = (self.function.host_code().fetches_items, chunk.provenance(row)) {
+            return error.with_note(format!("in {item}"));
+        }
         let error = error.for_batch(scope.is_batch.then(|| chunk.element(row).batch_rows().unwrap_or(1)));
         let mut note = format!("in element {} of the input to `{}`", scope.position, self.stage);
         note.extend(chunk.provenance(row).map(|place| format!(" (from {place})")));

@@ -98,6 +98,14 @@ impl ElementSpec {
         )
     }
 
+    /// The same dtypes and ranks, with any sizes.
+    pub fn without_sizes(&self) -> ElementSpec {
+        self.map(|leaf| match leaf {
+            ItemSpec::Tensor(spec) => ItemSpec::Tensor(spec.with_shape(spec.shape.without_sizes())),
+            other => other.clone(),
+        })
+    }
+
     /// The spec with each tensor's changed. `stage` is named in the error for a nested dataset.
     pub fn map_tensors(
         &self,

@@ -31,7 +31,7 @@ pub use arguments::{
 pub use as_of::{AsOf, Direction};
 pub use batch_sizes::{BatchSizes, EarlierSize};
 pub use by_split::{Division, Parting, by_split};
-pub use callback::{Callback, Function, Scope, Seeding};
+pub use callback::{Callback, Function, HostCode, Scope, Seeding};
 pub use chunk::{Chunk, Lane, Pieces};
 pub use collate::{Bucket, Collate, Lengths, Padded, Raggedly, Sparsely, Stacking};
 pub use dataset::{Dataset, Stage};

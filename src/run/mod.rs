@@ -9,6 +9,7 @@ mod refit;
 mod splitting;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ pub use changes::Changes;
 pub use check::{Checked, check, check_with, leaks};
 pub use dealing::{Dealing, Turn};
 pub use pass::{Pass, PassSettings, Place};
+pub use trial::{Trial, require_repeatable};
 
 use crate::builtins;
 use crate::error::Error;

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::Dealing;
 use super::changes::{Changes, Difference, changeable, explained};
 use super::refit::{DEALING, last_take, refitted};
 use super::splitting::{Splitting, splitting};
+use super::{Dealing, require_repeatable};
 use crate::engine::{Changeable, Checkpoint, Context, Facts, History, Mark, Part, Past, Reader, VERSION};
 use crate::error::Result;
 use crate::interp::digest::Digest;
@@ -101,6 +101,9 @@ impl Plan {
                 ("the epoch".into(), context.epoch),
             ]);
             context.is_shared = dealing.ranks.count > 1 || dealing.workers.count > 1 || saved.is_some();
+            if context.is_shared {
+                require_repeatable(session, whole)?;
+            }
             if let Some((index, count)) = dealing.part {
                 context.part = Part::of_task(index, count, whole);
             }

@@ -9,6 +9,7 @@ mod literal;
 pub mod outline;
 mod parser;
 mod resolver;
+mod slicing;
 #[cfg(test)]
 mod testing;
 mod token;
@@ -18,6 +19,7 @@ pub use format::format;
 pub use implied::imply_params;
 pub use layout::is_incomplete;
 pub use resolver::{Globals, Prelude, instead, resolve};
+pub use slicing::{Slicing, sliced_params};
 pub use token::{Kind, Token, lex};
 pub use unused::unused_names;
 

@@ -13,6 +13,8 @@ pub enum Event<'a> {
     /// The names that a `let`, `var`, `fn` or `import` introduces together. Their words come separately.
     Declare(Vec<&'a Binder>),
     Use(&'a Reference),
+    /// Its words follow.
+    Expression(&'a Expr),
     Enter(&'a Function),
     Leave,
 }
@@ -104,6 +106,7 @@ impl<'a, F: FnMut(Event<'a>)> Outline<F> {
     }
 
     fn expr(&mut self, expr: &'a Expr) {
+        (self.0)(Event::Expression(expr));
         with_stack(|| match &expr.kind {
             ExprKind::None => _ = self.word("none"),
             ExprKind::Bool(flag) => self.word("bool").number((*flag).into()),

@@ -36,7 +36,7 @@ pub fn unused_names(script: &Block, exports: bool) -> Vec<Name> {
             outer.push(std::mem::take(&mut frame));
         }
         Event::Leave => unused.extend(std::mem::replace(&mut frame, outer.pop().unwrap_or_default()).unused()),
-        Event::Word(_) | Event::Text(_) | Event::Number(_) => {}
+        Event::Word(_) | Event::Text(_) | Event::Number(_) | Event::Expression(_) => {}
     };
     Outline(visit).block(script);
     unused.extend(frame.unused().filter(|_| !exports));

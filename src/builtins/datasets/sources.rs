@@ -9,7 +9,7 @@ use crate::tensor::{DType, Dense, Form, TensorSpec, Tree};
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: "from_slices(tensors)",
-        doc: "A dataset of the slices of a tensor along its first axis; of a tuple or record of tensors, in step.",
+        doc: "A dataset of the slices of a tensor along its first axis; of a tuple or record of tensors, in step. It also reads Python's data sets.",
         example: "from_slices({x: [[1, 2], [3, 4]], y: [0, 1]})",
         run: from_slices,
     },
@@ -50,7 +50,12 @@ fn columns(value: &Value, machine: &mut Machine) -> Result<Tree<Term>> {
 }
 
 fn from_slices(call: &mut Call) -> Result<Value> {
-    let tensors = columns(&call.value("tensors"), call).map_err(|error| call.blame("tensors", error))?;
+    let given = call.value("tensors");
+    if given.holds_host_source() {
+        let stage = call.host_slices(&given).map_err(|error| call.blame("tensors", error))?;
+        return call.stage(stage);
+    }
+    let tensors = columns(&given, call).map_err(|error| call.blame("tensors", error))?;
     let specs = tensors.map(Term::spec);
     let mut rows = None;
     for spec in specs.leaves() {

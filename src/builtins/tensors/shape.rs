@@ -38,6 +38,7 @@ pub const BUILTINS: &[Builtin] = &[
                 let error = fault!("this dataset has no length: {}", dataset.size; "use `count` to run through it");
                 Err(call.blame("x", error))
             }
+            source if let Some(length) = source.host_length() => Ok(Value::count(length)),
             record if record.has_rows()? => Ok(call.row_count(&record)?.into()),
             value => match value.items() {
                 Some(items) => Ok(Value::count(items.len())),

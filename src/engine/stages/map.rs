@@ -38,8 +38,10 @@ impl Calls {
     ) -> Result<Box<dyn Stream>> {
         let (input, scope) =
             (source.open(context)?.for_reading_files(function.reads_files), function.scope(source, context.scope()));
+        let calls_host = function.function.host_code().is_called;
         Ok(Pipelined::new(Calls { input, function: function.clone(), scope, yields, work }, context)
-            .starting_at(4)
+            .starting_at(if calls_host { 1 } else { 4 })
+            .calling_host(calls_host)
             .boxed())
     }
 }

@@ -1,6 +1,7 @@
 //! Rewrites that make a plan quicker and leave its elements as they are. A rule is one file.
 
 mod dead_code;
+mod fetch_last;
 mod frames;
 mod fuse;
 mod merge;
@@ -28,6 +29,7 @@ pub struct Latitude {
 /// The plan that is run in place of `written`.
 pub fn rewritten(written: &Dataset, latitude: Latitude) -> Dataset {
     let mut plan = everywhere(written, frames::rewrite);
+    plan = everywhere(&plan, fetch_last::rewrite);
     plan = everywhere(&plan, |stage| each_graph(stage, repeats::rewrite));
     // Under `ignore_errors`, an error decides which elements there are.
     if latitude.skips_work && !any_stage(&plan, |stage| matches!(stage.node, Node::IgnoreErrors { .. })) {

@@ -1,5 +1,6 @@
 //! Moves a whole `shuffle` before the `map`s above it, where it can then shuffle record numbers or the names of files.
 
+use super::fetch_last::fetches_items;
 use super::ignores_position;
 use crate::limits::with_stack;
 use crate::plan::{Dataset, Node, Shuffling, Stage};
@@ -8,7 +9,7 @@ pub fn rewrite(stage: &Dataset) -> Option<Dataset> {
     let Node::Shuffle(Shuffling { buffer_size: None, .. }) = stage.node else { return None };
     let map = &stage.inputs[0];
     let Node::Map(function) = &map.node else { return None };
-    if stage.has_effects || !ignores_position(function) {
+    if stage.has_effects || !(ignores_position(function) || fetches_items(map)) {
         return None;
     }
     let before = &map.inputs[0];
