@@ -111,8 +111,8 @@ def test_the_parts_of_a_split_by_seed_have_one_seed(code):
         train.iter(seed=1)
 
 
-def test_ranks_refuse_a_generator_that_shuffles():
-    ds = tfpipe.eval("from_generator(g)", g=lambda: random.sample(range(1000), 1000))
+def test_ranks_refuse_a_generator_that_shuffles_beyond_the_seed():
+    ds = tfpipe.eval("from_generator(g)", g=lambda: random.SystemRandom().sample(range(1000), 1000))
     assert len(list(ds)) == 1000
     with pytest.raises(tfpipe.Error, match="other values each time"):
         next(ds.iter(world_size=2))

@@ -1,9 +1,10 @@
 """Batches on a device, each copied while the one before is in use."""
 
-from collections.abc import Callable, Iterable
+import copy
+from collections.abc import Callable, Iterable, MutableMapping
 from typing import Any
 
-from ._iterator import Change, Iterator, Target
+from ._iterator import Change, Iterator, Progress, Target
 from ._tensors import Ragged, Sparse
 
 # Begins to copy an element, and gives the function that hands it over.
@@ -11,10 +12,14 @@ Sender = Callable[[Any], Callable[[], Any]]
 
 
 def each_tensor(value: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(value, dict):
-        return {name: each_tensor(field, change) for name, field in value.items()}
-    if isinstance(value, tuple):
-        return tuple(each_tensor(item, change) for item in value)
+    """Containers keep their classes, since a collator may give any."""
+    if isinstance(value, MutableMapping):
+        changed = copy.copy(value)
+        changed.update({name: each_tensor(field, change) for name, field in value.items()})
+        return changed
+    if isinstance(value, tuple | list):
+        items = [each_tensor(item, change) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
     if isinstance(value, Ragged):
         return Ragged(each_tensor(value.values, change), change(value.row_splits))
     if isinstance(value, Sparse):
@@ -30,7 +35,9 @@ def sender(target: Target, device: Any) -> Sender:
         return torch_sender(device)
     import jax
 
-    place = jax.devices(device)[0] if isinstance(device, str) else device
+    place = jax.local_devices(backend=device)[0] if isinstance(device, str) else device
+    if isinstance(place, jax.Device) and place.process_index != jax.process_index(place.platform):
+        raise ValueError(f"{place} belongs to another process: pass one of `jax.local_devices()`, or a platform's name")
     return at_once(lambda array: jax.device_put(array, place))
 
 
@@ -74,6 +81,7 @@ class DeviceIterator(Iterator):
     # The function that hands the next element over, or what came in its place.
     _ahead: Callable[[], Any] | Exception | None = None
     _is_ahead_a_repeat = False
+    _delivered: Progress
 
     def __init__(self, send: Sender, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -83,6 +91,8 @@ class DeviceIterator(Iterator):
         if self._ahead is None:
             self._fetch()
         ahead, is_repeat, self._ahead = self._ahead, self._is_ahead_a_repeat, None
+        if isinstance(ahead, StopIteration):
+            self._report_delivery()
         if isinstance(ahead, Exception):
             raise ahead
         assert ahead is not None
@@ -90,7 +100,15 @@ class DeviceIterator(Iterator):
         self._delivered = super()._progress()
         self._fetch()
         self.is_repeat = is_repeat
+        self._report_delivery()
         return element
+
+    def _report_progress(self) -> None:
+        """An element that is only fetched counts for nothing, or a peek would be two steps."""
+
+    def _report_delivery(self) -> None:
+        if self._reports_progress:
+            super()._report_progress()
 
     def _fetch(self) -> None:
         try:
@@ -99,7 +117,7 @@ class DeviceIterator(Iterator):
             self._ahead = error
         self._is_ahead_a_repeat = self.is_repeat
 
-    def _progress(self) -> Any:
+    def _progress(self) -> Progress:
         return super()._progress() if self._ahead is None else self._delivered
 
     def load_state_dict(self, state: Any, *, skip: int = 0, changed: Change | Iterable[Change] = ()) -> None:

@@ -24,8 +24,10 @@ class EpochCounter:
         self.is_in_doubt = False
 
     def finish(self, epoch: int) -> None:
-        self.upcoming = max(self.upcoming, epoch + 1)
-        self.is_in_doubt = False
+        """The end of an earlier pass may be seen late, and says nothing of the pass after it."""
+        if epoch >= self.upcoming:
+            self.upcoming = epoch + 1
+            self.is_in_doubt = False
 
 
 def unknown_epoch(fix: str) -> Error:

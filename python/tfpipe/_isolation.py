@@ -62,12 +62,12 @@ def is_transformers_model(model: Any) -> bool:
     return hasattr(getattr(model, "config", None), "get_text_config")
 
 
-def check(trainer: Any, row: Mapping[str, Any], batch_size: int) -> None:
-    """Put a packed row through the trainer's collator, and raise unless the model would keep its documents apart."""
+def check(trainer: Any, row: Mapping[str, Any], batch_size: int, collate: Any = None) -> None:
+    """Put a packed row through the collator, and raise unless the model would keep its documents apart."""
     model = trainer.model
     if "segment_ids" in inspect.signature(model.forward).parameters:
         return  # This model was written for packed rows.
-    collate = trainer._get_collator_with_removed_columns(trainer.data_collator)
+    collate = collate or trainer._get_collator_with_removed_columns(trainer.data_collator)
     batch = collate([copy.deepcopy(row) for _ in range(min(batch_size, 2))])
     mask = batch.get("attention_mask")
     if mask is not None and len(mask.shape) > 2:

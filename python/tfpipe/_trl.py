@@ -1,4 +1,4 @@
-"""Lets TRL's `SFTTrainer`, `DPOTrainer` and `GRPOTrainer` read a `tfpipe.torch.Dataset`.
+"""Lets TRL's `SFTTrainer`, `DPOTrainer` and `GRPOTrainer` read a `tfpipe.torch.Loader` or `Dataset`.
 
 They take only the classes of `datasets`. Passing for an `IterableDataset` is not enough: the trainers would then
 shuffle it again, repeat or drop its last rows, drop masks and positions, and resume in the wrong epoch. So a trainer
@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, Any
 
 from torch.utils.data import DataLoader
 
-from . import _isolation
+from . import _accelerate, _isolation, _stack
 from ._iterator import Plan
 from ._native import Error
 from ._trl_batches import Batches, Rows, first_row
 from ._trl_rows import IS_FILLER, Documents, Form, Preferences, Preparation, Prompts, Row, check_is_record
 
 if TYPE_CHECKING:
-    from .torch import Dataset
+    from ._wrapper import Wrapper
 
 FORMS: dict[str, type[Form]] = {
     "trl.trainer.sft_trainer": Documents,
@@ -61,7 +61,7 @@ def class_to_claim(caller: FrameType) -> type | None:
     return claimed
 
 
-def sample_for(data: "Dataset", caller: FrameType) -> Row | None:
+def sample_for(data: "Wrapper", caller: FrameType) -> Row | None:
     """The first row, if `caller` is a trainer that looks at it to tell what kind of rows there are."""
     frame: FrameType | None = caller
     while frame and str(frame.f_globals.get("__name__")).startswith("trl."):
@@ -92,17 +92,17 @@ def _adopt(trainer: Any, form: type[Form]) -> None:
 
 
 def _is_ours(dataset: object) -> bool:
-    from .torch import Dataset
+    from ._wrapper import Wrapper
 
-    return isinstance(dataset, Dataset | Rows)
+    return isinstance(dataset, Wrapper | Rows)
 
 
-def _plan(data: "Dataset", seed: int | None) -> Plan:
+def _plan(data: "Wrapper", seed: int | None) -> Plan:
     """That of the whole dataset, since accelerate deals the batches."""
     return data._dataset._plan(seed, 0, 0, 1, data._remainder, data._threads)
 
 
-def _sample(trainer: Any, data: "Dataset", plan: Plan) -> Row:
+def _sample(trainer: Any, data: "Wrapper", plan: Plan) -> Row:
     name = type(trainer).__name__
     if data._dataset._habits.is_batched:
         raise Error(
@@ -116,16 +116,20 @@ def _sample(trainer: Any, data: "Dataset", plan: Plan) -> Row:
     return row
 
 
-def _rows(trainer: Any, data: "Dataset", args: Any) -> Rows:
+def _rows(trainer: Any, data: "Wrapper", args: Any) -> Rows:
     name = type(trainer).__name__
-    if data._marks_repeats:
-        raise Error(f"error: `{name}` takes records, and `mark_repeats=True` makes pairs\n  help: leave it out")
+    data._check_gives_rows(name)
     dataset = data._dataset
     seed = data._seed
     # The trainer's seed is the same on every rank and after a resume. It may choose the order, but not the rows.
-    if dataset._needs_seed(seed) and not dataset._is_chosen_by_seed:
+    if data._can_borrow_seed:
         seed = args.seed if args.data_seed is None else args.data_seed
     dataset._check_dealt_by_accelerate(seed, args.world_size, data._world_size or 1)
+    if data._group and data._group.size != _accelerate.dealt_ranks():
+        raise Error(
+            f"error: `{name}` deals the rows to {_accelerate.dealt_ranks()} ranks, but `group` has {data._group.size}"
+            "\n  help: leave out `group=`, and give the trainer a `parallelism_config`"
+        )
     return Rows(dataset, _plan(data, seed), trainer._tfpipe_form(args), name)
 
 
@@ -204,7 +208,10 @@ def _loader(trainer: Any, wrapped: Any, dataset: Any, description: str, batch_si
     else:
         batches = Batches(rows, batch_size, epochs, drops_last, trainer.num_generations_eval)
     prepared = trainer.accelerator.prepare(loader(batch_sampler=batches))
-    batches.ranks = getattr(prepared.batch_sampler, "num_processes", 1)
+    batches.ranks = 1 if prepared.batch_sampler is batches else getattr(prepared.batch_sampler, "num_processes", 0)
+    if not batches.ranks:
+        cause = "its batch sampler has no `num_processes`"
+        raise _stack.not_understood("accelerate", cause, "install accelerate 1.16, which tfpipe is tested with")
     batches.check()
     return prepared
 
