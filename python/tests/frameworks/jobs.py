@@ -1,12 +1,9 @@
-"""Training jobs, written as each framework's docs show: python jobs.py NAME OPTIONS, once for each rank.
+"""Training jobs, written as each framework's docs show, with a `Dataset` in a `DataLoader`.
 
-Each writes the batches that its model saw to RANK.json, by phase and epoch.
+Each leaves the batches that its model saw in `seen`, by phase and epoch.
 """
 
 import collections
-import json
-import os
-import sys
 
 import torch
 from torch.utils.data import DataLoader
@@ -133,9 +130,3 @@ def with_lightning(rows, by_script, workers=0, is_stateful=False, resume=None, s
         enable_progress_bar=False,
     )
     trainer.fit(Model(), train, val, ckpt_path=resume)
-
-
-if __name__ == "__main__":
-    globals()[f"with_{sys.argv[1]}"](**json.loads(sys.argv[2]))
-    with open(f"{os.environ['RANK']}.json", "w") as file:
-        json.dump(seen, file)

@@ -9,8 +9,8 @@ import transformers
 import trl
 from trl_jobs import ROWS, make, model, over, pipeline, say
 
-import tfpipe.torch
-from tfpipe.torch import Dataset
+import tfpipe.transformers
+from tfpipe.torch import Dataset, Loader
 
 TOKENIZED = "|> map(r => tokenize_chat(r, MODEL))"
 PACKED = f'{TOKENIZED} |> pack(96, strategy="best_fit", lookahead=2)'
@@ -53,7 +53,7 @@ def assert_two_epochs(ranks, name, count, copies=1):
 
 def test_sft_on_two_processes(job):
     cases = {
-        "text": case("sft", "text", 11, [1, 3, 4]),
+        "text": case("sft", "text", 11, [1, 3, 4], wrapper="Dataset"),
         "one row left": case("sft", "messages", 9, [3, 5]),
         "accumulated": case("sft", "completion", 10, [2, 3], gradient_accumulation_steps=2),
         "counted": case("sft", "messages", 10, [3, 4], TOKENIZED, is_sized=False),
@@ -76,7 +76,7 @@ def test_packing_and_fillers_leave_the_loss_alone_on_two_processes(job):
 
 def test_dpo_on_two_processes(job):
     cases = {
-        "messages": case("dpo", "preference", 9, [1, 3, 4]),
+        "messages": case("dpo", "preference", 9, [1, 3, 4], wrapper="Dataset"),
         "tokenized": case("dpo", "preference", 11, [3, 5], TOKENIZED, is_sized=False),
     }
     ranks = job("trl", cases=cases)
@@ -86,7 +86,7 @@ def test_dpo_on_two_processes(job):
 
 def test_grpo_on_two_processes(job):
     cases = {
-        "a group on both ranks": case("grpo", "prompt", 3, [1, 3, 4]),
+        "a group on both ranks": case("grpo", "prompt", 3, [1, 3, 4], wrapper="Dataset"),
         "short last step": case("grpo", "prompt", 5, [3, 4], per_device_train_batch_size=4, is_sized=False),
         "filled last step": case("grpo", "prompt", 7, [1, 3, 4], gradient_accumulation_steps=3),
         "reused": case("grpo", "prompt", 3, [2, 6, 8], num_iterations=2),
@@ -99,6 +99,22 @@ def test_grpo_on_two_processes(job):
         for step in range(runs[0]["steps"]):
             prompts = rows_in(runs, "train", [step])
             assert {prompts.count(prompt) for prompt in prompts} == {4}, name
+
+
+def test_each_trainer_on_one_process(job):
+    cases = {
+        "sft": case("sft", "text", 5, [1, 3]),
+        "dpo": case("dpo", "preference", 5, [1, 3]),
+        "grpo": case("grpo", "prompt", 3, [1, 3], per_device_train_batch_size=4, per_device_eval_batch_size=4),
+    }
+    ranks = job("trl", 1, cases=cases)
+    for name, options in cases.items():
+        assert_two_epochs(ranks, name, options["count"], copies=4 if name == "grpo" else 1)
+
+
+def test_a_loader_that_batches_is_refused():
+    with pytest.raises(tfpipe.Error, match="leave out the loader's `batch_size`"):
+        make("sft", Loader(pipeline("text", 4), 2))
 
 
 def test_max_steps_runs_on_through_the_epochs(job):
@@ -280,6 +296,20 @@ def test_trainer_keeps_packed_documents_apart(extras):
     data = Dataset(pipeline("messages", 7, RENAMED))
     trainer = make("plain", data, extras=extras, max_steps=1, per_device_train_batch_size=64)
     assert first_loss(trainer) == pytest.approx(loss_apart(7), abs=1e-4)
+
+
+@pytest.mark.parametrize(("stages", "extras"), [("", DEFAULT_COLLATOR), ("|> batch(64)", {})])
+def test_a_loader_keeps_packed_documents_apart(stages, extras):
+    data = Loader(pipeline("messages", 7, f"{RENAMED} {stages}"))
+    trainer = make("loader", data, extras=extras, max_steps=1, per_device_train_batch_size=64)
+    assert first_loss(trainer) == pytest.approx(loss_apart(7), abs=1e-4)
+
+
+def test_a_loader_is_refused_packed_documents_that_would_mix():
+    with pytest.raises(tfpipe.Error, match="adds an `attention_mask`"):
+        make("loader", Loader(pipeline("messages", 7, RENAMED)), max_steps=1).train()
+    with pytest.raises(tfpipe.Error, match="`use_cache` on"):
+        make("loader", None, Loader(pipeline("messages", 7, f"{RENAMED} |> batch(2)")), use_cache=True).evaluate()
 
 
 def test_a_mask_does_let_packed_documents_see_each_other():

@@ -10,6 +10,7 @@ import transformers
 import trl
 
 import tfpipe.torch
+import tfpipe.transformers
 
 MODEL = str(Path(__file__).parents[3] / "examples/data/chat_model")
 
@@ -75,6 +76,8 @@ def make(kind, train, evaluate=None, network=None, extras=None, **settings):
     network = network or model()
     if kind == "plain":
         return transformers.Trainer(network, transformers.TrainingArguments(**settings), **given)
+    if kind == "loader":
+        return tfpipe.transformers.Trainer(network, transformers.TrainingArguments(**settings), **given)
     if kind == "sft":
         return trl.SFTTrainer(network, args=trl.SFTConfig(**settings), **given)
     if kind == "dpo":
@@ -94,14 +97,15 @@ def trained_rows(kind, batch, decode):
     return [int(number) for ids in texts for number in re.findall(r"<(\d+)>", decode(ids))]
 
 
-def train_and_resume(name, kind, layout, count, stages, resumes, is_sized=True, **settings):
+def train_and_resume(name, kind, layout, count, stages, resumes, is_sized=True, wrapper="Loader", **settings):
     """Train from the start, and then from each step of `resumes`."""
     if not is_sized:
         stages = f"|> filter(r => true) {stages}"
 
     def run(step):
-        train = tfpipe.torch.Dataset(pipeline(layout, count, f"|> shuffle {stages}"), seed=0)
-        evaluate = tfpipe.torch.Dataset(pipeline(layout, count, stages))
+        wrap = getattr(tfpipe.torch, wrapper)
+        train = wrap(pipeline(layout, count, f"|> shuffle {stages}"), seed=0)
+        evaluate = wrap(pipeline(layout, count, stages))
         assert is_sized or "size unknown" in repr(train._dataset)
         schedule = {"output_dir": name, "save_strategy": "no" if step else "steps", "save_steps": 1}
         schedule |= {"eval_strategy": "steps", "eval_steps": 3}
