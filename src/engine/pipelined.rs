@@ -21,6 +21,8 @@ const WIDE_JOB_BYTES: usize = 4 << 20;
 const WIDE_JOB_TIME: Duration = Duration::from_millis(50);
 /// A quicker job is done on the spot: handing it over would cost more.
 const WORTH_A_THREAD: Duration = Duration::from_micros(30);
+/// So is a large job whose input took so many times as long to come: in the pool's queue it would hold that memory.
+const SLIGHT_SHARE: u32 = 4;
 /// Enough to keep the workers busy while the consumer does a stage's serial work.
 const JOBS_A_THREAD: usize = 4;
 const READ_AHEAD_BYTES: usize = 32 << 20;
@@ -107,6 +109,15 @@ enum Outcome {
     Coming(Receiver<(Finish, Duration)>),
 }
 
+impl Outcome {
+    fn is_ready(&self) -> bool {
+        match self {
+            Outcome::Done(..) => true,
+            Outcome::Coming(result) => !result.is_empty(),
+        }
+    }
+}
+
 pub struct Pipelined<F> {
     feeder: F,
     ended: bool,
@@ -118,6 +129,8 @@ pub struct Pipelined<F> {
     /// What the last job's cost suggests for the next: its rows, and how many jobs to keep going.
     job_rows: usize,
     depth: usize,
+    /// The time of the last job, if its results were large.
+    large_job_time: Option<Duration>,
     calls_host: bool,
     chunk_rows: usize,
     grain: usize,
@@ -136,6 +149,7 @@ impl<F: Feeder> Pipelined<F> {
             ready: VecDeque::new(),
             job_rows: 1,
             depth: 1,
+            large_job_time: None,
             calls_host: false,
             chunk_rows: context.chunk_rows,
             grain: context.grain,
@@ -164,14 +178,20 @@ impl<F: Feeder> Pipelined<F> {
     }
 
     fn start_jobs(&mut self, demand: u64) {
+        let began = Instant::now();
         for _ in 0..2 * self.depth {
             if self.ended || self.jobs.len() >= self.depth {
+                return;
+            }
+            // Where the input is what takes the time, more jobs would only hold memory and keep the consumer waiting.
+            if self.jobs.front().is_some_and(|(.., oldest)| oldest.is_ready()) && began.elapsed() > JOB_TIME {
                 return;
             }
             let promised: usize = self.jobs.iter().map(|(rows, ..)| rows).sum();
             let unmet @ 1.. = demand.saturating_sub(promised as u64) else { return };
             let cursor = if self.is_resumable { self.feeder.cursor() } else { None };
             let excess = if self.job_rows >= self.grain { (self.overhang + self.job_rows) % self.grain } else { 0 };
+            let feeding = Instant::now();
             match self.feeder.feed(((self.job_rows - excess) as u64).min(unmet) as usize, unmet) {
                 Ok(Feed::Job { rows, work }) => {
                     self.overhang = (self.overhang + rows) % self.grain;
@@ -179,9 +199,11 @@ impl<F: Feeder> Pipelined<F> {
                         let start = Instant::now();
                         (work(), start.elapsed())
                     };
+                    // A job that meets the whole demand would only be waited for.
+                    let is_ahead = self.depth > 1 && (rows as u64) < demand;
+                    let is_slight = self.large_job_time.is_some_and(|time| feeding.elapsed() > time * SLIGHT_SHARE);
                     let outcome = match &self.pool {
-                        // A job that meets the whole demand would only be waited for.
-                        Some(pool) if self.depth > 1 && (rows as u64) < demand => Outcome::Coming(pool.submit(timed)),
+                        Some(pool) if is_ahead && !is_slight => Outcome::Coming(pool.submit(timed)),
                         _ => {
                             let (finish, time) = timed();
                             Outcome::Done(finish, time)
@@ -216,6 +238,7 @@ impl<F: Feeder> Pipelined<F> {
             .min(rows * WIDE_JOB_BYTES / bytes)
             .min(rows * WIDE_JOB_TIME.as_micros() as usize / (time.as_micros() as usize).max(1));
         self.job_rows = ((rows as f64 * room) as usize).max(least).clamp(1, most);
+        self.large_job_time = (bytes > WIDE_JOB_BYTES).then_some(time);
         let expected = time.mul_f64(self.job_rows as f64 / rows as f64);
         self.depth = match &self.pool {
             Some(pool) if expected >= WORTH_A_THREAD => {
