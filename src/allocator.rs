@@ -2,6 +2,7 @@
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
+use std::ffi::c_long;
 use std::io::Write;
 
 use mimalloc::MiMalloc;
@@ -13,6 +14,15 @@ use crate::{interrupt, memory};
 /// The checks in `limits` turn nearly every shortage into an error beforehand. For the rest Rust would abort, and
 /// stable Rust has no hook for that but the allocator.
 pub struct Allocator;
+
+impl Allocator {
+    /// Call it once, at the start. By default mimalloc hands a freed block of over 32 MiB straight back to the system,
+    /// which must then clear as much again for each batch of images. Smaller ones go back after a few seconds.
+    pub fn keep_freed_batches() {
+        const MOST_KEPT_KIB: c_long = 1 << 20;
+        mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, MOST_KEPT_KIB);
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum OnFailure {

@@ -6,5 +6,6 @@ use std::process::ExitCode;
 static ALLOCATOR: tfpipe::Allocator = tfpipe::Allocator;
 
 fn main() -> ExitCode {
+    tfpipe::Allocator::keep_freed_batches();
     if tfpipe::command(std::env::args_os()) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -67,6 +67,12 @@ mod _native {
     #[pymodule_export]
     use super::{command, cores, is_interrupted, sliced_params};
 
+    #[pymodule_init]
+    fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        tfpipe::Allocator::keep_freed_batches();
+        Ok(())
+    }
+
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
     #[pymodule_export]
