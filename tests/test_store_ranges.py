@@ -315,3 +315,11 @@ def test_a_text_spec_takes_only_the_heads_of_later_files(corpus):
     for number in range(16):
         corpus.add(f"{number:02}.jsonl", body)
     assert corpus.share_fetched('read_jsonl("ROOT/{00..15}.jsonl") |> take(1)') < 0.25
+
+
+def test_the_spec_of_a_huge_input_takes_no_more_than_that_of_a_large_one(corpus):
+    body = b"".join(b'{"text": "%05000d"}\n' % number for number in range(4000))
+    corpus.files.update({f"/{number:04}.jsonl": body for number in range(2000)})
+    code = f'read_jsonl("{corpus.url}/{{0000..1999}}.jsonl") |> take(1) |> map(r => strings.length(r.text))'
+    assert corpus.shell.values(code) == [5000]
+    assert sum(corpus.sizes) < 30 * MB

@@ -100,12 +100,14 @@ pub fn search<S: Sampler>(files: &[FilePath], sampler: &mut S) -> Result<Option<
 }
 
 /// About how many bytes to read from the start of `files` for a spec. Every rank of a job fetches those of a store, so
-/// there they are a small share of a large input.
+/// there they are a small share of a large input, and a few megabytes of a huge one.
 pub fn allowance(files: &[FilePath]) -> usize {
     const LEAST_BYTES: u64 = 192 << 10;
+    const MOST_BYTES: u64 = 3 << 20;
     const SHARE: u64 = 512;
     let in_store: Option<u64> = files.iter().map(|file| Some(file.object.as_ref()?.size)).sum();
-    in_store.filter(|_| !is_small(files)).map_or(usize::MAX, |bytes| LEAST_BYTES.max(bytes / SHARE) as usize)
+    let share = |bytes: u64| (bytes / SHARE).clamp(LEAST_BYTES, MOST_BYTES) as usize;
+    in_store.filter(|_| !is_small(files)).map_or(usize::MAX, share)
 }
 
 fn is_small(files: &[FilePath]) -> bool {
