@@ -58,7 +58,7 @@ def shard(key: str) -> Path:
 
 def row(label: str, counts: Counter[str], steps: int) -> str:
     figures = (counts["requests"], counts["fetched_bytes"] / 1000, counts["messages"], counts["message_bytes"] / 1000)
-    return f"| {label} | {' | '.join(f'{figure / steps:.3g}' for figure in figures)} |"
+    return f"| {label} | {' | '.join(f'{figure / steps:,.2f}' for figure in figures)} |"
 
 
 def main() -> None:

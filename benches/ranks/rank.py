@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 import time
+import warnings
 
 import torch.distributed
 
@@ -15,6 +16,7 @@ from .workloads import WORKLOADS
 
 
 def main(rank: int, ranks: int, port: int, urls: dict[str, str]) -> None:
+    warnings.simplefilter("ignore", tfpipe.ScriptWarning)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.distributed.init_process_group("gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=ranks)
     costs = {}

@@ -18,7 +18,8 @@ WORKLOADS = {
         |> map(r => io.decode_image(r.png, channels=3) / 255.0) |> batch(64)""",
     "table": f"{TABLE} |> filter(r => r.n0 > 5) |> {FEATURES}",
     "partition": f"partition({TABLE}, {{train: 0.9, val: 0.1}}, key=r => r.n7).train |> {FEATURES}",
-    "tokens": f"{WEB} |> repeat(2) |> {PACK}",
+    "tokens": f"{CODE} |> repeat(4) |> {PACK}",
+    "uneven_tokens": f"{WEB} |> repeat(2) |> {PACK}",
     "mixture": f"mix([{WEB}, {CODE}], [0.6, 0.4]) |> {PACK} |> take(8001)",
     "speech": """list_files(data + "/flac/*") |> shuffle |> repeat(2)
         |> map(p => audio.log_mel(audio.decode(io.read_file(p), channels=1))) |> budget_batch(12_000)""",
