@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 use std::ffi::c_long;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
@@ -13,8 +13,26 @@ use tfpipe::host::holding_host_lock;
 /// How long an exit waits for a function that is blocked, and so doesn't see the exception that should end it.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// Never held while waiting for the GIL.
-static GATE: Mutex<Gate> = Mutex::new(Gate { is_closed: false, inside: Vec::new(), idents: Vec::new() });
+static FIRST: Lineage = Lineage::new();
+
+/// The gate of a process, and in its forked child the next. The child has its parent's lock as some thread left it, and
+/// not that thread, so it needs a gate of its own.
+struct Lineage {
+    /// Never held while waiting for the GIL.
+    gate: Mutex<Gate>,
+    child: OnceLock<Box<Lineage>>,
+}
+
+impl Lineage {
+    const fn new() -> Lineage {
+        let gate = Gate { is_closed: false, inside: Vec::new(), idents: Vec::new() };
+        Lineage { gate: Mutex::new(gate), child: OnceLock::new() }
+    }
+
+    fn last(&self) -> &Lineage {
+        self.child.get().map_or(self, |child| child.last())
+    }
+}
 
 struct Gate {
     is_closed: bool,
@@ -30,7 +48,13 @@ impl Gate {
 }
 
 fn gate() -> MutexGuard<'static, Gate> {
-    GATE.lock().unwrap_or_else(PoisonError::into_inner)
+    FIRST.last().gate.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// For the child of a fork.
+#[pyfunction]
+pub fn renew_gate() {
+    FIRST.last().child.get_or_init(|| Box::new(Lineage::new()));
 }
 
 /// Keeps a thread's Python state between visits, since a generator's context variables and thread locals live there.

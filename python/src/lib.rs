@@ -59,7 +59,7 @@ mod _native {
     #[pymodule_export]
     use super::exit_with_parent;
     #[pymodule_export]
-    use super::gate::close;
+    use super::gate::{close, renew_gate};
     #[pymodule_export]
     use super::pipeline::{Pass, Pipeline, Place, Program, Routine, run};
     #[pymodule_export]

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import multiprocessing
 import os
 import pickle
 import signal
@@ -174,3 +175,16 @@ def test_wrong_arguments():
         tfpipe.in_processes(abs, args=[1])
     with pytest.raises(tfpipe.Error, match="generator can't run"):
         list(tfpipe.eval("from_generator(g)", g=tfpipe.in_processes(lambda: range(3))))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_fork_while_threads_call_python_leaves_the_child_able_to():
+    busy = tfpipe.eval("from_range(1_000_000_000) |> map(f) |> filter(x => x < 0)", f=abs)
+    elements = busy.iter(threads=4)
+    elements.state_dict()  # It starts the pass.
+    for _ in range(30):
+        child = multiprocessing.get_context("fork").Process(target=lambda: tfpipe.eval("f(-1)", f=abs), daemon=True)
+        child.start()
+        child.join(20)
+        assert child.exitcode == 0
+    elements.close()

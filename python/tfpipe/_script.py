@@ -165,6 +165,7 @@ _ABANDONED: list[object] = []
 
 
 def _after_fork() -> None:
+    _native.renew_gate()
     for run in list(_RUNS):
         run.after_fork()
 
