@@ -309,7 +309,9 @@ class Loader(Wrapper):
         )
 
     # The rest is what trainers expect of a `DataLoader`. Lightning names the epoch through `sampler`. accelerate's
-    # `skip_first_batches` builds a `DataLoader` of the other three, which then hands this loader's batches through.
+    # `skip_first_batches` builds a `DataLoader` of the others, which then hands this loader's batches through.
+
+    prefetch_factor = None
 
     @property
     def sampler(self) -> "Sampler":

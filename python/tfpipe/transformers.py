@@ -175,8 +175,10 @@ class LoaderState(transformers.TrainerCallback, ExportableState):  # type: ignor
     _schedule: list[int] | None = None
 
     def state(self) -> dict[str, Any]:
-        saved = {"loader": self._training.loader.state_dict(), "schedule": self._schedule} if self._training else {}
-        return {"args": {}, "attributes": {}, **saved}
+        saved: dict[str, Any] = {"args": {}, "attributes": {}}
+        if self._training is not None:
+            saved.update(loader=self._training.loader.state_dict(), schedule=self._schedule)
+        return saved
 
     def on_train_begin(self, args: Any, state: Any, control: Any, train_dataloader: Any = None, **_: Any) -> None:
         saved = state.stateful_callbacks.setdefault(type(self).__name__, self.state())

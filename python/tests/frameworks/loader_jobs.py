@@ -28,7 +28,7 @@ def loader(rows, batching, is_sized=True, is_shuffled=True, seed=0, **options):
 
 
 def processes():
-    return int(os.environ["WORLD_SIZE"])
+    return int(os.environ["LOCAL_WORLD_SIZE"])  # Lightning deletes `WORLD_SIZE` after a run.
 
 
 def with_ddp(rows, batching, is_sized):
