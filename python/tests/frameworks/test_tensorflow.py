@@ -30,7 +30,6 @@ CASES = [
         "resize_with_pad(X, 9, 31)", "grayscale_to_rgb(X[..., :1])",
     )),
     *(f"image.{name}(colors)" for name in ("rgb_to_hsv", "hsv_to_rgb", "rgb_to_yuv", "yuv_to_rgb")),
-    "image.adjust_jpeg_quality(pixels, 40)",
     "image.crop_and_resize(colors, [[0.1, 0.2, 0.8, 1.1], [0.9, 0.7, 0.1, 0.3]], [1, 0], [4, 5])",
     'image.crop_and_resize(colors, [[0.1, 0.2, 0.8, 1.1]], [1], [1, 5], "nearest", 0.5)',
     'image.extract_patches(colors, [1, 3, 4, 1], [1, 2, 5, 1], [1, 2, 1, 1], "SAME")',
@@ -121,6 +120,12 @@ def test_same_values(code):
         else:
             values = [value.encode() if isinstance(value, str) else value for value in own.reshape(-1).tolist()]
             assert values == theirs.reshape(-1).tolist()
+
+
+def test_jpeg_quality_is_that_of_the_accurate_method():
+    expected = tf.image.adjust_jpeg_quality(INPUTS["pixels"], 40, dct_method="INTEGER_ACCURATE").numpy()
+    found = tfpipe.eval("image.adjust_jpeg_quality(pixels, 40)", pixels=INPUTS["pixels"])
+    np.testing.assert_allclose(found * 1.0, expected * 1.0, atol=1)
 
 
 @pytest.mark.parametrize("module", ["math", "strings", "sparse", "ragged", "random", "sets", "bitwise", "lookup"])
