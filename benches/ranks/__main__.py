@@ -14,6 +14,7 @@ from .workloads import WORKLOADS
 
 
 class Cost(NamedTuple):
+    first_seconds: float
     seconds: float
     steps: int
     rows: int
@@ -37,8 +38,8 @@ def run_ranks(ranks: int, urls: dict[str, str]) -> list[dict[str, Cost]]:
     return [{workload: Cost(**cost) for workload, cost in report.items()} for report in reports]
 
 
-def totals(ranks: int, workloads: list[str]) -> dict[str, tuple[float, int, int]]:
-    """For each workload, the CPU time, the bytes fetched and the rows of all the ranks."""
+def totals(ranks: int, workloads: list[str]) -> dict[str, tuple[Cost, int]]:
+    """For each workload, the cost of all the ranks and the bytes that they fetched."""
     servers = {workload: Server(lambda name: data.DATA / "served" / name) for workload in workloads}
     reports = run_ranks(ranks, {workload: server.url for workload, server in servers.items()})
     found = {}
@@ -46,7 +47,7 @@ def totals(ranks: int, workloads: list[str]) -> dict[str, tuple[float, int, int]
         costs = [report[workload] for report in reports]
         if len({cost.steps for cost in costs}) > 1:
             sys.exit(f"{workload}: the ranks took unequal steps: {costs}")
-        found[workload] = (sum(cost.seconds for cost in costs), sum(server.sent), sum(cost.rows for cost in costs))
+        found[workload] = (Cost(*map(sum, zip(*costs, strict=True))), sum(server.sent))
     return found
 
 
@@ -58,15 +59,16 @@ def main() -> None:
     data.make()
     alone = totals(1, args.workloads)
     together = totals(args.ranks, args.workloads)
-    print("| workload | CPU of one, s | CPU | bytes fetched |")
-    print("| --- | ---: | ---: | ---: |")
-    for workload, (seconds, fetched, rows) in alone.items():
-        all_seconds, all_fetched, all_rows = together[workload]
+    print("| workload | CPU of one, s | CPU | in a new process | bytes fetched |")
+    print("| --- | ---: | ---: | ---: | ---: |")
+    for workload, (one, fetched) in alone.items():
+        many, all_fetched = together[workload]
         # Each rank may end in a packed row that isn't full.
-        if abs(all_rows - rows) > args.ranks:
-            sys.exit(f"{workload}: the ranks gave {all_rows} rows, and one process {rows}")
+        if abs(many.rows - one.rows) > args.ranks:
+            sys.exit(f"{workload}: the ranks gave {many.rows} rows, and one process {one.rows}")
+        cpu = f"{many.seconds / one.seconds:.1f} | {many.first_seconds / one.first_seconds:.1f}"
         ratio = f"{all_fetched / fetched:.1f}" if fetched else ""
-        print(f"| `{workload}` | {seconds:.1f} | {all_seconds / seconds:.1f} | {ratio} |")
+        print(f"| `{workload}` | {one.seconds:.1f} | {cpu} | {ratio} |")
 
 
 if __name__ == "__main__":

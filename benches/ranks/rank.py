@@ -1,4 +1,4 @@
-"""One rank: it runs an epoch of each workload, and prints what that cost as a line of JSON."""
+"""One rank: it runs each workload twice, and prints what that cost as a line of JSON."""
 
 import json
 import os
@@ -15,19 +15,26 @@ from .data import DATA
 from .workloads import WORKLOADS
 
 
+def run_epoch(code: str, rank: int, ranks: int) -> tuple[float, list[int]]:
+    """The CPU time, and the size of each batch. It begins with an empty cache folder."""
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["TFP_CACHE_DIR"] = cache
+        torch.distributed.barrier()
+        start = time.process_time()
+        sizes = [len(batch) for batch in tfpipe.eval(code).iter(seed=0, rank=rank, world_size=ranks)]
+        return time.process_time() - start, sizes
+
+
 def main(rank: int, ranks: int, port: int, urls: dict[str, str]) -> None:
     warnings.simplefilter("ignore", tfpipe.ScriptWarning)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.distributed.init_process_group("gloo", f"tcp://127.0.0.1:{port}", rank=rank, world_size=ranks)
     costs = {}
     for workload, url in urls.items():
-        with tempfile.TemporaryDirectory() as cache:
-            os.environ["TFP_CACHE_DIR"] = cache
-            code = f'let data = "{DATA}"; let url = "{url}"\n{WORKLOADS[workload]}'
-            torch.distributed.barrier()
-            start = time.process_time()
-            sizes = [len(batch) for batch in tfpipe.eval(code).iter(seed=0, rank=rank, world_size=ranks)]
-            costs[workload] = {"seconds": time.process_time() - start, "steps": len(sizes), "rows": sum(sizes)}
+        code = f'let data = "{DATA}"; let url = "{url}"\n{WORKLOADS[workload]}'
+        first_seconds, _ = run_epoch(code, rank, ranks)
+        seconds, sizes = run_epoch(code, rank, ranks)
+        costs[workload] = {"first_seconds": first_seconds, "seconds": seconds, "steps": len(sizes), "rows": sum(sizes)}
     torch.distributed.barrier()
     print(json.dumps(costs))
 
