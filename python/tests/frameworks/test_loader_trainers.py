@@ -46,9 +46,9 @@ def test_ddp(job, processes, options):
     [
         case("loader", True, saving="steps"),
         case("script", False, saving="steps"),
+        case("script", False, saving="steps", max_steps=100),
         case("script", True, saving="epochs"),
         case("loader", False, saving="epochs"),
-        case("script", False, saving="epochs", max_steps=100),
         case("loader", True, saving="validation", val_check_interval=0.5),
         case("script", False, saving="validation"),
         case("script", False, saving="validation", val_check_interval=2),
