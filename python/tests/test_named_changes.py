@@ -45,7 +45,7 @@ def test_a_refusal_says_what_to_name():
         with pytest.raises(tfpipe.Error, match=r'changed=\["batch_size"\]'):
             resumed.load_state_dict(state, changed=changed)
     for changed in ["size", ["weights", "seed"], True, None]:
-        with pytest.raises(ValueError, match='can name "weights" and "batch_size"'):
+        with pytest.raises(ValueError, match='can name "weights", "batch_size" and'):
             resumed.load_state_dict(state, changed=changed)
     resumed.load_state_dict(state, changed="batch_size")
     assert len(next(resumed)) == 3

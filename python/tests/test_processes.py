@@ -183,6 +183,7 @@ def test_half_the_ranks_go_on_with_twice_the_batch_and_other_weights(job, tmp_pa
 def test_each_element_is_made_by_one_rank(tmp_path):
     board = Folder(tmp_path / "board")
     dataset = tfpipe.eval("from_range(600) |> shuffle |> map(f) |> filter(n => n % 7 < 5) |> batch(8)", f=counted)
+    CALLS.clear()  # Loading the script has tried the function on a few elements.
     with mock.patch("tfpipe._board.of_torch", return_value=(board, 4)):
         passes = [dataset.iter(seed=0, epoch=0, rank=rank, world_size=4) for rank in range(4)]
     with ThreadPoolExecutor(4) as pool:

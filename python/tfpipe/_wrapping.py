@@ -1,5 +1,6 @@
 """What a user can say about a function or a data set, beyond handing it over."""
 
+import builtins
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
@@ -32,7 +33,10 @@ class Wrapped:
     def built_class(self) -> type | None:
         """The class that each worker builds, if the target is one."""
         maker = self.target.func if isinstance(self.target, functools.partial) else self.target
-        if not (self.processes and isinstance(maker, type)) or maker.__module__ in ("builtins", "numpy"):
+        if not (self.processes and isinstance(maker, type)):
+            return None
+        # Such as `str` and `numpy.float32`, which convert an element.
+        if maker.__module__ == "numpy" or getattr(builtins, maker.__name__, None) is maker:
             return None
         return maker if any(name in dir(maker) for name in ("__call__", "__getitem__")) else None
 
