@@ -191,3 +191,10 @@ def test_a_stream_that_failed_has_not_ended():
     for _ in range(2):
         with pytest.raises(tfpipe.Error, match="the server has gone"):
             list(ds)
+
+
+def test_the_warnings_of_a_pass_come_before_its_end():
+    for _ in range(200):
+        dataset = tfpipe.eval("from_range(-9, 9) |> map(n => 1 // n) |> ignore_errors")
+        with pytest.warns(tfpipe.ScriptWarning, match="dropped 1 element"):
+            list(dataset.iter(threads=1))

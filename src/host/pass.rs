@@ -118,7 +118,10 @@ impl Pipeline {
                 start = next;
             }
         }
-        deliver(empty(pass.place_before(0)));
+        let end = pass.place_before(0);
+        // Stages report what they have left out when they are dropped, and the host looks for warnings once more only.
+        drop(pass);
+        deliver(empty(end));
         Ok(())
     }
 }
