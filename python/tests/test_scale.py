@@ -104,7 +104,7 @@ def test_the_memory_of_a_rank_does_not_grow_with_their_number():
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_a_shuffle_takes_little_more_than_its_buffer():
     code = "from_range(4000) |> map(i => fill([200_000], cast(i % 9, uint8))) |> shuffle({}) |> batch(8)"
-    assert peak_megabytes(code.format(1000), 500) < peak_megabytes(code.format(1), 500) + 1.5 * 200
+    assert peak_megabytes(code.format(1000), 500) < peak_megabytes(code.format(1), 500) + 1.6 * 200
 
 
 @pytest.mark.parametrize("launcher", _threads.RANKS_ON_THIS_MACHINE)

@@ -10,8 +10,8 @@ const SPARE_BYTES: usize = 4 << 20;
 /// A buffer that is smaller may keep as many rows that have left as it holds, which saves copying. A larger one keeps a
 /// quarter as many.
 const LARGE_BYTES: usize = 32 << 20;
-/// Chunks are joined up to this size, which is all that is ever held twice.
-const JOINED_BYTES: usize = 4 << 20;
+/// Chunks are joined up to this size. It is near that of those which come, so that their memory can be used again.
+const JOINED_BYTES: usize = 128 << 10;
 const FEW_CHUNKS: usize = 64;
 
 /// An element's chunk, and its row there.
@@ -86,7 +86,12 @@ impl Store {
     pub fn compact(&mut self, slots: &mut [Slot]) {
         let gone = self.rows - slots.len();
         let row_bytes = self.bytes / self.rows.max(1);
-        let allowed = if slots.len() * row_bytes > LARGE_BYTES { slots.len() / 4 } else { slots.len() };
+        let allowed = match slots.len() * row_bytes {
+            ..=LARGE_BYTES => slots.len(),
+            // Such rows soon have a chunk each, so letting go of them copies little.
+            _ if row_bytes >= JOINED_BYTES => slots.len() / 16,
+            _ => slots.len() / 4,
+        };
         let is_wasteful = gone > allowed && (gone * row_bytes > SPARE_BYTES || self.parts.len() > FEW_CHUNKS);
         if !is_wasteful && !slots.is_empty() {
             return;
@@ -104,7 +109,8 @@ impl Store {
             joining.indices.extend(kept.iter().map(|row| start + row));
             joining.positions.extend(kept.iter().map(|&row| part.positions.of(row)));
             joining.bytes += kept.len() * part.chunk.row_bytes();
-            joining.chunks.extend((!kept.is_empty()).then(|| part.chunk.pick(kept)));
+            let is_own = matches!(part.positions, Positions::Each(_)) && kept.len() == part.chunk.len();
+            joining.chunks.extend((!kept.is_empty()).then(|| if is_own { part.chunk } else { part.chunk.pick(kept) }));
             if joining.bytes >= JOINED_BYTES {
                 self.add_joined(std::mem::take(&mut joining), &mut moved);
             }
