@@ -164,13 +164,20 @@ def test_workers_share_the_cores(monkeypatch):
 def test_a_device_is_one_batch_ahead_and_its_state_is_not():
     dataset = tfpipe.eval('from_range(1, 8) |> map(n => {n, items: range(n), name: "a"}) |> ragged_batch(2)')
     on_device, plain = dataset.iter(epoch=0, to="torch", device="meta"), dataset.iter(epoch=0, to="torch")
+
+    def rest(batches):
+        # Two states of one place may hold different cursors, so their bytes can't be compared.
+        resumed = dataset.iter()
+        resumed.load_state_dict(batches.state_dict())
+        return [batch["n"].tolist() for batch in resumed]
+
     for expected in plain:
         batch = next(on_device)
         assert batch["n"].device.type == batch["items"].row_splits.device.type == "meta"
         assert batch["items"].values.shape == expected["items"].to("meta").values.shape
-        assert on_device.state_dict() == plain.state_dict()
+        assert rest(on_device) == rest(plain)
     assert list(on_device) == []
-    assert on_device.state_dict() == plain.state_dict()
+    assert rest(on_device) == rest(plain)
 
 
 @pytest.mark.parametrize("workers", [0, 2])
