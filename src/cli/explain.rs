@@ -92,9 +92,10 @@ fn wrapped(spec: &str) -> String {
 
 fn pace(session: &Session, dataset: &Dataset) -> String {
     let mut parts = dataset.inputs.iter().filter(|input| input.name.is_empty());
-    match dataset.obstacle().or_else(|| parts.find_map(|part| part.obstacle())) {
-        Some(obstacle) if obstacle.message == UNKNOWN_TO_A_CHECK => format!("decided in the run: {obstacle}"),
-        Some(obstacle) => {
+    match dataset.compilation().or_else(|| parts.find_map(|part| part.compilation())) {
+        Some(Ok(())) => "compiled".into(),
+        Some(Err(obstacle)) if obstacle.message == UNKNOWN_TO_A_CHECK => format!("decided in the run: {obstacle}"),
+        Some(Err(obstacle)) => {
             let place = obstacle.site.map(|site| format!(" (line {})", line(session, site)));
             format!("by element: {}{}", printable(obstacle.message.as_bytes()), place.unwrap_or_default())
         }

@@ -12,7 +12,7 @@ use crate::engine::{Checkpoint, UNBOUNDED};
 use crate::error::{Error, Result, ensure, fault};
 use crate::interp::Session;
 use crate::interrupt;
-use crate::plan::{Chunk, Dataset, Generated, Node, Stage};
+use crate::plan::{Chunk, Dataset, Generate, Generated, Node, Stage};
 use crate::run::{Changes, Pass, PassSettings, Place};
 use crate::storage::atomic::write_whole;
 use crate::wording::{describe, printable};
@@ -142,7 +142,7 @@ impl<'a> Delivery<'a> {
         );
         let pass = self.pass.clone();
         let generate = move |_| Ok(Box::new(Shared(pass.clone())) as Box<dyn Generated>);
-        let rest = Stage::new(Node::Generator(Arc::new(generate)), &[], self.dataset.spec().clone());
+        let rest = Stage::new(Node::Generator(Arc::new(Generate::new(generate))), &[], self.dataset.spec().clone());
         let Stage { endless, has_effects, file_bytes, .. } = Stage::clone(&self.dataset);
         write(limited(Stage { endless, has_effects, file_bytes, ..rest }.into(), self.limit))?;
         self.advance(0);

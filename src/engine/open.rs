@@ -47,7 +47,7 @@ impl Dataset {
             Node::Numbered(records) => {
                 records::in_order(records::of_source(records), context.part.range_of(records.count()), context)
             }
-            Node::Generator(generator) => source::of_generator(&**generator, context)?,
+            Node::Generator(generator) => source::of_generator(generator, context)?,
             Node::Unknown => unreachable!("an unknown source is a placeholder"),
             Node::Map(function) => map::open(&inputs[0], function, context)?,
             Node::Filter(predicate) => filter::open(&inputs[0], predicate, context)?,

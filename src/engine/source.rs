@@ -61,7 +61,7 @@ pub(super) fn of_sparse_slices(tensors: &Arc<Tree<Tensor>>, rows: usize, context
 
 pub(super) fn of_generator(generate: &Generate, context: &Context) -> Result<Box<dyn Stream>> {
     let must_repeat = context.is_shared && !context.is_nested();
-    Ok(generate(Generation { scope: context.scope(), chunk_rows: context.chunk_rows, must_repeat })?.boxed())
+    Ok((generate.start)(Generation { scope: context.scope(), chunk_rows: context.chunk_rows, must_repeat })?.boxed())
 }
 
 impl Stream for Box<dyn Generated> {

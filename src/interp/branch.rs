@@ -97,6 +97,16 @@ impl Machine {
                     if later.len() > MAX_DEPTH {
                         self.obstruct(Error::not_known_yet("it has very many `else if`s"));
                     }
+                    if self.is_compiling() {
+                        self.site = condition.site;
+                        return self.compile_if(term.as_ref(), |machine, holds| {
+                            let value = match holds {
+                                true => machine.block(block, is_used)?,
+                                false => with_stack(|| machine.conditional(later, otherwise, is_used))?,
+                            };
+                            Ok(if is_used { value } else { Value::None })
+                        });
+                    }
                     let sides = [
                         self.explore(term.as_ref(), |machine| machine.block(block, is_used))?,
                         self.explore(term.as_ref(), |machine| {
@@ -141,6 +151,14 @@ impl Machine {
         match at(left.site, self.condition(&left.value))? {
             Condition::Known(flag) if flag == decisive => Ok(decided),
             Condition::Known(_) => second(self),
+            Condition::Symbolic(term) if self.is_compiling() => {
+                self.compile_if(
+                    term.as_ref(),
+                    |machine, holds| {
+                        if holds == decisive { Ok(decided.clone()) } else { second(machine) }
+                    },
+                )
+            }
             Condition::Symbolic(term) => {
                 let mut sides = [self.explore(term.as_ref(), second)?, self.explore(None, |_| Ok(decided))?];
                 if decisive {

@@ -81,7 +81,7 @@ impl Machine {
     }
 
     /// In a call, a name skips the bindings that aren't functions.
-    fn callee(&mut self, expr: &Expr) -> Flow {
+    pub(super) fn callee(&mut self, expr: &Expr) -> Flow {
         let ExprKind::Name(reference) = &expr.kind else { return self.evaluate(expr) };
         let mut bound = reference.places.iter().map(|&place| self.read(place));
         let function = bound.find(|value| value.is_function() || matches!(value, Value::Unknown)).cloned();
@@ -161,7 +161,7 @@ impl Machine {
         }
     }
 
-    fn arguments(&mut self, piped: Option<Argument>, written: &[ast::Argument]) -> Flow<Vec<Argument>> {
+    pub(super) fn arguments(&mut self, piped: Option<Argument>, written: &[ast::Argument]) -> Flow<Vec<Argument>> {
         let mut arguments = Vec::with_capacity(written.len() + 1);
         arguments.extend(piped);
         for ast::Argument { name, value } in written {
@@ -199,7 +199,10 @@ impl Machine {
         };
         let mut parts = values.iter().map(part).collect::<Result<Vec<_>>>()?;
         self.unify_untyped(&mut parts)?;
-        Ok(self.apply(crate::tensor::ops::join::Concat { axis: 0 }, &parts)?.with_untyped(parts[0].is_untyped()))
+        let joined =
+            self.apply(crate::tensor::ops::join::Concat { axis: 0 }, &parts)?.with_untyped(parts[0].is_untyped());
+        let is_list = values.iter().all(|(value, is_spread)| !is_spread || value.is_list());
+        Ok(if is_list { joined.into_list() } else { joined })
     }
 
     fn record_literal(&mut self, items: &[RecordItem]) -> Flow {

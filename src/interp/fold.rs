@@ -1,7 +1,47 @@
-//! The state of a `reduce` or a `scan`, which takes its dtypes from what the function returns.
+//! The state of a `reduce` or a `scan`, which takes its dtypes from what the function returns; and running a `reduce`.
 
 use super::{Call, Machine, Value};
+use crate::engine::{Reader, UNBOUNDED};
 use crate::error::Result;
+use crate::plan::ElementSpec;
+use crate::plan::program::CALLS_AFTER_DECLINING;
+
+/// Compiling costs about as much as calling the function for so many elements.
+const CALLS_BEFORE_COMPILING: usize = 256;
+
+impl Machine {
+    /// The state that `function` leaves after the elements of `reader`, which have `spec`.
+    pub fn reduce(
+        &mut self,
+        mut reader: Reader,
+        spec: &ElementSpec,
+        mut state: Value,
+        function: &Value,
+    ) -> Result<Value> {
+        let mut position = 0;
+        let mut program = None;
+        let mut left = None;
+        while let Some(chunk) = left.map_or_else(|| reader.next_chunk(UNBOUNDED), |chunk| Ok(Some(chunk)))? {
+            if position >= CALLS_BEFORE_COMPILING && self.session.options.uses_rules && program.is_none() {
+                let found = chunk.spec().without_sizes();
+                program =
+                    Some(self.compile_reduce(function, &state, if spec.is_ranked() { spec } else { &found }).ok());
+            }
+            let mut done = program.iter().flatten().try_fold(0, |_, program| program.fold(&mut state, &chunk, self))?;
+            for _ in 0..CALLS_AFTER_DECLINING.min(chunk.len() - done) {
+                let element = Value::from_element_of(&chunk.element(done), spec)?;
+                let number = position + done;
+                let next = self.in_turn(number as u64, |machine| machine.call(function, [state, element]));
+                state =
+                    next.map_err(|error| error.with_note(format!("in element {number} of the input to `reduce`")))?;
+                done += 1;
+            }
+            position += done;
+            left = chunk.split(done).1;
+        }
+        Ok(state)
+    }
+}
 
 impl Call<'_> {
     /// The argument `name` as a first state, with its untyped numbers given the dtypes that `step` returns; and a

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::branch::Condition;
 use super::expression::at;
-use super::loops::Walk;
+use super::iterable::Walk;
 use super::machine::{Exit, Flow};
 use super::{Machine, Value};
 use crate::error::{Result, Site};
@@ -94,7 +94,7 @@ impl Generator {
                 let walk = match &mut level.walk {
                     Some(walk) => walk,
                     none => {
-                        let source = machine.evaluate(iterable)?;
+                        let source = machine.iterable(iterable)?;
                         none.insert(at(iterable.site, machine.walk(&source, iterable.site))?)
                     }
                 };

@@ -178,7 +178,10 @@ impl Machine {
             return Ok(dataset.into());
         }
         let caller = std::mem::take(&mut self.frame);
-        let outcome = self.enter(closure, arguments).and_then(|()| self.block(&closure.function.body, true));
+        let outcome = self.enter(closure, arguments).and_then(|()| {
+            let body = |machine: &mut Machine| machine.block(&closure.function.body, true);
+            if self.is_compiling() { self.compile_body(body) } else { body(self) }
+        });
         let is_in_doubt = std::mem::replace(&mut self.frame, caller).possible_jumps.may_have_returned;
         match outcome {
             Err(Exit::Error(error)) if !is_in_doubt || !error.is_fault() => Err(error),

@@ -2,90 +2,15 @@
 
 use super::branch::Condition;
 use super::expression::at;
+use super::iterable::MOST_UNROLLED;
 use super::machine::{Exit, Flow};
-use super::{Items, Machine, Term, Value};
-use crate::engine::{Elements, UNBOUNDED};
-use crate::error::{Error, Result, Site, ensure};
+use super::{Machine, Value};
+use crate::error::Error;
 use crate::interrupt;
-use crate::plan::{ElementSpec, Size};
+use crate::plan::Size;
 use crate::syntax::ast::{Block, Expr, Pattern};
-use crate::tensor::{DType, SparseRows, Tensor, TensorSpec, Traits};
-
-/// A trace unrolls loops of up to this many turns.
-const MOST_UNROLLED: usize = 1024;
-
-/// What a `for` is walking.
-pub(super) enum Walk {
-    Items(Items, usize),
-    Rows { tensor: Tensor, untyped: bool, traits: Traits, next: usize },
-    Elements(Box<Elements>, ElementSpec),
-}
-
-impl Walk {
-    pub fn next(&mut self) -> Result<Option<Value>> {
-        interrupt::check()?;
-        match self {
-            Walk::Items(items, next) => {
-                *next += 1;
-                Ok(items.get(*next - 1).cloned())
-            }
-            Walk::Rows { tensor, next, .. } if *next == tensor.rows() => Ok(None),
-            Walk::Rows { tensor, untyped, traits, next } => {
-                let row: Tensor = match tensor {
-                    Tensor::Dense(dense) => dense.row(*next).into(),
-                    Tensor::Ragged(ragged) => ragged.row(*next),
-                    Tensor::Sparse(sparse) => SparseRows::slices(sparse, *next..*next + 1).row(0).into(),
-                };
-                *next += 1;
-                Ok(Some(Term::from(row).with_untyped(*untyped).with_traits(*traits).into()))
-            }
-            Walk::Elements(elements, spec) => {
-                elements.next().map(|element| Value::from_element_of(&element?, spec)).transpose()
-            }
-        }
-    }
-}
 
 impl Machine {
-    /// Starts the `for` whose iterable is at `site`.
-    pub(super) fn walk(&mut self, iterable: &Value, site: Site) -> Result<Walk> {
-        match iterable {
-            Value::List(items) | Value::Tuple(items) => Ok(Walk::Items(items.clone(), 0)),
-            Value::Tensor(term) => {
-                let spec = term.spec();
-                ensure!(spec.shape.rank() != Some(0), "cannot loop over the scalar {spec}"; "to count, write `for i in range(n)`");
-                let tensor = term.require_known()?.ordered();
-                Ok(Walk::Rows { tensor, untyped: term.is_untyped(), traits: spec.row().traits, next: 0 })
-            }
-            Value::Dataset(dataset) if self.is_abstract() => {
-                self.note(|findings| findings.consumed.push(dataset.clone()));
-                Err(Error::not_known_yet("it loops over a dataset"))
-            }
-            Value::Dataset(dataset) => {
-                let started = self.loop_epochs.entry(site).or_default();
-                let epoch = std::mem::replace(started, *started + 1);
-                Ok(Walk::Elements(Box::new(self.open_at(dataset, epoch)?.elements(UNBOUNDED)), dataset.spec().clone()))
-            }
-            Value::Int(count) => {
-                Err(iterable.mismatch("something to loop over").with_help(format!("write `range({count})`")))
-            }
-            Value::Record(_) if iterable.has_rows()? => {
-                let count = self.row_count(iterable)?.require_known()?.flat_values().ints()[0];
-                if self.is_abstract() && count > MOST_UNROLLED as i64 {
-                    return Err(Error::not_known_yet("it loops over many rows"));
-                }
-                Ok(Walk::Items(
-                    Items::new((0..count).map(|row| self.row(iterable, Value::Int(row))).collect::<Result<_>>()?)?,
-                    0,
-                ))
-            }
-            Value::Record(_) => {
-                Err(iterable.mismatch("something to loop over").with_help("loop over its `keys` or `values`"))
-            }
-            _ => Err(iterable.mismatch("a dataset, a list or a tensor to loop over")),
-        }
-    }
-
     /// Keeps the possible jumps in a loop apart from those of the loop around it.
     pub(super) fn in_loop(&mut self, run: impl FnOnce(&mut Machine) -> Flow<()>) -> Flow<()> {
         let outer = std::mem::take(&mut self.frame.possible_jumps.may_have_left_loop);
@@ -95,12 +20,15 @@ impl Machine {
     }
 
     pub(super) fn for_loop(&mut self, pattern: &Pattern, iterable: &Expr, body: &Block) -> Flow<()> {
-        let source = self.evaluate(iterable)?;
-        let is_short = |walk: &Walk| !matches!(walk, Walk::Rows { tensor, .. } if tensor.rows() > MOST_UNROLLED);
+        let source = self.iterable(iterable)?;
+        if self.is_compiling() {
+            self.site = iterable.site;
+            return at(iterable.site, self.compile_for(pattern, &source, body));
+        }
         match self.walk(&source, iterable.site) {
-            Ok(mut walk) if !self.is_abstract() || (self.trace.is_some() && is_short(&walk)) => {
+            Ok(mut walk) if !self.is_abstract() || (self.trace.is_some() && walk.is_short()) => {
                 // A loop over a list is short for writing its body out, so seeded calls pair across its turns.
-                let step = u64::from(!matches!(walk, Walk::Items(..)));
+                let step = u64::from(!walk.is_of_items());
                 let mut number = 0;
                 while self.can_take_a_turn() {
                     number += step;
@@ -120,6 +48,9 @@ impl Machine {
     }
 
     pub(super) fn while_loop(&mut self, condition: &Expr, body: &Block) -> Flow<()> {
+        if self.is_compiling() {
+            return self.compile_while(condition, body);
+        }
         for turns in 0usize.. {
             interrupt::check()?;
             let may_unroll = !self.is_abstract() || (self.trace.is_some() && turns < MOST_UNROLLED);
@@ -147,21 +78,6 @@ impl Machine {
             Err(Exit::Break) => Ok(self.frame.possible_jumps.may_have_left_loop),
             Err(exit) => Err(exit),
         }
-    }
-
-    /// A value that stands for any item of `source`; none if there surely is no item.
-    fn typical_item(&mut self, source: &Value) -> Result<Option<Value>> {
-        Ok(match source {
-            Value::List(items) | Value::Tuple(items) => items.iter().cloned().reduce(|a, b| self.either(&a, &b, false)),
-            Value::Tensor(term) if term.spec().shape.dims().is_ok_and(|dims| dims[0] == Some(0)) => None,
-            Value::Tensor(term) => Some(Term::opaque(term.spec().row()).with_untyped(term.is_untyped()).into()),
-            Value::Record(_) if source.has_rows().unwrap_or(false) => {
-                Some(self.row(source, Term::opaque(TensorSpec::scalar(DType::Int64)).into()).unwrap_or(Value::Unknown))
-            }
-            Value::Dataset(dataset) if dataset.size == Size::Exactly(0) => None,
-            Value::Dataset(dataset) => Some(Value::opaque(dataset.spec())?),
-            _ => Some(Value::Unknown),
-        })
     }
 
     /// Finds the errors in a loop's body, and leaves its variables standing for any number of turns.

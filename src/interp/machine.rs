@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::compile::{Parked, Recording};
 use super::promotion::Promotions;
 use super::term::Node;
 use super::value::Closure;
@@ -54,6 +55,8 @@ pub(super) struct Frame {
     /// While both sides of an `if` are explored: each slot written, and what it held unless it was just declared.
     pub journal: Option<Vec<(Slot, Option<Value>)>>,
     pub possible_jumps: PossibleJumps,
+    /// While compiling: the paths that have jumped.
+    pub parked: Vec<Parked>,
 }
 
 /// Jumps that were made on only one side of a symbolic `if`.
@@ -73,6 +76,8 @@ pub(super) struct Trace {
     pub promotions: Promotions,
     /// The last dataset made of the slices of symbolic tensors, and those.
     pub sliced: Option<(Dataset, Tree<Term>)>,
+    /// If it is for a program, and not a graph.
+    pub recording: Option<Box<Recording>>,
 }
 
 /// Where a machine is running, which decides its random draws and the epochs of its datasets.
@@ -289,6 +294,7 @@ impl Machine {
     pub(super) fn new_slot(&mut self, spec: TensorSpec) -> (usize, Term) {
         let Some(trace) = &mut self.trace else { return (0, Term::opaque(spec)) };
         trace.slots += 1;
+        trace.recording.iter_mut().for_each(|recording| recording.listing.specs.push(spec.clone()));
         (trace.slots - 1, Term::symbolic(spec, Some(Node { trace: trace.id, slot: trace.slots - 1 })))
     }
 
@@ -305,6 +311,9 @@ impl Machine {
 
     /// Likewise, but all the calls of `name` with one `seed` draw alike for an element, in one turn of a loop.
     pub fn paired_key(&mut self, name: &str, seed: Option<i64>) -> Term {
+        if seed.is_some() && self.is_compiling() && self.recording().loops > 0 {
+            self.obstruct(Error::not_known_yet("it pairs seeded draws inside a loop"));
+        }
         let salt = mix(farmhash2::fingerprint64(name.as_bytes()), self.place.turn);
         self.key_of(seed.map_or(Seeding::Script, |seed| Seeding::Paired(mix(seed as u64, salt))))
     }

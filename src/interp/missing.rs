@@ -5,7 +5,20 @@ use super::{Machine, Term, Value};
 use crate::error::Result;
 use crate::tensor::missing::Level;
 use crate::tensor::ops::missing::{FillMissing, IsWhollyMissing};
-use crate::tensor::{DType, Dense, Form};
+use crate::tensor::{DType, Dense, Form, Job, Op, Operand, Tensor, TensorSpec};
+
+/// Gives its input. Like any operation that says nothing else, it refuses missing values.
+pub(super) struct Present;
+
+impl Op for Present {
+    fn spec(&self, inputs: &[Operand]) -> Result<TensorSpec> {
+        Ok(inputs[0].spec.clone())
+    }
+
+    fn run(&self, job: &Job) -> Result<Tensor> {
+        Ok(job.inputs[0].clone())
+    }
+}
 
 impl Term {
     /// A missing scalar that fits any dtype.

@@ -58,6 +58,10 @@ impl Machine {
             StatementKind::Return(None) => return Err(Exit::Return(Value::None)),
             StatementKind::Return(Some(value)) => return Err(Exit::Return(self.evaluate(value)?)),
             // A generator that is really running takes its `yield`s itself. Here one is only being explored.
+            StatementKind::Yield(expr) if self.is_compiling() => {
+                let value = self.evaluate(expr)?;
+                at(expr.site, self.compile_yield(&value))?;
+            }
             StatementKind::Yield(expr) => self.evaluate(expr).and_then(|value| self.note_yield(value, expr.site))?,
             StatementKind::Param { .. } | StatementKind::Import { .. } => unreachable!("the interpreter runs these"),
         }

@@ -18,6 +18,8 @@ pub struct Term {
     form: Arc<Form>,
     /// Numbers as written, held as int64 or float64 until they meet a dtype.
     untyped: bool,
+    /// Whether it is how a program holds a list that grows.
+    is_list: bool,
     traits: Traits,
 }
 
@@ -37,7 +39,7 @@ impl<T: Into<Tensor>> From<T> for Term {
     fn from(tensor: T) -> Term {
         let tensor = tensor.into();
         let traits = if tensor.is_plain() { Traits::default() } else { tensor.optional_spec().traits };
-        Term { form: Arc::new(Form::Known(tensor)), untyped: false, traits }
+        Term { form: Arc::new(Form::Known(tensor)), untyped: false, is_list: false, traits }
     }
 }
 
@@ -49,7 +51,8 @@ impl Term {
 
     pub(super) fn symbolic(spec: TensorSpec, node: Option<Node>) -> Term {
         let traits = spec.traits;
-        Term { traits, form: Arc::new(Form::Symbolic { spec, node, items: None, read_from: None }), untyped: false }
+        let form = Arc::new(Form::Symbolic { spec, node, items: None, read_from: None });
+        Term { traits, form, untyped: false, is_list: false }
     }
 
     pub(super) fn read_from(&self) -> Option<&ReadFrom> {
@@ -94,6 +97,19 @@ impl Term {
     /// Marks int64 or float64 values as untyped, or as typed.
     pub fn with_untyped(self, untyped: bool) -> Term {
         Term { untyped: untyped && matches!(self.dtype(), DType::Int64 | DType::Float64), ..self }
+    }
+
+    pub(super) fn is_list(&self) -> bool {
+        self.is_list
+    }
+
+    pub(super) fn into_list(self) -> Term {
+        Term { is_list: true, ..self }
+    }
+
+    /// With all that the evaluator knows of `model` besides its values.
+    pub(super) fn like(self, model: &Term) -> Term {
+        Term { form: self.form, traits: self.traits.union(model.traits), ..*model }
     }
 
     pub fn traits(&self) -> Traits {

@@ -169,6 +169,10 @@ impl Value {
         })
     }
 
+    pub fn is_list(&self) -> bool {
+        matches!(self, Value::List(_)) || matches!(self, Value::Tensor(term) if term.is_list())
+    }
+
     pub fn is_function(&self) -> bool {
         matches!(self, Value::Closure(_) | Value::Builtin(_) | Value::Foreign(_))
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::graph::Graph;
+use super::program::{Compiled, Purpose};
 use super::{Batched, Chunk, Dataset, Element, ElementSpec, Item, Pieces};
 use crate::error::{Error, Result};
 use crate::tensor::{Tensor, mix};
@@ -17,6 +18,11 @@ pub trait Function: Send + Sync {
 
     /// What [`Self::call`] gives for each element of `chunk`, if it has a quicker way to that than a call for each.
     fn call_each(&self, _chunk: &Chunk, _scope: Scope) -> Option<Pieces> {
+        None
+    }
+
+    /// Its program for elements like those of `sample`, or why it has none. None if it isn't a script's function.
+    fn compiled(&self, _purpose: Purpose, _sample: Option<&Chunk>) -> Option<Result<Arc<Compiled>>> {
         None
     }
 

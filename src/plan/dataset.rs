@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Batched, ElementSpec, Endless, Node, Size};
-use crate::error::{Error, Site};
+use super::program::Purpose;
+use super::{Batched, Callback, ElementSpec, Endless, Node, Size};
+use crate::error::{Error, Result, Site};
 use crate::limits::with_stack;
 
 #[derive(Clone)]
@@ -78,12 +79,19 @@ impl Stage {
         Stage { is_placeholder: true, size: Size::Unknown, endless: None, ..self }
     }
 
-    /// Why it works an element at a time, if it does.
-    pub fn obstacle(&self) -> Option<Error> {
-        match &self.node {
-            Node::Generator(_) => Some(Error::not_known_yet("it is a generator")),
-            node => node.functions().find_map(|function| function.obstacle.clone()),
-        }
+    /// None if it works on whole chunks. Otherwise whether it is compiled, or why not.
+    pub fn compilation(&self) -> Option<Result<()>> {
+        let purpose = match &self.node {
+            Node::Generator(generate) => return Some((generate.compile)()),
+            Node::Scan { .. } => Purpose::Fold,
+            Node::Interleave { cycle_length: 1, .. } => Purpose::Flatten,
+            _ => Purpose::Map,
+        };
+        let of_function = |function: &Callback| {
+            let obstacle = function.obstacle.clone()?;
+            Some(function.function.compiled(purpose, None).map_or(Err(obstacle), |program| program.map(drop)))
+        };
+        self.node.functions().filter_map(of_function).max_by_key(Result::is_err)
     }
 }
 

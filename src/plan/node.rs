@@ -248,7 +248,21 @@ pub struct Transform {
 pub type Kept = Arc<Mutex<Option<(u64, Vec<Chunk>)>>>;
 
 /// Elements that come from code: a script's generator, or a host's.
-pub type Generate = dyn Fn(Generation) -> Result<Box<dyn Generated>> + Send + Sync;
+pub struct Generate {
+    pub start: Box<dyn Fn(Generation) -> Result<Box<dyn Generated>> + Send + Sync>,
+    /// Compiles it, to tell why that can't be done.
+    pub compile: Box<dyn Fn() -> Result<()> + Send + Sync>,
+}
+
+impl Generate {
+    /// One that isn't a script's.
+    pub fn new(start: impl Fn(Generation) -> Result<Box<dyn Generated>> + Send + Sync + 'static) -> Generate {
+        Generate {
+            start: Box::new(start),
+            compile: Box::new(|| Err(crate::error::Error::not_known_yet("it is a generator"))),
+        }
+    }
+}
 
 /// What a pass over a generator depends on.
 pub struct Generation {

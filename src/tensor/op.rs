@@ -1,6 +1,6 @@
 //! What an operation is: a spec rule, a kernel, and a way to run over many elements at once.
 
-use std::any::TypeId;
+use std::any::{Any, TypeId};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::ops::Deref;
 
@@ -122,7 +122,7 @@ pub type Outputs<T> = SmallVec<[T; 1]>;
 /// An operation with any number of results, which is what a graph holds. Every [`Op`] is one.
 ///
 /// These methods take plain inputs. Call those of `handling.rs`, which take any.
-pub trait MultiOp: Send + Sync {
+pub trait MultiOp: Any + Send + Sync {
     fn specs(&self, inputs: &[Operand]) -> Result<Outputs<TensorSpec>>;
 
     fn apply(&self, inputs: &[Tensor]) -> Result<Outputs<Tensor>>;

@@ -140,12 +140,7 @@ fn collect(call: &mut Call) -> Result<Value> {
 fn reduce(call: &mut Call) -> Result<Value> {
     let (input, function) = (finite(call)?, call.value("reduce_func"));
     let step = |machine: &mut Machine, state: Value| machine.call(&function, [state, Value::opaque(input.spec())?]);
-    let (mut state, general) = call.fold_state("initial_state", false, step)?;
+    let (state, general) = call.fold_state("initial_state", false, step)?;
     let Some(reader) = call.open(&input)? else { return Ok(general) };
-    for (position, element) in reader.elements(UNBOUNDED).enumerate() {
-        let element = Value::from_element_of(&element?, input.spec())?;
-        let next = call.in_turn(position as u64, |machine| machine.call(&function, [state, element]));
-        state = next.map_err(|error| error.with_note(format!("in element {position} of the input to `reduce`")))?;
-    }
-    Ok(state)
+    call.reduce(reader, input.spec(), state, &function)
 }

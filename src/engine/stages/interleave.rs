@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::merge::{MergeInput, Merged, Merger, Taken, Turns};
 use super::{map, unbatch};
-use crate::engine::{Context, Cursor, Reader, Step, Stream, misfit};
+use crate::engine::{Context, Cursor, Mark, Reader, Step, Stream, misfit, source};
 use crate::error::{Error, Result, fault};
+use crate::plan::program::{Flattened, Purpose};
 use crate::plan::{Callback, Chunk, Dataset, ElementSpec, Item, ItemSpec, Node, Scope, Stage};
 use crate::tensor::Tree;
 
@@ -59,11 +60,26 @@ fn no_dataset(function: &Callback, found: &ElementSpec) -> Error {
     )
 }
 
-/// An open dataset, and the element that it was made of.
+/// An open dataset, and the element that it was made of. A program makes those of several elements as one.
 struct Slot {
     input: MergeInput,
-    element: Chunk,
+    elements: Chunk,
+    /// That of the first element.
     position: u64,
+    /// If a program made it: where the dataset of each element begins.
+    starts: Vec<usize>,
+}
+
+impl Slot {
+    /// The row of the element whose dataset is being read, and the place in that dataset alone.
+    fn place(&mut self) -> (usize, Mark) {
+        let mark = self.input.mark();
+        if self.starts.is_empty() {
+            return (0, mark);
+        }
+        let row = self.starts.partition_point(|&start| start as u64 <= mark.position) - 1;
+        (row, Mark { position: mark.position - self.starts[row] as u64, ..Mark::default() })
+    }
 }
 
 struct Interleave {
@@ -107,11 +123,29 @@ impl Interleave {
             }
             return Ok(());
         };
-        let (position, (element, rest)) = (self.input.position() - held.len() as u64, held.split(1));
+        let position = self.input.position() - held.len() as u64;
+        let Flattened { elements: flattened, mut ends } = self.flattened(&held, demand).unwrap_or_default();
+        let (elements, rest) = held.split(ends.len().max(1));
         self.held = rest;
-        self.slots[self.current] = Some(Slot { input: self.reader_of(&element, position)?.into(), element, position });
+        let reader = match flattened {
+            Some(all) => {
+                Dataset::from(source::table(all, ElementSpec::UNKNOWN)).open(&self.context.inside(self.scope))?
+            }
+            None if ends.is_empty() => self.reader_of(&elements, position)?,
+            None => return Ok(()),
+        };
+        let starts = ends.pop().map(|_| 0).into_iter().chain(ends).collect();
+        self.slots[self.current] = Some(Slot { input: reader.into(), elements, position, starts });
         self.open += 1;
         Ok(())
+    }
+
+    /// The datasets of the first elements of `held`, if they come one after another and the function is compiled.
+    fn flattened(&self, held: &Chunk, demand: u64) -> Option<Flattened> {
+        const MOST_FED: usize = 1024;
+        let is_wanted = self.cycle_length == 1 && self.context.uses_rules && !self.function.has_effects;
+        let compiled = is_wanted.then(|| self.function.function.compiled(Purpose::Flatten, Some(held)))??.ok()?;
+        Some(compiled.flatten(&held.slice(0..held.len().min(MOST_FED)), demand))
     }
 }
 
@@ -137,13 +171,20 @@ impl Turns for Interleave {
     }
 
     fn cursor(&mut self) -> Option<Cursor> {
-        let outer = self.input.mark_before(self.held.as_ref().map_or(0, Chunk::len));
-        let mut cursor = Cursor::new([self.has_more.into(), self.current as u64, self.given as u64], [outer]);
+        let mut unopened = self.held.as_ref().map_or(0, Chunk::len);
+        let mut cursor = Cursor::new([self.has_more.into(), self.current as u64, self.given as u64], []);
         for slot in &mut self.slots {
-            cursor.numbers.push(slot.as_ref().map_or(0, |slot| slot.position + 1));
-            cursor.inputs.extend(slot.as_mut().map(|slot| slot.input.mark()));
-            cursor.chunks.extend(slot.as_ref().map(|slot| slot.element.clone()));
+            let Some(slot) = slot else {
+                cursor.numbers.push(0);
+                continue;
+            };
+            let (row, mark) = slot.place();
+            unopened += slot.elements.len() - row - 1;
+            cursor.numbers.push(slot.position + row as u64 + 1);
+            cursor.inputs.push(mark);
+            cursor.chunks.push(slot.elements.slice(row..row + 1));
         }
+        cursor.inputs.insert(0, self.input.mark_before(unopened));
         cursor.chunks.iter().all(Chunk::is_plain).then_some(cursor)
     }
 
@@ -163,7 +204,12 @@ impl Turns for Interleave {
             let slot = position.checked_sub(1).map(|position| {
                 let (element, mark) = saved.next().filter(|(element, _)| element.len() == 1).ok_or_else(misfit)?;
                 let mut reader = self.reader_of(element, position)?;
-                reader.restore(mark).map(|()| Slot { input: reader.into(), element: element.clone(), position })
+                reader.restore(mark).map(|()| Slot {
+                    input: reader.into(),
+                    elements: element.clone(),
+                    position,
+                    starts: vec![],
+                })
             });
             self.slots.push(slot.transpose()?);
         }

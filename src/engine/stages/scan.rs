@@ -1,11 +1,13 @@
-//! `scan`. Each call needs the last one's state, so it runs an element at a time: as a recurrence where it can.
+//! `scan`. Each call needs the last one's state, so it runs an element at a time: as a program where it can.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use crate::engine::{Context, Cursor, Reader, Step, Stream, misfit, ready};
 use crate::error::{Error, Result, fault};
-use crate::plan::{Callback, Chunk, Dataset, Element, ElementSpec, Item, Lane, Node, Recurrence, Scope, Stage};
-use crate::tensor::{Column, Dense, Tensor, Tree};
+use crate::plan::program::{CALLS_AFTER_DECLINING, Compiled, Purpose};
+use crate::plan::{Callback, Chunk, Dataset, Element, ElementSpec, Item, Node, Scope, Stage};
+use crate::tensor::Tree;
 
 /// `function` takes `(state, element)`.
 pub fn scan(input: &Dataset, initial: Element, function: Callback) -> Result<Stage> {
@@ -21,14 +23,14 @@ pub fn scan(input: &Dataset, initial: Element, function: Callback) -> Result<Sta
 
 pub fn open(input: &Dataset, initial: &Element, function: &Callback, context: &Context) -> Result<Box<dyn Stream>> {
     let scope = function.scope(input, context.scope());
+    let compiled = context.uses_rules.then(|| function.function.compiled(Purpose::Fold, None)?.ok()).flatten();
     Ok(Scan {
         input: input.open(context)?,
         function: function.clone(),
         scope,
         state: initial.clone(),
         ready: VecDeque::new(),
-        recurrence: None,
-        may_recur: context.uses_rules,
+        compiled: compiled.map(|compiled| (compiled, initial.map(|_| ()))),
     }
     .boxed())
 }
@@ -43,36 +45,23 @@ struct Scan {
     scope: Scope,
     state: Element,
     ready: VecDeque<Result<Chunk>>,
-    recurrence: Option<Recurrence>,
-    /// Until the function has been found not to be one.
-    may_recur: bool,
+    /// Its program, and the structure in which that holds the state.
+    compiled: Option<(Arc<Compiled>, Tree<()>)>,
 }
 
 impl Scan {
-    /// The outputs for all of `chunk`, unless they must be made by calls.
-    fn recur(&mut self, chunk: &Chunk) -> Option<Chunk> {
-        let graph = self.function.function.fixed_graph().filter(|_| self.may_recur)?;
-        let [of_state, of_output] = graph.structure().children() else { return None };
-        let state = self.state.try_map(|item| match item {
-            Item::Tensor(Tensor::Dense(dense)) => Ok(dense.clone()),
-            _ => Err(()),
-        });
-        let state = state.ok().filter(|state| state.map(|_| ()) == *of_state)?;
-        let state: Vec<_> = state.leaves().into_iter().cloned().collect();
-        let elements: Vec<_> =
-            chunk.columns("scan").ok()?.leaves().into_iter().map(Column::stacked).collect::<Option<_>>()?;
-        let specs: Vec<_> =
-            state.iter().map(Dense::spec).chain(elements.iter().map(|rows| rows.spec().row())).collect();
-        if !self.recurrence.as_ref().is_some_and(|known| known.takes(&specs)) {
-            self.recurrence = Recurrence::compile(&graph, &specs, state.len());
-            self.may_recur = self.recurrence.is_some();
-        }
-        let (state, outputs) = self.recurrence.as_ref()?.run(&state, &elements, chunk.len())?;
-        let mut leaves = state.into_iter().chain(outputs);
-        let mut next = || leaves.next().expect("a result for each leaf");
-        self.state = of_state.map(|()| Item::Tensor(next().into()));
-        self.scope = self.scope.advanced(chunk.len());
-        Some(chunk.with_lanes(of_output.map(|()| Lane::Tensors(Column::Stacked(next())))))
+    /// The outputs for the first elements of `chunk`, unless its first must be made by a call.
+    fn run_compiled(&mut self, chunk: &Chunk) -> Option<Chunk> {
+        let (compiled, structure) = self.compiled.as_ref()?;
+        let mut items = Vec::new();
+        structure.align(&self.state, &mut items).then_some(())?;
+        let tensor = |item: &Item| if let Item::Tensor(tensor) = item { Some(tensor.clone()) } else { None };
+        let state: Vec<_> = items.into_iter().map(tensor).collect::<Option<_>>()?;
+        let (state, outputs) = compiled.fold(&state, chunk, self.scope)?;
+        let mut leaves = state.into_iter();
+        self.state = structure.map(|()| Item::Tensor(leaves.next().expect("a tensor for each leaf")));
+        self.scope = self.scope.advanced(outputs.len());
+        Some(outputs)
     }
 
     fn step(&mut self, chunk: &Chunk, row: usize) -> Result<Element> {
@@ -93,12 +82,21 @@ impl Stream for Scan {
     fn next(&mut self, demand: u64) -> Result<Step> {
         if self.ready.is_empty() {
             let rows = ((512 << 10) / self.state.byte_size().max(1))
-                .clamp(1, if self.recurrence.is_some() { 4096 } else { 512 });
-            let chunk = ready!(self.input.next_up_to(rows, demand)?);
-            if let Some(outputs) = self.recur(&chunk) {
-                return Ok(Step::Rows(outputs));
+                .clamp(1, if self.compiled.is_some() { 4096 } else { 512 });
+            let mut left = Some(ready!(self.input.next_up_to(rows, demand)?));
+            while let Some(chunk) = left {
+                let done = if let Some(outputs) = self.run_compiled(&chunk) {
+                    self.ready.push_back(Ok(outputs.clone()));
+                    outputs.len()
+                } else {
+                    let calls =
+                        if self.compiled.is_some() { chunk.len().min(CALLS_AFTER_DECLINING) } else { chunk.len() };
+                    let pieces = chunk.pack_results((0..calls).map(|row| self.step(&chunk, row)));
+                    self.ready.extend(pieces);
+                    calls
+                };
+                left = chunk.split(done).1;
             }
-            self.ready = chunk.pack_results((0..chunk.len()).map(|row| self.step(&chunk, row))).into();
         }
         self.ready.pop_front().map_or(Ok(Step::Again), |piece| piece.map(Step::Rows))
     }

@@ -149,11 +149,6 @@ impl Graph {
         Graph { body, structure: result.map(|_| ()), slots }
     }
 
-    /// That of its result.
-    pub fn structure(&self) -> &Tree<()> {
-        &self.structure
-    }
-
     pub(super) fn body(&self) -> &Block {
         &self.body
     }

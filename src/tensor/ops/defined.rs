@@ -19,8 +19,8 @@ where
 
 impl<R, K, const N: usize> MultiOp for Defined<R, K, N>
 where
-    R: Fn(&[Operand]) -> Result<[TensorSpec; N]> + Send + Sync,
-    K: Fn(&[&Dense]) -> Result<[Dense; N]> + Send + Sync,
+    R: Fn(&[Operand]) -> Result<[TensorSpec; N]> + Send + Sync + 'static,
+    K: Fn(&[&Dense]) -> Result<[Dense; N]> + Send + Sync + 'static,
 {
     fn specs(&self, inputs: &[Operand]) -> Result<Outputs<TensorSpec>> {
         inputs.iter().try_for_each(Operand::require_dense)?;

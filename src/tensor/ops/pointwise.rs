@@ -1,4 +1,4 @@
-//! The operations that make each value from one value of each input, as functions of numbers. Formulas and recurrences
+//! The operations that make each value from one value of each input, as functions of numbers. Formulas and programs
 //! are built from these, so each must give the same bits as the operation's own kernel.
 
 use num_traits::Float;
@@ -42,6 +42,8 @@ impl Pointwise {
                 Unary::Square => W::of_one(|x| x * x),
                 Unary::Floor => W::of_one(T::floor),
                 Unary::Ceil => W::of_one(T::ceil),
+                Unary::Sin => W::of_one(T::sin),
+                Unary::Cos => W::of_one(T::cos),
                 Unary::Sqrt => W::of_one(T::sqrt),
                 Unary::Rsqrt => W::of_one(|x| T::ONE / x.sqrt()),
                 Unary::Exp => W::of_one(#[inline(always)] |x| x.exponential()),
@@ -59,10 +61,11 @@ impl Pointwise {
                 Binary::Multiply | Binary::And => W::of_two(T::times),
                 Binary::Divide => W::of_two(|a, b| a / b),
                 Binary::DivideNoNan => W::of_two(|a, b| if b == T::ZERO { T::ZERO } else { a / b }),
+                Binary::FloorDivide => W::of_two(T::floor_divide),
+                Binary::Modulo => W::of_two(T::modulo),
                 Binary::Power => W::of_two(T::power),
                 Binary::Maximum | Binary::Or => W::of_two(Number::maximum),
                 Binary::Minimum => W::of_two(Number::minimum),
-                _ => return None,
             },
             Pointwise::Compare(op) => match op {
                 Compare::Equal => W::of_two(move |a, b| flag(a == b)),
