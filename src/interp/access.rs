@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::expression::at;
 use super::machine::Flow;
-use super::{FromValue, Machine, Role, Term, Value};
+use super::{FromValue, Keys, Machine, Role, Term, Value};
 use crate::error::{Result, Site, bail, ensure, fault};
 use crate::plan::ItemSpec;
 use crate::syntax::ast;
@@ -35,9 +35,14 @@ impl Key {
 }
 
 impl Machine {
-    /// One row of a record that has them.
-    pub(super) fn row(&mut self, table: &Value, row: Value) -> Result<Value> {
+    /// `table[row]`, where `row` may be positions or a mask too.
+    pub fn row(&mut self, table: &Value, row: Value) -> Result<Value> {
         self.subscript(table, &[Key::One(row)])
+    }
+
+    /// `rows[:count]`.
+    pub fn first_rows(&mut self, rows: &Value, count: &Value) -> Result<Value> {
+        self.subscript(rows, &[Key::Slice([Value::None, count.clone(), Value::None])])
     }
 
     /// `is_called` is whether a call follows, which suggests that a method was meant.
@@ -166,9 +171,13 @@ impl Machine {
             (Value::Record(record), [key]) if !key.is_name() && value.has_rows()? => {
                 self.row_count(value)?;
                 let fields = record.values.iter().map(|field| self.subscript(field, keys)).collect::<Result<_>>()?;
-                return Ok(value.with_items(fields)?.after_indexing());
+                return Ok(match value.with_items(fields)?.after_indexing() {
+                    Value::Record(row) if row.keys() == Keys::Positions && row.lists() == 0 => Value::Tuple(row.values),
+                    rows if record.keys() == Keys::Written => rows.with_keys(Keys::Fields),
+                    rows => rows,
+                });
             }
-            (Value::Record(record), [Key::One(key)]) => return record.field(&String::from_value(key, self)?).cloned(),
+            (Value::Record(record), [Key::One(key)]) => return self.value_for(record, key, None),
             (Value::Tuple(items), [Key::One(key)]) => return pick(items, i64::from_value(key, self)?, value),
             (Value::List(items), [Key::One(key)]) => match i64::from_value(key, self) {
                 Ok(position) => return pick(items, position, value),

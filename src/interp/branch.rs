@@ -129,6 +129,32 @@ impl Machine {
         Ok(self.promote_as_traced(site, value)?)
     }
 
+    /// An `if` on behalf of the builtin being run. `side` gives its value for true or for false.
+    pub fn choose(
+        &mut self,
+        condition: &Value,
+        mut side: impl FnMut(&mut Machine, bool) -> Result<Value>,
+    ) -> Result<Value> {
+        let site = self.site;
+        let outcome = match self.condition(condition)? {
+            Condition::Known(holds) => return side(self, holds).and_then(|value| self.promote_as_traced(site, value)),
+            Condition::Symbolic(term) if self.is_compiling() => {
+                self.compile_if(term.as_ref(), |machine, holds| Ok(side(machine, holds)?))
+            }
+            // A run takes one side, with no trace to promote it by.
+            Condition::Symbolic(_) if self.trace.is_none() => return Ok(Value::Unknown),
+            Condition::Symbolic(term) => {
+                let [yes, no] =
+                    [true, false].map(|holds| self.explore(term.as_ref(), |machine| Ok(side(machine, holds)?)));
+                self.site = site;
+                self.merge_sides(term.as_ref(), [yes?, no?], true)
+            }
+        };
+        let value = outcome.map_err(Exit::into_error)?;
+        self.remember(site, Some(Merged { value: value.clone(), variables: vec![] }));
+        Ok(value)
+    }
+
     /// `left or right` if `decisive` is true, else `left and right`.
     pub(super) fn short_circuit(&mut self, left: &Argument, right: &Expr, decisive: bool) -> Flow {
         // A missing `left` is not true, but it isn't false either, which would show under a `not`.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Value;
+use super::{Keys, Value};
 use crate::tensor::{Dense, Tensor, key};
 use crate::wording::{commas, excerpt, quoted};
 
@@ -40,6 +40,7 @@ impl Value {
             Value::Tuple(items) if items.len() == 1 => format!("({},)", inline(items)),
             Value::Tuple(items) => format!("({})", inline(items)),
             Value::Record(record) => {
+                let key = |name: &str| if record.keys() == Keys::Integers { name.into() } else { key(name) };
                 format!(
                     "{{{}}}",
                     commas(record.iter().map(|(name, value)| format!("{}: {}", key(name), value.inline())))

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::invoke::Argument;
 use super::machine::{Exit, Flow};
 use super::value::Closure;
-use super::{Author, Effects, Items, Machine, Term, Text, Value};
+use super::{Author, Effects, Items, Keys, Machine, Term, Text, Value};
 use crate::error::{Result, Site, bail, fault};
 use crate::limits::with_stack;
 use crate::syntax::ast::{self, BinaryOp, Expr, ExprKind, Link, LinkKind, ListItem, Place, RecordItem, Reference};
@@ -191,6 +191,14 @@ impl Machine {
         Ok(Value::list(values.into_iter().map(|(value, _)| value))?)
     }
 
+    /// `[..list, item]`.
+    pub(super) fn appended(&mut self, list: &Value, item: Value) -> Result<Value> {
+        match list {
+            Value::List(items) => Value::list(items.iter().cloned().chain([item])),
+            _ => self.splice(&[(list.clone(), true), (item, false)]).map(Value::from),
+        }
+    }
+
     /// `[bos, ..ids, eos]` with a tensor spread in it is a tensor, since its length may not be known.
     fn splice(&mut self, values: &[(Value, bool)]) -> Result<Term> {
         let part = |(value, is_spread): &(Value, bool)| match is_spread {
@@ -208,11 +216,17 @@ impl Machine {
     fn record_literal(&mut self, items: &[RecordItem]) -> Flow {
         let mut fields = Vec::with_capacity(items.len());
         let mut lists = 0;
+        let mut keys = Keys::Written;
         for item in items {
             match item {
                 RecordItem::Field(name, expr) => fields.push((name.text.clone(), self.evaluate(expr)?)),
+                RecordItem::Entry(key, expr) => {
+                    keys = Keys::Integers;
+                    fields.push((key.text.clone(), self.evaluate(expr)?));
+                }
                 RecordItem::Spread(expr) => match self.evaluate(expr)? {
                     Value::Record(record) => {
+                        keys = if keys == Keys::Written { record.keys() } else { keys };
                         lists = lists.max(record.lists());
                         fields.extend(record.iter().map(|(name, value)| (name.clone(), value.clone())))
                     }
@@ -225,7 +239,10 @@ impl Machine {
             let mut latest: FxHashMap<_, _> = fields.iter().cloned().collect();
             fields = fields.into_iter().filter_map(|(name, _)| latest.remove_entry(&name)).collect();
         }
-        Ok(Value::record(fields)?.in_lists(lists))
+        if keys == Keys::Integers && fields.iter().any(|(name, _)| name.parse::<i64>().is_err()) {
+            return Err(fault!("this table has both numbers and names as keys"; "use keys of one kind").into());
+        }
+        Ok(Value::record(fields)?.in_lists(lists).with_keys(keys))
     }
 
     fn format(&mut self, parts: &[Expr], site: Site) -> Flow {

@@ -13,6 +13,9 @@ use crate::tensor::{DType, Dense, SparseRows, Tensor, TensorSpec, Traits};
 /// A trace unrolls loops of up to this many turns.
 pub(super) const MOST_UNROLLED: usize = 1024;
 
+const OVER_TEXT: &str =
+    "loop over `strings.unicode_split(s, \"UTF-8\")` for its characters, or `strings.split(s)` for its words";
+
 pub(super) enum Iterable {
     /// A `range` of int64 that is written in the `for`. As in Python it is never made, and is empty if it runs backwards.
     Count {
@@ -113,7 +116,7 @@ impl Machine {
 
     /// Refuses a record that can't be looped over.
     pub(super) fn require_rows(&self, record: &Value) -> Result<()> {
-        match record.has_rows()? {
+        match record.goes_by_rows()? {
             true => Ok(()),
             false => Err(record.mismatch("something to loop over").with_help("loop over its `keys` or `values`")),
         }
@@ -134,7 +137,8 @@ impl Machine {
             Value::List(items) | Value::Tuple(items) => Ok(Walk::Items(items.clone(), 0)),
             Value::Tensor(term) => {
                 let spec = term.spec();
-                ensure!(spec.shape.rank() != Some(0), "cannot loop over the scalar {spec}"; "to count, write `for i in range(n)`");
+                let fix = if spec.dtype.is_string() { OVER_TEXT } else { "to count, write `for i in range(n)`" };
+                ensure!(spec.shape.rank() != Some(0), "cannot loop over the scalar {spec}"; "{fix}");
                 let tensor = term.require_known()?.ordered();
                 Ok(Walk::Rows { tensor, untyped: term.is_untyped(), traits: spec.row().traits, next: 0 })
             }
@@ -147,6 +151,7 @@ impl Machine {
                 let epoch = std::mem::replace(started, *started + 1);
                 Ok(Walk::Elements(Box::new(self.open_at(dataset, epoch)?.elements(UNBOUNDED)), dataset.spec().clone()))
             }
+            Value::Str(_) => Err(iterable.mismatch("something to loop over").with_help(OVER_TEXT)),
             Value::Int(count) => {
                 Err(iterable.mismatch("something to loop over").with_help(format!("write `range({count})`")))
             }

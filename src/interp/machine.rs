@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::compile::{Parked, Recording};
+use super::forgiving::Forgiving;
 use super::promotion::Promotions;
 use super::term::Node;
 use super::value::Closure;
@@ -37,6 +38,13 @@ pub(super) enum Exit {
     Break,
     Continue,
     Return(Value),
+}
+
+impl Exit {
+    /// For the outcome of a whole function, which no jump leaves.
+    pub fn into_error(self) -> Error {
+        if let Exit::Error(error) = self { error } else { unreachable!("a jump doesn't leave its function") }
+    }
 }
 
 impl From<Error> for Exit {
@@ -122,6 +130,8 @@ pub struct Machine {
     /// In a check: whether values go to the findings.
     pub(super) is_observed: bool,
     pub(super) is_asserting: bool,
+    /// Whether an operation that fails on bad data gives a missing value instead.
+    pub(super) forgives: bool,
     /// The latest results of `io.read_file`, each with its path. They are kept only while some images have boxes.
     pub(super) recent_reads: Vec<(Term, Term)>,
 }
@@ -148,6 +158,7 @@ impl Machine {
             has_made_random_stage: false,
             is_observed: false,
             is_asserting: false,
+            forgives: false,
         }
     }
 
@@ -211,6 +222,13 @@ impl Machine {
 
     /// Runs `op` if its inputs are known. Otherwise checks its specs and, while tracing, records it.
     pub fn apply_multi(&mut self, op: impl MultiOp + 'static, inputs: &[Term]) -> Result<Outputs<Term>> {
+        if self.forgives && !self.is_asserting {
+            return self.apply_as_it_is(Forgiving(Box::new(op)), inputs);
+        }
+        self.apply_as_it_is(op, inputs)
+    }
+
+    fn apply_as_it_is(&mut self, op: impl MultiOp, inputs: &[Term]) -> Result<Outputs<Term>> {
         match self.run_now(&op, inputs) {
             Ok(Some(outputs)) => Ok(outputs),
             // A failure on a side that no element may take is left for the elements that do.

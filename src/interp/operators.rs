@@ -39,13 +39,35 @@ impl From<BinaryOp> for Operation {
             BinaryOp::Modulo => Arithmetic(Binary::Modulo),
             BinaryOp::Power => Arithmetic(Binary::Power),
             BinaryOp::MatMul => MatMul,
-            BinaryOp::Fill => unreachable!("`??` is no operation on two tensors"),
+            BinaryOp::Fill | BinaryOp::In | BinaryOp::NotIn => unreachable!("it is no operation on two tensors"),
         }
     }
 }
 
 fn overflow() -> Error {
     fault!("integer overflow: the result doesn't fit int64"; "cast first, as in `cast(x, float64)`")
+}
+
+pub(super) fn ambiguous_sum() -> Error {
+    fault!(
+        "`+` would add these lists item by item, where Python joins them";
+        "to join, write `[..a, ..b]`; to add, make one a tensor, as in `constant(a) + b`"
+    )
+}
+
+/// Whether `a + b` is more likely meant as in Python. Only lists of numbers in one shape are added.
+fn reads_as_joining(a: &Value, b: &Value) -> bool {
+    let has_rows = |value: &Value| matches!(value, Value::Tensor(term) if term.spec().shape.rank() > Some(0));
+    let is_text =
+        |item: &Value| matches!(item, Value::Str(_)) || matches!(item, Value::Tensor(term) if term.dtype().is_string());
+    let is_flat = |items: &[Value]| !items.iter().any(|item| item.is_list() || has_rows(item));
+    match (a, b) {
+        (Value::List(own), Value::List(other)) => {
+            own.iter().any(is_text) || is_flat(own) && is_flat(other) && (own.len() < 2 || own.len() != other.len())
+        }
+        (Value::List(own), _) if has_rows(b) => own.is_empty() || b.is_list(),
+        _ => a.is_list() && b.is_list() && has_rows(a),
+    }
 }
 
 impl Machine {
@@ -73,6 +95,9 @@ impl Machine {
     pub(super) fn binary(&mut self, op: BinaryOp, left: &Argument, right: &Argument) -> Result<Value> {
         match (op, &left.value, &right.value) {
             (BinaryOp::Fill, ..) => return self.fill(left, right),
+            (BinaryOp::In, ..) => return self.is_in(left, right),
+            (BinaryOp::NotIn, ..) => return self.is_in(left, right).and_then(|found| self.unary(UnaryOp::Not, &found)),
+            (BinaryOp::Add, a, b) if reads_as_joining(a, b) || reads_as_joining(b, a) => return Err(ambiguous_sum()),
             (BinaryOp::Equal | BinaryOp::NotEqual, Value::None, tested)
             | (BinaryOp::Equal | BinaryOp::NotEqual, tested, Value::None) => {
                 let is_missing = self.is_wholly_missing(tested)?;

@@ -1,8 +1,8 @@
 //! A record whose fields all have a first axis is also a list of rows, as a list of JSON objects is.
 
-use super::{Machine, Term, Value};
+use super::{Keys, Machine, Term, Value};
 use crate::error::{Result, ensure};
-use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, Tensor, TensorSpec};
+use crate::tensor::{Batching, DType, Dense, Form, Job, Op, Operand, Tensor, TensorSpec, key};
 
 impl Value {
     /// Whether it is such a record.
@@ -17,7 +17,24 @@ impl Value {
             })
         }
         let Value::Record(record) = self else { return Ok(false) };
+        if record.keys() == Keys::Integers {
+            return Ok(false);
+        }
         record.values.iter().try_fold(!record.values.is_empty(), |all, field| Ok(all && is_column(field)?))
+    }
+
+    /// Like [`Self::has_rows`], for `len` and `for`. It refuses a record that reads as a Python dict of lists, where
+    /// those would go by its keys.
+    pub fn goes_by_rows(&self) -> Result<bool> {
+        let (Value::Record(record), true) = (self, self.has_rows()?) else { return Ok(false) };
+        let is_dict =
+            record.keys() == Keys::Written || record.values.iter().any(|field| matches!(field, Value::List(_)));
+        let first = key(&record.names[0]);
+        ensure!(
+            !is_dict || record.names.form != Form::Object, "it is unclear whether this record's fields or its rows are meant";
+            "for the fields write `keys(r)` or `values(r)`; for the rows, a field as in `len(r.{first})`, or `zip` the fields"
+        );
+        Ok(true)
     }
 }
 

@@ -162,10 +162,13 @@ impl Interpreter {
         };
         self.machine.tolerate(outcome).map_err(|exit| {
             let Exit::Error(error) = exit else { unreachable!("the resolver lets no jump leave a script") };
-            if let (true, StatementKind::Assign { target, .. }) = (self.machine.is_checking(), &statement.kind)
-                && let syntax::ast::Place::Local(slot) = target.places[0]
-            {
-                self.machine.assign(slot, Value::Unknown);
+            let targets = match &statement.kind {
+                StatementKind::Assign { target, .. } => std::slice::from_ref(target),
+                StatementKind::AssignEach { targets, .. } => targets,
+                _ => &[],
+            };
+            if self.machine.is_checking() {
+                targets.iter().for_each(|target| self.machine.assign(target.slot(), Value::Unknown));
             }
             vec![error.at(statement.site)]
         })

@@ -3,9 +3,12 @@
 use super::expression::{at, check_list_length};
 use super::invoke::Argument;
 use super::machine::{Exit, Flow};
-use super::{Lint, Machine, Term, Value};
+use super::operators::ambiguous_sum;
+use super::{Items, Lint, Machine, Term, Value};
 use crate::error::{Error, Result, fault};
-use crate::syntax::ast::{Block, Expr, ExprKind, ListItem, Pattern, Place, Slot, Statement, StatementKind};
+use crate::syntax::ast::{
+    BinaryOp, Block, Expr, ExprKind, LinkKind, ListItem, Pattern, Place, Slot, Statement, StatementKind,
+};
 use crate::wording::plural;
 
 impl Machine {
@@ -30,13 +33,18 @@ impl Machine {
                 self.bind(pattern, value)?;
             }
             StatementKind::Assign { target, op, value } => {
-                let Place::Local(slot) = target.places[0] else {
-                    unreachable!("the resolver lets only locals be assigned")
-                };
+                let slot = target.slot();
                 if op.is_none() && self.append_in_place(slot, value)? {
                     return Ok(Value::None);
                 }
+                if let Some(added) = added_to(slot, value).filter(|_| op.is_none() && self.frame.slots[slot].is_list())
+                {
+                    at(statement.site, refuse_adding_lists(&self.frame.slots[slot], self.list_in(added)))?;
+                }
                 let mut new = self.evaluate(value)?;
+                if *op == Some(BinaryOp::Add) {
+                    at(statement.site, refuse_adding_lists(&self.frame.slots[slot], new.is_list()))?;
+                }
                 if let Some(op) = op {
                     let old = Argument::new(self.frame.slots[slot].clone(), target.name.site);
                     self.site = statement.site;
@@ -44,6 +52,11 @@ impl Machine {
                     new = self.tolerate(result)?;
                 }
                 self.assign(slot, new);
+            }
+            StatementKind::AssignEach { targets, value } => {
+                let whole = self.evaluate(value)?;
+                let items = at(value.site, self.unpacked(&whole, targets.len()))?;
+                targets.iter().zip(items.iter()).for_each(|(target, item)| self.assign(target.slot(), item.clone()));
             }
             StatementKind::Function { binder, function } => {
                 let closure = at(binder.name.site, self.closure(function))?;
@@ -118,40 +131,44 @@ impl Machine {
         }
     }
 
+    /// Whether `expr` is a list, as far as shows without running it.
+    fn list_in(&self, expr: &Expr) -> bool {
+        match &expr.kind {
+            ExprKind::Name(name) => name.places.first().is_some_and(|&place| self.read(place).is_list()),
+            kind => matches!(kind, ExprKind::List(_)),
+        }
+    }
+
+    /// The `count` items of a tuple or a list, or the rows of a tensor.
+    fn unpacked(&mut self, value: &Value, count: usize) -> Result<Items> {
+        let fix = match value {
+            Value::Tuple(items) | Value::List(items) if items.len() == count => return Ok(items.clone()),
+            Value::Unknown => return Items::new(vec![Value::Unknown; count]),
+            Value::Tensor(term) if has_rows(term, count)? => {
+                return Items::new(
+                    (0..count as i64).map(|row| self.row(value, Value::Int(row))).collect::<Result<_>>()?,
+                );
+            }
+            Value::Tensor(_) => "give the pattern one name for each position of the first axis",
+            Value::Dataset(_) => "`collect` it first, or unpack each element in `map`",
+            Value::Record(_) => "unpack a record with braces, as in `let {a, b} = r`",
+            _ => "give the pattern one name for each item",
+        };
+        Err(fault!("cannot unpack {} into {}", value.describe(), plural(count, "name"); "{fix}"))
+    }
+
     pub(super) fn bind(&mut self, pattern: &Pattern, value: Value) -> Result<()> {
         match (pattern, &value) {
             (Pattern::Name(binder), _) => {
                 self.observe(binder.name.site, &value);
                 self.declare(binder.slot, value);
             }
-            (Pattern::Tuple(patterns, _), Value::Unknown) => {
-                patterns.iter().try_for_each(|pattern| self.bind(pattern, Value::Unknown))?;
-            }
             (Pattern::Record(binders, _), Value::Unknown) => {
                 binders.iter().for_each(|binder| self.declare(binder.slot, Value::Unknown))
             }
-            (Pattern::Tuple(patterns, _), Value::Tuple(items) | Value::List(items))
-                if items.len() == patterns.len() =>
-            {
-                patterns.iter().zip(items.iter()).try_for_each(|(pattern, item)| self.bind(pattern, item.clone()))?;
-            }
-            (Pattern::Tuple(patterns, _), Value::Tensor(term)) if has_rows(term, patterns.len())? => {
-                for (position, pattern) in (0..).zip(patterns) {
-                    let row = self.row(&value, Value::Int(position))?;
-                    self.bind(pattern, row)?;
-                }
-            }
             (Pattern::Tuple(patterns, site), _) => {
-                let fix = match value {
-                    Value::Tensor(_) => "give the pattern one name for each position of the first axis",
-                    Value::Dataset(_) => "`collect` it first, or unpack each element in `map`",
-                    Value::Record(_) => "unpack a record with braces, as in `let {a, b} = r`",
-                    _ => "give the pattern one name for each item",
-                };
-                return Err(
-                    fault!("cannot unpack {} into {}", value.describe(), plural(patterns.len(), "name"); "{fix}")
-                        .at(*site),
-                );
+                let items = self.unpacked(&value, patterns.len()).map_err(|error| error.at(*site))?;
+                patterns.iter().zip(items.iter()).try_for_each(|(pattern, item)| self.bind(pattern, item.clone()))?;
             }
             (Pattern::Record(binders, _), Value::Record(record)) => {
                 for binder in binders {
@@ -164,6 +181,20 @@ impl Machine {
         }
         Ok(())
     }
+}
+
+/// The `b` of `a + b`, if `a` is the variable in `slot`.
+fn added_to(slot: Slot, sum: &Expr) -> Option<&Expr> {
+    let ExprKind::Chain(head, links) = &sum.kind else { return None };
+    let (ExprKind::Name(name), LinkKind::Binary(BinaryOp::Add, added)) = (&head.kind, &links[0].kind) else {
+        return None;
+    };
+    (name.places[..] == [Place::Local(slot)]).then_some(added)
+}
+
+/// A list that gains a list would be added to elementwise, where Python's is extended.
+fn refuse_adding_lists(variable: &Value, adds_list: bool) -> Result<()> {
+    if variable.is_list() && adds_list { Err(ambiguous_sum()) } else { Ok(()) }
 }
 
 fn has_rows(term: &Term, count: usize) -> Result<bool> {

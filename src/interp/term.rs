@@ -107,6 +107,10 @@ impl Term {
         Term { is_list: true, ..self }
     }
 
+    pub(super) fn into_tensor(self) -> Term {
+        Term { is_list: false, ..self }
+    }
+
     /// With all that the evaluator knows of `model` besides its values.
     pub(super) fn like(self, model: &Term) -> Term {
         Term { form: self.form, traits: self.traits.union(model.traits), ..*model }

@@ -46,6 +46,20 @@ struct Sequence {
     effects: Effects,
     /// Whether a host passed it, so that its lengths are the data's and not the script's.
     is_from_host: bool,
+    keys: Keys,
+}
+
+/// What the names of a record are, as long as it is a script's value and no element.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Keys {
+    /// Those of fields in the data.
+    Fields,
+    /// Those that a script has written between braces.
+    Written,
+    /// The integer keys of a table.
+    Integers,
+    /// Positions in a tuple. The record is a list of tuples, with a field for each position.
+    Positions,
 }
 
 #[derive(Clone)]
@@ -62,8 +76,13 @@ pub struct Closure {
 
 impl Items {
     pub fn new(values: Vec<Value>) -> Result<Items> {
-        let mut items =
-            Items(Arc::new(Sequence { values: vec![], depth: 1, effects: Effects::NONE, is_from_host: false }));
+        let mut items = Items(Arc::new(Sequence {
+            values: vec![],
+            depth: 1,
+            effects: Effects::NONE,
+            is_from_host: false,
+            keys: Keys::Fields,
+        }));
         items.append(values)?;
         Ok(items)
     }
@@ -106,6 +125,10 @@ impl Deref for Items {
 }
 
 impl Record {
+    pub fn keys(&self) -> Keys {
+        self.values.0.keys
+    }
+
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.names.iter().position(|own| **own == *name).map(|position| &self.values[position])
     }
@@ -162,11 +185,22 @@ impl Value {
     pub fn with_items(&self, items: Vec<Value>) -> Result<Value> {
         let values = Items::new(items)?;
         Ok(match self {
-            Value::Record(record) => Value::Record(Record { names: record.names.clone(), values }),
+            Value::Record(record) => {
+                Value::Record(Record { names: record.names.clone(), values }).with_keys(record.keys())
+            }
             Value::Tuple(_) => Value::Tuple(values),
             Value::List(own) if own.is_from_host() => Value::List(values.of_host()),
             _ => Value::List(values),
         })
+    }
+
+    pub fn with_keys(mut self, keys: Keys) -> Value {
+        if let Value::Record(record) = &mut self
+            && record.keys() != keys
+        {
+            Arc::make_mut(&mut record.values.0).keys = keys;
+        }
+        self
     }
 
     pub fn is_list(&self) -> bool {
@@ -242,6 +276,9 @@ impl Value {
             Value::List(items) => format!("a list of {}", plural(items.len(), "item")),
             Value::Tuple(items) => format!("a tuple of {}", plural(items.len(), "item")),
             Value::Record(record) if record.names.is_empty() => "an empty record".into(),
+            Value::Record(record) if record.keys() == Keys::Integers => {
+                format!("a table of {}", plural(record.names.len(), "key"))
+            }
             Value::Record(record) => format!("a record of {}", crate::wording::names(record.names.iter())),
             Value::Dataset(_) => "a dataset".into(),
             Value::Foreign(_) if self.as_host_source().is_some() => "a data set from Python".into(),

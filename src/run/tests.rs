@@ -1,6 +1,7 @@
 //! On random scripts, neither the rules, the chunks, the threads nor a resume can be observed.
 
 mod changes;
+mod compiled;
 mod splits;
 
 use std::path::Path;
@@ -53,6 +54,8 @@ const STAGES: &[&str] = &[
     "take_while(r => r.a != 77)",
     "enumerate |> map((n, r) => {a: n, b: r.b, s: r.s})",
     "scan(0, (total, r) => (total + r.b, {a: total % 97, b: r.b, s: r.s}))",
+    "map(r => { var n = r.a; var steps = 0; while n > 1 { n //= 2; steps += 1 }; {a: r.a, b: steps, s: r.s} })",
+    "flat_map(r => { fn copies(r) { for n in range(r.b % 3) { yield {a: r.a + n, b: r.b, s: r.s} } }; copies(r) })",
     "batch(4) |> unbatch",
     "window(3, 2) |> flat_map(w => zip(w) |> batch(3)) |> map(w => {a: reduce_sum(w.a), b: w.b[0], s: w.s[-1]})",
     "map(r => range(r.b % 5 + 1) + r.a) |> pack(8) |> map(p => {a: reduce_sum(p.tokens), b: p.tokens[0], s: \"p\"})",

@@ -41,6 +41,14 @@ pub struct Reference {
     pub declaration: Option<Site>,
 }
 
+impl Reference {
+    /// The slot of a variable that is assigned.
+    pub fn slot(&self) -> Slot {
+        let [Place::Local(slot)] = self.places[..] else { unreachable!("the resolver lets only locals be assigned") };
+        slot
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Pattern {
     Name(Binder),
@@ -77,6 +85,11 @@ pub enum StatementKind {
     Assign {
         target: Reference,
         op: Option<BinaryOp>,
+        value: Expr,
+    },
+    /// `(a, b) = e`.
+    AssignEach {
+        targets: Vec<Reference>,
         value: Expr,
     },
     Function {
@@ -142,7 +155,7 @@ pub enum ExprKind {
     Int(i64),
     Float(f64),
     Str(Arc<[u8]>),
-    /// An f-string: its text as `Str`s, and its holes.
+    /// An f-string: its text as `Str`s, and its holes. A hole with a format is piped into `strings.format_value`.
     Format(Vec<Expr>),
     /// The resolver folds a builtin's dotted name, such as `sparse.reorder`, into one reference.
     Name(Reference),
@@ -173,6 +186,8 @@ pub enum ListItem {
 pub enum RecordItem {
     /// The shorthand `{x, y}` has a value with the key's own site.
     Field(Name, Expr),
+    /// `0: e`, in a table. The name is the integer in its shortest spelling.
+    Entry(Name, Expr),
     Spread(Expr),
 }
 
@@ -233,6 +248,8 @@ pub enum BinaryOp {
     LessEqual,
     Greater,
     GreaterEqual,
+    In,
+    NotIn,
     /// `??`
     Fill,
     BitOr,
@@ -256,6 +273,8 @@ impl BinaryOp {
             BinaryOp::LessEqual => "<=",
             BinaryOp::Greater => ">",
             BinaryOp::GreaterEqual => ">=",
+            BinaryOp::In => "in",
+            BinaryOp::NotIn => "not in",
             BinaryOp::Fill => "??",
             BinaryOp::BitOr => "|",
             BinaryOp::BitAnd => "&",

@@ -1,7 +1,7 @@
 //! Opens an f-string into tokens: its text, and the code in its holes.
 
 use super::token::{Kind, Token, lex_within};
-use crate::error::{Error, Result, fault};
+use crate::error::{Error, Result, Site, fault};
 
 const BRACE_HELP: &str = "a hole is `{expression}`; write `{{` or `}}` for a brace itself";
 
@@ -40,13 +40,25 @@ fn expand_parts(script: &str, token: Token, tokens: &mut Vec<Token>) -> Result<(
             return Err(fault!("this hole in an f-string is empty"; "{BRACE_HELP}").at(hole.site));
         }
         tokens.push(open);
-        for inner in lex_within(script, token.part(Kind::Unknown, brace + 1..close).site) {
-            refusal_in_hole(script, inner).map_or_else(|| expand(script, inner, tokens), Err)?;
-        }
+        expand_hole(script, token.part(Kind::HoleFormat, brace + 1..close), tokens)?;
         at = close + 1;
         tokens.push(token.part(Kind::CloseHole, close..at));
     }
     tokens.push(token.part(Kind::CloseFormat, end..end + 1));
+    Ok(())
+}
+
+/// Appends the tokens of the code in `hole`, and its format, which follows the first colon outside brackets.
+fn expand_hole(script: &str, hole: Token, tokens: &mut Vec<Token>) -> Result<()> {
+    let mut depth = 0;
+    for token in lex_within(script, hole.site) {
+        if token.kind == Kind::Colon && depth == 0 {
+            tokens.push(Token { site: Site { start: token.site.end, ..hole.site }, ..hole });
+            break;
+        }
+        depth += i32::from(token.kind.closer().is_some()) - i32::from(token.kind.is_closer());
+        refusal_in_hole(script, token).map_or_else(|| expand(script, token, tokens), Err)?;
+    }
     Ok(())
 }
 
@@ -65,9 +77,6 @@ fn text_length(bytes: &[u8]) -> usize {
 
 fn refusal_in_hole(script: &str, token: Token) -> Option<Error> {
     let (symbol, help) = match token.text(script).chars().next()? {
-        ':' => {
-            (':', "there are no formats: use `strings.as_string(x, precision=2)`, and bind a slice with `let` first")
-        }
         '#' => ('#', "put the comment after the string"),
         '\\' => ('\\', "inside a hole, use the other kind of quote: `f\"{r['a b']}\"`"),
         _ => return None,
@@ -84,6 +93,7 @@ mod tests {
         assert_trees(&[
             (r#"f"a{x + 1}{r['k']}é""#, r#"(format "a" (x + 1) (r ["k"]) "é")"#),
             (r#"f"{{\u{e9}}}\t{{{x}}}""#, r#"(format "{é}\t{" x "}")"#),
+            ("f'{x[1:]:#>4}'", r##"(format ((x [1::]) |> strings.format_value("#>4")))"##),
             ("f''", "(format )"),
         ]);
     }
@@ -94,7 +104,6 @@ mod tests {
             ("f'{x'", "unmatched `{`"),
             ("f'x}'", "unmatched `}`"),
             ("f'{ }'", "is empty"),
-            ("f'{x:.2f}'", "no formats"),
             (r#"f"{r[\"a\"]}""#, "other kind of quote"),
             ("f'{(x}'", "`(` is closed by `}`"),
             ("print('a)", "never closed"),

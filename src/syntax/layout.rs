@@ -78,14 +78,14 @@ impl Layout<'_> {
             token.kind = Kind::Name;
         }
         if self.previous() == Kind::Newline {
-            if matches!(token.kind, Kind::Pipe | Kind::Else | Kind::CloseBrace) {
+            if matches!(token.kind, Kind::Pipe | Kind::And | Kind::Or | Kind::Else | Kind::CloseBrace) {
                 self.settled.pop();
             } else {
                 self.finish_expression();
             }
         }
         match token.kind {
-            Kind::OpenBrace => token.kind = self.brace_kind(token, [ahead.next(), ahead.next()])?,
+            Kind::OpenBrace => token.kind = self.brace_kind(token, [ahead.next(), ahead.next(), ahead.next()])?,
             Kind::Float if self.previous() == Kind::Dot => token = self.split_items(token),
             Kind::Int if self.is_least_integer(token) && ahead.next() != Some(Kind::Power) => {
                 token.site.start -= 1;
@@ -109,12 +109,14 @@ impl Layout<'_> {
         }
     }
 
-    fn brace_kind(&mut self, brace: Token, ahead: [Option<Kind>; 2]) -> Result<Kind> {
+    fn brace_kind(&mut self, brace: Token, ahead: [Option<Kind>; 3]) -> Result<Kind> {
         let header = self.open.iter().rposition(|open| matches!(open, Open::Header | Open::Bracket(_)));
         let header = header.filter(|&index| self.open[index] == Open::Header);
         let reads_as_record = match ahead {
-            [Some(Kind::CloseBrace | Kind::Spread), _] | [Some(Kind::Str | Kind::RawStr), Some(Kind::Colon)] => true,
-            [Some(word), Some(Kind::Comma | Kind::Colon)] => word == Kind::Name || word.is_keyword(),
+            [Some(Kind::CloseBrace | Kind::Spread), ..]
+            | [Some(Kind::Str | Kind::RawStr | Kind::Int), Some(Kind::Colon), _]
+            | [Some(Kind::Minus), Some(Kind::Int), Some(Kind::Colon)] => true,
+            [Some(word), Some(Kind::Comma | Kind::Colon), _] => word == Kind::Name || word.is_keyword(),
             _ => false,
         };
         match (self.previous(), header) {
@@ -213,6 +215,7 @@ mod tests {
             ("let f =\n x =>\n x", "let f = fn(x) {x}"),
             ("f(a\n - b, x => {\n c\n - d\n})", "(f ((a - b), fn(x) {c; (- d)}))"),
             ("if a { b }\n\nelse { c }", "(if a {b} else {c})"),
+            ("if a\n and b\n or c { d }", "(if (a and b or c) {d})"),
             ("r.or\nb", "(r .or); b"),
         ]);
     }

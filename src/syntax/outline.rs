@@ -22,7 +22,7 @@ pub enum Event<'a> {
 pub struct Outline<F>(pub F);
 
 impl Pattern {
-    fn binders(&self) -> Vec<&Binder> {
+    pub(super) fn binders(&self) -> Vec<&Binder> {
         match self {
             Pattern::Name(binder) => vec![binder],
             Pattern::Tuple(items, _) => items.iter().flat_map(Pattern::binders).collect(),
@@ -76,6 +76,9 @@ impl<'a, F: FnMut(Event<'a>)> Outline<F> {
             StatementKind::Assign { target, op, value } => {
                 self.word("=").word(&target.name.text).word(op.map_or("", BinaryOp::symbol)).expr(value)
             }
+            StatementKind::AssignEach { targets, value } => {
+                self.word("(=)").each(targets, |this, target| _ = this.word(&target.name.text)).expr(value)
+            }
             StatementKind::Function { binder, function } => {
                 self.word("fn").each([&**function], Self::function).declare(binder)
             }
@@ -105,7 +108,7 @@ impl<'a, F: FnMut(Event<'a>)> Outline<F> {
         };
     }
 
-    fn expr(&mut self, expr: &'a Expr) {
+    pub(super) fn expr(&mut self, expr: &'a Expr) {
         (self.0)(Event::Expression(expr));
         with_stack(|| match &expr.kind {
             ExprKind::None => _ = self.word("none"),
@@ -126,6 +129,7 @@ impl<'a, F: FnMut(Event<'a>)> Outline<F> {
             ExprKind::Record(items) => {
                 self.word("record").each(items, |this, item| match item {
                     RecordItem::Field(name, expr) => this.word(":").word(&name.text).expr(expr),
+                    RecordItem::Entry(key, expr) => this.word("entry").word(&key.text).expr(expr),
                     RecordItem::Spread(expr) => this.word("..").expr(expr),
                 });
             }

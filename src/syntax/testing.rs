@@ -48,6 +48,9 @@ fn statement(statement: &Statement) -> String {
         StatementKind::Assign { target, op, value } => {
             format!("{} {}= {}", reference(target), op.map_or("", BinaryOp::symbol), expr(value))
         }
+        StatementKind::AssignEach { targets, value } => {
+            format!("({}) = {}", commas(targets.iter().map(reference)), expr(value))
+        }
         StatementKind::Function { binder, function: definition } => {
             format!("{} = {}", binder.name.text, function(definition))
         }
@@ -105,7 +108,9 @@ fn expr(value: &Expr) -> String {
         ExprKind::Tuple(items) => format!("(tuple {})", commas(items.iter().map(expr))),
         ExprKind::Record(items) => {
             let items = items.iter().map(|item| match item {
-                RecordItem::Field(name, value) => format!("{}: {}", name.text, expr(value)),
+                RecordItem::Field(name, value) | RecordItem::Entry(name, value) => {
+                    format!("{}: {}", name.text, expr(value))
+                }
                 RecordItem::Spread(fields) => format!("..{}", expr(fields)),
             });
             format!("(record {})", commas(items))

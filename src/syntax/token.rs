@@ -86,6 +86,8 @@ pub enum Kind {
     OpenFormat,
     FormatText,
     OpenHole,
+    /// What follows the colon in a hole.
+    HoleFormat,
     CloseHole,
     CloseFormat,
     End,
@@ -102,7 +104,8 @@ impl Kind {
     }
 
     pub fn is_binary(self) -> bool {
-        self.is_arithmetic() || matches!(self, Kind::Comparison | Kind::Fill | Kind::Pipe | Kind::And | Kind::Or)
+        self.is_arithmetic()
+            || matches!(self, Kind::Comparison | Kind::In | Kind::Fill | Kind::Pipe | Kind::And | Kind::Or)
     }
 
     /// Whether a statement goes on past a line that ends with this.
@@ -111,7 +114,7 @@ impl Kind {
     }
 
     pub fn awaits_operand(self) -> bool {
-        self.continues_line() || matches!(self, Kind::If | Kind::While | Kind::In | Kind::Not | Kind::Tilde)
+        self.continues_line() || matches!(self, Kind::If | Kind::While | Kind::Not | Kind::Tilde)
     }
 
     pub fn ends_operand(self) -> bool {

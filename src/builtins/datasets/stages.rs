@@ -77,10 +77,14 @@ pub const BUILTINS: &[Builtin] = &[
     },
     Builtin {
         signature: "zip(..datasets)",
-        doc: "Joins datasets, or a tuple or record of them, element by element, until the shortest ends.",
+        doc: "Joins datasets, or a tuple or record of them, element by element, until the shortest ends. It joins lists and tensors too.",
         example: r#"zip(from_range(9), from_slices(["a", "b"]))"#,
         run: |call| {
+            let is_dataset = |part: &Value| matches!(part, Value::Dataset(_) | Value::Unknown | Value::Foreign(_));
             let given = match call.value("datasets") {
+                Value::Tuple(parts) if parts.len() > 1 && !parts.iter().any(|part| holds(part, &is_dataset)) => {
+                    return crate::builtins::scripts::lists::zip(call, &parts);
+                }
                 Value::Tuple(items) if items.len() == 1 => items[0].clone(),
                 all => all,
             };
@@ -175,4 +179,9 @@ fn count(call: &mut Call) -> Result<Option<u64>> {
         Some(count @ 0..) => Ok(Some(count as u64)),
         Some(count) => Err(call.blame("count", fault!("`count` can't be {count}"; "use 0 or more, or -1 for all"))),
     }
+}
+
+/// Whether `value`, or anything inside it, passes `test`.
+fn holds(value: &Value, test: &impl Fn(&Value) -> bool) -> bool {
+    test(value) || value.items().is_some_and(|items| items.iter().any(|item| holds(item, test)))
 }

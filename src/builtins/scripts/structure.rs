@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use crate::error::{Result, bail, ensure};
-use crate::interp::{Builtin, Call, Record, Value};
+use crate::interp::{Builtin, Call, Keys, Record, Value};
 use crate::plan::{ElementSpec, ItemSpec};
 use crate::tensor::{Kind, TensorSpec};
 use crate::wording::{plural, quoted};
@@ -13,9 +13,14 @@ use crate::wording::{plural, quoted};
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: "keys(record)",
-        doc: "The field names of a record, as a list.",
+        doc: "The field names of a record, or the keys of a table, as a list.",
         example: "keys({a: 1, b: 2})",
-        run: |call| Value::list(call.arg::<Record>("record")?.names.iter().map(|name| Value::string(&**name))),
+        run: |call| match call.arg::<Record>("record")? {
+            table if table.keys() == Keys::Integers => {
+                Value::list(table.key_vector().values().iter().copied().map(Value::Int))
+            }
+            record => Value::list(record.names.iter().map(|name| Value::string(&**name))),
+        },
     },
     Builtin {
         signature: "values(record)",
@@ -25,25 +30,18 @@ pub const BUILTINS: &[Builtin] = &[
     },
     Builtin {
         signature: "record(keys, values)",
-        doc: "A record from a list of names and a list of values.",
+        doc: "A record from a list of names and a list of values, or a table if the keys are integers.",
         example: r#"record(["a", "b"], [1, 2])"#,
         run: record,
     },
     Builtin {
-        signature: "map(items, map_func)",
-        doc: "Applies a function to each item of a list or tuple, or to each value of a record.",
-        example: "map({a: 1, b: 2}, x => x * 10)",
+        signature: "get(table, key, default=none)",
+        doc: "The value for a key in a table or a record, or `default` if it has no such key.",
+        example: r#"get({0: "cat", 1: "dog"}, [1, 7], "other")"#,
         run: |call| {
-            let (whole, function) = (call.value("items"), call.value("map_func"));
-            let Some(items) = whole.items() else {
-                let error = whole.mismatch("a dataset, a list or a record");
-                return Err(
-                    call.blame("items", error.with_help("to map over the rows of a tensor, start with `from_slices`"))
-                );
-            };
-            whole.with_items(
-                items.iter().map(|item| call.call_on_element(&function, item.clone())).collect::<Result<_>>()?,
-            )
+            let table: Record = call.arg("table")?;
+            let [key, default] = ["key", "default"].map(|name| call.value(name));
+            call.value_for(&table, &key, Some(&default))
         },
     },
     Builtin {
@@ -88,7 +86,11 @@ pub const BUILTINS: &[Builtin] = &[
 ];
 
 fn record(call: &mut Call) -> Result<Value> {
-    let keys: Vec<Arc<[u8]>> = call.arg("keys")?;
+    let is_table = call.untyped("keys").is_ok_and(|keys| keys.dtype().is_integer());
+    let keys: Vec<Arc<[u8]>> = match is_table {
+        true => call.arg::<Vec<i64>>("keys")?.iter().map(|key| key.to_string().as_bytes().into()).collect(),
+        false => call.arg("keys")?,
+    };
     let values: Vec<Value> = call.arg("values")?;
     let counts = format!("{} but {}", plural(keys.len(), "key"), plural(values.len(), "value"));
     ensure!(keys.len() == values.len(), "there are {counts}"; "give one value for each key");
@@ -98,7 +100,8 @@ fn record(call: &mut Call) -> Result<Value> {
         Ok(_) => bail!("the key {} is repeated", quoted(key); "give each field its own name"),
         Err(_) => bail!("the key {} is not UTF-8", quoted(key); "name fields with text"),
     });
-    Value::record(names.collect::<Result<Vec<_>>>()?.into_iter().zip(values))
+    let record = Value::record(names.collect::<Result<Vec<_>>>()?.into_iter().zip(values))?;
+    Ok(record.with_keys(if is_table { Keys::Integers } else { Keys::Written }))
 }
 
 fn of_kind(call: &mut Call, kind: fn(&TensorSpec) -> Result<Kind>) -> Result<Value> {

@@ -2,6 +2,7 @@
 
 pub mod elementwise;
 mod features;
+mod grids;
 mod history;
 pub mod join;
 pub mod make;
@@ -26,6 +27,7 @@ pub const FAMILIES: &[Family] = &[
     Family::pure("Shapes", shape::BUILTINS),
     Family::pure("Selecting", select::BUILTINS),
     Family::pure("Joining and rearranging", join::BUILTINS),
+    Family::pure("Joining and rearranging", grids::BUILTINS),
     Family::pure("Math", elementwise::BUILTINS),
     Family::pure("Math", math::BUILTINS),
     Family::pure("Math", real::BUILTINS),

@@ -18,6 +18,38 @@ pub const BUILTINS: &[Builtin] = &[
         run: uniform,
     },
     Builtin {
+        signature: "random.apply(x, function, probability=0.5)",
+        doc: "What `function` gives for `x` with this probability, and otherwise `x` itself.",
+        example: "random.apply(range(3), x => x * 10, 0.8)",
+        run: |call| {
+            let [argument, function, probability] = ["x", "function", "probability"].map(|name| call.value(name));
+            if probability.is_known() {
+                call.share("probability")?;
+            }
+            let draw = call.builtin("random.uniform", [Dense::sizes([]).into()])?;
+            let applies = call.builtin("less", [draw, probability])?;
+            call.choose(&applies, |machine, applies| match applies {
+                true => machine.call_on_element(&function, argument.clone()),
+                false => Ok(argument.clone()),
+            })
+        },
+    },
+    Builtin {
+        signature: "random.choice(items)",
+        doc: "One item of a list, or one row of a tensor, with even chances.",
+        example: r#"random.choice(["a", "b", "c"])"#,
+        run: |call| {
+            let items = call.value("items");
+            let count = call.builtin("len", [items.clone()])?;
+            let position = call.builtin(
+                "random.uniform",
+                [Dense::sizes([]).into(), Value::Int(0), count, Value::DType(DType::Int64)],
+            )?;
+            // The items of a list may differ in kind, which a check can't promise anything of.
+            if !position.is_known() && !call.is_in_stage() { Ok(Value::Unknown) } else { call.row(&items, position) }
+        },
+    },
+    Builtin {
         signature: "random.normal(shape, mean=0.0, stddev=1.0, dtype=float32, seed=none)",
         doc: "Floats drawn from a normal distribution.",
         example: "random.normal([4], stddev=0.1)",

@@ -39,7 +39,7 @@ pub const BUILTINS: &[Builtin] = &[
                 Err(call.blame("x", error))
             }
             source if let Some(length) = source.host_length() => Ok(Value::count(length)),
-            record if record.has_rows()? => Ok(call.row_count(&record)?.into()),
+            record if record.goes_by_rows()? => Ok(call.row_count(&record)?.into()),
             value => match value.items() {
                 Some(items) => Ok(Value::count(items.len())),
                 None => Ok(measured(call, Measure::Len, "x")?.into()),

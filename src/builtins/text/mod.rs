@@ -6,6 +6,7 @@ pub mod numbers;
 mod objectives;
 mod offsets;
 pub mod preview;
+mod search;
 pub mod strings;
 pub mod tokenize;
 pub mod tokenizer;
@@ -14,6 +15,7 @@ use crate::interp::{Effects, Family};
 
 pub const FAMILIES: &[Family] = &[
     Family::pure("Text", strings::BUILTINS),
+    Family::pure("Text", search::BUILTINS),
     Family::pure("Text", numbers::BUILTINS),
     Family::pure("Language models", tokenize::BUILTINS),
     Family::pure("Language models", offsets::BUILTINS),

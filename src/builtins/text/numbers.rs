@@ -12,17 +12,29 @@ use crate::tensor::ops::text::charset::{Charset, OutputCharset};
 use crate::tensor::ops::text::lookup::{Lookup, Vocabulary};
 use crate::tensor::ops::text::parse::ToNumber;
 use crate::tensor::ops::text::printf::{AsString, Flag, Notation};
+use crate::tensor::ops::text::python_format::Format;
 use crate::tensor::ops::text::unicode::{Decode, Encode, Errors, Policy};
 use crate::tensor::{DType, Dense, MultiOp, Tensor, Traits};
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: "strings.to_number(input, out_type=float32)",
-        doc: "The number that each string spells; anything else is an error.",
+        doc: "The number that each string spells. Anything else is an error, or missing inside `or_none`.",
         example: r#"strings.to_number(["1", " -2 "], int64)"#,
         run: |call| {
             let op = ToNumber(call.arg("out_type")?);
             on_strings(call, op, &["input"])
+        },
+    },
+    Builtin {
+        signature: "strings.format_value(input, format)",
+        doc: "Each value in one of Python's formats, as `f\"{x:.2f}\"` writes a scalar.",
+        example: r#"strings.format_value([0.25, 0.5], ".0%")"#,
+        run: |call| {
+            let format = Format::parse(&call.arg::<String>("format")?).map_err(|error| call.blame("format", error))?;
+            let input = call.untyped("input")?;
+            let input = if input.dtype().is_time() { call.convert(&input, DType::String)? } else { input };
+            Ok(call.apply(format, &[input])?.into())
         },
     },
     Builtin {

@@ -147,7 +147,7 @@ pub fn on_strings(call: &mut Call, op: impl Op, names: &[&str]) -> Result<Value>
     Ok(call.apply(op, &inputs)?.into())
 }
 
-fn space(call: &mut Call) -> Result<Space> {
+pub fn space(call: &mut Call) -> Result<Space> {
     Ok(Space::of(or_empty(call, "input", DType::String)?.dtype()))
 }
 

@@ -41,7 +41,7 @@ fn can_be_piped(expr: &Expr) -> bool {
                 link.kind,
                 LinkKind::And(_)
                     | LinkKind::Or(_)
-                    | LinkKind::Binary(Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual, _)
+                    | LinkKind::Binary(Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual | In | NotIn, _)
             )
         }),
         _ => true,

@@ -172,7 +172,7 @@ impl Machine {
         match (sliced, self.recording().generator.take()) {
             (Some((slices, tensors)), _) => {
                 self.recording().yielded = Some(slices.spec().clone());
-                self.yield_slices(&tensors).map_err(error_of)?;
+                self.yield_slices(&tensors).map_err(Exit::into_error)?;
             }
             (_, Some(call)) if result.name == "from_generator" && result.inputs.is_empty() => {
                 self.record_generator(&call)?
@@ -207,7 +207,7 @@ impl Machine {
         self.recording().yielded = Some(call.spec.clone());
         self.recording().loops += 1;
         let body = |machine: &mut Machine| machine.block(&call.closure.function.body, false);
-        self.enter(&call.closure, call.arguments.clone()).map_err(error_of)?;
+        self.enter(&call.closure, call.arguments.clone()).map_err(Exit::into_error)?;
         match self.compile_body(body) {
             Err(Exit::Error(error)) if !error.is_fault() => Err(error),
             // One that never ends has no path to go on from.
@@ -294,10 +294,6 @@ impl Machine {
         }
         Err(unsuitable("it draws random numbers, or its state keeps changing its kind"))
     }
-}
-
-fn error_of(exit: Exit) -> Error {
-    if let Exit::Error(error) = exit { error } else { unreachable!("a jump doesn't leave its function") }
 }
 
 impl CompiledReduce {

@@ -135,12 +135,13 @@ impl<'a> Formatter<'a> {
             |item: &RecordItem| matches!(item, RecordItem::Field(name, value) if name.site == value.site);
         let style = Style { needs_comma: items.first().is_some_and(is_shorthand), keeps_break: true, fills: false };
         let start = |item: &RecordItem| match item {
-            RecordItem::Field(name, _) => Some(name.site.start),
+            RecordItem::Field(name, _) | RecordItem::Entry(name, _) => Some(name.site.start),
             RecordItem::Spread(value) => script[..value.site.start as usize].rfind("..").map(|dots| dots as u32),
         };
         self.sequence(["{", "}"], (items, end), style, start, |this, item| match item {
             RecordItem::Field(name, _) if is_shorthand(item) => arena.text(&*name.text),
             RecordItem::Field(name, value) => this.quoted(name.site) + ": " + this.expr(value),
+            RecordItem::Entry(key, value) => arena.text(&*key.text) + ": " + this.expr(value),
             RecordItem::Spread(value) => arena.text("..") + this.expr(value),
         })
     }

@@ -65,6 +65,10 @@ impl<'a> Formatter<'a> {
             StatementKind::Assign { target, op, value } => {
                 text(&target.name.text) + " " + op.map(|op| op.symbol()) + "= " + self.expr(value)
             }
+            StatementKind::AssignEach { targets, value } => {
+                let names = arena.intersperse(targets.iter().map(|target| &*target.name.text), ", ");
+                text("(") + names + (targets.len() == 1).then_some(",") + ") = " + self.expr(value)
+            }
             StatementKind::Function { binder, function } => {
                 text("fn ") + &*binder.name.text + self.parameters(function) + " " + self.block(&function.body).group()
             }

@@ -6,7 +6,7 @@ use chumsky::prelude::*;
 
 use super::operators::{self, extend};
 use super::{Rule, Source, listed, pattern};
-use crate::error::fault;
+use crate::error::{Site, fault};
 use crate::syntax::ast::{
     Argument, Block, Expr, ExprKind, Link, LinkKind, ListItem, Name, RecordItem, Reference, Subscript, UnaryOp,
 };
@@ -38,7 +38,9 @@ pub fn expression<'a>(source: &'a Source, block: Rule<'a, Arc<Block>>) -> Rule<'
         let pipeline =
             left_to_right(source, [Kind::Fill], bits).foldl(link(source, stage.boxed()).repeated(), extend).boxed();
 
-        let comparison = left_to_right(source, [Kind::Comparison], pipeline);
+        let not_in = source.token([Kind::Not]).then_ignore(just(Kind::In));
+        let compared = source.token([Kind::Comparison, Kind::In]).or(not_in).then(pipeline.clone()).repeated();
+        let comparison = pipeline.foldl(compared, |left, (sign, right)| operators::binary(source, left, sign, right));
         let negation = source.token([Kind::Not]).repeated().foldr(comparison, |not, operand| prefixed((not, operand)));
         let logic = left_to_right(source, [Kind::Or], left_to_right(source, [Kind::And], negation.boxed()));
 
@@ -96,7 +98,11 @@ fn atom<'a>(source: &'a Source, expr: &Rule<'a, Expr>, block: Rule<'a, Arc<Block
     let constant = source.token([Kind::Int, Kind::Float, Kind::Str, Kind::RawStr, Kind::True, Kind::False, Kind::None]);
 
     let text = located(source, source.token([Kind::FormatText]).map(literal).boxed());
-    let hole = expr.clone().delimited_by(just(Kind::OpenHole), just(Kind::CloseHole));
+    let hole = expr.clone().then(source.token([Kind::HoleFormat]).or_not()).map(|(value, format)| match format {
+        Some(format) => formatted(value, format.text(source.text), format.site),
+        None => value,
+    });
+    let hole = hole.delimited_by(just(Kind::OpenHole), just(Kind::CloseHole));
     let format = text.or(hole).repeated().collect().delimited_by(just(Kind::OpenFormat), just(Kind::CloseFormat));
 
     let item = just(Kind::Spread).ignore_then(expr.clone()).map(ListItem::Spread).or(expr.clone().map(ListItem::One));
@@ -115,9 +121,22 @@ fn atom<'a>(source: &'a Source, expr: &Rule<'a, Expr>, block: Rule<'a, Arc<Block
     source.name().map(reference).or(located(source, others.boxed())).boxed()
 }
 
+fn formatted(value: Expr, format: &str, site: Site) -> Expr {
+    let callee = reference(Name { text: "strings.format_value".into(), site });
+    let format = Argument { name: None, value: Expr { kind: ExprKind::Str(format.as_bytes().into()), site } };
+    let value = Expr { site: value.site, kind: ExprKind::Parens(Box::new(value)) };
+    extend(value, Link { kind: LinkKind::Pipe { callee, arguments: Some(vec![format]) }, site })
+}
+
 fn record<'a>(source: &'a Source, expr: &Rule<'a, Expr>) -> Rule<'a, ExprKind> {
     let value = just(Kind::Colon).ignore_then(expr.clone());
+    let number = just(Kind::Minus).or_not().then(source.token([Kind::Int])).map_with(|(sign, digits), extra| {
+        let number = source.accept(literal::int(source.text, digits));
+        let number = if sign.is_some() { number.wrapping_neg() } else { number };
+        Name { text: number.to_string().into(), site: source.site(extra.span()) }
+    });
     let item = choice((
+        number.then(value.clone()).map(|(key, value)| RecordItem::Entry(key, value)),
         source.name().then(value.clone().or_not()).map(|(name, value)| {
             let value = value.unwrap_or_else(|| reference(name.clone()));
             RecordItem::Field(name, value)
@@ -126,8 +145,16 @@ fn record<'a>(source: &'a Source, expr: &Rule<'a, Expr>) -> Rule<'a, ExprKind> {
         just(Kind::Spread).ignore_then(expr.clone()).map(RecordItem::Spread),
     ));
     let record = |items: Vec<RecordItem>| {
-        let keys = items.iter().filter_map(|item| if let RecordItem::Field(key, _) = item { Some(key) } else { None });
-        source.refuse_repeats("field", keys);
+        let names =
+            || items.iter().filter_map(|item| if let RecordItem::Field(key, _) = item { Some(key) } else { None });
+        let numbers =
+            || items.iter().filter_map(|item| if let RecordItem::Entry(key, _) = item { Some(key) } else { None });
+        source.refuse_repeats("field", names());
+        source.refuse_repeats("key", numbers());
+        if let (Some(name), Some(_)) = (names().next(), numbers().next()) {
+            source
+                .refuse(fault!("this table has both numbers and names as keys"; "use keys of one kind").at(name.site));
+        }
         ExprKind::Record(items)
     };
     listed(Kind::OpenRecord, item).map(record).boxed()

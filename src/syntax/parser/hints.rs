@@ -19,8 +19,11 @@ fn for_word(word: &str) -> Option<&'static str> {
     Some(match word {
         "lambda" => LAMBDA,
         "def" | "function" => "a function is written `fn name(a, b) { ... }`",
+        "try" | "except" | "catch" => {
+            "to have a missing value where a call fails, write `or_none(x, f)`; to drop such elements, `ignore_errors`"
+        }
         "elif" => "write `else if`",
-        "is" => "compare with `==` or `!=`; a missing number is found with `is_nan`",
+        "is" => "compare with `==` or `!=`; a missing value is found with `is_missing`",
         "from" => "builtins need no import; another script does: `import \"common.tfp\" as common`",
         _ => return None,
     })
@@ -74,13 +77,18 @@ fn for_place(stop: &Unexpected, source: &Source) -> Option<&'static str> {
         (Kind::Name, Kind::Colon) if stop.expects(Kind::Assign) => {
             "a value is given with `=`, as in `axis=1`, and names take no types"
         }
-        (_, Kind::Comma) if stop.expects(Kind::Newline) || stop.expects(Kind::In) || stop.expects(Kind::Assign) => {
+        (_, Kind::Comma)
+            if stop.expects(Kind::Newline)
+                || stop.expects(Kind::In) && !follows_value
+                || stop.expects(Kind::Assign) =>
+        {
             "a tuple needs its parentheses: `(a, b)`"
         }
         (_, Kind::Assign) if follows_value => "compare with `==`; only a `fn` has defaults, and a field is `{a: 1}`",
         (_, Kind::If) if follows_value => "a choice is written `if c { a } else { b }`",
-        (_, Kind::For) if follows_value => "there are no comprehensions: use `map`, or a `for` loop",
-        (_, Kind::In | Kind::Not) if follows_value => "to test membership, write `reduce_any(items == x)`",
+        (_, Kind::For) if follows_value => {
+            "there are no comprehensions: write `xs |> filter(x => x > 0) |> map(x => x * 2)`"
+        }
         (_, Kind::Spread) if follows_value => "a range is written `range(a, b)`, and a slice `x[a:b]`",
         (_, Kind::Yield | Kind::Return | Kind::Let | Kind::Var | Kind::For | Kind::While) if stop.expects_value() => {
             "this begins a statement, which has no value; put it on a line of its own, or in braces"

@@ -31,8 +31,12 @@ pub fn binary(source: &Source, left: Expr, sign: Token, right: Expr) -> Expr {
         Kind::And => LinkKind::And(right),
         Kind::Or => LinkKind::Or(right),
         _ => {
-            let op = binary_op(sign.text(source.text));
-            if sign.kind == Kind::Comparison {
+            let op = match sign.kind {
+                Kind::In => BinaryOp::In,
+                Kind::Not => BinaryOp::NotIn,
+                _ => binary_op(sign.text(source.text)),
+            };
+            if matches!(sign.kind, Kind::Comparison | Kind::In | Kind::Not) {
                 refuse_unclear_comparison(source, &left, sign.site, &right);
             }
             if op == BinaryOp::Fill {
@@ -51,7 +55,7 @@ fn refuse_unclear_comparison(source: &Source, left: &Expr, sign: Site, right: &E
     let last_op = |expr| if let Some(LinkKind::Binary(op, _)) = last_link(expr) { Some(*op) } else { None };
     let error = match (last_op(left), last_op(right)) {
         // In `a < b & c < d`, the first comparison has reported the `&` already.
-        (Some(Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual), _) => match last_link(left) {
+        (Some(Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual | In | NotIn), _) => match last_link(left) {
             Some(LinkKind::Binary(_, middle)) if matches!(last_op(middle), Some(BitOr | BitAnd)) => return,
             _ => fault!("comparisons do not chain"; "write `a < b and b < c`, or `(a < b) & (b < c)` for tensors"),
         },

@@ -109,6 +109,13 @@ fn assignment(source: &Source, target: Expr, sign: Token, value: Expr) -> Statem
         op.inspect(|&op| operators::refuse_lone_item(source, op, &value));
         return StatementKind::Assign { target, op, value };
     }
+    let variable = |item: &Expr| if let ExprKind::Name(name) = &item.kind { Some(name.clone()) } else { None };
+    if let (ExprKind::Tuple(items), None) = (&target.kind, op)
+        && let Some(targets) = items.iter().map(variable).collect::<Option<Vec<_>>>()
+    {
+        source.refuse_repeats("variable", targets.iter().map(|target| &target.name));
+        return StatementKind::AssignEach { targets, value };
+    }
     let error = match (&target.kind, operators::last_link(&target)) {
         (_, Some(LinkKind::Index(_))) => fault!(
             "cannot assign to an index";
@@ -118,7 +125,7 @@ fn assignment(source: &Source, target: Expr, sign: Token, value: Expr) -> Statem
             fault!("cannot assign to a field"; "values never change: make a new record with `{{..r, a: 1}}`")
         }
         (ExprKind::Tuple(_) | ExprKind::Record(_), _) => {
-            fault!("cannot assign to several names at once"; "unpack with `let`, or assign each variable in turn")
+            fault!("cannot assign to this"; "several variables are assigned like `(a, b) = (b, a + b)`")
         }
         _ => fault!("only a variable can be assigned"; "to compare, write `==`"),
     };

@@ -63,7 +63,8 @@ impl Unexpected {
             (Kind::CloseHole, "`}`"),
             (Kind::OpenBrace, "`{`"),
         ];
-        let words: Vec<_> = WORDS.iter().filter(|(kind, _)| self.expects(*kind)).map(|(_, word)| *word).collect();
+        let is_wanted = |kind: Kind| self.expects(kind) && !(kind == Kind::In && self.expects(Kind::Comparison));
+        let words: Vec<_> = WORDS.iter().filter(|(kind, _)| is_wanted(*kind)).map(|(_, word)| *word).collect();
         match words[..] {
             _ if self.expects_value() => "a value".into(),
             _ if self.expects(Kind::Newline) => "the end of the statement".into(),

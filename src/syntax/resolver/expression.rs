@@ -34,7 +34,9 @@ impl Resolver<'_> {
                 items.iter_mut().for_each(|(ListItem::One(item) | ListItem::Spread(item))| self.operand(item));
             }
             ExprKind::Record(items) => {
-                items.iter_mut().for_each(|(RecordItem::Field(_, item) | RecordItem::Spread(item))| self.operand(item));
+                for RecordItem::Field(_, item) | RecordItem::Entry(_, item) | RecordItem::Spread(item) in items {
+                    self.operand(item);
+                }
             }
             ExprKind::Block(block) => self.block(block),
             ExprKind::If { arms, otherwise } => {

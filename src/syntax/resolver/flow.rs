@@ -22,6 +22,8 @@ pub struct Flow {
     blocks: Vec<OpenBlock>,
     /// How many enclosing expressions have a value that is used.
     pub operands: usize,
+    /// Inside a loop: lower slots were declared before the innermost one.
+    pub loop_start: Option<Slot>,
     pub builtins: BTreeSet<Arc<str>>,
 }
 
@@ -56,6 +58,11 @@ impl Flow {
 
     pub fn is_top_level(&self) -> bool {
         self.owner == Owner::Script && self.blocks.len() == 1
+    }
+
+    /// Whether `slot` was declared outside the innermost block, which isn't the function's own.
+    pub fn is_outside_block(&self, slot: Slot) -> bool {
+        matches!(&self.blocks[..], [_, .., innermost] if slot < innermost.first_slot)
     }
 
     pub fn open(&mut self, first_slot: Slot, is_loop: bool) {

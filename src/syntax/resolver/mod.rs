@@ -5,6 +5,7 @@ mod flow;
 mod guards;
 pub mod instead;
 mod scope;
+mod shadowing;
 #[cfg(test)]
 mod tests;
 mod unknown;
@@ -95,6 +96,9 @@ impl Resolver<'_> {
     fn statements(&mut self, block: &mut Block, is_loop: bool) {
         self.depth += 1;
         self.flow.open(self.scope.next_slot(), is_loop);
+        if let Some(Err(error)) = block.statements.last().map(|last| self.refuse_idle_shadow(last)) {
+            self.errors.push(error);
+        }
         for statement in &mut block.statements {
             if let Err(error) = with_stack(|| self.statement(statement)) {
                 self.errors.push(error.at(statement.site));
@@ -110,6 +114,12 @@ impl Resolver<'_> {
         self.scope.forget_since(mark);
     }
 
+    fn in_loop(&mut self, resolve: impl FnOnce(&mut Self)) {
+        let outer = self.flow.loop_start.replace(self.scope.next_slot());
+        self.scoped(resolve);
+        self.flow.loop_start = outer;
+    }
+
     fn block(&mut self, block: &mut Arc<Block>) {
         self.scoped(|this| this.statements(Arc::make_mut(block), false));
     }
@@ -120,24 +130,32 @@ impl Resolver<'_> {
                 (Pattern::Name(binder), ExprKind::Lambda(function)) if !*mutable => self.define(binder, function),
                 (pattern, _) => {
                     self.operand(value);
+                    let outcome = if *mutable { Ok(()) } else { self.refuse_lost_update(pattern, value) };
                     self.pattern(pattern, if *mutable { Role::Variable } else { Role::Value });
+                    outcome?;
                 }
             },
             StatementKind::Assign { target, value, .. } => {
                 self.operand(value);
                 self.assign(target).map_err(|error| error.at(target.name.site))?;
             }
+            StatementKind::AssignEach { targets, value } => {
+                self.operand(value);
+                targets
+                    .iter_mut()
+                    .try_for_each(|target| self.assign(target).map_err(|error| error.at(target.name.site)))?;
+            }
             StatementKind::Function { binder, function } => self.define(binder, function),
             StatementKind::For { pattern, iterable, body } => {
                 self.operand(iterable);
-                self.scoped(|this| {
+                self.in_loop(|this| {
                     this.pattern(pattern, Role::Value);
                     this.statements(Arc::make_mut(body), true);
                 });
             }
             StatementKind::While { condition, body } => {
                 self.operand(condition);
-                self.scoped(|this| this.statements(Arc::make_mut(body), true));
+                self.in_loop(|this| this.statements(Arc::make_mut(body), true));
             }
             StatementKind::Break => self.flow.note_jump("break")?,
             StatementKind::Continue => self.flow.note_jump("continue")?,

@@ -41,7 +41,7 @@ fn last_function(script: &str) -> Arc<Function> {
 #[test]
 fn a_name_means_its_innermost_binding() {
     assert_ends(&[
-        ("let a = 1; let a = a; { let a = 2 }; a", "a@1"),
+        ("let a = 1; let a = a; { let a = 2; a }; a", "a@1"),
         ("let k = 1; fn f(a, b=a) { x => k + b + x + k }", "f = fn(a, b=a@0) {fn(x) {(k^0 + b^1 + x@0 + k^0)}}"),
         ("let nan = 1; (inf + 1, nan)", "(tuple (inf + 1), nan@0)"),
         ("nan", "NaN"),

@@ -18,7 +18,7 @@ const MOST_KEPT: usize = 256;
 const MOST_COMPILED_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy)]
-enum Reach {
+pub(super) enum Reach {
     Anywhere,
     Whole,
 }
@@ -26,7 +26,7 @@ enum Reach {
 type Kept = FxHashMap<Box<[u8]>, Rc<Regex>>;
 
 /// Compiles a pattern once in each thread, which also keeps threads from contending for one automaton.
-fn compiled(pattern: &[u8], reach: Reach, space: Space) -> Result<Rc<Regex>> {
+pub(super) fn compiled(pattern: &[u8], reach: Reach, space: Space) -> Result<Rc<Regex>> {
     thread_local!(static KEPT: RefCell<[[Kept; 2]; 2]> = RefCell::default());
     KEPT.with_borrow_mut(|kept| {
         let kept = &mut kept[reach as usize][space as usize];

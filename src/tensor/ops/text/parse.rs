@@ -50,7 +50,7 @@ impl ToNumber {
     fn refusal(&self, string: &[u8]) -> Error {
         let (error, text) = (fault!("cannot read {} as {}", excerpt(string, 40), self.0), Space::Ascii.trim(string));
         if parse_float(text).is_none() {
-            return error.with_help("clean such strings with `strings.regex_replace`, or drop them with `filter`");
+            return error.with_help("to have a missing value instead, write `or_none(x, strings.to_number)`");
         }
         if !text[1..].iter().all(u8::is_ascii_digit) {
             return error.with_help("read it as a float, and then `cast` it");

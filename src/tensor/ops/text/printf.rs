@@ -7,7 +7,7 @@ use crate::error::{Result, ensure};
 use crate::tensor::{Batching, DType, Job, Op, Operand, StringsBuilder, Tensor, TensorSpec};
 
 /// No float64 has a digit other than 0 this far after the point.
-const MOST_PRECISION: usize = 1100;
+pub(super) const MOST_PRECISION: usize = 1100;
 
 /// `%f`, `%e` and `%g`.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,7 +74,7 @@ impl Op for AsString {
 
 impl AsString {
     /// `text` must be empty.
-    fn write_float(&self, value: f64, text: &mut Vec<u8>) {
+    pub(super) fn write_float(&self, value: f64, text: &mut Vec<u8>) {
         if !value.is_finite() {
             return text.extend(
                 if value.is_nan() {
