@@ -217,7 +217,7 @@ impl Machine {
     /// Goes on in `block`, with `values` as [`Path::carried`] orders them.
     pub(super) fn arrive(&mut self, block: usize, variables: &[ast::Slot], mut values: Vec<Value>) -> Value {
         self.recording().current = block;
-        variables.iter().zip(values.drain(1..)).for_each(|(&slot, value)| self.frame.slots[slot] = value);
+        variables.iter().zip(values.drain(1..)).for_each(|(&slot, value)| self.assign(slot, value));
         values.remove(0)
     }
 }

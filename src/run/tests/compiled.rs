@@ -194,8 +194,8 @@ fn script(seed: u64) -> String {
     format!("{helpers}\n{}", script.replace("ELEMENTS", ELEMENTS).replace("BODY", &body))
 }
 
-/// Each element or error as text, and whether the last stage is compiled.
-fn outcomes(script: &str, uses_rules: bool) -> (Vec<String>, bool) {
+/// Each element or error as text, and whether the last stage is compiled. That is none if it has a graph.
+fn outcomes(script: &str, uses_rules: bool) -> (Vec<String>, Option<bool>) {
     let (session, Some(Value::Dataset(dataset))) = evaluate(script, Path::new("."), (uses_rules, 64, 1)) else {
         panic!("{script} gives no dataset")
     };
@@ -204,7 +204,7 @@ fn outcomes(script: &str, uses_rules: bool) -> (Vec<String>, bool) {
         Err(error) => format!("{error:?}"),
     };
     let elements = dataset.start(&session.context(0)).unwrap().elements(UNBOUNDED);
-    (elements.map(describe).collect(), matches!(dataset.compilation(), Some(Ok(()))))
+    (elements.map(describe).collect(), dataset.compilation().map(|outcome| outcome.is_ok()))
 }
 
 /// `FUNCTIONS=N` tries N of them.
@@ -215,7 +215,8 @@ fn compiling_cannot_be_observed() {
     let mut failures = Vec::new();
     for seed in 0..count {
         let script = script(seed);
-        let (found, is_compiled) = outcomes(&script, true);
+        // The rules drop the dead code of a graph, and its errors.
+        let (found, Some(is_compiled)) = outcomes(&script, true) else { continue };
         let (expected, _) = outcomes(&script, false);
         let difference = (0..found.len().max(expected.len())).find(|&at| found.get(at) != expected.get(at));
         let describe =
