@@ -88,15 +88,14 @@ def test_meshgrid(indexing):
 )
 def test_ctrl_c_stops_an_endless_loop(code):
     child = subprocess.Popen(
-        [sys.executable, "-m", "tfpipe", "-e", f"print(1); {code}"],
-        stdout=subprocess.PIPE,
+        [sys.executable, "-m", "tfpipe", "-e", code],
+        stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's background jobs ignore it.
     )
     try:
-        child.stdout.readline()
         with pytest.raises(subprocess.TimeoutExpired):
-            child.wait(0.3)
+            child.wait(2)
         child.send_signal(signal.SIGINT)
         assert b"interrupted" in child.communicate(timeout=20)[1]
     finally:

@@ -7,7 +7,7 @@ use crate::plan::ElementSpec;
 use crate::plan::program::CALLS_AFTER_DECLINING;
 
 /// Compiling costs about as much as calling the function for so many elements.
-const CALLS_BEFORE_COMPILING: usize = 256;
+const CALLS_BEFORE_COMPILING: usize = 512;
 
 impl Machine {
     /// The state that `function` leaves after the elements of `reader`, which have `spec`.

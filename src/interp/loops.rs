@@ -73,6 +73,7 @@ impl Machine {
 
     /// Runs the body once. False if it surely leaves the loop.
     fn turn(&mut self, body: &Block) -> Flow<bool> {
+        self.trace.iter_mut().for_each(|trace| trace.has_unrolled = true);
         match self.block(body, false) {
             Ok(_) | Err(Exit::Continue) => Ok(true),
             Err(Exit::Break) => Ok(self.frame.possible_jumps.may_have_left_loop),

@@ -84,6 +84,7 @@ pub(super) struct Trace {
     pub promotions: Promotions,
     /// The last dataset made of the slices of symbolic tensors, and those.
     pub sliced: Option<(Dataset, Tree<Term>)>,
+    pub has_unrolled: bool,
     /// If it is for a program, and not a graph.
     pub recording: Option<Box<Recording>>,
 }

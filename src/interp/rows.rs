@@ -49,8 +49,12 @@ impl Machine {
                 _ => self.term(field).and_then(|term| self.measure(crate::tensor::ops::shape::Measure::Len, &term))?,
             });
         }
-        if counts.len() > 1 {
-            self.guard(EqualCounts, &counts)?;
+        let is_first =
+            |count: &Term| count.is(&counts[0]) || count.known().is_some() && count.known() == counts[0].known();
+        match counts.iter().all(is_first) {
+            true => {}
+            false if self.is_compiling() => self.decline_unless_equal(&counts)?,
+            false => self.guard(EqualCounts, &counts)?,
         }
         Ok(counts.swap_remove(0))
     }

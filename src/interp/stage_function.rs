@@ -39,6 +39,8 @@ struct StageFunction {
     later_graphs: Option<Mutex<Vec<LaterGraph>>>,
     /// Each is compiled when it is first wanted.
     programs: Mutex<Vec<KnownProgram>>,
+    /// Whether it runs as a program although it has a graph.
+    skips_graph: bool,
 }
 
 type KnownProgram = (Purpose, ElementSpec, Result<Arc<CompiledFunction>>);
@@ -70,17 +72,16 @@ impl Machine {
         let (traced, makes_random_stage) = self
             .in_trace(site, |tracer| Ok((tracer.trace_call(&callee.function, input)?, tracer.has_made_random_stage)))?;
         let (spec, later_graphs) = (traced.spec.clone(), (!input.is_ranked() && !effects.acts).then(Mutex::default));
-        let obstacle = traced.graph.as_ref().err().filter(|_| later_graphs.is_none()).cloned();
+        let programs = Mutex::default();
+        let mut function = StageFunction { callee, traced, input: input.clone(), host_code, later_graphs, programs, skips_graph: false };
+        function.skips_graph = function.is_quicker_compiled();
+        let obstacle = match &function.traced.graph {
+            Err(obstacle) if function.later_graphs.is_none() => Some(obstacle.clone()),
+            _ => function.skips_graph.then(|| Error::not_known_yet("it has a long loop")),
+        };
         Ok(Callback {
             obstacle,
-            function: Arc::new(StageFunction {
-                callee,
-                traced,
-                input: input.clone(),
-                host_code,
-                later_graphs,
-                programs: Mutex::default(),
-            }),
+            function: Arc::new(function),
             stage,
             spec,
             has_effects: effects.acts,
@@ -93,6 +94,14 @@ impl Machine {
 }
 
 impl StageFunction {
+    /// A long loop over single numbers makes a large graph, each step of which is a pass over memory.
+    fn is_quicker_compiled(&self) -> bool {
+        const MOST_UNROLLED_OPERATIONS: usize = 64;
+        let is_long = self.traced.graph.as_ref().is_ok_and(|graph| graph.operation_count() > MOST_UNROLLED_OPERATIONS);
+        let is_candidate = is_long && self.traced.has_unrolled && self.later_graphs.is_none();
+        is_candidate && self.program(Purpose::Map, None).is_ok_and(|program| !program.compiled.loops_over_kernel())
+    }
+
     /// Traces it again for elements of `input`, which is more exact than the spec that the stage was built on.
     fn trace_for(&self, input: &ElementSpec) -> Result<Traced> {
         let Callee { function, site, .. } = &self.callee;
@@ -205,7 +214,7 @@ impl StageFunction {
 
 impl Function for StageFunction {
     fn graph(&self, chunk: &Chunk) -> Option<Arc<Graph>> {
-        let Some(graphs) = &self.later_graphs else { return self.traced() };
+        let Some(graphs) = &self.later_graphs else { return self.fixed_graph() };
         let mut graphs = graphs.lock().unwrap_or_else(PoisonError::into_inner);
         let input = self.spec_like(chunk)?;
         if graphs.len() < MOST_KINDS && !graphs.iter().any(|(known, _)| *known == input) {
@@ -234,7 +243,7 @@ impl Function for StageFunction {
     }
 
     fn fixed_graph(&self) -> Option<Arc<Graph>> {
-        self.traced().filter(|_| self.later_graphs.is_none())
+        self.traced().filter(|_| self.later_graphs.is_none() && !self.skips_graph)
     }
 
     fn batches_its_window(&self) -> Option<(usize, bool)> {

@@ -24,6 +24,8 @@ pub(super) struct Traced {
     pub sliced: Option<(Arc<Graph>, ElementSpec)>,
     /// See [`crate::plan::Function::batches_its_window`].
     pub batching: Option<(usize, bool)>,
+    /// Whether the graph has the turns of a loop one after another.
+    pub has_unrolled: bool,
 }
 
 impl Machine {
@@ -37,6 +39,7 @@ impl Machine {
             obstacle: None,
             promotions: Promotions::default(),
             sliced: None,
+            has_unrolled: false,
             recording: None,
         };
         // Traces inside a trace share its budget, or nesting them would multiply it.
@@ -75,7 +78,7 @@ impl Machine {
         let parts = self.parts(&result).map_err(|error| error.within("the function's result can't be an element"))?;
         let tensors = self.tensors_behind(&parts);
         let inputs = tensors.as_ref().and_then(|all| all.try_map(|term| self.graph_input(term).ok_or(())).ok());
-        let Trace { actions, slots, obstacle, promotions, .. } = self.trace.take().expect("the machine is tracing");
+        let Trace { actions, slots, obstacle, promotions, has_unrolled, .. } = self.trace.take().expect("the machine is tracing");
         let gives_dataset = || Error::not_known_yet("it gives a dataset");
         let graph = match (obstacle, inputs) {
             (None, Some(inputs)) => Ok(Arc::new(Graph::new(actions, &inputs, slots))),
@@ -88,7 +91,7 @@ impl Machine {
             (graph, ..) => (graph, None),
         };
         let batching = batching(&element, &result).filter(|_| self.deeds == deeds);
-        Ok(Traced { result, spec: parts.map(Part::spec), graph, promotions: Arc::new(promotions), sliced, batching })
+        Ok(Traced { result, spec: parts.map(Part::spec), graph, promotions: Arc::new(promotions), sliced, batching, has_unrolled })
     }
 
     /// What a graph for this result would compute: its own tensors, or those whose slices it is.

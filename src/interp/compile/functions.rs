@@ -172,6 +172,7 @@ impl Machine {
         match (sliced, self.recording().generator.take()) {
             (Some((slices, tensors)), _) => {
                 self.recording().yielded = Some(slices.spec().clone());
+                self.recording().listing.is_resumable = true;
                 self.yield_slices(&tensors).map_err(Exit::into_error)?;
             }
             (_, Some(call)) if result.name == "from_generator" && result.inputs.is_empty() => {
@@ -205,6 +206,7 @@ impl Machine {
 
     fn record_generator(&mut self, call: &GeneratorCall) -> Result<()> {
         self.recording().yielded = Some(call.spec.clone());
+        self.recording().listing.is_resumable = true;
         self.recording().loops += 1;
         let body = |machine: &mut Machine| machine.block(&call.closure.function.body, false);
         self.enter(&call.closure, call.arguments.clone()).map_err(Exit::into_error)?;

@@ -14,7 +14,7 @@ use crate::plan::{Chunk, ElementSpec, Generated, Scope};
 use crate::tensor::Tree;
 
 /// Compiling costs about as much as so many steps of the walker.
-const STEPS_BEFORE_COMPILING: u64 = 1000;
+const STEPS_BEFORE_COMPILING: u64 = 2000;
 
 /// All that is needed to compile a generator, on any thread.
 pub(in crate::interp) struct Compiler {

@@ -10,6 +10,7 @@ use crate::plan::ElementSpec;
 use crate::plan::graph::Slot;
 use crate::plan::program::{BasicBlock, End, Listing};
 use crate::syntax::ast;
+use crate::tensor::ops::compare::Compare;
 
 /// What a trace has besides its actions, if it is for a program. Those belong to the current block.
 #[derive(Default)]
@@ -152,6 +153,16 @@ impl Machine {
         let targets = [self.new_block(), self.new_block()];
         self.end_block(End::Branch { condition, targets });
         Ok(targets.map(|block| Path { block, variables: self.frame.slots.clone(), value: Value::None }))
+    }
+
+    /// Goes on only where the `counts` are all equal.
+    pub(in crate::interp) fn decline_unless_equal(&mut self, counts: &[Term]) -> Result<()> {
+        for pair in counts.windows(2) {
+            let are_equal = self.apply(Compare::Equal, pair)?;
+            let [equal, _] = self.fork(Some(&are_equal))?;
+            self.resume(equal);
+        }
+        Ok(())
     }
 
     /// An `if` whose condition depends on the element. `side` runs that for true or for false.

@@ -157,7 +157,7 @@ impl Graph {
         Graph { body, structure: self.structure.clone(), slots: self.slots }
     }
 
-    pub(super) fn operation_count(&self) -> usize {
+    pub fn operation_count(&self) -> usize {
         self.body.operation_count()
     }
 

@@ -1,14 +1,15 @@
 //! Pointwise operations on cells. Each gives the bits of the operation's own kernel, or declines.
 
-use num_traits::{AsPrimitive, CheckedRem, PrimInt, checked_pow};
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::{InstBuilder, Value, types};
 
+use super::emitter::{Emitter, type_of};
 use super::listing::op_as;
-use super::registers::{Cell, InCell, Place};
-use super::{Instruction, Work};
+use super::machine_code::Function;
+use super::registers::{Cells, InCell, Place};
 use crate::plan::graph::Action;
 use crate::tensor::DType;
-use crate::tensor::number::{dispatch, with_float, with_number};
-use crate::tensor::ops::arithmetic::Number;
+use crate::tensor::number::with_float;
 use crate::tensor::ops::binary::{Binary, Wrapping};
 use crate::tensor::ops::bits::Bits;
 use crate::tensor::ops::cast::Convert;
@@ -16,239 +17,316 @@ use crate::tensor::ops::compare::Compare;
 use crate::tensor::ops::pointwise::{Pointwise, Wrapper};
 use crate::tensor::ops::unary::Unary;
 
-/// The cells of an operation. Each operand has as many as the result, or a single one.
 #[derive(Clone, Copy)]
-struct Lanes {
-    to: Cell,
-    count: usize,
-    /// The first cell of each operand, and the step to its next.
-    operands: [(Cell, usize); 3],
+enum Operation {
+    Pointwise(Pointwise),
+    Wrapping(Binary),
+    Bits(Bits),
+    /// An integer in another dtype that holds it exactly.
+    Exactly,
+    /// A float as written, in float32.
+    Settle,
 }
 
-impl Lanes {
-    fn new(inputs: &[Place], output: &Place) -> Option<Lanes> {
-        let Place::Cells(to, result) = output else { return None };
-        let mut operands = [(*to, 1); 3];
-        for (operand, input) in operands.iter_mut().zip(inputs) {
-            let Place::Cells(first, layout) = input else { return None };
-            let step = [1, result.size()].iter().position(|&size| size == layout.size())?;
-            *operand = (*first, step);
+/// The operation of `action`, if there are instructions for it on operands of the dtype `from`.
+fn operation(action: &Action, from: DType, to: DType) -> Option<Operation> {
+    let Action::Apply { op, .. } = action else { return None };
+    let is_int64 = from.is_integer() && from != DType::UInt64;
+    Some(match (op.pointwise(), op_as(action), op_as(action), op_as(action)) {
+        (Some(Pointwise::Unary(Unary::Sin | Unary::Cos)), ..) if !from.is_float() => return None,
+        (Some(Pointwise::Unary(_) | Pointwise::Binary(_)), ..) if to == DType::Bool && from.is_integer() => {
+            return None;
         }
-        Some(Lanes { to: *to, count: result.size(), operands })
-    }
+        (Some(Pointwise::Binary(Binary::Power)), ..) if from == DType::UInt64 => return None,
+        (Some(pointwise), ..) => Operation::Pointwise(pointwise),
+        (_, Some(Wrapping(op @ (Binary::Add | Binary::Subtract | Binary::Multiply))), ..) => Operation::Wrapping(*op),
+        (_, _, Some(bits), _) => Operation::Bits(*bits),
+        (.., Some(Convert::Settle(_))) if (from, to) == (DType::Float64, DType::Float32) => Operation::Settle,
+        (.., Some(Convert::Settle(_) | Convert::Promote(_))) if is_int64 && to.is_number() => Operation::Exactly,
+        _ => return None,
+    })
+}
 
-    /// The result as the one operand, for a second step on it.
-    fn again(self) -> Lanes {
-        Lanes { operands: [(self.to, 1); 3], ..self }
-    }
-
-    #[inline(always)]
-    fn work(self, function: impl Fn(u64, u64, u64) -> Option<u64> + Send + Sync + 'static) -> Work {
-        let Lanes { to, count, operands } = self;
-        if count == 1 {
-            return Box::new(move |registers| {
-                let [a, b, c] = operands.map(|(cell, _)| registers[cell]);
-                registers[to] = function(a, b, c)?;
-                Some(())
-            });
-        }
-        Box::new(move |registers| {
-            for lane in 0..count {
-                let [a, b, c] = operands.map(|(first, step)| registers[first.after(lane * step)]);
-                registers[to.after(lane)] = function(a, b, c)?;
-            }
-            Some(())
-        })
-    }
-
-    fn of_one<T: InCell, U: InCell>(self, function: impl Fn(T) -> Option<U> + Send + Sync + 'static) -> Work {
-        self.work(move |a, _, _| function(T::from_cell(a)).map(U::to_cell))
-    }
-
-    fn of_two<T: InCell, U: InCell>(self, function: impl Fn(T, T) -> Option<U> + Send + Sync + 'static) -> Work {
-        self.work(move |a, b, _| function(T::from_cell(a), T::from_cell(b)).map(U::to_cell))
-    }
+/// Emits `action`, if it is arithmetic on cells.
+pub fn emit(emitter: &mut Emitter, action: &Action, inputs: &[Place], output: &Place) -> Option<()> {
+    let output = output.cells()?;
+    let inputs: Vec<&Cells> = inputs.iter().map(Place::cells).collect::<Option<_>>()?;
+    let last = *inputs.last()?;
+    let count = output.layout.size();
+    let [from, to] = [last, output].map(|cells| cells.layout.dtype);
+    let operation =
+        operation(action, from, to).filter(|_| inputs.iter().all(|input| [1, count].contains(&input.layout.size())))?;
+    let known = emitter.known(last).map(|cell| cell as i64);
+    emitter.each_lane(count, |emitter, lane| {
+        let operands: Vec<_> = inputs.iter().map(|input| emitter.read(input, lane)).collect();
+        let result = emitter.compute(operation, &operands, from, to, known);
+        emitter.write(output, lane, result);
+    });
+    Some(())
 }
 
 struct OnCells;
 
 impl<T: InCell> Wrapper<T> for OnCells {
-    type Wrapped = Box<dyn FnOnce(Lanes) -> Work>;
+    type Wrapped = Function;
 
-    fn of_one(f: impl Fn(T) -> T + Copy + Send + Sync + 'static) -> Self::Wrapped {
-        Box::new(move |lanes| lanes.of_one(move |a| Some(f(a))))
+    fn of_one(f: impl Fn(T) -> T + Copy + Send + Sync + 'static) -> Function {
+        Self::of_two(move |a, _| f(a))
     }
 
-    fn of_two(f: impl Fn(T, T) -> T + Copy + Send + Sync + 'static) -> Self::Wrapped {
-        Box::new(move |lanes| lanes.of_two(move |a, b| Some(f(a, b))))
+    fn of_two(f: impl Fn(T, T) -> T + Copy + Send + Sync + 'static) -> Function {
+        Box::new(move |a, b| f(T::from_cell(a), T::from_cell(b)).to_cell())
     }
 
-    fn of_three(f: impl Fn(T, T, T) -> T + Copy + Send + Sync + 'static) -> Self::Wrapped {
-        Box::new(move |lanes| {
-            lanes.work(move |a, b, c| Some(f(T::from_cell(a), T::from_cell(b), T::from_cell(c)).to_cell()))
-        })
+    fn of_three(_: impl Fn(T, T, T) -> T + Copy + Send + Sync + 'static) -> Function {
+        unreachable!("a choice has an instruction of its own")
     }
 }
 
-/// Evaluates the body with `T` as the widest type of the dtype's kind, which is how a cell holds it.
-macro_rules! as_held {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        dispatch!($dtype, $T => $body; Bool | Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 => i64,
-            UInt64 => u64, Float32 => f32, Float64 => f64)
-    };
-}
-
-/// Whether a cell holds it as an int64.
-pub fn is_held_as_int64(dtype: DType) -> bool {
-    !dtype.is_float() && dtype != DType::UInt64
-}
-
-/// The instructions for `action`, if it is arithmetic on cells. `last` is its last input, if that is a constant integer.
-pub fn instructions(action: &Action, inputs: &[Place], output: &Place, last: Option<i64>) -> Option<Vec<Instruction>> {
-    let (Action::Apply { op, .. }, Some(Place::Cells(_, from)), Place::Cells(_, to)) = (action, inputs.last(), output)
-    else {
-        return None;
-    };
-    let [from, to] = [from.dtype, to.dtype];
-    let lanes = Lanes::new(inputs, output)?;
-    let mut steps = Vec::new();
-    let work = match op.pointwise() {
-        Some(Pointwise::Choose) => lanes.work(|holds, yes, no| Some(if holds != 0 { yes } else { no })),
-        Some(Pointwise::Cast(_)) => cast(lanes, from, to),
-        Some(Pointwise::Compare(compare)) => as_held!(from, T => comparison::<T>(lanes, compare)),
-        Some(Pointwise::Unary(Unary::Invert)) if to == DType::Bool => lanes.of_one(|flag: u64| Some(flag ^ 1)),
-        Some(Pointwise::Binary(Binary::Divide)) if from.is_integer() && to == DType::Float64 => {
-            as_held!(from, T => lanes.of_two(|a: T, b: T| Some(AsPrimitive::<f64>::as_(a) / AsPrimitive::<f64>::as_(b))))
+impl Emitter<'_> {
+    /// The last of the `operands` has the dtype `from`, and may be `known`.
+    fn compute(
+        &mut self,
+        operation: Operation,
+        operands: &[Value],
+        from: DType,
+        to: DType,
+        known: Option<i64>,
+    ) -> Value {
+        let [a, b] = [operands[0], operands[operands.len() - 1]];
+        match operation {
+            Operation::Pointwise(Pointwise::Choose) => self.ins().select(a, operands[1], b),
+            Operation::Pointwise(Pointwise::Cast(_)) => self.cast(a, from, to),
+            Operation::Pointwise(Pointwise::Compare(compare)) => self.compare(compare, a, b, from),
+            Operation::Pointwise(op) if from.is_float() => self.on_floats(op, a, b, from),
+            Operation::Pointwise(op) if to.is_float() => {
+                let [a, b] = [a, b].map(|value| self.cast(value, from, to));
+                self.on_floats(op, a, b, to)
+            }
+            Operation::Pointwise(op) => {
+                let result = self.on_integers(op, a, b, to, known);
+                if to.width() < 8 && to != DType::Bool { self.exactly(result, to) } else { result }
+            }
+            Operation::Wrapping(op) => {
+                let result = match op {
+                    Binary::Add => self.ins().iadd(a, b),
+                    Binary::Subtract => self.ins().isub(a, b),
+                    _ => self.ins().imul(a, b),
+                };
+                self.cast(result, DType::Int64, to)
+            }
+            Operation::Bits(Bits::Xor) => self.ins().bxor(a, b),
+            Operation::Bits(shift) => {
+                let fits = self.ins().icmp_imm_u(IntCC::UnsignedLessThan, b, 8 * to.width() as i64);
+                self.require(fits);
+                let result = match shift {
+                    Bits::Left => self.ins().ishl(a, b),
+                    _ if to.is_signed() => self.ins().sshr(a, b),
+                    _ => self.ins().ushr(a, b),
+                };
+                self.cast(result, DType::Int64, to)
+            }
+            Operation::Exactly => self.exactly(a, to),
+            Operation::Settle => self.settle(a),
         }
-        Some(pointwise) if from.is_float() => {
-            let work = with_float!(from, T => pointwise.on_floats::<T, OnCells>()?)(lanes);
-            if to == from {
-                work
-            } else {
-                steps.push(Instruction::Work(work));
-                cast(lanes.again(), from, to)
+    }
+
+    /// A bool from the flag that a comparison gives.
+    fn flag(&mut self, holds: Value) -> Value {
+        self.ins().uextend(types::I64, holds)
+    }
+
+    pub fn compare(&mut self, compare: Compare, a: Value, b: Value, dtype: DType) -> Value {
+        let (on_floats, on_integers) = match compare {
+            Compare::Equal => (FloatCC::Equal, IntCC::Equal),
+            Compare::NotEqual => (FloatCC::NotEqual, IntCC::NotEqual),
+            Compare::Less => (FloatCC::LessThan, IntCC::SignedLessThan),
+            Compare::LessEqual => (FloatCC::LessThanOrEqual, IntCC::SignedLessThanOrEqual),
+            Compare::Greater => (FloatCC::GreaterThan, IntCC::SignedGreaterThan),
+            Compare::GreaterEqual => (FloatCC::GreaterThanOrEqual, IntCC::SignedGreaterThanOrEqual),
+        };
+        let holds = match dtype {
+            _ if dtype.is_float() => self.ins().fcmp(on_floats, a, b),
+            DType::UInt64 => self.ins().icmp(on_integers.unsigned(), a, b),
+            _ => self.ins().icmp(on_integers, a, b),
+        };
+        self.flag(holds)
+    }
+
+    fn on_floats(&mut self, op: Pointwise, a: Value, b: Value, dtype: DType) -> Value {
+        match op {
+            Pointwise::Binary(Binary::Add) => self.ins().fadd(a, b),
+            Pointwise::Binary(Binary::Subtract) => self.ins().fsub(a, b),
+            Pointwise::Binary(Binary::Multiply) | Pointwise::Unary(Unary::Square) => self.ins().fmul(a, b),
+            Pointwise::Binary(Binary::Divide) => self.ins().fdiv(a, b),
+            Pointwise::Binary(extreme @ (Binary::Maximum | Binary::Minimum)) => {
+                let [less, more] = if extreme == Binary::Maximum { [b, a] } else { [a, b] };
+                let is_first = self.ins().fcmp(FloatCC::LessThan, less, more);
+                let unless_nan = self.ins().select(is_first, a, b);
+                let is_nan = self.ins().fcmp(FloatCC::Unordered, a, a);
+                self.ins().select(is_nan, a, unless_nan)
+            }
+            Pointwise::Unary(Unary::Negate) => self.ins().fneg(a),
+            Pointwise::Unary(Unary::Abs) => self.ins().fabs(a),
+            Pointwise::Unary(Unary::Sqrt) => self.ins().sqrt(a),
+            Pointwise::Unary(Unary::Floor) => self.ins().floor(a),
+            Pointwise::Unary(Unary::Ceil) => self.ins().ceil(a),
+            Pointwise::Unary(Unary::Round) => self.ins().nearest(a),
+            Pointwise::Unary(Unary::IsNan) => self.compare(Compare::NotEqual, a, a, dtype),
+            Pointwise::Unary(test @ (Unary::IsInf | Unary::IsFinite)) => {
+                let size = self.ins().fabs(a);
+                let infinity = self.float_like(a, f64::INFINITY);
+                self.compare(if test == Unary::IsInf { Compare::Equal } else { Compare::Less }, size, infinity, dtype)
+            }
+            _ => {
+                let function = with_float!(dtype, T => op.on_floats::<T, OnCells>());
+                self.call_function(function.expect("the rest are functions of floats"), [a, b])
             }
         }
-        Some(pointwise @ Pointwise::Unary(unary))
-            if to == DType::Float32 && !matches!(unary, Unary::Sin | Unary::Cos) =>
-        {
-            steps.push(Instruction::Work(cast(lanes, from, to)));
-            pointwise.on_floats::<f32, OnCells>()?(lanes.again())
-        }
-        Some(pointwise) if from == to => {
-            steps.push(match short_form(pointwise, lanes, last).filter(|_| is_held_as_int64(to)) {
-                Some(instruction) => instruction,
-                None if to == DType::UInt64 => Instruction::Work(on_integers::<u64>(lanes, pointwise)?),
-                None => Instruction::Work(on_integers::<i64>(lanes, pointwise)?),
-            });
-            if to.width() == 8 || to == DType::Bool {
-                return Some(steps);
-            }
-            exactly(lanes.again(), DType::Int64, to)?
-        }
-        Some(_) => return None,
-        None if let Some(Convert::Settle(_) | Convert::Promote(_)) = op_as(action) => match (from, to, op_as(action)) {
-            (DType::Float64, DType::Float32, Some(Convert::Settle(_))) => lanes.of_one(settled),
-            _ => exactly(lanes, from, to)?,
-        },
-        None => {
-            let work = wrapping(action, lanes, to)?;
-            if to.width() == 8 {
-                work
-            } else {
-                steps.push(Instruction::Work(work));
-                cast(lanes.again(), DType::Int64, to)
-            }
-        }
-    };
-    steps.push(Instruction::Work(work));
-    Some(steps)
-}
-
-fn short_form(op: Pointwise, lanes: Lanes, last: Option<i64>) -> Option<Instruction> {
-    let (Pointwise::Binary(op), Lanes { to, count: 1, operands: [(a, _), (b, _), _] }) = (op, lanes) else {
-        return None;
-    };
-    let bits = last.filter(|&divisor| divisor > 0 && divisor.count_ones() == 1).map(|divisor| divisor.ilog2() as u8);
-    Some(match (op, bits) {
-        (Binary::Add, _) => Instruction::Add { to, a, b },
-        (Binary::Subtract, _) => Instruction::Subtract { to, a, b },
-        (Binary::Multiply, _) => Instruction::Multiply { to, a, b },
-        (Binary::And, _) => Instruction::And { to, a, b },
-        (Binary::FloorDivide, Some(bits)) => Instruction::ShiftRight { to, a, bits },
-        (Binary::Modulo, Some(bits)) => Instruction::LowBits { to, a, bits },
-        _ => return None,
-    })
-}
-
-fn comparison<T: InCell>(lanes: Lanes, compare: Compare) -> Work {
-    lanes.of_two(move |a: T, b| Some(u64::from(compare.holds(a, b))))
-}
-
-fn on_integers<T: InCell + Number + PrimInt + CheckedRem>(lanes: Lanes, op: Pointwise) -> Option<Work> {
-    let negated = |a: T| T::ZERO.checked_sub(&a);
-    Some(match op {
-        Pointwise::Binary(Binary::Add) => lanes.of_two(|a: T, b| a.checked_add(&b)),
-        Pointwise::Binary(Binary::Subtract) => lanes.of_two(|a: T, b| a.checked_sub(&b)),
-        Pointwise::Binary(Binary::Multiply) => lanes.of_two(|a: T, b| a.checked_mul(&b)),
-        Pointwise::Binary(Binary::FloorDivide) => lanes.of_two(|a: T, b| a.checked_div(&b).map(|_| a.floor_divide(b))),
-        Pointwise::Binary(Binary::Modulo) => lanes.of_two(|a: T, b| a.checked_rem(&b).map(|_| a.modulo(b))),
-        Pointwise::Binary(Binary::Power) => lanes.of_two(|a: T, b: T| checked_pow(a, b.to_usize()?)),
-        Pointwise::Binary(Binary::Maximum) => lanes.of_two(|a: T, b| Some(a.maximum(b))),
-        Pointwise::Binary(Binary::Minimum) => lanes.of_two(|a: T, b| Some(a.minimum(b))),
-        Pointwise::Binary(Binary::And) => lanes.of_two(|a: T, b| Some(a & b)),
-        Pointwise::Binary(Binary::Or) => lanes.of_two(|a: T, b| Some(a | b)),
-        Pointwise::Unary(Unary::Negate) => lanes.of_one(negated),
-        Pointwise::Unary(Unary::Abs) => lanes.of_one(move |a: T| if a < T::ZERO { negated(a) } else { Some(a) }),
-        Pointwise::Unary(Unary::Sign) => lanes.of_one(|a: T| Some(a.sign())),
-        Pointwise::Unary(Unary::Square) => lanes.of_one(|a: T| a.checked_mul(&a)),
-        _ => return None,
-    })
-}
-
-/// The operations that keep only the low bits of their result, on all 64 of them.
-fn wrapping(action: &Action, lanes: Lanes, dtype: DType) -> Option<Work> {
-    let width = 8 * dtype.width() as u64;
-    Some(match (op_as(action), op_as(action)) {
-        (Some(Wrapping(Binary::Add)), _) => lanes.of_two(|a: u64, b| Some(a.plus(b))),
-        (Some(Wrapping(Binary::Subtract)), _) => lanes.of_two(|a: u64, b| Some(a.minus(b))),
-        (Some(Wrapping(Binary::Multiply)), _) => lanes.of_two(|a: u64, b| Some(a.times(b))),
-        (_, Some(Bits::Xor)) => lanes.of_two(|a: u64, b: u64| Some(a ^ b)),
-        (_, Some(Bits::Left)) => lanes.of_two(move |a: u64, bits| (bits < width).then(|| a << bits)),
-        (_, Some(Bits::Right)) if dtype.is_signed() => {
-            lanes.of_two(move |a: u64, bits| (bits < width).then(|| a as i64 >> bits))
-        }
-        (_, Some(Bits::Right)) => lanes.of_two(move |a: u64, bits| (bits < width).then(|| a >> bits)),
-        _ => return None,
-    })
-}
-
-fn cast(lanes: Lanes, from: DType, to: DType) -> Work {
-    match to {
-        DType::Bool => as_held!(from, T => lanes.of_one(|a: T| Some(u64::from(a != T::ZERO)))),
-        _ => as_held!(from, T => with_number!(to, U => lanes.of_one(|a: T| Some(AsPrimitive::<U>::as_(a))))),
     }
-}
 
-/// An int64 in another dtype of numbers. It declines any that might change.
-fn exactly(lanes: Lanes, from: DType, to: DType) -> Option<Work> {
-    if !is_held_as_int64(from) || !to.is_number() {
-        return None;
+    /// In 64 bits, whatever the `dtype`.
+    fn on_integers(&mut self, op: Pointwise, a: Value, b: Value, dtype: DType, known: Option<i64>) -> Value {
+        let is_unsigned = dtype == DType::UInt64;
+        let zero = self.int(0);
+        let (result, overflows) = match op {
+            Pointwise::Binary(Binary::Add) if is_unsigned => self.ins().uadd_overflow(a, b),
+            Pointwise::Binary(Binary::Add) => self.ins().sadd_overflow(a, b),
+            Pointwise::Binary(Binary::Subtract) if is_unsigned => self.ins().usub_overflow(a, b),
+            Pointwise::Binary(Binary::Subtract) => self.ins().ssub_overflow(a, b),
+            Pointwise::Binary(Binary::Multiply) | Pointwise::Unary(Unary::Square) => match is_unsigned {
+                true => self.ins().umul_overflow(a, b),
+                false => self.ins().smul_overflow(a, b),
+            },
+            Pointwise::Binary(Binary::Power) if known == Some(2) => self.ins().smul_overflow(a, a),
+            Pointwise::Binary(Binary::Power) => {
+                let power = |base: i64, exponent: i64| base.checked_pow(exponent.try_into().ok()?);
+                let power = self.call_function(OnCells::of_two(move |a, b| power(a, b).unwrap_or(i64::MIN)), [a, b]);
+                (power, self.ins().icmp_imm_s(IntCC::Equal, power, i64::MIN))
+            }
+            Pointwise::Unary(Unary::Negate) if is_unsigned => self.ins().usub_overflow(zero, a),
+            Pointwise::Unary(Unary::Negate) => self.ins().ssub_overflow(zero, a),
+            Pointwise::Unary(Unary::Abs) if !is_unsigned => {
+                (self.ins().iabs(a), self.ins().icmp_imm_s(IntCC::Equal, a, i64::MIN))
+            }
+            _ => return self.never_overflowing(op, a, b, dtype, known),
+        };
+        self.refuse(overflows);
+        result
     }
-    let range =
-        if to.is_float() { -(1 << to.mantissa_digits())..=1 << to.mantissa_digits() } else { to.integer_range() };
-    let [least, most] = [range.start(), range.end()].map(|&end| end.min(i64::MAX.into()) as i64);
-    let fits = move |a: i64| (least..=most).contains(&a).then_some(a);
-    Some(match to {
-        DType::Float32 => lanes.of_one(move |a| fits(a).map(|a| a as f32)),
-        DType::Float64 => lanes.of_one(move |a| fits(a).map(|a| a as f64)),
-        _ => lanes.of_one(fits),
-    })
-}
 
-/// A float as written in float32. The walker may keep one with a large whole part in float64, so that is left to it.
-fn settled(number: f64) -> Option<f32> {
-    let narrow = number as f32;
-    let is_small = number.abs() < f64::from(1u32 << f32::MANTISSA_DIGITS);
-    (is_small || f64::from(narrow) == number || number.is_nan()).then_some(narrow)
+    fn never_overflowing(&mut self, op: Pointwise, a: Value, b: Value, dtype: DType, known: Option<i64>) -> Value {
+        let is_unsigned = dtype == DType::UInt64;
+        match op {
+            Pointwise::Binary(op @ (Binary::FloorDivide | Binary::Modulo)) => {
+                self.divide(a, b, is_unsigned, known)[usize::from(op == Binary::Modulo)]
+            }
+            Pointwise::Binary(Binary::Maximum) if is_unsigned => self.ins().umax(a, b),
+            Pointwise::Binary(Binary::Maximum) => self.ins().smax(a, b),
+            Pointwise::Binary(Binary::Minimum) if is_unsigned => self.ins().umin(a, b),
+            Pointwise::Binary(Binary::Minimum) => self.ins().smin(a, b),
+            Pointwise::Binary(Binary::And) => self.ins().band(a, b),
+            Pointwise::Binary(Binary::Or) => self.ins().bor(a, b),
+            Pointwise::Unary(Unary::Invert) if dtype.is_signed() => self.ins().bnot(a),
+            Pointwise::Unary(Unary::Invert) if dtype == DType::Bool => self.ins().bxor_imm_u(a, 1),
+            Pointwise::Unary(Unary::Invert) => self.ins().bxor_imm_u(a, *dtype.integer_range().end() as i64),
+            Pointwise::Unary(Unary::Sign) => {
+                let zero = self.int(0);
+                let [above, below] = [Compare::Greater, Compare::Less].map(|side| self.compare(side, a, zero, dtype));
+                self.ins().isub(above, below)
+            }
+            Pointwise::Unary(Unary::Abs | Unary::Floor | Unary::Ceil | Unary::Round) => a,
+            _ => unreachable!("the rest give floats or bools"),
+        }
+    }
+
+    /// The quotient rounded down, and the remainder.
+    fn divide(&mut self, a: Value, b: Value, is_unsigned: bool, known: Option<i64>) -> [Value; 2] {
+        if let Some(divisor) = known.filter(|&divisor| divisor > 0 && divisor.count_ones() == 1 && !is_unsigned) {
+            return [self.ins().sshr_imm_u(a, i64::from(divisor.ilog2())), self.ins().band_imm_u(a, divisor - 1)];
+        }
+        self.require(b);
+        let [plain, signed, joint] = [(); 3].map(|()| self.builder.create_block());
+        let results = [(); 2].map(|()| self.builder.append_block_param(joint, types::I64));
+        // Operands are seldom negative, and then need no rounding.
+        let signs = if is_unsigned { self.int(0) } else { self.ins().bor(a, b) };
+        let has_sign = self.ins().icmp_imm_s(IntCC::SignedLessThan, signs, 0);
+        self.ins().brif(has_sign, signed, &[], plain, &[]);
+
+        self.builder.switch_to_block(plain);
+        let quotient = self.ins().udiv(a, b);
+        let remainder = self.remainder(a, b, quotient);
+        self.ins().jump(joint, &[quotient.into(), remainder.into()]);
+
+        self.builder.switch_to_block(signed);
+        let may_overflow = self.ins().icmp_imm_s(IntCC::Equal, a, i64::MIN);
+        self.refuse(may_overflow);
+        let truncated = self.ins().sdiv(a, b);
+        let left = self.remainder(a, b, truncated);
+        let signs = self.ins().bxor(left, b);
+        let step = self.ins().sshr_imm_u(signs, 63);
+        let step = self.ins().select(left, step, left);
+        let quotient = self.ins().iadd(truncated, step);
+        let remainder = self.remainder(a, b, quotient);
+        self.ins().jump(joint, &[quotient.into(), remainder.into()]);
+
+        self.builder.switch_to_block(joint);
+        results
+    }
+
+    fn remainder(&mut self, a: Value, b: Value, quotient: Value) -> Value {
+        let whole = self.ins().imul(quotient, b);
+        self.ins().isub(a, whole)
+    }
+
+    /// As [`crate::tensor::Dense::cast`].
+    fn cast(&mut self, value: Value, from: DType, to: DType) -> Value {
+        match (from.is_float(), to) {
+            _ if from == to => value,
+            (is_float, DType::Bool) => {
+                let zero = if is_float { self.float_like(value, 0.0) } else { self.int(0) };
+                self.compare(Compare::NotEqual, value, zero, from)
+            }
+            (true, DType::Float64) => self.ins().fpromote(types::F64, value),
+            (true, DType::Float32) => self.ins().fdemote(types::F32, value),
+            (true, DType::UInt64) => self.ins().fcvt_to_uint_sat(types::I64, value),
+            (true, _) => {
+                let whole = self.ins().fcvt_to_sint_sat(types::I64, value);
+                let [least, most] =
+                    [to.integer_range().start(), to.integer_range().end()].map(|&end| self.int(end as i64));
+                let whole = self.ins().smax(whole, least);
+                self.ins().smin(whole, most)
+            }
+            (false, _) if to.is_float() && from == DType::UInt64 => self.ins().fcvt_from_uint(type_of(to), value),
+            (false, _) if to.is_float() => self.ins().fcvt_from_sint(type_of(to), value),
+            (false, _) => {
+                let low_bits = self.narrowed(value, to);
+                self.widened(low_bits, to)
+            }
+        }
+    }
+
+    /// An int64 in another dtype of numbers. It declines any that might change.
+    fn exactly(&mut self, value: Value, to: DType) -> Value {
+        let range =
+            if to.is_float() { -(1 << to.mantissa_digits())..=1 << to.mantissa_digits() } else { to.integer_range() };
+        let [least, most] = [range.start(), range.end()].map(|&end| end.min(i64::MAX.into()) as i64);
+        let above_least = self.ins().iadd_imm_s(value, least.wrapping_neg());
+        let fits = self.ins().icmp_imm_s(IntCC::UnsignedLessThanOrEqual, above_least, most.wrapping_sub(least));
+        self.require(fits);
+        if to.is_float() { self.cast(value, DType::Int64, to) } else { value }
+    }
+
+    /// The walker may keep a float with a large whole part in float64, so that is left to it.
+    fn settle(&mut self, value: Value) -> Value {
+        let narrow = self.cast(value, DType::Float64, DType::Float32);
+        let back = self.cast(narrow, DType::Float32, DType::Float64);
+        let size = self.ins().fabs(value);
+        let limit = self.float_like(value, f64::from(1u32 << f32::MANTISSA_DIGITS));
+        let is_large = self.compare(Compare::GreaterEqual, size, limit, DType::Float64);
+        let is_changed = self.compare(Compare::NotEqual, back, value, DType::Float64);
+        let is_doubtful = self.ins().band(is_large, is_changed);
+        self.refuse(is_doubtful);
+        narrow
+    }
 }

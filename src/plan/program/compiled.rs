@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Execution, Program, Stop};
-use crate::interrupt;
 use crate::plan::{Chunk, Lane, Scope};
 use crate::tensor::{Column, Tensor, Tree};
 
@@ -52,6 +51,11 @@ impl Compiled {
         Compiled { program, result }
     }
 
+    /// Whether a loop in it runs an operation on whole tensors, which costs far more than a step on numbers.
+    pub fn loops_over_kernel(&self) -> bool {
+        self.program.loops_over_kernel
+    }
+
     pub fn start(&self, scope: Scope) -> Execution {
         Execution::new(&self.program, scope)
     }
@@ -91,7 +95,7 @@ impl Compiled {
         let mut start = 0;
         while start < chunk.len() {
             execution.restart(start, chunk.len());
-            run_to_a_stop(&mut execution);
+            execution.run(chunk.len() - start);
             let end = start + execution.yielded();
             pieces.extend((end > start).then(|| Ok(self.results(&mut execution, chunk, start..end))));
             pieces.extend((end < chunk.len()).then_some(Err(end)));
@@ -104,7 +108,7 @@ impl Compiled {
     pub fn fold(&self, state: &[Tensor], chunk: &Chunk, scope: Scope) -> Option<(Vec<Tensor>, Chunk)> {
         let mut execution = self.start_on(chunk, scope)?;
         execution.set_state(state)?;
-        match run_to_a_stop(&mut execution) {
+        match execution.run(chunk.len()) {
             Stop::Finished => Some((execution.state(), self.results(&mut execution, chunk, 0..chunk.len()))),
             // The element that it declined may have changed the state, so those before it are done again.
             Stop::Declined if execution.taken() > 1 => self.fold(state, &chunk.slice(0..execution.taken() - 1), scope),
@@ -125,7 +129,7 @@ impl Compiled {
             execution.restart(ends.len(), ends.len() + 1);
             let mut stops = (0..MOST_PAUSES).map_while(|_| {
                 (!is_full(&execution, MOST_FLATTENED_ROWS, 2 * MOST_FLATTENED_BYTES))
-                    .then(|| execution.run(MOST_FLATTENED_ROWS))
+                    .then(|| execution.run(2 * execution.yielded() + 16))
             });
             if stops.find(|&stop| stop != Stop::Paused) != Some(Stop::Finished) {
                 break;
@@ -134,15 +138,5 @@ impl Compiled {
         }
         let elements = ends.last().filter(|&&rows| rows > 0).map(|&rows| self.yielded(&mut execution).slice(0..rows));
         Flattened { elements, ends }
-    }
-}
-
-/// It is left paused only on Ctrl-C, which the walker then reports.
-fn run_to_a_stop(execution: &mut Execution) -> Stop {
-    loop {
-        match execution.run(usize::MAX) {
-            Stop::Paused if interrupt::check().is_ok() => {}
-            stop => return stop,
-        }
     }
 }

@@ -1,17 +1,19 @@
-//! The operations that read or change one value of a tensor, in a time that doesn't depend on its size.
+//! The operations that read or change one number of a tensor, in a time that doesn't depend on its size.
 
-use smallvec::SmallVec;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{InstBuilder, Value, types};
+use rustc_hash::FxHashSet;
 
-use super::arithmetic::is_held_as_int64;
+use super::emitter::{Emitter, Lane};
 use super::listing::op_as;
-use super::registers::{Cell, Held, InCell, Layout, Place, Registers, fits_cells, plain};
-use super::{Instruction, Work};
+use super::registers::{Cells, Held, InCell, Place, View, cells_of, fits_cells, plain};
 use crate::limits::check_held_bytes;
 use crate::plan::graph::{Action, Input};
-use crate::tensor::number::with_number;
+use crate::tensor::number::with_integer;
 use crate::tensor::ops::compare::Compare;
 use crate::tensor::ops::index::{Index, Subscript};
 use crate::tensor::ops::join::{Concat, Stack};
+use crate::tensor::ops::member::IsIn;
 use crate::tensor::ops::shape::Measure;
 use crate::tensor::ops::slice::SetSlice;
 use crate::tensor::{DType, Kind, TensorSpec};
@@ -21,169 +23,199 @@ pub fn changes_in_place(action: &Action) -> bool {
     op_as::<Concat>(action).is_some() || op_as::<SetSlice>(action).is_some()
 }
 
-/// The instructions for `action`, if it is one of these. `first` is the spec of its first input.
-pub fn instructions(action: &Action, first: &TensorSpec, inputs: &[Place], output: &Place) -> Option<Vec<Instruction>> {
+/// The subscripts of `action`, if it takes one value from a tensor of this `rank`.
+pub fn indices<'a>(action: &Action, rank: usize, inputs: &'a [Place]) -> Option<Vec<&'a Cells>> {
+    let Index(subscripts) = op_as(action)?;
+    let takes_one = subscripts.len() == rank && subscripts.iter().all(|&subscript| subscript == Subscript::At);
+    let is_index = |dtype: DType| takes_one && dtype.is_integer() && dtype != DType::UInt64;
+    inputs[1..].iter().map(|input| input.scalar(is_index)).collect::<Option<Vec<_>>>().filter(|_| takes_one)
+}
+
+/// Emits `action`, if it is one of these. `first` is the spec of its first input.
+pub fn emit(
+    emitter: &mut Emitter,
+    action: &Action,
+    first: &TensorSpec,
+    inputs: &[Place],
+    output: &Place,
+) -> Option<()> {
     let Action::Apply { inputs: written, .. } = action else { return None };
     let rank = first.shape.rank().filter(|_| first.kind == Kind::Dense)?;
-    if let Some(Index(subscripts)) = op_as(action) {
-        let picks_one = subscripts.len() == rank && subscripts.iter().all(|&subscript| subscript == Subscript::At);
-        let is_index = |dtype: DType| dtype.is_integer() && is_held_as_int64(dtype);
-        let indices = inputs[1..].iter().map(|input| input.scalar(is_index)).collect::<Option<_>>()?;
-        return Some(vec![pick(&inputs[0], indices, first.dtype, output).filter(|_| picks_one)?]);
-    }
-    if let (Some(Measure::Len), Place::Tensor(tensor)) = (op_as(action), &inputs[0]) {
-        return Some(vec![Instruction::Work(length(*tensor, output.scalar(|_| true)?))]);
-    }
-    if let (Some(&compare), [Place::Tensor(a), Place::Tensor(b)]) = (op_as::<Compare>(action), inputs) {
-        let to = output.scalar(|_| first.dtype.is_text_or_bytes())?;
-        return Some(vec![Instruction::Work(compare_texts(compare, [*a, *b], to))]);
-    }
-    if let (Some(Stack { axis: 0 }), Place::Cells(to, layout)) = (op_as(action), output) {
-        let cells = inputs.iter().map(|input| input.scalar(|dtype| dtype == layout.dtype));
-        let copy =
-            |(position, from): (usize, Option<Cell>)| Some(Instruction::Copy { to: to.after(position), from: from? });
-        return cells.enumerate().map(copy).collect();
+    if let (Some(Measure::Len), &Place::Tensor(tensor), Place::Cells(output)) = (op_as(action), &inputs[0], output) {
+        let length = emitter.view(tensor, View::Rows);
+        let is_missing = emitter.ins().icmp_imm_s(IntCC::SignedLessThan, length, 0);
+        emitter.refuse(is_missing);
+        emitter.write(output, Lane::Fixed(0), length);
+        return Some(());
     }
     if !fits_cells(first.dtype) {
         return None;
     }
-    let holds_its_dtype = |place: &Place| matches!(place, Place::Cells(_, layout) if layout.dtype == first.dtype);
-    let change = match (op_as(action), op_as(action)) {
-        (Some(Concat { axis: 0 }), _) if rank == 1 && inputs[1..].iter().all(holds_its_dtype) => {
-            extend(output, &inputs[1..])?
+    let of_its_dtype = |place: &Place| place.cells().filter(|cells| cells.layout.dtype == first.dtype).cloned();
+    if let Some(indices) = indices(action, rank, inputs) {
+        return emitter.pick(&inputs[0], &indices, &of_its_dtype(output)?);
+    }
+    match (op_as(action), op_as(action), op_as(action), op_as(action)) {
+        (Some(Stack { axis: 0 }), ..) if rank == 0 => {
+            let output = of_its_dtype(output)?;
+            for (lane, input) in inputs.iter().map(of_its_dtype).collect::<Option<Vec<_>>>()?.iter().enumerate() {
+                let value = emitter.read(input, Lane::Fixed(0));
+                emitter.write(&output, Lane::Fixed(lane), value);
+            }
         }
-        (_, Some(SetSlice)) if holds_its_dtype(&inputs[3]) => {
-            let Input::Constant(size) = &written[2] else { return None };
-            set_one(output, &inputs[1], &inputs[3])
-                .filter(|_| size.flat_values().ints().iter().all(|&side| side == 1))?
+        (_, Some(Concat { axis: 0 }), ..) if rank == 1 => {
+            let parts = inputs[1..].iter().map(of_its_dtype).collect::<Option<_>>()?;
+            let list = output.tensor()?;
+            emitter.transfer(&inputs[0], output);
+            emitter.extend(list, parts);
+        }
+        (_, _, Some(SetSlice), _) => {
+            let sets_one =
+                matches!(&written[2], Input::Constant(size) if size.flat_values().ints().iter().all(|&side| side == 1));
+            let begin = inputs[1].cells().filter(|begin| sets_one && begin.layout.dtype == DType::Int64)?;
+            let value = of_its_dtype(&inputs[3])?;
+            // Either may be kept where the result is, if it isn't needed afterwards.
+            (inputs[1] != *output && inputs[3] != *output).then_some(())?;
+            emitter.transfer(&inputs[0], output);
+            emitter.set_one(output, begin, &value);
+        }
+        (.., Some(IsIn { .. })) if rank == 0 && first.dtype.is_integer() => {
+            emitter.is_in(&of_its_dtype(&inputs[0])?, &inputs[1], &written[1], output.cells()?);
         }
         _ => return None,
-    };
-    let mut instructions = transfer(&inputs[0], output);
-    instructions.push(Instruction::Work(change));
-    Some(instructions)
+    }
+    Some(())
 }
 
-/// Copies a value from one place to another.
-pub fn transfer(from: &Place, to: &Place) -> Vec<Instruction> {
-    let work: Work = match (from.clone(), to.clone()) {
-        _ if from == to => return vec![],
-        (Place::Cells(from, layout), Place::Cells(to, wanted)) if layout == wanted && layout.size() == 1 => {
-            return vec![Instruction::Copy { to, from }];
+impl Emitter<'_> {
+    fn view(&mut self, tensor: usize, part: View) -> Value {
+        self.load(types::I64, self.registers.tensors[tensor].1.after(part as usize))
+    }
+
+    /// The position among all values of the `indices` along axes of these `sizes`. It declines one that is outside.
+    fn offset(&mut self, indices: &[Value], sizes: &[Value], counts_from_end: bool) -> Value {
+        let mut offset = self.int(0);
+        for (&index, &size) in indices.iter().zip(sizes) {
+            let sign = self.ins().sshr_imm_u(index, 63);
+            let wrap = if counts_from_end { self.ins().band(sign, size) } else { self.int(0) };
+            let position = self.ins().iadd(index, wrap);
+            let is_inside = self.ins().icmp(IntCC::UnsignedLessThan, position, size);
+            self.require(is_inside);
+            let outer = self.ins().imul(offset, size);
+            offset = self.ins().iadd(outer, position);
         }
-        (Place::Cells(_, layout), Place::Cells(Cell(to), wanted)) if layout == wanted => {
-            let cells = from.cells().unwrap_or_default();
-            Box::new(move |registers| {
-                registers.cells.copy_within(cells.clone(), to.into());
-                Some(())
-            })
-        }
-        (Place::Tensor(from), Place::Tensor(to)) => Box::new(move |registers| {
-            registers.tensors[to] = registers.tensors[from].clone();
+        offset
+    }
+
+    fn sizes(&mut self, cells: &Cells) -> Vec<Value> {
+        cells.layout.shape.iter().map(|&size| self.int(size as i64)).collect()
+    }
+
+    fn pick(&mut self, tensor: &Place, indices: &[&Cells], output: &Cells) -> Option<()> {
+        let known = if let [only] = indices { self.known(only) } else { None };
+        let indices: Vec<_> = indices.iter().map(|index| self.read(index, Lane::Fixed(0))).collect();
+        let value = match (tensor, known) {
+            (Place::Cells(cells), Some(lane)) if lane < cells.layout.size() as u64 => {
+                self.read(cells, Lane::Fixed(lane as usize))
+            }
+            (Place::Cells(cells), _) => {
+                let sizes = self.sizes(cells);
+                let offset = self.offset(&indices, &sizes, true);
+                self.read(cells, Lane::Computed(offset))
+            }
+            (&Place::Tensor(tensor), _) => {
+                let sizes = [View::ReadableRows, View::Columns].map(|part| self.view(tensor, part));
+                let offset = self.offset(&indices, sizes.get(..indices.len()).filter(|sizes| !sizes.is_empty())?, true);
+                let [start, stride] = [View::Address, View::Stride].map(|part| self.view(tensor, part));
+                let bytes = self.ins().imul(offset, stride);
+                let address = self.ins().iadd(start, bytes);
+                // The view is trusted only as far as the value's width.
+                let fits = self.ins().icmp_imm_u(
+                    IntCC::UnsignedGreaterThanOrEqual,
+                    stride,
+                    output.layout.dtype.width() as i64,
+                );
+                self.require(fits);
+                self.load_stored(output.layout.dtype, address)
+            }
+        };
+        self.write(output, Lane::Fixed(0), value);
+        Some(())
+    }
+
+    fn extend(&mut self, list: usize, parts: Vec<Cells>) {
+        let added: Vec<usize> = parts.iter().flat_map(Cells::range).collect();
+        let reads: Vec<_> = parts.into_iter().map(Place::Cells).collect();
+        self.call(&reads, &[Place::Tensor(list)], move |registers| {
+            let (shape, cells) = registers.tensors[list].0.open()?;
+            if cells.len() + added.len() > cells.capacity() {
+                check_held_bytes("a list", (2 * size_of_val(&cells[..])) as f64).ok()?;
+            }
+            cells.extend(added.iter().map(|&cell| registers.cells[cell]));
+            shape[0] = cells.len();
             Some(())
-        }),
-        (from, to) => Box::new(move |registers| registers.store(&to, registers.load(&from))),
-    };
-    vec![Instruction::Work(work)]
-}
+        });
+    }
 
-/// The position that an index means on an axis of `size`, where a negative one counts from the end.
-#[inline(always)]
-pub fn position(index: u64, size: usize) -> Option<usize> {
-    let index = index as usize;
-    if index < size { Some(index) } else { Some(index.wrapping_add(size)).filter(|&from_end| from_end < size) }
-}
+    fn set_one(&mut self, tensor: &Place, begin: &Cells, value: &Cells) {
+        match tensor {
+            Place::Cells(cells) => {
+                let indices: Vec<_> =
+                    (0..begin.layout.size()).map(|axis| self.read(begin, Lane::Fixed(axis))).collect();
+                let sizes = self.sizes(cells);
+                let offset = self.offset(&indices, &sizes, false);
+                let value = self.read(value, Lane::Fixed(0));
+                self.write(cells, Lane::Computed(offset), value);
+            }
+            &Place::Tensor(register) => {
+                let reads = [begin, value].map(|cells| Place::Cells(cells.clone()));
+                let [begin, value] = [begin, value].map(Cells::range);
+                self.call(&reads, std::slice::from_ref(tensor), move |registers| {
+                    let (shape, cells) = registers.tensors[register].0.open()?;
+                    let mut axes = registers.cells[begin.clone()].iter().zip(shape.iter());
+                    let step = |offset, (&index, &size): (&u64, &usize)| {
+                        (index < size as u64).then(|| offset * size + index as usize)
+                    };
+                    cells[axes.try_fold(0, step)?] = registers.cells[value.start];
+                    Some(())
+                });
+            }
+        }
+    }
 
-type Indices = SmallVec<[Cell; 2]>;
-
-#[inline(always)]
-fn offset(registers: &Registers, indices: &[Cell], shape: &[usize]) -> Option<usize> {
-    let mut axes = indices.iter().zip(shape);
-    axes.try_fold(0, |offset, (&index, &size)| Some(offset * size + position(registers[index], size)?))
-}
-
-fn pick(tensor: &Place, indices: Indices, dtype: DType, output: &Place) -> Option<Instruction> {
-    let work: Work = match (tensor.clone(), output.clone()) {
-        (Place::Cells(first, layout), Place::Cells(to, _)) => match indices[..] {
-            [index] => return Some(Instruction::Pick { to, first, length: layout.size() as u16, index }),
-            _ => Box::new(move |registers| {
-                registers[to] = registers[first.after(offset(registers, &indices, &layout.shape)?)];
-                Some(())
-            }),
-        },
-        (Place::Tensor(tensor), Place::Cells(to, _)) => with_number!(dtype, T => Box::new(move |registers| {
-            registers[to] = match &registers.tensors[tensor] {
-                Held::Open(layout, cells) => cells[offset(registers, &indices, &layout.shape)?],
-                Held::Tensor(tensor) => {
-                    let dense = tensor.as_dense()?;
-                    let offset = offset(registers, &indices, dense.shape()).filter(|&at| !dense.is_missing(at))?;
-                    dense.values::<T>()[offset].to_cell()
+    /// For an integer, and members of its dtype.
+    fn is_in(&mut self, sought: &Cells, members: &Place, written: &Input, output: &Cells) {
+        let dtype = sought.layout.dtype;
+        let register = match members {
+            Place::Tensor(register) => *register,
+            Place::Cells(members) => {
+                let none = self.int(0);
+                self.write(output, Lane::Fixed(0), none);
+                return self.each_lane(members.layout.size(), |emitter, lane| {
+                    let [sought, member, so_far] = [sought, members, output].map(|cells| emitter.read(cells, lane));
+                    let is_equal = emitter.compare(Compare::Equal, sought, member, dtype);
+                    let is_found = emitter.ins().bor(so_far, is_equal);
+                    emitter.write(output, Lane::Fixed(0), is_found);
+                });
+            }
+        };
+        let set: Option<FxHashSet<u64>> = match written {
+            Input::Constant(members) => plain(members).map(|members| cells_of(members).into_iter().collect()),
+            Input::Slot(_) => None,
+        };
+        let [from, to] = [sought, output].map(|cells| cells.first.0);
+        self.call(&[Place::Cells(sought.clone())], &[Place::Cells(output.clone())], move |registers| {
+            let sought = registers.cells[from];
+            let is_found = match (&set, &registers.tensors[register].0) {
+                (Some(set), _) => set.contains(&sought),
+                (_, Held::Open(_, cells)) => cells.contains(&sought),
+                (_, Held::Tensor(members)) => {
+                    with_integer!(dtype, T => plain(members)?.values().contains(&T::from_cell(sought)))
                 }
+                (_, Held::Text(..)) => return None,
             };
+            registers.cells[to] = is_found.into();
             Some(())
-        })),
-        (Place::Tensor(tensor), Place::Tensor(to)) if dtype.is_string() => Box::new(move |registers| {
-            let Held::Tensor(tensor) = &registers.tensors[tensor] else { return None };
-            let dense = tensor.as_dense()?;
-            registers.tensors[to] = Held::Tensor(dense.view(offset(registers, &indices, dense.shape())?, &[]).into());
-            Some(())
-        }),
-        _ => return None,
-    };
-    Some(Instruction::Work(work))
-}
-
-fn length(tensor: usize, to: Cell) -> Work {
-    Box::new(move |registers| {
-        registers[to] = match &registers.tensors[tensor] {
-            Held::Open(layout, _) => layout.shape[0],
-            Held::Tensor(tensor) => tensor.as_dense().filter(|dense| dense.list_level() == 0)?.shape()[0],
-        } as u64;
-        Some(())
-    })
-}
-
-fn compare_texts(compare: Compare, texts: [usize; 2], to: Cell) -> Work {
-    Box::new(move |registers| {
-        let [a, b] =
-            texts.map(|text| if let Held::Tensor(text) = &registers.tensors[text] { plain(text) } else { None });
-        registers[to] = compare.holds(a?.bytes(), b?.bytes()).into();
-        Some(())
-    })
-}
-
-fn extend(list: &Place, parts: &[Place]) -> Option<Work> {
-    let &Place::Tensor(list) = list else { return None };
-    let added: Vec<usize> = parts.iter().flat_map(Place::cells).flatten().collect();
-    Some(Box::new(move |registers| {
-        let (shape, cells) = registers.tensors[list].open()?;
-        if cells.len() + added.len() > cells.capacity() {
-            check_held_bytes("a list", (2 * size_of_val(&cells[..])) as f64).ok()?;
-        }
-        cells.extend(added.iter().map(|&cell| registers.cells[cell]));
-        shape[0] = cells.len();
-        Some(())
-    }))
-}
-
-fn set_one(tensor: &Place, begin: &Place, value: &Place) -> Option<Work> {
-    let Place::Cells(_, Layout { dtype: DType::Int64, .. }) = begin else { return None };
-    let begin = begin.cells()?;
-    let value = value.cells()?.start;
-    let offset = move |cells: &[u64], shape: &[usize]| {
-        let mut axes = cells[begin.clone()].iter().zip(shape);
-        axes.try_fold(0, |offset, (&index, &size)| (index < size as u64).then(|| offset * size + index as usize))
-    };
-    Some(match tensor.clone() {
-        Place::Cells(first, layout) => Box::new(move |registers| {
-            let cell = first.after(offset(&registers.cells[..], &layout.shape)?);
-            registers[cell] = registers.cells[value];
-            Some(())
-        }),
-        Place::Tensor(tensor) => Box::new(move |registers| {
-            let (shape, cells) = registers.tensors[tensor].open()?;
-            cells[offset(&registers.cells[..], shape)?] = registers.cells[value];
-            Some(())
-        }),
-    })
+        });
+    }
 }

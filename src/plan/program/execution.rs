@@ -1,16 +1,12 @@
-//! A program while it runs. It can stop after any instruction, and go on later.
+//! A program while it runs, with the elements that it reads and the results that it has made.
 
 use std::sync::Arc;
 
-use super::containers::position;
-use super::registers::{CELLS, Cell, Place, Registers, cells_of, dense_of};
-use super::{Instruction, Jump, Program};
+use super::Program;
+use super::registers::{Header, Layout, Registers};
+use crate::interrupt;
 use crate::plan::Scope;
-use crate::tensor::{Column, Dims, Tensor};
-
-/// It pauses after this many jumps, which take well under a millisecond. A kernel counts as many.
-const JUMPS_A_PAUSE: i32 = 1 << 15;
-const JUMPS_A_KERNEL: i32 = 1 << 7;
+use crate::tensor::{Buffer, Column, Dense, Dims, Tensor};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stop {
@@ -22,228 +18,157 @@ pub enum Stop {
     Declined,
 }
 
-/// One leaf of the elements that are fed.
-enum Feed {
-    /// The first cell to fill, how many, and their values for all the elements.
-    Cells(Cell, usize, Vec<u64>),
-    Rows(Place, Box<Column>),
-}
-
-/// One leaf of what has been yielded.
-enum Sink {
-    Cells(Vec<u64>),
-    Rows(Vec<Tensor>),
-}
-
 pub struct Execution {
     program: Arc<Program>,
     registers: Registers,
-    next: usize,
-    feeds: Vec<Feed>,
-    rows: usize,
-    taken: usize,
-    sinks: Vec<Sink>,
-    yielded: usize,
-    yielded_bytes: usize,
+    /// For each input that is in cells, the values of all the elements that were fed.
+    stacks: Vec<Option<Dense>>,
+    fed: usize,
+    /// It stops before this element.
+    end: usize,
+    /// The elements that have a missing value where cells should hold it, in order.
+    unfit: Vec<usize>,
+    /// For each output that is in cells, the values so far and room for more. They are words, to be aligned.
+    results: Vec<Vec<u64>>,
+    has_ended: bool,
 }
 
 impl Execution {
     /// `scope` is that of the first element that will be fed, or of a generator.
     pub fn new(program: &Arc<Program>, scope: Scope) -> Execution {
-        let mut cells = Box::new([0; CELLS]);
-        cells[..program.cells.len()].copy_from_slice(&program.cells);
-        let sink = |place: &Place| if let Place::Cells(..) = place { Sink::Cells(vec![]) } else { Sink::Rows(vec![]) };
+        let outputs = program.ports.outputs.len();
+        let mut registers = Registers { scope, outputs: vec![vec![]; outputs], ..program.registers.clone() };
+        (0..registers.tensors.len()).for_each(|tensor| registers.update_view(tensor));
+        let results = vec![vec![]; outputs];
         Execution {
             program: program.clone(),
-            registers: Registers { cells, tensors: program.tensors.clone(), scope, row: 0, draws: 0 },
-            next: 0,
-            feeds: vec![],
-            rows: 0,
-            taken: 0,
-            sinks: program.outputs.iter().map(sink).collect(),
-            yielded: 0,
-            yielded_bytes: 0,
+            registers,
+            stacks: vec![],
+            fed: 0,
+            end: 0,
+            unfit: vec![],
+            results,
+            has_ended: false,
         }
     }
 
-    /// Gives it `rows` elements. `column` gives those of a leaf, or none if they aren't tensors.
+    /// Gives it `rows` elements, once. `column` gives those of a leaf. None if they don't suit its registers.
     pub fn feed(&mut self, rows: usize, column: impl Fn(usize) -> Option<Column>) -> Option<()> {
-        let feed = |(leaf, place): &(usize, Place)| {
-            let column = column(*leaf)?;
-            let in_cells = |all: crate::tensor::Dense| match place {
-                Place::Cells(first, layout) if all.dtype() == layout.dtype && all.shape()[1..] == *layout.shape => {
-                    Some(Feed::Cells(*first, layout.size(), cells_of(&all)))
-                }
-                _ => None,
+        for (leaf, port) in &self.program.ports.inputs {
+            let column = column(*leaf).filter(|column| column.rows() == rows)?;
+            let stack = match port.place.cells() {
+                Some(cells) => Some(stacked(&column, &cells.layout)?),
+                None => None,
             };
-            let all = place.cells().filter(|_| column.is_plain()).and_then(|_| column.stacked());
-            Some(all.and_then(in_cells).unwrap_or_else(|| Feed::Rows(place.clone(), Box::new(column))))
-        };
-        self.feeds = self.program.inputs.iter().map(feed).collect::<Option<_>>()?;
-        self.rows = rows;
+            for stack in stack.iter().filter(|stack| stack.levels().is_some()) {
+                self.unfit.extend((0..stack.size()).filter(|&at| stack.is_missing(at)).map(|at| at / stack.row_size()));
+            }
+            self.stacks.push(stack);
+            self.registers.inputs.push(column);
+        }
+        self.unfit.sort_unstable();
+        self.fed = rows;
+        self.end = rows;
         Some(())
     }
 
-    /// Makes the next run begin with element `taken`, and end before `rows`.
-    pub fn restart(&mut self, taken: usize, rows: usize) {
-        self.next = 0;
-        self.taken = taken;
-        self.rows = rows;
+    /// Makes the next run begin with element `taken`, and stop before `end`.
+    pub fn restart(&mut self, taken: usize, end: usize) {
+        self.registers[Header::Next] = 0;
+        self.registers[Header::Taken] = taken as u64;
+        self.end = end.min(self.fed);
     }
 
     /// How many elements it has begun.
     pub fn taken(&self) -> usize {
-        self.taken
+        self.registers[Header::Taken] as usize
     }
 
     /// None if `state` doesn't suit its registers.
     pub fn set_state(&mut self, state: &[Tensor]) -> Option<()> {
-        self.program.state.iter().zip(state).try_for_each(|(place, leaf)| self.registers.store(place, leaf.clone()))
+        for (place, leaf) in self.program.ports.state.iter().zip(state) {
+            self.registers.store(place, leaf.clone())?;
+            place.tensor().inspect(|&tensor| self.registers.update_view(tensor));
+        }
+        Some(())
     }
 
     /// The state after the last element, once it has finished.
     pub fn state(&self) -> Vec<Tensor> {
-        self.program.state.iter().map(|place| self.registers.load(place)).collect()
+        self.program.ports.state.iter().map(|place| self.registers.load(place)).collect()
     }
 
     /// How many results wait to be drained.
     pub fn yielded(&self) -> usize {
-        self.yielded
+        self.registers[Header::Yielded] as usize
     }
 
     /// The size of those of their leaves that aren't a few numbers.
     pub fn yielded_bytes(&self) -> usize {
-        self.yielded_bytes
+        self.registers.output_bytes
     }
 
     /// A column for each leaf of the results so far. There must be a result.
     pub fn drain(&mut self) -> Vec<Column> {
-        let rows = std::mem::take(&mut self.yielded);
-        self.yielded_bytes = 0;
-        let column = |(sink, place): (&mut Sink, &Place)| match (sink, place) {
-            (Sink::Cells(cells), Place::Cells(_, layout)) => {
-                let shape: Dims = [rows].iter().chain(&layout.shape).copied().collect();
-                let column = Column::Stacked(dense_of(layout.dtype, &shape, cells));
-                cells.clear();
-                column
-            }
-            (Sink::Rows(rows), _) => Column::from_rows(std::mem::take(rows)),
-            _ => unreachable!("a sink is made for its place"),
-        };
-        self.sinks.iter_mut().zip(&self.program.outputs).map(column).collect()
-    }
-
-    /// Runs until `most` results wait, at the latest.
-    pub fn run(&mut self, most: usize) -> Stop {
-        self.run_unless_declined(most).unwrap_or(Stop::Declined)
-    }
-
-    fn run_unless_declined(&mut self, most: usize) -> Option<Stop> {
-        let instructions = &self.program.instructions[..];
-        let registers = &mut self.registers;
-        let mut next = self.next;
-        let mut allowance = JUMPS_A_PAUSE;
-        macro_rules! int {
-            ($cell:expr) => {
-                registers[$cell] as i64
+        let rows = std::mem::take(&mut self.registers[Header::Yielded]) as usize;
+        self.registers.output_bytes = 0;
+        let column = |(output, port): (usize, &super::Port)| {
+            let Some(cells) = port.place.cells() else {
+                return Column::from_rows(std::mem::take(&mut self.registers.outputs[output]));
             };
+            let shape: Dims = [rows].iter().chain(&cells.layout.shape).copied().collect();
+            let bytes = rows * cells.layout.size() * cells.layout.dtype.width();
+            let mut words = std::mem::take(&mut self.results[output]);
+            words.truncate(bytes.div_ceil(8));
+            words.shrink_to_fit();
+            Column::Stacked(Dense::from_buffer(cells.layout.dtype, &shape, Buffer::from(words).slice(0..bytes)))
+        };
+        self.program.ports.outputs.iter().enumerate().map(column).collect()
+    }
+
+    /// Runs until `room` results wait, at the latest. Unless it can be resumed, it needs room for all that it makes.
+    pub fn run(&mut self, room: usize) -> Stop {
+        if self.has_ended {
+            return Stop::Finished;
         }
-        loop {
-            let instruction = &instructions[next];
-            next += 1;
-            match *instruction {
-                Instruction::Copy { to, from } => registers[to] = registers[from],
-                Instruction::Add { to, a, b } => registers[to] = int!(a).checked_add(int!(b))? as u64,
-                Instruction::Subtract { to, a, b } => registers[to] = int!(a).checked_sub(int!(b))? as u64,
-                Instruction::Multiply { to, a, b } => registers[to] = int!(a).checked_mul(int!(b))? as u64,
-                Instruction::And { to, a, b } => registers[to] = registers[a] & registers[b],
-                Instruction::ShiftRight { to, a, bits } => registers[to] = (int!(a) >> bits) as u64,
-                Instruction::LowBits { to, a, bits } => registers[to] = registers[a] & !(u64::MAX << bits),
-                Instruction::Pick { to, first, length, index } => {
-                    registers[to] = registers[first.after(position(registers[index], length.into())?)];
-                }
-                Instruction::Work(ref work) => work(registers)?,
-                Instruction::Kernel(ref work) => {
-                    work(registers)?;
-                    allowance -= JUMPS_A_KERNEL;
-                }
-                Instruction::Jump(jump) => {
-                    next = match jump {
-                        Jump::Always(to) => to,
-                        Jump::Less { a, b, yes, no } => branch(int!(a) < int!(b), yes, no),
-                        Jump::Equal { a, b, yes, no } => branch(registers[a] == registers[b], yes, no),
-                    } as usize;
-                    allowance -= 1;
-                    if allowance < 0 {
-                        break;
-                    }
-                }
-                Instruction::Take if self.taken == self.rows => return Some(Stop::Finished),
-                Instruction::Take => {
-                    registers.row = self.taken;
-                    registers.draws = 0;
-                    self.taken += 1;
-                    self.feeds.iter().try_for_each(|feed| feed.put(registers))?;
-                }
-                Instruction::Yield(ref places) => {
-                    for (sink, place) in self.sinks.iter_mut().zip(places) {
-                        self.yielded_bytes += sink.push(place, registers);
-                    }
-                    self.yielded += 1;
-                    if self.yielded >= most {
-                        break;
-                    }
-                }
-                Instruction::Finish => {
-                    self.next = next - 1;
-                    return Some(Stop::Finished);
-                }
-                Instruction::Decline => return None,
+        let first_unfit = self.unfit.get(self.unfit.partition_point(|&row| row < self.taken()));
+        let end = first_unfit.map_or(self.end, |&row| row.min(self.end));
+        let interrupt = interrupt::flag();
+        self.registers[Header::Interrupt] = interrupt.as_ptr() as u64;
+        self.registers[Header::Rows] = end as u64;
+        self.registers[Header::Room] = room as u64;
+        for ((_, port), stack) in self.program.ports.inputs.iter().zip(&self.stacks) {
+            self.registers.cells[port.address.0] = stack.as_ref().map_or(0, |stack| stack.bytes().as_ptr() as u64);
+        }
+        for (port, words) in self.program.ports.outputs.iter().zip(&mut self.results) {
+            let bytes = port.place.cells().map_or(0, |cells| room * cells.layout.size() * cells.layout.dtype.width());
+            words.resize(words.len().max(bytes.div_ceil(8)), 0);
+            self.registers.cells[port.address.0] = words.as_mut_ptr() as u64;
+        }
+        // SAFETY: The registers are a copy of the program's. Each input has at least `end` rows and each output `room`,
+        // the flag lives until the call returns, and a tensor's view is updated whenever the tensor is written.
+        let stop = unsafe { self.program.code.run(&mut self.registers) };
+        match [Stop::Finished, Stop::Paused, Stop::Declined][stop as usize] {
+            Stop::Finished if end < self.end => {
+                self.registers[Header::Taken] += 1;
+                Stop::Declined
+            }
+            stop => {
+                self.has_ended = stop == Stop::Finished && self.program.is_resumable && self.fed == 0;
+                stop
             }
         }
-        self.next = next;
-        Some(Stop::Paused)
     }
 }
 
-/// Chooses by a real branch, which the processor can guess, so that the next instruction needn't wait for the operands.
-#[inline(always)]
-fn branch(holds: bool, yes: u32, no: u32) -> u32 {
-    if holds {
-        yes
-    } else {
-        std::hint::black_box(());
-        no
-    }
-}
-
-impl Feed {
-    #[inline(always)]
-    fn put(&self, registers: &mut Registers) -> Option<()> {
-        let row = registers.row;
-        match self {
-            Feed::Cells(first, 1, values) => registers[*first] = values[row],
-            &Feed::Cells(Cell(first), count, ref values) => {
-                registers.cells[first.into()..][..count].copy_from_slice(&values[row * count..][..count]);
-            }
-            Feed::Rows(place, column) => registers.store(place, column.row(row))?,
+/// The rows of `column` along a first axis, if each has this `layout`.
+fn stacked(column: &Column, layout: &Layout) -> Option<Dense> {
+    let stack = match column {
+        _ if column.has_missing_lists() => return None,
+        Column::Jagged(rows) if rows.lengths().all(|length| layout.shape.first() == Some(&length)) => {
+            rows.values().as_dense()?.with_leading(1, &[rows.rows(), layout.shape[0]])
         }
-        Some(())
-    }
-}
-
-impl Sink {
-    /// Gives the size of the value, if it is kept as a tensor.
-    #[inline(always)]
-    fn push(&mut self, place: &Place, registers: &Registers) -> usize {
-        match (self, place) {
-            (Sink::Cells(cells), Place::Cells(cell, layout)) if layout.shape.is_empty() => cells.push(registers[*cell]),
-            (Sink::Cells(cells), _) => cells.extend_from_slice(&registers.cells[place.cells().unwrap_or_default()]),
-            (Sink::Rows(rows), _) => {
-                rows.push(registers.load(place));
-                return rows[rows.len() - 1].byte_size();
-            }
-        }
-        0
-    }
+        _ => column.stacked()?,
+    };
+    (stack.dtype() == layout.dtype && stack.shape()[1..] == *layout.shape).then_some(stack)
 }

@@ -1,7 +1,10 @@
 //! A program as it is recorded: blocks of operations that end in a jump. Only a jump's moves write a slot twice.
 
+use std::ops::RangeInclusive;
+
 use crate::plan::graph::{Action, Input, Slot, slots};
 use crate::tensor::TensorSpec;
+use crate::tensor::ops::missing::{FillMissing, IsMissing, IsWhollyMissing};
 
 #[derive(Default)]
 pub struct Listing {
@@ -11,6 +14,8 @@ pub struct Listing {
     pub specs: Vec<TensorSpec>,
     /// The spec of each leaf that it yields.
     pub outputs: Vec<TensorSpec>,
+    /// Whether it may yield any number of times for an element, and so must be able to pause.
+    pub is_resumable: bool,
 }
 
 #[derive(Default)]
@@ -86,6 +91,29 @@ impl Listing {
             }
         }
         (0..self.blocks.len()).filter(|&block| is_reached[block]).collect()
+    }
+
+    /// The blocks of each loop, from the one that it comes back to. That over the elements isn't one, since they run out.
+    pub fn loops(&self) -> Vec<RangeInclusive<usize>> {
+        let spans = |block: usize| self.blocks[block].end.targets().iter().map(move |&target| target..=block);
+        let loops = self.reachable().into_iter().flat_map(spans).filter(|span| !span.is_empty());
+        loops.filter(|span| !matches!(self.blocks[*span.start()].end, End::Take { .. })).collect()
+    }
+
+    /// Whether it tests for missing values, or writes one.
+    pub fn expects_missing(&self) -> bool {
+        let is_missing = |input: &Input| matches!(input, Input::Constant(tensor) if !tensor.is_plain());
+        let tests = |action: &Action| {
+            op_as::<IsMissing>(action).is_some()
+                || op_as::<IsWhollyMissing>(action).is_some()
+                || op_as::<FillMissing>(action).is_some()
+                || matches!(action, Action::Apply { inputs, .. } if inputs.iter().any(is_missing))
+        };
+        self.blocks.iter().any(|block| {
+            block.actions.iter().any(tests)
+                || matches!(&block.end, End::Goto { moves, .. } if moves.iter().any(|(_, from)| is_missing(from)))
+                || matches!(&block.end, End::Yield { leaves, .. } if leaves.iter().any(is_missing))
+        })
     }
 
     /// How often each slot is read in those blocks.

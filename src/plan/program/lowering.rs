@@ -1,200 +1,239 @@
-//! From a listing to instructions: each slot is given a register, and each operation its quickest form.
+//! From a listing to machine code: each slot is given a place, and each operation its quickest form.
 
 use std::sync::Arc;
 
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{self, Block, InstBuilder, MemFlagsData, Value, types};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Switch, Variable};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::arithmetic::{self, is_held_as_int64};
-use super::containers::{self, transfer};
-use super::listing::{End, Listing, op_as};
-use super::registers::{CELLS, Cell, Held, Layout, Place, cells_of, plain};
-use super::{Instruction, Jump, Label, Program, sharing};
+use super::emitter::{Emitter, Lane};
+use super::listing::{End, Listing};
+use super::machine_code::{MachineCode, compiler, signature};
+use super::registers::{Cell, Header, Layout, Place, plain};
+use super::sharing::Sharing;
+use super::{Port, Ports, Program, Stop, arithmetic, containers, texts};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::plan::graph::{Action, Input, Slot};
-use crate::tensor::ops::compare::Compare;
-use crate::tensor::ops::missing::{FillMissing, IsMissing, IsWhollyMissing};
-use crate::tensor::{DType, Dense, MultiOp, Tensor, TensorSpec};
+use crate::tensor::{MultiOp, Tensor, TensorSpec};
+
+/// A longer listing would take seconds to compile.
+const MOST_ACTIONS: usize = 20_000;
+
+/// A program that can be resumed pauses after this many turns of its loops, which take well under a millisecond.
+const TURNS_A_PAUSE: i64 = 1 << 16;
+const TURNS_A_KERNEL: i64 = 1 << 8;
 
 struct Lowering<'a> {
     listing: &'a Listing,
-    program: Program,
+    emitter: Emitter<'a>,
+    sharing: Sharing,
     reads: Vec<usize>,
-    owners: Vec<Slot>,
     places: FxHashMap<Slot, Place>,
     /// If it does, what may be missing is kept as a tensor. If not, a missing value makes it decline.
     expects_missing: bool,
+    has_draws: bool,
+    loops_over_kernel: bool,
+    blocks: Vec<Block>,
+    /// The blocks of the listing that a run can begin with.
+    entrances: Vec<usize>,
+    ports: Ports,
+    /// How many elements it has taken and results it has yielded, and the turns until it pauses.
+    taken: Variable,
+    yielded: Variable,
+    turns_left: Variable,
 }
 
 pub fn lower(listing: &Listing, state: &[Slot]) -> Result<Program> {
-    let expects_missing = expects_missing(listing);
+    let reachable = listing.reachable();
+    let actions = || reachable.iter().flat_map(|&block| &listing.blocks[block].actions);
+    if actions().count() > MOST_ACTIONS {
+        return Err(Error::not_known_yet("it is too long to compile"));
+    }
+    let compiler = &**compiler()?;
+    let mut function = ir::Function::with_name_signature(Default::default(), signature(compiler, 2));
+    let mut context = FunctionBuilderContext::new();
+    let mut builder = FunctionBuilder::new(&mut function, &mut context);
+    let signatures = [2, 3].map(|words| builder.import_signature(signature(compiler, words)));
+    let [taken, yielded, turns_left] = [(); 3].map(|()| builder.declare_var(types::I64));
+    let mut emitter = Emitter::new(builder, signatures);
+    emitter.allot_cells(Header::CELLS);
+    let expects_missing = listing.expects_missing();
     let layout = |slot: Slot| layout_of(&listing.specs[slot], expects_missing);
     let mut lowering = Lowering {
         listing,
-        program: Program::default(),
+        blocks: listing.blocks.iter().map(|_| emitter.builder.create_block()).collect(),
+        emitter,
+        sharing: Sharing::new(listing, state, |a, b| layout(a) == layout(b)),
         reads: listing.read_counts(),
-        owners: sharing::owners(listing, state, |a, b| layout(a) == layout(b)),
         places: FxHashMap::default(),
         expects_missing,
+        has_draws: actions().any(|action| matches!(action, Action::Draw { .. })),
+        loops_over_kernel: false,
+        entrances: vec![0],
+        ports: Ports::default(),
+        taken,
+        yielded,
+        turns_left,
     };
-    lowering.program.state = state.iter().map(|&slot| lowering.of_slot(slot)).collect();
-    lowering.program.outputs =
-        listing.outputs.iter().map(|spec| lowering.allot(layout_of(spec, expects_missing))).collect();
-    let blocks = listing.reachable();
-    let mut starts = vec![0; listing.blocks.len()];
-    for (position, &block) in blocks.iter().enumerate() {
-        starts[block] = lowering.program.instructions.len() as Label;
-        lowering.block(block, blocks.get(position + 1).copied())?;
-    }
-    if lowering.program.cells.len() > CELLS {
-        return Err(Error::not_known_yet("it has too many values to compile"));
-    }
-    link(&mut lowering.program.instructions, &starts);
-    Ok(lowering.program)
+    lowering.function(&reachable, state);
+    let Lowering { emitter: Emitter { mut builder, registers, callees, .. }, ports, has_draws, loops_over_kernel, .. } = lowering;
+    builder.seal_all_blocks();
+    builder.finalize(compiler.frontend_config());
+    Ok(Program {
+        code: MachineCode::new(function, callees)?,
+        registers,
+        ports,
+        has_draws,
+        loops_over_kernel,
+        is_resumable: listing.is_resumable,
+    })
 }
 
 fn layout_of(spec: &TensorSpec, expects_missing: bool) -> Option<Layout> {
     Layout::of(spec).filter(|_| !expects_missing || !(spec.traits.is_optional() || spec.traits.optional_lists))
 }
 
-/// Whether it tests for missing values, or writes one.
-fn expects_missing(listing: &Listing) -> bool {
-    let is_missing = |input: &Input| matches!(input, Input::Constant(tensor) if !tensor.is_plain());
-    let tests = |action: &Action| {
-        op_as::<IsMissing>(action).is_some()
-            || op_as::<IsWhollyMissing>(action).is_some()
-            || op_as::<FillMissing>(action).is_some()
-            || matches!(action, Action::Apply { inputs, .. } if inputs.iter().any(is_missing))
-    };
-    listing.blocks.iter().any(|block| {
-        block.actions.iter().any(tests)
-            || matches!(&block.end, End::Goto { moves, .. } if moves.iter().any(|(_, from)| is_missing(from)))
-            || matches!(&block.end, End::Yield { leaves, .. } if leaves.iter().any(is_missing))
-    })
-}
-
 impl Lowering<'_> {
-    fn allot(&mut self, layout: Option<Layout>) -> Place {
-        let Program { cells, tensors, .. } = &mut self.program;
-        let Some(layout) = layout else {
-            tensors.push(Held::empty());
-            return Place::Tensor(tensors.len() - 1);
-        };
-        let first = Cell(cells.len().min(CELLS) as u16);
-        cells.resize(cells.len() + layout.size(), 0);
-        Place::Cells(first, layout)
+    fn function(&mut self, reachable: &[usize], state: &[Slot]) {
+        self.ports.state = state.iter().map(|&slot| self.of_slot(slot)).collect();
+        for spec in &self.listing.outputs {
+            let place = self.emitter.allot(layout_of(spec, self.expects_missing));
+            self.ports.outputs.push(Port { place, address: self.emitter.allot_cells(1) });
+        }
+        for (variable, header) in [(self.taken, Header::Taken), (self.yielded, Header::Yielded)] {
+            let count = self.header(header);
+            self.emitter.builder.def_var(variable, count);
+        }
+        let turns = self.emitter.int(TURNS_A_PAUSE);
+        self.emitter.builder.def_var(self.turns_left, turns);
+        let start = self.emitter.builder.create_block();
+        self.emitter.ins().jump(start, &[]);
+
+        let loops = self.listing.loops();
+        for &block in reachable {
+            self.emitter.builder.switch_to_block(self.blocks[block]);
+            if loops.iter().any(|span| *span.start() == block) {
+                self.begin_turn(block);
+            }
+            for action in &self.listing.blocks[block].actions {
+                let needs_kernel = self.action(action);
+                self.loops_over_kernel |= needs_kernel && loops.iter().any(|span| span.contains(&block));
+            }
+            self.end(block);
+        }
+        self.emitter.builder.switch_to_block(self.emitter.decline);
+        self.stop(Stop::Declined);
+        self.emitter.builder.switch_to_block(start);
+        self.enter();
+    }
+
+    fn header(&mut self, header: Header) -> Value {
+        self.emitter.load(types::I64, header.into())
+    }
+
+    fn stop(&mut self, stop: Stop) {
+        let stop = self.emitter.int(stop as i64);
+        self.emitter.ins().return_(&[stop]);
+    }
+
+    fn needed_by(&mut self, block: usize) -> Vec<Place> {
+        self.sharing.needed_by(block).into_iter().map(|slot| self.of_slot(slot)).collect()
+    }
+
+    /// Goes to the block that the header names, with what that needs.
+    fn enter(&mut self) {
+        let mut switch = Switch::new();
+        let doors: Vec<_> = self.entrances.iter().map(|&block| (block, self.emitter.builder.create_block())).collect();
+        doors.iter().for_each(|&(block, door)| switch.set_entry(block as u128, door));
+        let next = self.header(Header::Next);
+        switch.emit(&mut self.emitter.builder, next, self.emitter.decline);
+        for (block, door) in doors {
+            self.emitter.builder.switch_to_block(door);
+            self.needed_by(block).iter().for_each(|place| self.emitter.reload(place));
+            self.emitter.ins().jump(self.blocks[block], &[]);
+        }
+    }
+
+    /// Unless it `goes_on`, it stops so that the next run begins with `block`.
+    fn stop_unless(&mut self, goes_on: Value, stop: Stop, block: usize) {
+        let [next, stopping] = [(); 2].map(|()| self.emitter.builder.create_block());
+        self.emitter.builder.set_cold_block(stopping);
+        self.emitter.ins().brif(goes_on, next, &[], stopping, &[]);
+        self.emitter.builder.switch_to_block(stopping);
+        self.needed_by(block).iter().for_each(|place| self.emitter.spill(place));
+        let number = self.emitter.int(block as i64);
+        self.emitter.store(Header::Next.into(), number);
+        self.stop(stop);
+        self.entrances.extend((!self.entrances.contains(&block)).then_some(block));
+        self.emitter.builder.switch_to_block(next);
+    }
+
+    /// Adds to one of its counts, and gives the sum.
+    fn count(&mut self, variable: Variable, step: i64) -> Value {
+        let before = self.emitter.builder.use_var(variable);
+        let after = self.emitter.ins().iadd_imm_s(before, step);
+        self.emitter.builder.def_var(variable, after);
+        after
+    }
+
+    /// No loop may run for ever unseen.
+    fn begin_turn(&mut self, block: usize) {
+        if self.listing.is_resumable {
+            let left = self.count(self.turns_left, -1);
+            let goes_on = self.emitter.ins().icmp_imm_s(IntCC::SignedGreaterThan, left, 0);
+            return self.stop_unless(goes_on, Stop::Paused, block);
+        }
+        let flag = self.header(Header::Interrupt);
+        let is_interrupted = self.emitter.ins().atomic_load(types::I8, MemFlagsData::trusted(), flag);
+        self.emitter.refuse(is_interrupted);
     }
 
     fn of_slot(&mut self, slot: Slot) -> Place {
-        let owner = self.owners[slot];
-        if !self.places.contains_key(&owner) {
-            let place = self.allot(layout_of(&self.listing.specs[owner], self.expects_missing));
-            self.places.insert(owner, place);
-        }
-        self.places[&owner].clone()
+        let owner = self.sharing.owner(slot);
+        let allot = || self.emitter.allot(layout_of(&self.listing.specs[owner], self.expects_missing));
+        self.places.entry(owner).or_insert_with(allot).clone()
     }
 
     fn of_input(&mut self, input: &Input) -> Place {
-        let tensor = match input {
-            Input::Slot(slot) => return self.of_slot(*slot),
-            Input::Constant(tensor) => tensor,
-        };
-        let place = self.allot(plain(tensor).and_then(|dense| Layout::of(&dense.spec())));
-        match &place {
-            Place::Cells(_, layout) => {
-                let first = self.program.cells.len() - layout.size();
-                self.program.cells[first..].copy_from_slice(&cells_of(tensor.flat_values()));
-            }
-            Place::Tensor(register) => self.program.tensors[*register] = Held::Tensor(tensor.clone()),
+        match input {
+            Input::Slot(slot) => self.of_slot(*slot),
+            Input::Constant(tensor) => self.emitter.constant(tensor),
         }
-        place
     }
 
-    fn emit(&mut self, instructions: impl IntoIterator<Item = Instruction>) {
-        self.program.instructions.extend(instructions);
+    fn end(&mut self, block: usize) {
+        let end = &self.listing.blocks[block].end;
+        match end {
+            End::Goto { moves, .. } => self.moves(moves),
+            End::Take { leaves, .. } => self.take(leaves, block),
+            End::Yield { leaves, next } => self.give(leaves, *next),
+            End::Branch { condition, targets } => {
+                let holds = self.condition(condition);
+                self.emitter.ins().brif(holds, self.blocks[targets[0]], &[], self.blocks[targets[1]], &[]);
+                return;
+            }
+            End::Finish => return self.stop(Stop::Finished),
+            End::Decline => {}
+        }
+        let next = end.targets().first().map_or(self.emitter.decline, |&next| self.blocks[next]);
+        self.emitter.ins().jump(next, &[]);
     }
 
-    /// Its jumps name blocks, until they are linked. `following` is the block that is laid out after it.
-    fn block(&mut self, block: usize, following: Option<usize>) -> Result<()> {
-        let block = &self.listing.blocks[block];
-        if let (Some((last, earlier)), End::Branch { condition, targets }) = (block.actions.split_last(), &block.end)
-            && let Some(jump) = self.comparing_jump(last, condition, *targets)
-        {
-            earlier.iter().try_for_each(|action| self.action(action))?;
-            self.emit([Instruction::Jump(jump)]);
-            return Ok(());
-        }
-        block.actions.iter().try_for_each(|action| self.action(action))?;
-        let next = match &block.end {
-            End::Goto { target, moves } => {
-                self.moves(moves);
-                Some(*target)
-            }
-            End::Branch { condition, targets } => self.branch(condition, *targets),
-            End::Take { leaves, next } => {
-                for (leaf, &slot) in leaves.iter().enumerate() {
-                    if self.reads[slot] > 0 {
-                        let place = self.of_slot(slot);
-                        self.program.inputs.push((leaf, place));
-                    }
-                }
-                self.emit([Instruction::Take]);
-                Some(*next)
-            }
-            End::Yield { leaves, next } => {
-                let places = (0..leaves.len()).map(|leaf| self.as_output(&leaves[leaf], leaf)).collect();
-                self.emit([Instruction::Yield(places)]);
-                Some(*next)
-            }
-            End::Finish | End::Decline => {
-                self.emit([if let End::Finish = block.end { Instruction::Finish } else { Instruction::Decline }]);
-                None
-            }
-        };
-        self.emit(next.filter(|_| next != following).map(|next| Instruction::Jump(Jump::Always(next as Label))));
-        Ok(())
-    }
-
-    /// One instruction for a comparison of integers and the branch that alone reads it.
-    fn comparing_jump(&mut self, action: &Action, condition: &Input, targets: [usize; 2]) -> Option<Jump> {
-        let (Some(compare), Action::Apply { inputs, outputs, .. }) = (op_as::<Compare>(action), action) else {
-            return None;
-        };
-        if *condition != Input::Slot(outputs[0]) || self.reads[outputs[0]] > 1 {
-            return None;
-        }
-        let a = self.of_input(&inputs[0]).scalar(is_held_as_int64)?;
-        let b = self.of_input(&inputs[1]).scalar(is_held_as_int64)?;
-        let [yes, no] = targets.map(|target| target as Label);
-        Some(match compare {
-            Compare::Equal => Jump::Equal { a, b, yes, no },
-            Compare::NotEqual => Jump::Equal { a, b, yes: no, no: yes },
-            Compare::Less => Jump::Less { a, b, yes, no },
-            Compare::GreaterEqual => Jump::Less { a, b, yes: no, no: yes },
-            Compare::Greater => Jump::Less { a: b, b: a, yes, no },
-            Compare::LessEqual => Jump::Less { a: b, b: a, yes: no, no: yes },
-        })
-    }
-
-    /// The block to go on with, if the condition is a constant. A missing one is false.
-    fn branch(&mut self, condition: &Input, [yes, no]: [usize; 2]) -> Option<usize> {
-        let holds = |flag: &Tensor| plain(flag).is_some_and(|flag| flag.bytes() == [1]);
-        if let Input::Constant(flag) = condition {
-            return Some(if holds(flag) { yes } else { no });
-        }
+    /// A missing one is false.
+    fn condition(&mut self, condition: &Input) -> Value {
         let place = self.of_input(condition);
-        let truth = self.of_input(&Input::Constant(Dense::bool(true).into())).scalar(|_| true)?;
-        let flag = place.scalar(|_| true).or_else(|| {
-            let flag = self.allot(Layout::of(&TensorSpec::scalar(DType::Bool))).scalar(|_| true)?;
-            self.emit([Instruction::Work(Box::new(move |registers| {
-                registers[flag] = holds(&registers.load(&place)).into();
-                Some(())
-            }))]);
-            Some(flag)
-        })?;
-        self.emit([Instruction::Jump(Jump::Equal { a: flag, b: truth, yes: yes as Label, no: no as Label })]);
-        None
+        if let Place::Cells(flag) = &place {
+            return self.emitter.read(flag, Lane::Fixed(0));
+        }
+        let Cell(flag) = self.emitter.allot_cells(1);
+        self.emitter.call(&[], &[], move |registers| {
+            registers.cells[flag] = plain(&registers.load(&place)).is_some_and(|flag| flag.bytes() == [1]).into();
+            Some(())
+        });
+        self.emitter.load(types::I64, Cell(flag))
     }
 
     fn moves(&mut self, moves: &[(Slot, Input)]) {
@@ -204,101 +243,140 @@ impl Lowering<'_> {
             let is_unread = |to: &Place| waiting.iter().all(|(_, from)| from != to);
             if let Some(ready) = waiting.iter().position(|(to, _)| is_unread(to)) {
                 let (to, from) = waiting.swap_remove(ready);
-                self.emit(transfer(&from, &to));
+                self.emitter.transfer(&from, &to);
                 continue;
             }
             // They form a ring, as in a swap, so one value is set aside.
             let blocked = waiting[0].0.clone();
-            let aside = self.allot(if let Place::Cells(_, layout) = &blocked { Some(layout.clone()) } else { None });
-            self.emit(transfer(&blocked, &aside));
+            let aside = self.emitter.allot(blocked.cells().map(|cells| cells.layout.clone()));
+            self.emitter.transfer(&blocked, &aside);
             waiting.iter_mut().filter(|(_, from)| *from == blocked).for_each(|(_, from)| *from = aside.clone());
         }
     }
 
-    /// A place that holds `value` as the output `leaf` is held.
-    fn as_output(&mut self, value: &Input, leaf: usize) -> Place {
-        let place = self.of_input(value);
-        let output = self.program.outputs[leaf].clone();
-        match (&place, &output) {
-            (_, Place::Tensor(_)) => place,
-            (Place::Cells(_, layout), Place::Cells(_, wanted)) if layout == wanted => place,
-            _ => {
-                self.emit(transfer(&place, &output));
-                output
+    /// The address of the values of element `row`, for a port whose place has this `layout`.
+    fn row_address(&mut self, address: Cell, row: Value, layout: &Layout) -> Value {
+        let start = self.emitter.load(types::I64, address);
+        self.emitter.address(start, Lane::Computed(row), layout.size() * layout.dtype.width())
+    }
+
+    fn take(&mut self, leaves: &[Slot], block: usize) {
+        let row = self.emitter.builder.use_var(self.taken);
+        let rows = self.header(Header::Rows);
+        let has_more = self.emitter.ins().icmp(IntCC::UnsignedLessThan, row, rows);
+        self.stop_unless(has_more, Stop::Finished, block);
+        let taken = self.count(self.taken, 1);
+        self.emitter.store(Header::Taken.into(), taken);
+        if self.has_draws {
+            let none = self.emitter.int(0);
+            self.emitter.store(Header::Draws.into(), none);
+        }
+        for (leaf, &slot) in leaves.iter().enumerate() {
+            if self.reads[slot] == 0 {
+                continue;
+            }
+            let port = Port { place: self.of_slot(slot), address: self.emitter.allot_cells(1) };
+            let input = self.ports.inputs.len();
+            self.ports.inputs.push((leaf, port.clone()));
+            match port.place.clone() {
+                Place::Cells(cells) => {
+                    let start = self.row_address(port.address, row, &cells.layout);
+                    self.emitter.each_lane(cells.layout.size(), |emitter, lane| {
+                        let address = emitter.address(start, lane, cells.layout.dtype.width());
+                        let value = emitter.load_stored(cells.layout.dtype, address);
+                        emitter.write(&cells, lane, value);
+                    });
+                }
+                place => self.emitter.call(&[], &[port.place], move |registers| {
+                    registers.store(&place, registers.inputs[input].row(registers.row()))
+                }),
             }
         }
     }
 
-    fn action(&mut self, action: &Action) -> Result<()> {
+    fn give(&mut self, leaves: &[Input], next: usize) {
+        let row = self.emitter.builder.use_var(self.yielded);
+        let room = self.header(Header::Room);
+        let has_room = self.emitter.ins().icmp(IntCC::UnsignedLessThan, row, room);
+        self.emitter.require(has_room);
+        let mut places: Vec<_> = leaves.iter().map(|leaf| self.of_input(leaf)).collect();
+        // All that may decline comes first, so that no result is left half made.
+        for (place, port) in places.iter_mut().zip(&self.ports.outputs).filter(|(_, port)| port.place.cells().is_some())
+        {
+            self.emitter.transfer(place, &port.place);
+            *place = port.place.clone();
+        }
+        for (output, (place, port)) in places.into_iter().zip(self.ports.outputs.clone()).enumerate() {
+            let Place::Cells(cells) = &port.place else {
+                self.emitter.call(std::slice::from_ref(&place.clone()), &[], move |registers| {
+                    let tensor = registers.load(&place);
+                    registers.output_bytes += tensor.byte_size();
+                    registers.outputs[output].push(tensor);
+                    Some(())
+                });
+                continue;
+            };
+            let start = self.row_address(port.address, row, &cells.layout);
+            self.emitter.each_lane(cells.layout.size(), |emitter, lane| {
+                let value = emitter.read(cells, lane);
+                let address = emitter.address(start, lane, cells.layout.dtype.width());
+                emitter.store_stored(cells.layout.dtype, address, value);
+            });
+        }
+        let yielded = self.count(self.yielded, 1);
+        self.emitter.store(Header::Yielded.into(), yielded);
+        if self.listing.is_resumable {
+            let has_room = self.emitter.ins().icmp(IntCC::UnsignedLessThan, yielded, room);
+            self.stop_unless(has_room, Stop::Paused, next);
+        }
+    }
+
+    /// Says whether it needs its kernel.
+    fn action(&mut self, action: &Action) -> bool {
         let (op, inputs, outputs) = match action {
             Action::Apply { op, inputs, outputs, .. } => (op, inputs, outputs),
             &Action::Draw { seeding, output } => {
                 let place = self.of_slot(output);
-                self.program.has_draws = true;
-                self.emit([Instruction::Work(Box::new(move |registers| {
-                    let key = registers.scope.advanced(registers.row).draw(registers.draws, seeding);
-                    registers.draws += 1;
-                    registers.cells[place.cells()?].copy_from_slice(&key);
+                self.emitter.call(&[], std::slice::from_ref(&place.clone()), move |registers| {
+                    let key = registers.scope.advanced(registers.row()).draw(registers[Header::Draws], seeding);
+                    registers[Header::Draws] += 1;
+                    registers.cells[place.cells()?.range()].copy_from_slice(&key);
                     Some(())
-                }))]);
-                return Ok(());
+                });
+                return false;
             }
-            Action::Branch { .. } => return Err(Error::not_known_yet("a builtin in it chooses between functions")),
+            Action::Branch { .. } => unreachable!("a program is traced with jumps"),
         };
         let places: Vec<_> = inputs.iter().map(|input| self.of_input(input)).collect();
         let results: Vec<_> = outputs.iter().map(|&slot| self.of_slot(slot)).collect();
-        let quick = match (&inputs[..], &results[..]) {
-            ([first, ..], [result]) => {
-                let first = match first {
-                    Input::Slot(slot) => self.listing.specs[*slot].clone(),
-                    Input::Constant(tensor) => tensor.spec(),
-                };
-                arithmetic::instructions(action, &places, result, inputs.last().and_then(constant_integer))
-                    .or_else(|| containers::instructions(action, &first, &places, result))
+        if let ([first, ..], [result]) = (&inputs[..], &results[..]) {
+            let first = match first {
+                Input::Slot(slot) => self.listing.specs[*slot].clone(),
+                Input::Constant(tensor) => tensor.spec(),
+            };
+            let emitted = arithmetic::emit(&mut self.emitter, action, &places, result)
+                .or_else(|| containers::emit(&mut self.emitter, action, &first, &places, result))
+                .or_else(|| texts::emit(&mut self.emitter, action, &first, &places, result));
+            if emitted.is_some() {
+                return false;
             }
-            _ => None,
-        };
-        self.emit(quick.unwrap_or_else(|| vec![by_kernel(op.clone(), inputs, places, results)]));
-        Ok(())
+        }
+        self.call_kernel(op.clone(), inputs, &places, &results);
+        true
     }
-}
 
-fn constant_integer(input: &Input) -> Option<i64> {
-    let Input::Constant(tensor) = input else { return None };
-    plain(tensor).filter(|dense| dense.size() == 1 && dense.dtype().is_integer()).map(|dense| dense.ints()[0])
-}
-
-fn by_kernel(op: Arc<dyn MultiOp>, inputs: &[Input], places: Vec<Place>, results: Vec<Place>) -> Instruction {
-    let inputs: Vec<_> = inputs.iter().cloned().zip(places).collect();
-    Instruction::Kernel(Box::new(move |registers| {
-        interrupt::check().ok()?;
-        let tensor = |(input, place): &(Input, Place)| match input {
-            Input::Constant(tensor) => tensor.clone(),
-            Input::Slot(_) => registers.load(place),
-        };
-        let outputs = op.run(&inputs.iter().map(tensor).collect::<SmallVec<[_; 3]>>()).ok()?;
-        results.iter().zip(outputs).try_for_each(|(place, tensor)| registers.store(place, tensor))
-    }))
-}
-
-/// Turns the blocks in jumps into the instructions that they start with, and cuts out the jumps to jumps.
-fn link(instructions: &mut [Instruction], starts: &[Label]) {
-    let retargeted = |jump: Jump, target: &dyn Fn(Label) -> Label| match jump {
-        Jump::Always(to) => Jump::Always(target(to)),
-        Jump::Less { a, b, yes, no } => Jump::Less { a, b, yes: target(yes), no: target(no) },
-        Jump::Equal { a, b, yes, no } => Jump::Equal { a, b, yes: target(yes), no: target(no) },
-    };
-    let jump = |instruction: &Instruction| match instruction {
-        Instruction::Jump(jump) => Some(retargeted(*jump, &|block| starts[block as usize])),
-        _ => None,
-    };
-    let jumps: Vec<Option<Jump>> = instructions.iter().map(jump).collect();
-    // An empty endless loop is a ring of jumps, so only a few are followed.
-    let last_of = |label: Label| {
-        (0..8).fold(label, |label, _| if let Some(Jump::Always(to)) = jumps[label as usize] { to } else { label })
-    };
-    for (label, instruction) in instructions.iter_mut().enumerate().filter(|(label, _)| jumps[*label].is_some()) {
-        let last = last_of(label as Label);
-        *instruction = Instruction::Jump(retargeted(jumps[last as usize].unwrap_or(Jump::Always(last)), &last_of));
+    fn call_kernel(&mut self, op: Arc<dyn MultiOp>, inputs: &[Input], places: &[Place], results: &[Place]) {
+        let inputs: Vec<_> = inputs.iter().cloned().zip(places.to_vec()).collect();
+        let outputs = results.to_vec();
+        self.count(self.turns_left, -TURNS_A_KERNEL);
+        self.emitter.call(places, results, move |registers| {
+            interrupt::check().ok()?;
+            let tensor = |(input, place): &(Input, Place)| match input {
+                Input::Constant(tensor) => tensor.clone(),
+                Input::Slot(_) => registers.load(place),
+            };
+            let results = op.run(&inputs.iter().map(tensor).collect::<SmallVec<[Tensor; 3]>>()).ok()?;
+            outputs.iter().zip(results).try_for_each(|(place, tensor)| registers.store(place, tensor))
+        });
     }
 }

@@ -4,22 +4,62 @@ use std::ops::{Index, IndexMut, Range};
 
 use crate::plan::Scope;
 use crate::tensor::number::{Native, with_number};
-use crate::tensor::{DType, Dense, Dims, Kind, Tensor, TensorSpec};
-
-/// A power of two, so that a cell needs no check of its bounds.
-pub const CELLS: usize = 1 << 13;
+use crate::tensor::{Column, DType, Dense, Dims, Kind, Tensor, TensorSpec};
 
 /// Beyond this many values, an operation's own kernel repays the cost of calling it.
 const MOST_IN_CELLS: usize = 128;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Cell(pub u16);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Cell(pub usize);
 
 impl Cell {
     pub fn after(self, count: usize) -> Cell {
-        Cell(self.0.wrapping_add(count as u16))
+        Cell(self.0 + count)
     }
 }
+
+/// The first cells, through which a program and its caller talk.
+#[derive(Clone, Copy)]
+pub enum Header {
+    /// The block of the listing that a run begins with.
+    Next,
+    /// How many elements it has begun, and how many it may.
+    Taken,
+    Rows,
+    /// How many results it has made, and how many it may.
+    Yielded,
+    Room,
+    /// How many draws it has made for this element.
+    Draws,
+    /// The address of the flag that Ctrl-C raises.
+    Interrupt,
+}
+
+impl Header {
+    pub const CELLS: usize = Header::Interrupt as usize + 1;
+}
+
+impl From<Header> for Cell {
+    fn from(header: Header) -> Cell {
+        Cell(header as usize)
+    }
+}
+
+/// The cells from which machine code learns about a tensor.
+#[derive(Clone, Copy)]
+pub enum View {
+    /// The size of its first axis, or -1 if it is a missing list.
+    Rows,
+    /// Likewise, but 0 unless its values are numbers that can be read at `Address`.
+    ReadableRows,
+    /// The values in a row.
+    Columns,
+    Address,
+    /// The bytes from one value to the next.
+    Stride,
+}
+
+pub const VIEW_CELLS: usize = View::Stride as usize + 1;
 
 /// A cell holds the bits of a float. It holds an integer or a bool as an int64, or as a uint64 if that is its dtype.
 pub trait InCell: Native {
@@ -86,38 +126,51 @@ impl Layout {
     }
 }
 
+/// A tensor in consecutive cells.
+#[derive(Clone, PartialEq)]
+pub struct Cells {
+    pub first: Cell,
+    pub layout: Layout,
+}
+
+impl Cells {
+    pub fn range(&self) -> Range<usize> {
+        self.first.0..self.first.0 + self.layout.size()
+    }
+}
+
 #[derive(Clone, PartialEq)]
 pub enum Place {
-    /// Consecutive cells, from this one on.
-    Cells(Cell, Layout),
+    Cells(Cells),
+    /// A position in [`Registers::tensors`].
     Tensor(usize),
 }
 
 impl Place {
-    /// Its one cell, if it holds a scalar of an `allowed` dtype.
-    pub fn scalar(&self, allowed: impl Fn(DType) -> bool) -> Option<Cell> {
-        let Place::Cells(cell, layout) = self else { return None };
-        (layout.shape.is_empty() && allowed(layout.dtype)).then_some(*cell)
+    pub fn cells(&self) -> Option<&Cells> {
+        if let Place::Cells(cells) = self { Some(cells) } else { None }
     }
 
-    pub fn cells(&self) -> Option<Range<usize>> {
-        let Place::Cells(Cell(first), layout) = self else { return None };
-        Some(usize::from(*first)..usize::from(*first) + layout.size())
+    /// Its one cell, if it holds a scalar of an `allowed` dtype.
+    pub fn scalar(&self, allowed: impl Fn(DType) -> bool) -> Option<&Cells> {
+        self.cells().filter(|cells| cells.layout.shape.is_empty() && allowed(cells.layout.dtype))
+    }
+
+    pub fn tensor(&self) -> Option<usize> {
+        if let Place::Tensor(register) = self { Some(*register) } else { None }
     }
 }
 
 #[derive(Clone)]
 pub enum Held {
     Tensor(Tensor),
-    /// A dense tensor that has been opened to be changed in place.
+    /// A dense tensor of numbers that can be changed in place.
     Open(Layout, Vec<u64>),
+    /// One string, in memory that serves for the next too.
+    Text(DType, Vec<u8>),
 }
 
 impl Held {
-    pub fn empty() -> Held {
-        Held::Open(Layout { dtype: DType::Bool, shape: Dims::from_slice(&[0]) }, vec![])
-    }
-
     pub fn open(&mut self) -> Option<(&mut Dims, &mut Vec<u64>)> {
         if let Held::Tensor(tensor) = self {
             let dense = plain(tensor)?;
@@ -126,49 +179,91 @@ impl Held {
         }
         if let Held::Open(layout, cells) = self { Some((&mut layout.shape, cells)) } else { None }
     }
+
+    /// Its bytes, if it is a string that isn't missing.
+    pub fn text(&self) -> Option<&[u8]> {
+        match self {
+            Held::Text(_, text) => Some(text),
+            Held::Tensor(text) => plain(text).map(Dense::bytes),
+            Held::Open(..) => None,
+        }
+    }
+
+    pub fn set_text(&mut self, dtype: DType, text: &[u8]) {
+        match self {
+            Held::Text(own, bytes) if *own == dtype => text.clone_into(bytes),
+            _ => *self = Held::Text(dtype, text.into()),
+        }
+    }
+
+    fn view(&self) -> [u64; VIEW_CELLS] {
+        let (shape, values, stride) = match self {
+            Held::Open(layout, cells) => (&layout.shape[..], Some(cells.as_ptr() as usize), size_of::<u64>()),
+            Held::Tensor(Tensor::Dense(dense)) if dense.list_level() == 0 => {
+                let is_readable = fits_cells(dense.dtype()) && dense.levels().is_none();
+                (dense.shape(), is_readable.then(|| dense.bytes().as_ptr() as usize), dense.dtype().width())
+            }
+            _ => (&[][..], None, 0),
+        };
+        let Some((&rows, row)) = shape.split_first() else { return [u64::MAX, 0, 0, 0, 0] };
+        let columns = row.iter().product();
+        let readable = if values.is_some() && columns > 0 { rows } else { 0 };
+        [rows, readable, columns, values.unwrap_or(0), stride].map(|part| part as u64)
+    }
 }
 
 /// The tensor, if it is dense and nothing in it is missing.
-#[inline]
 pub fn plain(tensor: &Tensor) -> Option<&Dense> {
     tensor.as_dense().filter(|dense| dense.levels().is_none() && dense.list_level() == 0)
 }
 
+/// Neither `cells` nor `tensors` changes its length once the program is made.
+#[derive(Clone, Default)]
 pub struct Registers {
-    pub cells: Box<[u64; CELLS]>,
-    pub tensors: Vec<Held>,
+    pub cells: Vec<u64>,
+    /// Each with the first cell of its [`View`].
+    pub tensors: Vec<(Held, Cell)>,
     /// That of the first element that was fed.
     pub scope: Scope,
-    /// The element under way, and the draws that it has made.
-    pub row: usize,
-    pub draws: u64,
+    pub inputs: Vec<Column>,
+    /// The results so far for each output that isn't in cells, and the size of them all.
+    pub outputs: Vec<Vec<Tensor>>,
+    pub output_bytes: usize,
 }
 
-impl Index<Cell> for Registers {
+impl Index<Header> for Registers {
     type Output = u64;
 
-    #[inline(always)]
-    fn index(&self, cell: Cell) -> &u64 {
-        &self.cells[usize::from(cell.0) % CELLS]
+    fn index(&self, header: Header) -> &u64 {
+        &self.cells[header as usize]
     }
 }
 
-impl IndexMut<Cell> for Registers {
-    #[inline(always)]
-    fn index_mut(&mut self, cell: Cell) -> &mut u64 {
-        &mut self.cells[usize::from(cell.0) % CELLS]
+impl IndexMut<Header> for Registers {
+    fn index_mut(&mut self, header: Header) -> &mut u64 {
+        &mut self.cells[header as usize]
     }
 }
 
 impl Registers {
+    /// The element under way.
+    pub fn row(&self) -> usize {
+        (self[Header::Taken] as usize).saturating_sub(1)
+    }
+
+    /// Must follow any write of that tensor, before machine code goes on.
+    pub fn update_view(&mut self, tensor: usize) {
+        let (held, Cell(view)) = &self.tensors[tensor];
+        self.cells[*view..][..VIEW_CELLS].copy_from_slice(&held.view());
+    }
+
     pub fn load(&self, place: &Place) -> Tensor {
         match place {
-            Place::Cells(Cell(first), layout) => {
-                dense_of(layout.dtype, &layout.shape, &self.cells[usize::from(*first)..][..layout.size()]).into()
-            }
-            Place::Tensor(register) => match &self.tensors[*register] {
+            Place::Cells(cells) => dense_of(cells.layout.dtype, &cells.layout.shape, &self.cells[cells.range()]).into(),
+            Place::Tensor(register) => match &self.tensors[*register].0 {
                 Held::Tensor(tensor) => tensor.clone(),
                 Held::Open(layout, cells) => dense_of(layout.dtype, &layout.shape, cells).into(),
+                Held::Text(dtype, text) => Dense::string(text).retyped(*dtype).into(),
             },
         }
     }
@@ -176,14 +271,23 @@ impl Registers {
     /// None if `tensor` doesn't suit the place.
     pub fn store(&mut self, place: &Place, tensor: Tensor) -> Option<()> {
         match place {
-            Place::Cells(Cell(first), layout) => {
+            Place::Cells(own @ Cells { layout, .. }) => {
                 let dense =
                     plain(&tensor).filter(|dense| dense.dtype() == layout.dtype && *dense.shape() == *layout.shape)?;
-                let cells = self.cells[usize::from(*first)..].iter_mut();
+                let cells = self.cells[own.range()].iter_mut();
                 with_number!(layout.dtype, T => cells.zip(dense.values::<T>()).for_each(|(cell, value)| *cell = value.to_cell()));
             }
-            Place::Tensor(register) => self.tensors[*register] = Held::Tensor(tensor),
+            Place::Tensor(register) => self.tensors[*register].0 = Held::Tensor(tensor),
         }
+        Some(())
+    }
+
+    /// Copies a value into the register of a tensor. It never declines.
+    pub fn copy(&mut self, from: &Place, to: usize) -> Option<()> {
+        self.tensors[to].0 = match from {
+            Place::Cells(cells) => Held::Open(cells.layout.clone(), self.cells[cells.range()].into()),
+            Place::Tensor(from) => self.tensors[*from].0.clone(),
+        };
         Some(())
     }
 }

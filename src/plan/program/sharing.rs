@@ -1,4 +1,4 @@
-//! Which slots can share a register. A variable that does needs no move at the end of a turn, and a list that does
+//! Which slots can share a register. A tensor that does needs no copy at the end of a turn, and a list that does
 //! grows in place.
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -9,10 +9,36 @@ use crate::plan::graph::{Action, Input, Slot};
 
 type Slots = FxHashSet<Slot>;
 
-/// For each slot, the one whose register it uses. `state` must be whole at each [`End::Take`].
-pub fn owners(listing: &Listing, state: &[Slot], are_alike: impl Fn(Slot, Slot) -> bool) -> Vec<Slot> {
-    let blocks = listing.reachable();
-    let mut conflicts = conflicts(listing, &blocks, state);
+pub struct Sharing {
+    /// For each slot, the one whose register it uses.
+    owners: Vec<Slot>,
+    /// For each block, the slots whose values are needed when it begins.
+    needed: Vec<Slots>,
+}
+
+impl Sharing {
+    /// `state` must be whole at each [`End::Take`].
+    pub fn new(listing: &Listing, state: &[Slot], are_alike: impl Fn(Slot, Slot) -> bool) -> Sharing {
+        let blocks = listing.reachable();
+        let needed = needed(listing, &blocks, state);
+        Sharing { owners: owners(listing, &blocks, conflicts(listing, &blocks, &needed, state), are_alike), needed }
+    }
+
+    pub fn owner(&self, slot: Slot) -> Slot {
+        self.owners[slot]
+    }
+
+    pub fn needed_by(&self, block: usize) -> Vec<Slot> {
+        self.needed[block].iter().copied().collect()
+    }
+}
+
+fn owners(
+    listing: &Listing,
+    blocks: &[usize],
+    mut conflicts: FxHashMap<Slot, Slots>,
+    are_alike: impl Fn(Slot, Slot) -> bool,
+) -> Vec<Slot> {
     let mut owners: Vec<Slot> = (0..listing.specs.len()).collect();
     let owner_of = |owners: &[Slot], mut slot: Slot| {
         while owners[slot] != slot {
@@ -20,7 +46,7 @@ pub fn owners(listing: &Listing, state: &[Slot], are_alike: impl Fn(Slot, Slot) 
         }
         slot
     };
-    for (a, b) in wishes(listing, &blocks) {
+    for (a, b) in wishes(listing, blocks) {
         let [a, b] = [a, b].map(|slot| owner_of(&owners, slot));
         let meets = conflicts.get(&a).is_some_and(|others| others.iter().any(|&other| owner_of(&owners, other) == b));
         if a != b && !meets && are_alike(a, b) {
@@ -53,8 +79,7 @@ fn wishes(listing: &Listing, blocks: &[usize]) -> Vec<(Slot, Slot)> {
     [changed, moved].concat()
 }
 
-/// For each slot, those that hold a value which is still needed when it is written, and the other way round.
-fn conflicts(listing: &Listing, blocks: &[usize], state: &[Slot]) -> FxHashMap<Slot, Slots> {
+fn needed(listing: &Listing, blocks: &[usize], state: &[Slot]) -> Vec<Slots> {
     let mut needed = vec![Slots::default(); listing.blocks.len()];
     let mut has_changed = true;
     while std::mem::take(&mut has_changed) {
@@ -64,9 +89,14 @@ fn conflicts(listing: &Listing, blocks: &[usize], state: &[Slot]) -> FxHashMap<S
             needed[block] = now;
         }
     }
+    needed
+}
+
+/// For each slot, those that hold a value which is still needed when it is written, and the other way round.
+fn conflicts(listing: &Listing, blocks: &[usize], needed: &[Slots], state: &[Slot]) -> FxHashMap<Slot, Slots> {
     let mut conflicts: FxHashMap<Slot, Slots> = FxHashMap::default();
     for &block in blocks {
-        needed_before(listing, block, &needed, state, |written, other| {
+        needed_before(listing, block, needed, state, |written, other| {
             conflicts.entry(written).or_default().insert(other);
             conflicts.entry(other).or_default().insert(written);
         });

@@ -9,12 +9,13 @@ use crate::tensor::Philox;
 
 /// Elements with a number, a narrow number, a float, a row of one length and a row of any.
 const ELEMENTS: &str = "from_range(-6, 30) |> map(n => {n, k: cast(n * 9 % 250, uint8), x: cast(n, float32) / 7, \
-    fixed: (range(5) * n + 3) % 11, loose: range(n % 4) * n})";
+    fixed: (range(5) * n + 3) % 11, loose: range(n % 4) * n, gap: if n % 9 == 4 { none } else { n }})";
 
 const DECLARATIONS: &str = "var a = r.n; var b = 0; var c = 3; var k = r.k; var x = r.x; var y = 0.0; var p = false; \
-    var list = []; var cells = r.fixed; var text = \"\"";
+    var list = []; var cells = r.fixed; var text = \"\"; var wide = cast(range(20), float32); var u = cast(3, uint64); \
+    var h = cast(r.n, int16); var d = cast(r.x, float64); let words = strings.split(f\"to be {r.n} to\")";
 
-const RESULT: &str = "(a, b, c, k, x, y, p, len(list), cells, text)";
+const RESULT: &str = "(a, b, c, k, x, y, p, len(list), cells, text, wide[::3], u, h, d)";
 
 /// In these, a capital stands for another random part: an Integer, a Float, a Condition or a Block of statements.
 const INTEGERS: &[&str] = &[
@@ -37,6 +38,15 @@ const INTEGERS: &[&str] = &[
     "(a * 3000000000000000)",
     "maximum(I, I)",
     "abs(I)",
+    "sign(I)",
+    "(I // I)",
+    "(I % -I)",
+    "(2 ** (I % 70))",
+    "bitwise.right_shift(a, I % 70)",
+    "r.loose[I % 3 - 1]",
+    "(r.gap ?? I)",
+    "r.gap",
+    "cast(u % 7, int64)",
     "cells[I % 5]",
     "cells[b % 7 - 5]",
     "len(r.loose)",
@@ -63,6 +73,10 @@ const FLOATS: &[&str] = &[
     "sqrt(abs(F))",
     "exp(minimum(F, 2))",
     "floor(F)",
+    "round(F * 3.5)",
+    "maximum(F, log(F))",
+    "(F // 0.3)",
+    "cast(a / (c + 1), float32)",
     "(F % 2)",
     "cast(I, float32)",
     "(if C { F } else { F })",
@@ -104,6 +118,13 @@ const STATEMENTS: &[&str] = &[
     "if len(list) > 0 { b = list[-1] }",
     "cells = set_slice(cells, [I % 5], [r.n + I])",
     "cells = cells * 2 - 1",
+    "wide = maximum(wide * 0.5, x) - wide[I % 20]",
+    "wide = set_slice(wide, [I % 20], [F])",
+    "u = wrapping_multiply(u, 1099511628211) // cast(abs(I) + 1, uint64) + 5",
+    "h = cast(I, int16) * ~h % 100",
+    "h = cast(F * 9000, int16)",
+    "d = d / (I + 0.5) - cast(u, float64) ** 0.5",
+    "for word in words { if word == \"to\" or word in [\"be\", \"x\"] { b += 1 } }",
     "text += \"x\"",
     "assert(a != 13, \"unlucky\")",
     "if C { B }",
@@ -179,7 +200,7 @@ const USES: &[(&str, &[&str], &str)] = &[
     (
         "((s.0 + a % 99 + b % 99) % 30, x)",
         &[],
-        "from_range(1) |> map(_ => ELEMENTS |> repeat(10) |> reduce((0, 0.5), (s, e) => { let r = {..e, n: s.0}; BODY }))",
+        "from_range(1) |> map(_ => ELEMENTS |> repeat(18) |> reduce((0, 0.5), (s, e) => { let r = {..e, n: s.0}; BODY }))",
     ),
 ];
 
