@@ -73,7 +73,15 @@ impl Machine {
             .in_trace(site, |tracer| Ok((tracer.trace_call(&callee.function, input)?, tracer.has_made_random_stage)))?;
         let (spec, later_graphs) = (traced.spec.clone(), (!input.is_ranked() && !effects.acts).then(Mutex::default));
         let programs = Mutex::default();
-        let mut function = StageFunction { callee, traced, input: input.clone(), host_code, later_graphs, programs, skips_graph: false };
+        let mut function = StageFunction {
+            callee,
+            traced,
+            input: input.clone(),
+            host_code,
+            later_graphs,
+            programs,
+            skips_graph: false,
+        };
         function.skips_graph = function.is_quicker_compiled();
         let obstacle = match &function.traced.graph {
             Err(obstacle) if function.later_graphs.is_none() => Some(obstacle.clone()),
@@ -243,7 +251,11 @@ impl Function for StageFunction {
     }
 
     fn fixed_graph(&self) -> Option<Arc<Graph>> {
-        self.traced().filter(|_| self.later_graphs.is_none() && !self.skips_graph)
+        self.equivalent_graph().filter(|_| !self.skips_graph)
+    }
+
+    fn equivalent_graph(&self) -> Option<Arc<Graph>> {
+        self.traced().filter(|_| self.later_graphs.is_none())
     }
 
     fn batches_its_window(&self) -> Option<(usize, bool)> {

@@ -78,7 +78,8 @@ impl Machine {
         let parts = self.parts(&result).map_err(|error| error.within("the function's result can't be an element"))?;
         let tensors = self.tensors_behind(&parts);
         let inputs = tensors.as_ref().and_then(|all| all.try_map(|term| self.graph_input(term).ok_or(())).ok());
-        let Trace { actions, slots, obstacle, promotions, has_unrolled, .. } = self.trace.take().expect("the machine is tracing");
+        let Trace { actions, slots, obstacle, promotions, has_unrolled, .. } =
+            self.trace.take().expect("the machine is tracing");
         let gives_dataset = || Error::not_known_yet("it gives a dataset");
         let graph = match (obstacle, inputs) {
             (None, Some(inputs)) => Ok(Arc::new(Graph::new(actions, &inputs, slots))),
@@ -91,7 +92,15 @@ impl Machine {
             (graph, ..) => (graph, None),
         };
         let batching = batching(&element, &result).filter(|_| self.deeds == deeds);
-        Ok(Traced { result, spec: parts.map(Part::spec), graph, promotions: Arc::new(promotions), sliced, batching, has_unrolled })
+        Ok(Traced {
+            result,
+            spec: parts.map(Part::spec),
+            graph,
+            promotions: Arc::new(promotions),
+            sliced,
+            batching,
+            has_unrolled,
+        })
     }
 
     /// What a graph for this result would compute: its own tensors, or those whose slices it is.

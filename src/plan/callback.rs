@@ -50,6 +50,11 @@ pub trait Function: Send + Sync {
         None
     }
 
+    /// Likewise, even if it is run another way.
+    fn equivalent_graph(&self) -> Option<Arc<Graph>> {
+        self.fixed_graph()
+    }
+
     /// If all it does is `batch` a window, or `zip` the batches of its parts: their size, and `drop_remainder`.
     fn batches_its_window(&self) -> Option<(usize, bool)> {
         None

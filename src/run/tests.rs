@@ -109,7 +109,12 @@ type Tuning = (bool, usize, usize);
 const PLAIN: Tuning = (false, 1, 1);
 const TUNINGS: [Tuning; 4] = [(true, 4096, 1), (true, 3, 3), (false, 64, 2), (true, 16, 2)];
 
-fn evaluate(text: &str, folder: &Path, (uses_rules, chunk_rows, threads): Tuning) -> (Arc<Session>, Option<Value>) {
+fn evaluate(text: &str, folder: &Path, tuning: Tuning) -> (Arc<Session>, Option<Value>) {
+    try_to_evaluate(text, folder, tuning).unwrap_or_else(|error| panic!("{text}: {error}"))
+}
+
+fn try_to_evaluate(text: &str, folder: &Path, tuning: Tuning) -> crate::error::Result<(Arc<Session>, Option<Value>)> {
+    let (uses_rules, chunk_rows, threads) = tuning;
     let warnings = Box::new(|_: &Session, _: &_| {});
     let session = super::session(Options {
         cache_folder: Some(folder.join("cache")),
@@ -121,8 +126,8 @@ fn evaluate(text: &str, folder: &Path, (uses_rules, chunk_rows, threads): Tuning
         ..Options::default()
     });
     let source = session.add_source(Source { name: "script".into(), text: text.into(), folder: folder.into() });
-    let (result, _) = super::evaluate(&session, source).unwrap_or_else(|errors| panic!("{text}: {}", errors[0]));
-    (session, result)
+    let (result, _) = super::evaluate(&session, source).map_err(|mut errors| errors.remove(0))?;
+    Ok((session, result))
 }
 
 fn pipeline(text: &str, folder: &Path, tuning: Tuning) -> (Arc<Session>, Dataset) {

@@ -16,7 +16,7 @@ pub fn filter(input: &Dataset, predicate: Callback) -> Result<Stage> {
 /// The spec of the elements that have passed `predicate`, which may have left out those with missing values.
 fn after_test(spec: &ElementSpec, predicate: &Callback) -> ElementSpec {
     let leaves = spec.leaves().len();
-    let graph = predicate.function.fixed_graph();
+    let graph = predicate.function.equivalent_graph();
     let present = graph.as_ref().map(|graph| graph.present_if_true(leaves)).unwrap_or_default();
     let is_read = graph.map_or_else(|| vec![true; leaves], |graph| graph.reads(leaves));
     let mut positions = 0..;

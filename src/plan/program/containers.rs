@@ -16,7 +16,7 @@ use crate::tensor::ops::join::{Concat, Stack};
 use crate::tensor::ops::member::IsIn;
 use crate::tensor::ops::shape::Measure;
 use crate::tensor::ops::slice::SetSlice;
-use crate::tensor::{DType, Kind, TensorSpec};
+use crate::tensor::{DType, Dense, Kind, TensorSpec};
 
 /// Whether `action` is quickest if its result has the register of its first input.
 pub fn changes_in_place(action: &Action) -> bool {
@@ -29,6 +29,16 @@ pub fn indices<'a>(action: &Action, rank: usize, inputs: &'a [Place]) -> Option<
     let takes_one = subscripts.len() == rank && subscripts.iter().all(|&subscript| subscript == Subscript::At);
     let is_index = |dtype: DType| takes_one && dtype.is_integer() && dtype != DType::UInt64;
     inputs[1..].iter().map(|input| input.scalar(is_index)).collect::<Option<Vec<_>>>().filter(|_| takes_one)
+}
+
+/// If `action` indexes a tensor of this `shape` with constants: the position there of each value of its result.
+fn fixed_sources(action: &Action, shape: &[usize]) -> Option<Vec<i64>> {
+    let (Some(Index(_)), Action::Apply { op, inputs, .. }) = (op_as(action), action) else { return None };
+    let positions = Dense::sizes(0..shape.iter().product()).reshaped(shape);
+    let constant = |input: &Input| if let Input::Constant(tensor) = input { Some(tensor.clone()) } else { None };
+    let inputs: Vec<_> =
+        [Some(positions.into())].into_iter().chain(inputs[1..].iter().map(constant)).collect::<Option<_>>()?;
+    Some(op.run(&inputs).ok()?[0].flat_values().ints().into())
 }
 
 /// Emits `action`, if it is one of these. `first` is the spec of its first input.
@@ -52,6 +62,15 @@ pub fn emit(
         return None;
     }
     let of_its_dtype = |place: &Place| place.cells().filter(|cells| cells.layout.dtype == first.dtype).cloned();
+    if let (Place::Cells(from), Some(to)) = (&inputs[0], of_its_dtype(output))
+        && let Some(sources) =
+            fixed_sources(action, &from.layout.shape).filter(|sources| sources.len() == to.layout.size())
+    {
+        let values: Vec<_> =
+            sources.into_iter().map(|source| emitter.read(from, Lane::Fixed(source as usize))).collect();
+        values.into_iter().enumerate().for_each(|(lane, value)| emitter.write(&to, Lane::Fixed(lane), value));
+        return Some(());
+    }
     if let Some(indices) = indices(action, rank, inputs) {
         return emitter.pick(&inputs[0], &indices, &of_its_dtype(output)?);
     }
@@ -112,18 +131,14 @@ impl Emitter<'_> {
     }
 
     fn pick(&mut self, tensor: &Place, indices: &[&Cells], output: &Cells) -> Option<()> {
-        let known = if let [only] = indices { self.known(only) } else { None };
         let indices: Vec<_> = indices.iter().map(|index| self.read(index, Lane::Fixed(0))).collect();
-        let value = match (tensor, known) {
-            (Place::Cells(cells), Some(lane)) if lane < cells.layout.size() as u64 => {
-                self.read(cells, Lane::Fixed(lane as usize))
-            }
-            (Place::Cells(cells), _) => {
+        let value = match tensor {
+            Place::Cells(cells) => {
                 let sizes = self.sizes(cells);
                 let offset = self.offset(&indices, &sizes, true);
                 self.read(cells, Lane::Computed(offset))
             }
-            (&Place::Tensor(tensor), _) => {
+            &Place::Tensor(tensor) => {
                 let sizes = [View::ReadableRows, View::Columns].map(|part| self.view(tensor, part));
                 let offset = self.offset(&indices, sizes.get(..indices.len()).filter(|sizes| !sizes.is_empty())?, true);
                 let [start, stride] = [View::Address, View::Stride].map(|part| self.view(tensor, part));

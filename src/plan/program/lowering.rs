@@ -79,7 +79,9 @@ pub fn lower(listing: &Listing, state: &[Slot]) -> Result<Program> {
         turns_left,
     };
     lowering.function(&reachable, state);
-    let Lowering { emitter: Emitter { mut builder, registers, callees, .. }, ports, has_draws, loops_over_kernel, .. } = lowering;
+    let Lowering {
+        emitter: Emitter { mut builder, registers, callees, .. }, ports, has_draws, loops_over_kernel, ..
+    } = lowering;
     builder.seal_all_blocks();
     builder.finalize(compiler.frontend_config());
     Ok(Program {

@@ -48,7 +48,7 @@ impl Pruner {
 /// The node that gives what `needs` asks of `stage`, if that is another, and what it needs of each input.
 fn narrowed(stage: &Dataset, needs: &[bool]) -> (Option<Node>, Vec<Needs>) {
     let everything = || stage.inputs.iter().map(all_of).collect();
-    let reads = |function: &Callback| match function.function.fixed_graph() {
+    let reads = |function: &Callback| match function.function.equivalent_graph() {
         Some(graph) => graph.reads(stage.inputs[0].spec.leaves().len()),
         None => all_of(&stage.inputs[0]),
     };

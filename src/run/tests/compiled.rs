@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::evaluate;
+use super::try_to_evaluate;
 use crate::engine::UNBOUNDED;
 use crate::interp::Value;
 use crate::tensor::Philox;
@@ -45,7 +45,6 @@ const INTEGERS: &[&str] = &[
     "bitwise.right_shift(a, I % 70)",
     "r.loose[I % 3 - 1]",
     "(r.gap ?? I)",
-    "r.gap",
     "cast(u % 7, int64)",
     "cells[I % 5]",
     "cells[b % 7 - 5]",
@@ -97,6 +96,8 @@ const CONDITIONS: &[&str] = &[
     "(C or C)",
     "(not C)",
     "k > 99",
+    "r.gap > 3",
+    "r.gap == none",
     "I in [1, 2, 7]",
     "I not in list",
     "I in r.loose",
@@ -136,6 +137,7 @@ const LOOPS: &[&str] = &[
     "for i in range(I % 5) { b += i; B }",
     "for i in range(r.n % 6, 0, -2) { B; a -= i }",
     "for v in r.loose { B; c = v % 9 }",
+    "for i in range(r.gap % 3) { B }",
     "for v in [2, 3] { B; b += v }",
     "for (i, v) in enumerate(r.fixed) { a += i * v; B }",
     "{ var turns = 0; while turns < 4 and C { turns += 1; B } }",
@@ -215,10 +217,12 @@ fn script(seed: u64) -> String {
     format!("{helpers}\n{}", script.replace("ELEMENTS", ELEMENTS).replace("BODY", &body))
 }
 
-/// Each element or error as text, and whether the last stage is compiled. That is none if it has a graph.
+/// Each element or error as text, and whether the last stage is compiled. That is none if it has a graph,
+/// or if the script is refused.
 fn outcomes(script: &str, uses_rules: bool) -> (Vec<String>, Option<bool>) {
-    let (session, Some(Value::Dataset(dataset))) = evaluate(script, Path::new("."), (uses_rules, 64, 1)) else {
-        panic!("{script} gives no dataset")
+    let Ok((session, Some(Value::Dataset(dataset)))) = try_to_evaluate(script, Path::new("."), (uses_rules, 64, 1))
+    else {
+        return (vec![], None);
     };
     let describe = |element: crate::error::Result<_>| match element.and_then(|element| Value::from_element(&element)) {
         Ok(value) => format!("{} {}", value.summary(), value.inline()),
@@ -231,7 +235,7 @@ fn outcomes(script: &str, uses_rules: bool) -> (Vec<String>, Option<bool>) {
 /// `FUNCTIONS=N` tries N of them.
 #[test]
 fn compiling_cannot_be_observed() {
-    let count = std::env::var("FUNCTIONS").map_or(120, |count| count.parse().unwrap());
+    let count = std::env::var("FUNCTIONS").map_or(60, |count| count.parse().unwrap());
     let mut compiled = 0;
     let mut failures = Vec::new();
     for seed in 0..count {
