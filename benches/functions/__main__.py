@@ -61,7 +61,9 @@ def workloads(scale: float) -> dict[str, Work]:
 
 
 def dataset(work: Work, ending: str = "") -> tfpipe.Dataset:
-    return tfpipe.eval(f'import "{Path(__file__).with_name("functions.tfp")}" as f\n{work.code}{ending}', x=work.x)
+    functions = Path(__file__).with_name("functions.tfp")
+    made: tfpipe.Dataset = tfpipe.eval(f'import "{functions}" as f\n{work.code}{ending}', x=work.x)
+    return made
 
 
 def agrees(work: Work) -> bool:

@@ -40,6 +40,10 @@ def test_formats(values, endings):
         assert list(tfpipe.eval(f'from_slices(x) |> map(v => f"{{v:{spec}}}")', x=x)) == expected, spec
 
 
+def test_a_format_can_name_its_base():
+    assert tfpipe.eval('f"{255:#x} {-5:#07b} {true:d}"') == f"{255:#x} {-5:#07b} {True:d}"
+
+
 @pytest.mark.parametrize("part", ["a", "an", "aa", "猫", "z"])
 def test_parts_of_strings(part):
     twins = {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::convert::Part;
 use super::iterable::Iterable;
 use super::machine::Exit;
+use super::term::StandsFor;
 use super::{Keys, Machine, Term, Value};
 use crate::error::{Error, Result};
 use crate::plan::graph::Graph;
@@ -41,7 +42,9 @@ impl Machine {
 
     /// A list as a tensor, or as the columns of its tuples or records.
     pub fn stacked(&mut self, list: &Value) -> Result<Value> {
-        let Value::List(items) = list else { return Ok(self.untyped_term(list)?.into_tensor().into()) };
+        let Value::List(items) = list else {
+            return Ok(self.untyped_term(list)?.standing_for(StandsFor::Tensor).into());
+        };
         let Some(first @ (Value::Tuple(_) | Value::Record(_))) = items.first() else {
             return Ok(self.untyped_term(list)?.into());
         };

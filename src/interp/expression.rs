@@ -6,9 +6,10 @@ use rustc_hash::FxHashMap;
 
 use super::invoke::Argument;
 use super::machine::{Exit, Flow};
+use super::term::StandsFor;
 use super::value::Closure;
 use super::{Author, Effects, Items, Keys, Machine, Term, Text, Value};
-use crate::error::{Result, Site, bail, fault};
+use crate::error::{Error, Result, Site, bail, fault};
 use crate::limits::with_stack;
 use crate::syntax::ast::{self, BinaryOp, Expr, ExprKind, Link, LinkKind, ListItem, Place, RecordItem, Reference};
 use crate::tensor::ops::format::Interpolate;
@@ -210,7 +211,7 @@ impl Machine {
         let joined =
             self.apply(crate::tensor::ops::join::Concat { axis: 0 }, &parts)?.with_untyped(parts[0].is_untyped());
         let is_list = values.iter().all(|(value, is_spread)| !is_spread || value.is_list());
-        Ok(if is_list { joined.into_list() } else { joined })
+        Ok(if is_list { joined.standing_for(StandsFor::List) } else { joined })
     }
 
     fn record_literal(&mut self, items: &[RecordItem]) -> Flow {
@@ -269,6 +270,10 @@ impl Machine {
     }
 
     fn format_hole(&mut self, value: &Value) -> Result<Term> {
+        let is_float = matches!(value, Value::Tensor(term) if term.dtype().is_float());
+        if is_float && self.is_compiling() && self.recording().promotes_integers {
+            self.obstruct(Error::not_known_yet("it writes a number that may be an integer or a float, with no format"));
+        }
         match value {
             Value::Str(text) => Ok(text.scalar().into()),
             Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Tensor(_) => self.untyped_term(value),

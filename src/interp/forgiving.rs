@@ -21,7 +21,10 @@ pub(super) struct Forgiving(pub Box<dyn MultiOp>);
 impl Forgiving {
     /// The specs of the results for any values like these.
     fn specs_like(&self, inputs: &[Tensor]) -> Result<Outputs<TensorSpec>> {
-        let operands = inputs.iter().map(|input| Operand { value: None, ..Operand::of(input) });
+        let operands = inputs.iter().map(|input| {
+            let spec = input.spec();
+            Operand { spec: spec.with_shape(spec.shape.without_sizes()), value: None, items: None }
+        });
         self.0.result_specs(&operands.collect::<Vec<_>>())
     }
 

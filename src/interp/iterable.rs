@@ -17,7 +17,8 @@ const OVER_TEXT: &str =
     "loop over `strings.unicode_split(s, \"UTF-8\")` for its characters, or `strings.split(s)` for its words";
 
 pub(super) enum Iterable {
-    /// A `range` of int64 that is written in the `for`. As in Python it is never made, and is empty if it runs backwards.
+    /// A `range` of int64 that is written in the `for`. As in Python it is never made, and is empty if it runs
+    /// backwards.
     Count {
         start: Term,
         limit: Term,
@@ -82,7 +83,9 @@ impl Machine {
         let (callee, written) = match &expr.kind {
             ExprKind::Chain(callee, links)
                 if let [Link { kind: LinkKind::Call(written), .. }] = &links[..]
-                    && matches!(&callee.kind, ExprKind::Name(name) if name.places.is_empty() && &*name.name.text == "range") =>
+                    && let ExprKind::Name(name) = &callee.kind
+                    && name.places.is_empty()
+                    && &*name.name.text == "range" =>
             {
                 (callee, written)
             }

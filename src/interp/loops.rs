@@ -134,7 +134,7 @@ pub(super) fn is_as_general(before: &Value, now: &Value) -> bool {
     match (before, now) {
         (Value::Unknown, _) => true,
         (Value::Tensor(a), Value::Tensor(b)) if a.known().is_none() => {
-            a.spec() == b.spec() && a.is_untyped() == b.is_untyped()
+            a.spec() == b.spec() && a.is_untyped() == b.is_untyped() && a.stands_for() == b.stands_for()
         }
         (Value::Dataset(a), Value::Dataset(b)) => a.is(b) || (a.size == Size::Unknown && a.spec() == b.spec()),
         _ => match (before.items(), now.items()) {

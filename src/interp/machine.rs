@@ -18,7 +18,10 @@ use crate::plan::graph::{Action, Input};
 use crate::plan::{Dataset, Scope, Seeding};
 use crate::syntax::ast::Slot;
 use crate::tensor::ops::formula::Fusible;
-use crate::tensor::{DType, Dense, MultiOp, Op, Operand, Outputs, Shape, Tensor, TensorSpec, Traits, Tree, mix};
+use crate::tensor::ops::missing::tests_for_missing;
+use crate::tensor::{
+    DType, Dense, MultiOp, OnMissing, Op, Operand, Outputs, Shape, Tensor, TensorSpec, Traits, Tree, mix,
+};
 
 /// A check computes tensors up to this size, and goes on with only the specs of larger ones.
 const CHECKED_VALUES: usize = 1 << 14;
@@ -223,7 +226,10 @@ impl Machine {
 
     /// Runs `op` if its inputs are known. Otherwise checks its specs and, while tracing, records it.
     pub fn apply_multi(&mut self, op: impl MultiOp + 'static, inputs: &[Term]) -> Result<Outputs<Term>> {
-        if self.forgives && !self.is_asserting {
+        if !tests_for_missing(&op) {
+            self.decline_none(inputs)?;
+        }
+        if self.forgives && !self.is_asserting && op.treatment().on_missing != OnMissing::Ignore {
             return self.apply_as_it_is(Forgiving(Box::new(op)), inputs);
         }
         self.apply_as_it_is(op, inputs)

@@ -5,9 +5,9 @@ use super::{Machine, Term, Value};
 use crate::error::Result;
 use crate::tensor::missing::Level;
 use crate::tensor::ops::missing::{FillMissing, IsWhollyMissing};
-use crate::tensor::{DType, Dense, Form, Job, Op, Operand, Tensor, TensorSpec};
+use crate::tensor::{DType, Dense, Dtypes, Form, Handling, Job, Op, Operand, Tensor, TensorSpec};
 
-/// Gives its input. Like any operation that says nothing else, it refuses missing values.
+/// Gives its input. Like any operation that says nothing else, it refuses missing values and lists.
 pub(super) struct Present;
 
 impl Op for Present {
@@ -17,6 +17,10 @@ impl Op for Present {
 
     fn run(&self, job: &Job) -> Result<Tensor> {
         Ok(job.inputs[0].clone())
+    }
+
+    fn handling(&self) -> Handling {
+        Handling::COMPUTES.taking(Dtypes::Own)
     }
 }
 

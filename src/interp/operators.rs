@@ -51,7 +51,7 @@ fn overflow() -> Error {
 pub(super) fn ambiguous_sum() -> Error {
     fault!(
         "`+` would add these lists item by item, where Python joins them";
-        "to join, write `[..a, ..b]`; to add, make one a tensor, as in `constant(a) + b`"
+        "to join, write `[..a, ..b]`; to add, make the list a tensor, as in `a + constant(b)`"
     )
 }
 
@@ -65,7 +65,9 @@ fn reads_as_joining(a: &Value, b: &Value) -> bool {
         (Value::List(own), Value::List(other)) => {
             own.iter().any(is_text) || is_flat(own) && is_flat(other) && (own.len() < 2 || own.len() != other.len())
         }
-        (Value::List(own), _) if has_rows(b) => own.is_empty() || b.is_list(),
+        (Value::List(own), Value::Tensor(other)) if has_rows(b) => {
+            own.is_empty() || b.is_list() || own.iter().any(is_text) && other.spec().shape.rank() == Some(1)
+        }
         _ => a.is_list() && b.is_list() && has_rows(a),
     }
 }
@@ -95,6 +97,13 @@ impl Machine {
     pub(super) fn binary(&mut self, op: BinaryOp, left: &Argument, right: &Argument) -> Result<Value> {
         match (op, &left.value, &right.value) {
             (BinaryOp::Fill, ..) => return self.fill(left, right),
+            (BinaryOp::Equal | BinaryOp::NotEqual, Value::Tensor(term), Value::List(items))
+                if items.is_empty() && term.node().is_some() =>
+            {
+                return Err(
+                    fault!("this compares each value with nothing"; "to test for no items, write `len(x) == 0`"),
+                );
+            }
             (BinaryOp::In, ..) => return self.is_in(left, right),
             (BinaryOp::NotIn, ..) => return self.is_in(left, right).and_then(|found| self.unary(UnaryOp::Not, &found)),
             (BinaryOp::Add, a, b) if reads_as_joining(a, b) || reads_as_joining(b, a) => return Err(ambiguous_sum()),

@@ -31,8 +31,9 @@ impl Value {
             record.keys() == Keys::Written || record.values.iter().any(|field| matches!(field, Value::List(_)));
         let first = key(&record.names[0]);
         ensure!(
-            !is_dict || record.names.form != Form::Object, "it is unclear whether this record's fields or its rows are meant";
-            "for the fields write `keys(r)` or `values(r)`; for the rows, a field as in `len(r.{first})`, or `zip` the fields"
+            !is_dict || record.names.form != Form::Object,
+            "it is unclear whether this record's fields or its rows are meant";
+            "for the fields write `keys(r)` or `values(r)`; for the rows, `len(r.{first})` or a `zip` of fields"
         );
         Ok(true)
     }

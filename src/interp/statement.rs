@@ -37,8 +37,7 @@ impl Machine {
                 if op.is_none() && self.append_in_place(slot, value)? {
                     return Ok(Value::None);
                 }
-                if let Some(added) = added_to(slot, value).filter(|_| op.is_none() && self.frame.slots[slot].is_list())
-                {
+                if let Some(added) = added_to(slot, value).filter(|_| op.is_none()) {
                     at(statement.site, refuse_adding_lists(&self.frame.slots[slot], self.list_in(added)))?;
                 }
                 let mut new = self.evaluate(value)?;
@@ -192,9 +191,12 @@ fn added_to(slot: Slot, sum: &Expr) -> Option<&Expr> {
     (name.places[..] == [Place::Local(slot)]).then_some(added)
 }
 
-/// A list that gains a list would be added to elementwise, where Python's is extended.
+/// A list that gains a list would be added to elementwise, where Python's is extended. Ids and words from the data are
+/// lists to Python too.
 fn refuse_adding_lists(variable: &Value, adds_list: bool) -> Result<()> {
-    if variable.is_list() && adds_list { Err(ambiguous_sum()) } else { Ok(()) }
+    let is_sequence =
+        matches!(variable, Value::Tensor(term) if term.spec().shape.rank() == Some(1) && !term.dtype().is_float());
+    if (variable.is_list() || is_sequence) && adds_list { Err(ambiguous_sum()) } else { Ok(()) }
 }
 
 fn has_rows(term: &Term, count: usize) -> Result<bool> {

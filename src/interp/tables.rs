@@ -49,7 +49,8 @@ impl Machine {
         values.extend(default.cloned());
         let Some(values) = self.as_one_tensor(&values) else {
             ensure!(
-                keys.spec().shape.rank().is_none_or(|rank| rank == 0), "the values of this table differ in kind, so they can't be one tensor";
+                keys.spec().shape.rank().is_none_or(|rank| rank == 0),
+                "the values of this table differ in kind, so they can't be one tensor";
                 "look the keys up one at a time, with `map`"
             );
             ensure!(keys.known().is_none(), "the key is missing"; "fill it first, with `??`");
@@ -67,7 +68,10 @@ impl Machine {
             Keys::Integers => ("integers", keys.dtype().is_integer()),
             _ => ("strings", keys.dtype() == DType::String),
         };
-        ensure!(suits, "the keys here are {wanted}, but this is {}", keys.spec(); "convert it with `cast` or `strings.as_string`");
+        ensure!(
+            suits, "the keys here are {wanted}, but this is {}", keys.spec();
+            "convert it with `cast` or `strings.as_string`"
+        );
         let lookup = Lookup { vocabulary: Some(Vocabulary::recall(&words)?), default: -1, buckets: 0 };
         self.apply(lookup, &[keys.clone(), words.into()])
     }

@@ -18,9 +18,18 @@ pub struct Term {
     form: Arc<Form>,
     /// Numbers as written, held as int64 or float64 until they meet a dtype.
     untyped: bool,
-    /// Whether it is how a program holds a list that grows.
-    is_list: bool,
+    stands_for: StandsFor,
     traits: Traits,
+}
+
+/// What the walker has where a program has this tensor.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum StandsFor {
+    Tensor,
+    /// A list that grows.
+    List,
+    /// The walker may have `none` where it is missing. That is unequal to any number, and takes no arithmetic.
+    TensorOrNone,
 }
 
 enum Form {
@@ -39,7 +48,7 @@ impl<T: Into<Tensor>> From<T> for Term {
     fn from(tensor: T) -> Term {
         let tensor = tensor.into();
         let traits = if tensor.is_plain() { Traits::default() } else { tensor.optional_spec().traits };
-        Term { form: Arc::new(Form::Known(tensor)), untyped: false, is_list: false, traits }
+        Term { form: Arc::new(Form::Known(tensor)), untyped: false, stands_for: StandsFor::Tensor, traits }
     }
 }
 
@@ -52,7 +61,7 @@ impl Term {
     pub(super) fn symbolic(spec: TensorSpec, node: Option<Node>) -> Term {
         let traits = spec.traits;
         let form = Arc::new(Form::Symbolic { spec, node, items: None, read_from: None });
-        Term { traits, form, untyped: false, is_list: false }
+        Term { traits, form, untyped: false, stands_for: StandsFor::Tensor }
     }
 
     pub(super) fn read_from(&self) -> Option<&ReadFrom> {
@@ -99,16 +108,12 @@ impl Term {
         Term { untyped: untyped && matches!(self.dtype(), DType::Int64 | DType::Float64), ..self }
     }
 
-    pub(super) fn is_list(&self) -> bool {
-        self.is_list
+    pub(super) fn stands_for(&self) -> StandsFor {
+        self.stands_for
     }
 
-    pub(super) fn into_list(self) -> Term {
-        Term { is_list: true, ..self }
-    }
-
-    pub(super) fn into_tensor(self) -> Term {
-        Term { is_list: false, ..self }
+    pub(super) fn standing_for(self, stands_for: StandsFor) -> Term {
+        Term { stands_for, ..self }
     }
 
     /// With all that the evaluator knows of `model` besides its values.

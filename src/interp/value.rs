@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::term::StandsFor;
 use super::{Author, Effects, Entry, Foreign, Term, Text};
 use crate::error::{Error, Result, ensure, fault};
 use crate::limits::MAX_DEPTH;
@@ -204,7 +205,7 @@ impl Value {
     }
 
     pub fn is_list(&self) -> bool {
-        matches!(self, Value::List(_)) || matches!(self, Value::Tensor(term) if term.is_list())
+        matches!(self, Value::List(_)) || matches!(self, Value::Tensor(term) if term.stands_for() == StandsFor::List)
     }
 
     pub fn is_function(&self) -> bool {

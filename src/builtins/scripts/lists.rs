@@ -1,17 +1,17 @@
 //! The forms of `map`, `filter` and their kin for lists and tensors. A list gives a list, and a tensor a tensor.
 
 use crate::error::{Result, ensure};
-use crate::interp::{Builtin, Call, Keys, Value, as_rows};
+use crate::interp::{Builtin, Call, Value, as_rows};
 use crate::tensor::DType;
 
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
         signature: "map(items, map_func)",
-        doc: "Applies a function to each item of a list or tuple, each row of a tensor, or each value of a record.",
+        doc: "Applies a function to each item of a list or tuple, each row of a tensor or of a list of objects, or each value of a record.",
         example: "map({a: 1, b: 2}, x => x * 10)",
         run: |call| {
             let items = call.value("items");
-            let is_record = matches!(&items, Value::Record(record) if record.keys() != Keys::Positions);
+            let is_record = matches!(&items, Value::Record(record) if record.lists() == 0);
             let items = if is_record { items } else { sequence(call, "items")? };
             mapped(call, &items, "map_func", is_record)
         },
@@ -130,7 +130,10 @@ fn sort_by(call: &mut Call) -> Result<Value> {
     let mut order = None;
     // Each sort is stable, so the first key, which is sorted by last, counts most.
     for key in keys.leaves().into_iter().rev() {
-        ensure!(key.spec().shape.dims()?.len() == 1, "a key must be a scalar, found {}", key.spec().row(); "give a tuple for several keys");
+        ensure!(
+            key.spec().shape.dims()?.len() == 1, "a key must be a scalar, found {}", key.spec().row();
+            "give a tuple for several keys"
+        );
         let key = Value::from(key.clone());
         let so_far = order.clone().map_or(Ok(key.clone()), |order| call.row(&key, order))?;
         let moves = call.builtin("argsort", [so_far, Value::Int(0), direction.clone()])?;

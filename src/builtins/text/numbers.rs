@@ -34,6 +34,8 @@ pub const BUILTINS: &[Builtin] = &[
             let format = Format::parse(&call.arg::<String>("format")?).map_err(|error| call.blame("format", error))?;
             let input = call.untyped("input")?;
             let input = if input.dtype().is_time() { call.convert(&input, DType::String)? } else { input };
+            let is_counted = input.dtype() == DType::Bool && format.is_for_numbers();
+            let input = if is_counted { call.convert(&input, DType::Int64)? } else { input };
             Ok(call.apply(format, &[input])?.into())
         },
     },

@@ -160,7 +160,8 @@ impl Machine {
             }
             // Nothing leads to the blocks of this pass, so only its jumps need forgetting.
             self.frame.parked.truncate(since.parked);
-            // The walker computes the first turn in the dtypes that the variables begin with, so that turn stands apart.
+            // The walker computes the first turn in the dtypes that the variables begin with, so that turn stands
+            // apart.
             if is_first_turn && pairs().any(|(before, now)| before.changes_dtype_in(now)) {
                 let value = self.resume(entry);
                 let outcome = turn(self, value);

@@ -1,7 +1,11 @@
-//! What a variable holds where paths meet. Its model is a value with an opaque tensor wherever the paths differ, and each
-//! of those gets a slot that every path moves its own tensor into.
+//! What a variable holds where paths meet. Its model is a value with an opaque tensor wherever the paths differ, and
+//! each of those gets a slot that every path moves its own tensor into.
+
+use std::sync::Arc;
 
 use crate::error::{Error, Result};
+use crate::interp::missing::Present;
+use crate::interp::term::StandsFor;
 use crate::interp::{Machine, Term, Value};
 use crate::plan::graph::{Input, Slot};
 use crate::tensor::Kind;
@@ -22,10 +26,11 @@ impl Value {
         }
     }
 
-    /// Whether some number in it has another dtype in `later`.
+    /// Whether some number in it has another dtype in `later`, or some `none` has become a tensor.
     pub(super) fn changes_dtype_in(&self, later: &Value) -> bool {
         match (self, later, self.items().zip(later.items())) {
             (Value::Tensor(own), Value::Tensor(later), _) => own.dtype() != later.dtype(),
+            (Value::None, Value::Tensor(_), _) => true,
             (.., Some((own, later))) => own.iter().zip(later.iter()).any(|(own, later)| own.changes_dtype_in(later)),
             _ => false,
         }
@@ -33,6 +38,15 @@ impl Value {
 }
 
 impl Machine {
+    /// Declines where one of these is the walker's `none`, since a missing value would give something else.
+    pub(in crate::interp) fn decline_none(&mut self, terms: &[Term]) -> Result<()> {
+        if !self.is_compiling() {
+            return Ok(());
+        }
+        let mut doubtful = terms.iter().filter(|term| term.stands_for() == StandsFor::TensorOrNone);
+        doubtful.try_for_each(|term| self.record(Arc::new(Present), std::slice::from_ref(term)).map(drop))
+    }
+
     /// A model that stands for any value with the dtypes and shapes of this one.
     pub(super) fn generalised(&mut self, value: &Value) -> Result<Value> {
         match value.items() {
@@ -61,12 +75,21 @@ impl Machine {
             }
             // A list that grows is held as a vector.
             _ if model.is_list() && other.is_list() => match self.either(model, other, true) {
-                Value::Tensor(list) if holds_numbers(&list) => list.into_list().into(),
+                Value::Tensor(list) if holds_numbers(&list) => list.standing_for(StandsFor::List).into(),
                 _ => Value::Unknown,
             },
             _ => {
                 self.either(model, other, is_missing(model) || is_missing(other) || model.is_list() || other.is_list())
             }
+        };
+        let may_be_none = |value: &Value| {
+            is_missing(value) || matches!(value, Value::Tensor(term) if term.stands_for() == StandsFor::TensorOrNone)
+        };
+        let both = match both {
+            Value::Tensor(term) if may_be_none(model) || may_be_none(other) => {
+                term.standing_for(StandsFor::TensorOrNone).into()
+            }
+            both => both,
         };
         if let Value::Unknown = both {
             let reason = match model.is_list() {
@@ -108,6 +131,9 @@ impl Machine {
             (Value::None, Value::Tensor(model)) if is_open(model) => terms.push(model.spec().none()?.into()),
             (_, Value::Tensor(model)) if is_open(model) => {
                 let term = self.untyped_term(value)?;
+                if term.dtype().is_integer() && model.dtype().is_float() && self.is_compiling() {
+                    self.recording().promotes_integers = true;
+                }
                 terms.push(self.promote(&term, model.dtype())?);
             }
             (Value::Record(record), Value::Record(model)) => {

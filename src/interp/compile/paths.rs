@@ -19,6 +19,8 @@ pub(in crate::interp) struct Recording {
     pub current: usize,
     /// How many loops are under way. A generator counts as one.
     pub loops: usize,
+    /// Whether an integer has become a float where paths meet. The walker may still have the integer.
+    pub promotes_integers: bool,
     /// Why a variable first became unknown, which matters only if it is then used.
     pub lost: Option<Error>,
     /// The spec that yielded values must have. If it is unknown, the first sets it.
@@ -148,6 +150,7 @@ impl Machine {
 
     /// Ends the current block with a branch, and gives the paths for true and for false.
     pub(super) fn fork(&mut self, condition: Option<&Term>) -> Result<[Path; 2]> {
+        self.decline_none(condition.cloned().as_slice())?;
         let condition = condition.and_then(|term| self.graph_input(term));
         let condition = condition.ok_or_else(|| Error::not_known_yet("a condition isn't known while tracing"))?;
         let targets = [self.new_block(), self.new_block()];

@@ -1,4 +1,5 @@
-//! Writes Cranelift's instructions. A few numbers live in the processor's registers, and go to their cells only for a call.
+//! Writes Cranelift's instructions. A few numbers live in the processor's registers, and go to their cells only for a
+//! call.
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};

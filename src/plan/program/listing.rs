@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::plan::graph::{Action, Input, Slot, slots};
 use crate::tensor::TensorSpec;
-use crate::tensor::ops::missing::{FillMissing, IsMissing, IsWhollyMissing};
+use crate::tensor::ops::missing::tests_for_missing;
 
 #[derive(Default)]
 pub struct Listing {
@@ -93,7 +93,8 @@ impl Listing {
         (0..self.blocks.len()).filter(|&block| is_reached[block]).collect()
     }
 
-    /// The blocks of each loop, from the one that it comes back to. That over the elements isn't one, since they run out.
+    /// The blocks of each loop, from the one that it comes back to. That over the elements isn't one, since they run
+    /// out.
     pub fn loops(&self) -> Vec<RangeInclusive<usize>> {
         let spans = |block: usize| self.blocks[block].end.targets().iter().map(move |&target| target..=block);
         let loops = self.reachable().into_iter().flat_map(spans).filter(|span| !span.is_empty());
@@ -103,11 +104,9 @@ impl Listing {
     /// Whether it tests for missing values, or writes one.
     pub fn expects_missing(&self) -> bool {
         let is_missing = |input: &Input| matches!(input, Input::Constant(tensor) if !tensor.is_plain());
-        let tests = |action: &Action| {
-            op_as::<IsMissing>(action).is_some()
-                || op_as::<IsWhollyMissing>(action).is_some()
-                || op_as::<FillMissing>(action).is_some()
-                || matches!(action, Action::Apply { inputs, .. } if inputs.iter().any(is_missing))
+        let tests = |action: &Action| match action {
+            Action::Apply { op, inputs, .. } => tests_for_missing(&**op) || inputs.iter().any(is_missing),
+            _ => false,
         };
         self.blocks.iter().any(|block| {
             block.actions.iter().any(tests)

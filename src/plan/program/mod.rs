@@ -1,7 +1,7 @@
 //! A function with its loops, jumps and `yield`s, compiled to machine code by Cranelift.
 //!
-//! A program never makes an error. Where an operation fails, or meets a value that its registers can't hold, it declines,
-//! and the walker does that element again. So the walker alone says what an error is and where.
+//! A program never makes an error. Where an operation fails, or meets a value that its registers can't hold, it
+//! declines, and the walker does that element again. So the walker alone says what an error is and where.
 
 mod arithmetic;
 mod compiled;

@@ -275,7 +275,9 @@ impl Registers {
                 let dense =
                     plain(&tensor).filter(|dense| dense.dtype() == layout.dtype && *dense.shape() == *layout.shape)?;
                 let cells = self.cells[own.range()].iter_mut();
-                with_number!(layout.dtype, T => cells.zip(dense.values::<T>()).for_each(|(cell, value)| *cell = value.to_cell()));
+                with_number!(layout.dtype, T => {
+                    cells.zip(dense.values::<T>()).for_each(|(cell, value)| *cell = value.to_cell());
+                });
             }
             Place::Tensor(register) => self.tensors[*register].0 = Held::Tensor(tensor),
         }

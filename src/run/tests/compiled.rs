@@ -12,6 +12,7 @@ const ELEMENTS: &str = "from_range(-6, 30) |> map(n => {n, k: cast(n * 9 % 250, 
     fixed: (range(5) * n + 3) % 11, loose: range(n % 4) * n, gap: if n % 9 == 4 { none } else { n }})";
 
 const DECLARATIONS: &str = "var a = r.n; var b = 0; var c = 3; var k = r.k; var x = r.x; var y = 0.0; var p = false; \
+    var last = none; \
     var list = []; var cells = r.fixed; var text = \"\"; var wide = cast(range(20), float32); var u = cast(3, uint64); \
     var h = cast(r.n, int16); var d = cast(r.x, float64); let words = strings.split(f\"to be {r.n} to\")";
 
@@ -113,6 +114,9 @@ const STATEMENTS: &[&str] = &[
     "x = F",
     "y += F",
     "p = C",
+    "if a != last { b += 1 }; last = a",
+    "if C { last = none }",
+    "b += last ?? 4",
     "k = k // 2 + 100",
     "k += 3",
     "list = [..list, r.n + I]",
@@ -202,7 +206,8 @@ const USES: &[(&str, &[&str], &str)] = &[
     (
         "((s.0 + a % 99 + b % 99) % 30, x)",
         &[],
-        "from_range(1) |> map(_ => ELEMENTS |> repeat(18) |> reduce((0, 0.5), (s, e) => { let r = {..e, n: s.0}; BODY }))",
+        "from_range(1) |> map(_ => ELEMENTS |> repeat(18) \
+            |> reduce((0, 0.5), (s, e) => { let r = {..e, n: s.0}; BODY }))",
     ),
 ];
 

@@ -9,6 +9,12 @@ use crate::tensor::{
     TensorSpec, Traits, row_by_row,
 };
 
+/// Whether `op` is one of those that ask if a value is missing, or fill it.
+pub fn tests_for_missing(op: &dyn MultiOp) -> bool {
+    let op: &dyn std::any::Any = op;
+    op.is::<IsMissing>() || op.is::<IsWhollyMissing>() || op.is::<FillMissing>()
+}
+
 /// Whether each value is missing. Its kernel sees only those that aren't.
 pub struct IsMissing;
 

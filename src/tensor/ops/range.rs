@@ -60,7 +60,7 @@ pub fn range_lengths(starts: &Dense, limits: &Dense, deltas: &Dense, backwards: 
             ensure!(
                 arrives,
                 "a range from {start:?} never reaches {limit:?} in steps of {delta:?}";
-                "swap the ends, or change the sign of `delta`"
+                "swap the ends, or change the sign of `delta`; to allow an empty range, end at `maximum(start, limit)`"
             );
             let too_long = || fault!("a range from {start:?} to {limit:?} in steps of {delta:?} is too long"; "use nearer ends or a larger `delta`");
             Ok(steps(start, limit, delta).ok_or_else(too_long)? as usize)

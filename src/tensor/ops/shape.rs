@@ -41,7 +41,7 @@ impl Op for Measure {
             }
             (Measure::Shape, _, rank) => Ok(TensorSpec::dense(DType::Int64, [rank])),
             (Measure::Len, _, Some(0)) if input.dtype.is_string() => {
-                bail!("a scalar has no length, found {input}"; "count a string's bytes with `strings.length`")
+                bail!("a scalar has no length, found {input}"; "count a string's characters with `strings.length`")
             }
             (Measure::Len, _, Some(0)) => bail!("a scalar has no length, found {input}"; "count values with `size`"),
             _ => Ok(TensorSpec::scalar(DType::Int64)),

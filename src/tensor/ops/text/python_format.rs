@@ -12,15 +12,16 @@ use crate::tensor::{Batching, DType, Dense, Job, Op, Operand, StringsBuilder, Te
 use crate::wording::excerpt;
 
 static GRAMMAR: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?s)^(?:(.)?([<>^=]))?([-+ ])?(0)?([0-9]{0,9})([,_])?(?:\.([0-9]{1,9}))?([bdefgosxXEG%])?$";
+    let pattern = r"(?s)^(?:(.)?([<>^=]))?([-+ ])?(#)?(0)?([0-9]{0,9})([,_])?(?:\.([0-9]{1,9}))?([bdefgosxXEG%])?$";
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-/// `[[fill]align][sign][0][width][grouping][.precision][type]`.
+/// `[[fill]align][sign][#][0][width][grouping][.precision][type]`.
 pub struct Format {
     fill: Option<char>,
     align: Option<char>,
     sign: Option<char>,
+    names_base: bool,
     pads_with_zeros: bool,
     width: usize,
     grouping: Option<char>,
@@ -39,12 +40,17 @@ impl Format {
             fill: character(1),
             align: character(2),
             sign: character(3).filter(|&sign| sign != '-'),
-            pads_with_zeros: character(4).is_some(),
-            width: number(5).unwrap_or(0),
-            grouping: character(6),
-            precision: number(7),
-            kind: character(8),
+            names_base: character(4).is_some(),
+            pads_with_zeros: character(5).is_some(),
+            width: number(6).unwrap_or(0),
+            grouping: character(7),
+            precision: number(8),
+            kind: character(9),
         })
+    }
+
+    pub fn is_for_numbers(&self) -> bool {
+        self.kind.is_some_and(|kind| kind != 's')
     }
 
     fn is_for_floats(&self) -> bool {
@@ -107,6 +113,7 @@ impl Format {
         if is_number && body[0] == b'-' {
             sign = vec![body.remove(0)];
         }
+        sign.extend(self.kind.filter(|_| self.names_base).into_iter().flat_map(|base| [b'0', base as u8]));
         let starts = |text: &[u8]| (0..text.len()).filter(|&at| begins_character(text[at])).collect::<Vec<_>>();
         if let Some(&end) =
             self.precision.filter(|_| !is_number).and_then(|most| starts(&body).get(most).copied()).as_ref()
@@ -161,13 +168,17 @@ impl Op for Format {
         input.refuse_sparse()?;
         let is_numeric = self.sign.is_some() || self.grouping.is_some() || self.align == Some('=');
         let suits = match self.kind {
+            kind if self.names_base && !kind.is_some_and(|kind| "boxX".contains(kind)) => false,
             Some('s') | None if !input.dtype.is_number() => !is_numeric,
             Some('s') => false,
             _ if self.is_for_floats() => input.dtype.is_number(),
             None if input.dtype.is_float() => true,
             _ => input.dtype.is_integer() && self.precision.is_none(),
         };
-        ensure!(suits, "this format is not for {}", input.dtype; "`f`, `e`, `g` and `%` take numbers, `d` and `x` integers, and `s` text");
+        ensure!(
+            suits, "this format is not for {}", input.dtype;
+            "`f`, `e`, `g` and `%` take numbers, `d` and `x` integers, and `s` text"
+        );
         ensure!(self.precision <= Some(MOST_PRECISION), "the precision is too great"; "use at most {MOST_PRECISION}");
         Ok(input.with_dtype(DType::String))
     }

@@ -48,7 +48,10 @@ impl Op for Has {
 }
 
 fn require_part(input: &Operand, name: &str) -> Result<()> {
-    ensure!(string_scalar(input, name)? != Some(b""), "`{name}` is empty, so it is found everywhere"; "give at least one character");
+    ensure!(
+        string_scalar(input, name)? != Some(b""), "`{name}` is empty, so it is found everywhere";
+        "give at least one character"
+    );
     Ok(())
 }
 
@@ -129,9 +132,15 @@ impl Matches {
         let regex = compiled(pattern, Reach::Anywhere, self.space)?;
         let groups = regex.captures_len() - 1;
         let count = plural(groups, "group");
-        ensure!(self.group.is_some() || groups < 2, "the pattern has {count}"; "choose one with `group=`, or 0 for the whole match");
+        ensure!(
+            self.group.is_some() || groups < 2, "the pattern has {count}";
+            "choose one with `group=`, or 0 for the whole match"
+        );
         let group = self.group.unwrap_or(groups);
-        ensure!(group <= groups, "`group` is {group}, but the pattern has {count}"; "put parentheses around the part to take");
+        ensure!(
+            group <= groups, "`group` is {group}, but the pattern has {count}";
+            "put parentheses around the part to take"
+        );
         Ok((regex, group))
     }
 
