@@ -1,16 +1,21 @@
 """Running a script."""
 
+import functools
 import os
 import threading
 import warnings
 import weakref
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _native
 from ._dataset import Dataset, Path
 from ._function import Function
 from ._seeding import current
 from ._threads import default_threads
+
+if TYPE_CHECKING:
+    from ._code import Code
+    from ._params import CodeFacts
 
 
 class ScriptWarning(UserWarning):
@@ -34,11 +39,12 @@ class Run:
     """A script and its result. A pickle holds only the script, and runs it again with the same seed when it is used."""
 
     def __init__(self, script: Script) -> None:
-        from ._params import CodeFacts, codes_in
-
         self.script = script
-        self.codes = dict(codes_in(script.params))
-        self.code_facts = CodeFacts(self.codes)
+        self.codes: dict[str, Code] = {}
+        if script.params:
+            from ._params import codes_in
+
+            self.codes.update(codes_in(script.params))
         self._whole: Run | None = None
         self._outcome: tuple[_native.Program, Any] | None = None
         self._other: Run | None = None
@@ -49,6 +55,12 @@ class Run:
         self._unseeded: set[Path] = set()
         self.passes: weakref.WeakSet[object] = weakref.WeakSet()
         _RUNS.add(self)
+
+    @functools.cached_property
+    def code_facts(self) -> "CodeFacts":
+        from ._params import CodeFacts
+
+        return CodeFacts(self.codes)
 
     def __getstate__(self) -> Script:
         return self.script
@@ -175,9 +187,11 @@ if hasattr(os, "register_at_fork"):
 
 
 def _run(name: str, text: bytes, folder: str, params: dict[str, Any], implies_params: bool) -> Any:
-    from ._params import prepared  # It imports NumPy, which the command can do without.
+    if params:
+        from ._params import prepared  # It imports NumPy and much else, which a short script would wait for.
 
-    run = Run(Script(name, text, folder, os.getcwd(), prepared(params, text, implies_params), implies_params))
+        params = prepared(params, text, implies_params)
+    run = Run(Script(name, text, folder, os.getcwd(), params, implies_params))
     result = run.result()
     run.warn(stacklevel=3)
     return result
