@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import signal
 import subprocess
 import sys
 import unicodedata
@@ -85,22 +84,23 @@ def test_meshgrid(indexing):
     [
         "from_range(9) |> map(n => { while n >= 0 {}; n })",
         "from_range(9) |> scan(0, (s, n) => { while n >= 0 {}; (s, n) })",
-        "from_range(999) |> reduce(0, (s, n) => { while n >= 500 {}; s })",
+        "from_range(999) |> reduce(0, (s, n) => { while n >= 900 {}; s })",
         "fn f(n) { while n >= 0 {}; yield n }; from_range(9) |> flat_map(f)",
         "fn f(n) { var i = 0; while i >= 0 { i = (i + n) % 7 }; yield i }; f(1)",
     ],
 )
 def test_ctrl_c_stops_an_endless_loop(code):
-    child = subprocess.Popen(
-        [sys.executable, "-m", "tfpipe", "-e", code],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's background jobs ignore it.
-    )
-    try:
-        with pytest.raises(subprocess.TimeoutExpired):
-            child.wait(2)
-        child.send_signal(signal.SIGINT)
-        assert b"interrupted" in child.communicate(timeout=20)[1]
-    finally:
-        child.kill()
+    program = f"""if True:
+        import os, signal, threading, time, tfpipe
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
+        threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            list(tfpipe.eval({code!r}))
+        except KeyboardInterrupt:
+            print("stopped")
+        before = -1  # No thread may go on with the loop.
+        while time.process_time() - before > 0.01:
+            before = time.process_time()
+            time.sleep(0.3)"""
+    child = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=30, check=True)
+    assert child.stdout == "stopped\n"
