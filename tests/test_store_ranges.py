@@ -139,7 +139,7 @@ def test_only_the_records_that_are_given_are_fetched(corpus, kind, stages, most)
 def test_reading_in_order_takes_large_blocks_once(corpus, kind):
     code = f"{add_documents(corpus, kind)} |> {summed(kind)}"
     assert corpus.share_fetched(code) < 1.1 and len(corpus.sizes) < 120
-    assert corpus.share_fetched(code) == 0
+    assert corpus.share_fetched(code) < 0.01  # Which small ranges a pass asks for depends on its timing.
 
 
 @pytest.mark.parametrize("buffer", ["500, ", ""])

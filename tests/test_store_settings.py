@@ -183,12 +183,21 @@ def test_a_machines_keys_and_a_web_identity(shell, serve, bucket):
     assert shell.values(READ) == ["right"] and "=POD/" in bucket.last_header("authorization")
 
 
-@pytest.mark.parametrize(("life", "failures"), [(5, 100), (0, 2)])
+@pytest.mark.parametrize(("life", "failures"), [(8, 100), (0, 2)])
 def test_a_failed_renewal(shell, serve, bucket, life, failures):
     """Keys that are still good serve on, and those that have expired are waited for."""
     agent = serve(Answers(lambda request: as_json(keys_named(f"KEY{len(agent.requests)}", life))))
     agent.fault = lambda request: (500, {}, b"") if 1 < len(agent.requests) <= 1 + failures else None
-    bucket.fault = lambda request: time.sleep(life * 0.55 * (len(bucket.requests) == 1))
+    due = []
+
+    def fail_until_renewal_is_due(request):
+        # So some request is signed after that time, however many were under way at once.
+        due.append(time.time() + life * 0.5)
+        if (wait := due[0] - time.time()) > 0:
+            time.sleep(wait)
+            return 503, {}, b""
+
+    bucket.fault = fail_until_renewal_is_due
     shell.env |= {"AWS_ENDPOINT_URL": bucket.url, "AWS_CONTAINER_CREDENTIALS_FULL_URI": agent.url}
     shell.env["TFP_STALL_SECONDS"] = "10"
     assert shell.values(READ) == ["right"] and len(agent.requests) > 1
