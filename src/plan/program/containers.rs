@@ -16,7 +16,18 @@ use crate::tensor::ops::join::{Concat, Stack};
 use crate::tensor::ops::member::IsIn;
 use crate::tensor::ops::shape::Measure;
 use crate::tensor::ops::slice::SetSlice;
-use crate::tensor::{DType, Dense, Kind, TensorSpec};
+use crate::tensor::{DType, Dense, TensorSpec};
+
+/// An action with one result, whose first input is a dense tensor of a known rank.
+pub struct OnDense<'a> {
+    pub action: &'a Action,
+    /// Its inputs as the graph has them, which shows the constants.
+    pub written: &'a [Input],
+    pub first: &'a TensorSpec,
+    pub rank: usize,
+    pub inputs: &'a [Place],
+    pub output: &'a Place,
+}
 
 /// Whether `action` is quickest if its result has the register of its first input.
 pub fn changes_in_place(action: &Action) -> bool {
@@ -26,9 +37,11 @@ pub fn changes_in_place(action: &Action) -> bool {
 /// The subscripts of `action`, if it takes one value from a tensor of this `rank`.
 pub fn indices<'a>(action: &Action, rank: usize, inputs: &'a [Place]) -> Option<Vec<&'a Cells>> {
     let Index(subscripts) = op_as(action)?;
-    let takes_one = subscripts.len() == rank && subscripts.iter().all(|&subscript| subscript == Subscript::At);
-    let is_index = |dtype: DType| takes_one && dtype.is_integer() && dtype != DType::UInt64;
-    inputs[1..].iter().map(|input| input.scalar(is_index)).collect::<Option<Vec<_>>>().filter(|_| takes_one)
+    if subscripts.len() != rank || subscripts.iter().any(|&subscript| subscript != Subscript::At) {
+        return None;
+    }
+    let is_index = |dtype: DType| dtype.is_integer() && dtype != DType::UInt64;
+    inputs[1..].iter().map(|input| input.scalar(is_index)).collect()
 }
 
 /// If `action` indexes a tensor of this `shape` with constants: the position there of each value of its result.
@@ -41,16 +54,9 @@ fn fixed_sources(action: &Action, shape: &[usize]) -> Option<Vec<i64>> {
     Some(op.run(&inputs).ok()?[0].flat_values().ints().into())
 }
 
-/// Emits `action`, if it is one of these. `first` is the spec of its first input.
-pub fn emit(
-    emitter: &mut Emitter,
-    action: &Action,
-    first: &TensorSpec,
-    inputs: &[Place],
-    output: &Place,
-) -> Option<()> {
-    let Action::Apply { inputs: written, .. } = action else { return None };
-    let rank = first.shape.rank().filter(|_| first.kind == Kind::Dense)?;
+/// Emits `operation`, if it is one of these.
+pub fn emit(emitter: &mut Emitter, operation: &OnDense) -> Option<()> {
+    let &OnDense { action, written, first, rank, inputs, output } = operation;
     if let (Some(Measure::Len), &Place::Tensor(tensor), Place::Cells(output)) = (op_as(action), &inputs[0], output) {
         let length = emitter.view(tensor, View::Rows);
         let is_missing = emitter.ins().icmp_imm_s(IntCC::SignedLessThan, length, 0);

@@ -8,6 +8,7 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Switch, Variab
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::containers::OnDense;
 use super::emitter::{Emitter, Lane};
 use super::listing::{End, Listing};
 use super::machine_code::{MachineCode, compiler, signature};
@@ -17,7 +18,7 @@ use super::{Port, Ports, Program, Stop, arithmetic, containers, texts};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::plan::graph::{Action, Input, Slot};
-use crate::tensor::{MultiOp, Tensor, TensorSpec};
+use crate::tensor::{Kind, MultiOp, Tensor, TensorSpec};
 
 /// A longer listing would take seconds to compile.
 const MOST_ACTIONS: usize = 20_000;
@@ -356,9 +357,12 @@ impl Lowering<'_> {
                 Input::Slot(slot) => self.listing.specs[*slot].clone(),
                 Input::Constant(tensor) => tensor.spec(),
             };
-            let emitted = arithmetic::emit(&mut self.emitter, action, &places, result)
-                .or_else(|| containers::emit(&mut self.emitter, action, &first, &places, result))
-                .or_else(|| texts::emit(&mut self.emitter, action, &first, &places, result));
+            let emitted = arithmetic::emit(&mut self.emitter, action, &places, result).or_else(|| {
+                let rank = first.shape.rank().filter(|_| first.kind == Kind::Dense)?;
+                let operation =
+                    OnDense { action, written: inputs, first: &first, rank, inputs: &places, output: result };
+                containers::emit(&mut self.emitter, &operation).or_else(|| texts::emit(&mut self.emitter, &operation))
+            });
             if emitted.is_some() {
                 return false;
             }

@@ -2,25 +2,20 @@
 
 use rustc_hash::FxHashSet;
 
-use super::containers::indices;
+use super::containers::{OnDense, indices};
 use super::emitter::Emitter;
 use super::listing::op_as;
-use super::registers::{Held, Place, plain};
-use crate::plan::graph::{Action, Input};
+use super::registers::{Held, plain};
+use crate::plan::graph::Input;
 use crate::tensor::ops::compare::Compare;
 use crate::tensor::ops::member::IsIn;
-use crate::tensor::{Kind, TensorSpec};
 
-/// Emits `action`, if it is one of these. `first` is the spec of its first input.
-pub fn emit(
-    emitter: &mut Emitter,
-    action: &Action,
-    first: &TensorSpec,
-    inputs: &[Place],
-    output: &Place,
-) -> Option<()> {
-    let Action::Apply { inputs: written, .. } = action else { return None };
-    let rank = first.shape.rank().filter(|_| first.kind == Kind::Dense && first.dtype.is_text_or_bytes())?;
+/// Emits `operation`, if it is one of these.
+pub fn emit(emitter: &mut Emitter, operation: &OnDense) -> Option<()> {
+    let &OnDense { action, written, first, rank, inputs, output } = operation;
+    if !first.dtype.is_text_or_bytes() {
+        return None;
+    }
     let text = inputs[0].tensor().filter(|_| !first.traits.is_optional() || output.cells().is_some())?;
     let writes = std::slice::from_ref(output);
     if let Some([index]) = indices(action, rank, inputs).as_deref() {
