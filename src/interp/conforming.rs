@@ -77,14 +77,12 @@ impl Machine {
         let (mut tensor, own) = (term.require_known()?.clone(), term.spec());
         let is_blank = term.is_untyped() && tensor.flat_values().size() == 0;
         if own.dtype != spec.dtype {
-            let settles =
-                own.dtype.is_number() && spec.dtype.is_float() || own.dtype.is_integer() && spec.dtype.is_integer();
             let promotes = own.dtype.is_text_or_bytes() && spec.dtype.is_text_or_bytes()
                 || own.dtype.is_time() && own.dtype.promote(spec.dtype).is_ok();
             let values = tensor.flat_values();
             tensor = match term.is_blank() {
                 true => self.convert(term, spec.dtype)?.require_known()?.clone(),
-                false if settles => {
+                false if own.dtype.settles_to(spec.dtype) => {
                     tensor.with_flat_values(values.zero_filled().settled(spec.dtype)?.with_levels_of(values))
                 }
                 false if own.dtype == DType::String && !spec.dtype.is_plain() => {

@@ -242,6 +242,11 @@ impl DType {
         }
     }
 
+    /// Whether numbers of this dtype may be converted to a `stated` one unasked: a float never becomes an integer.
+    pub fn settles_to(self, stated: DType) -> bool {
+        self.is_number() && stated.is_float() || self.is_integer() && stated.is_integer()
+    }
+
     /// The dtype that values of `self` and `other` are computed in together.
     pub fn promote(self, other: DType) -> Result<DType> {
         let wider = if self.width() >= other.width() { self } else { other };

@@ -20,10 +20,6 @@ pub(in crate::interp) struct CompiledFunction {
 /// The slots of a fold's state, and anything else that recording a program has found.
 type Recorded<T> = Result<(Vec<Slot>, T)>;
 
-pub(super) fn unsuitable(reason: &str) -> Error {
-    Error::not_known_yet(reason)
-}
-
 impl Machine {
     /// The program that `record` traces.
     pub(super) fn program<T>(&mut self, record: impl FnOnce(&mut Machine) -> Recorded<T>) -> Result<(Arc<Program>, T)> {
@@ -49,7 +45,7 @@ impl Machine {
 
     fn slots_for(&mut self, spec: &ElementSpec) -> Result<(Value, Vec<Slot>)> {
         if !spec.leaves().iter().all(|leaf| matches!(leaf, ItemSpec::Tensor(_))) {
-            return Err(unsuitable("its elements are not known to be tensors"));
+            return Err(Error::not_known_yet("its elements are not known to be tensors"));
         }
         let mut slots = Vec::new();
         let value = Value::symbolic(spec, &mut |spec| {
@@ -83,7 +79,7 @@ impl Machine {
             }
         })?;
         if purpose == Purpose::Flatten && program.has_draws() {
-            return Err(unsuitable("it draws random numbers for the datasets that it makes"));
+            return Err(Error::not_known_yet("it draws random numbers for the datasets that it makes"));
         }
         Ok(CompiledFunction { compiled: Arc::new(Compiled::new(program, sources)), result })
     }
@@ -110,7 +106,8 @@ impl Machine {
             _ => None,
         };
         let output = output.filter(|_| next.iter().zip(state_spec.leaves()).all(keeps_spec));
-        let sources = self.yield_result(output.ok_or_else(|| unsuitable("its state changes its kind"))?, &leaves)?;
+        let sources =
+            self.yield_result(output.ok_or_else(|| Error::not_known_yet("its state changes its kind"))?, &leaves)?;
         let moves = slots.iter().zip(next).map(|(&slot, term)| Ok((slot, self.program_input(term)?)));
         let moves = moves.collect::<Result<_>>()?;
         self.end_block(End::Goto { target: 0, moves });
@@ -122,12 +119,12 @@ impl Machine {
         let result = self.promoted(result, traced)?;
         let terms = self.parts(&result)?.try_map(|part| match part {
             Part::Term(term) => Ok(term.clone()),
-            Part::Dataset(_) => Err(unsuitable("it gives a dataset")),
-            Part::Unknown => Err(unsuitable("its result isn't known while tracing")),
+            Part::Dataset(_) => Err(Error::not_known_yet("it gives a dataset")),
+            Part::Unknown => Err(Error::not_known_yet("its result isn't known while tracing")),
         })?;
         spec.conform(&terms, &|term: &Term, spec: &TensorSpec| match term.spec() {
             own if (own.dtype, own.kind) == (spec.dtype, spec.kind) => Ok(term.clone()),
-            _ => Err(unsuitable("the dtype of its result depends on the path")),
+            _ => Err(Error::not_known_yet("the dtype of its result depends on the path")),
         })
     }
 

@@ -11,7 +11,8 @@ use crate::interp::{Machine, Value};
 use crate::syntax::ast::{self, BinaryOp, Block, Expr, Pattern};
 use crate::tensor::Dense;
 
-const MOST_PASSES: usize = 8;
+/// How often a body is traced, at most, until the kinds of what it carries stop changing.
+pub(super) const MOST_PASSES: usize = 8;
 
 /// A loop over a list of up to this many items is written out, so that they may differ in kind.
 const MOST_WRITTEN_OUT: usize = 16;
@@ -86,19 +87,21 @@ impl Machine {
     }
 
     fn write_out(&mut self, items: &[Value], first: Value, turn: ItemTurn) -> Flow {
-        let since = self.now();
-        let outcome = items.iter().try_fold(first, |value, item| turn(self, item.clone(), value));
-        let mut ends = Vec::from_iter(self.follow(outcome)?);
-        ends.extend(self.parked_since(since, Jump::Break));
-        Ok(self.join(ends, &self.assigned_since(since))?)
+        self.landing(Jump::Break, |machine| {
+            items.iter().try_fold(first, |value, item| turn(machine, item.clone(), value))
+        })
     }
 
-    /// Runs `body`, and goes on from its end and from each `continue`.
     fn compile_turn(&mut self, body: &Block) -> Flow {
+        self.landing(Jump::Continue, |machine| machine.block(body, false).map(|_| Value::None))
+    }
+
+    /// Runs `code`, and goes on from its end and from each `jump` in it.
+    fn landing(&mut self, jump: Jump, code: impl FnOnce(&mut Machine) -> Flow) -> Flow {
         let since = self.now();
-        let outcome = self.block(body, false).map(|_| Value::None);
+        let outcome = code(self);
         let mut ends = Vec::from_iter(self.follow(outcome)?);
-        ends.extend(self.parked_since(since, Jump::Continue));
+        ends.extend(self.parked_since(since, jump));
         Ok(self.join(ends, &self.assigned_since(since))?)
     }
 

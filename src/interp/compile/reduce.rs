@@ -1,7 +1,7 @@
 //! The program of a `reduce`, whose state is a script's value between two chunks.
 
-use super::functions::unsuitable;
-use crate::error::Result;
+use super::loops::MOST_PASSES;
+use crate::error::{Error, Result};
 use crate::interp::loops::is_as_general;
 use crate::interp::{Machine, Value};
 use crate::plan::program::{Compiled, End};
@@ -22,7 +22,6 @@ impl Machine {
         state: &Value,
         input: &ElementSpec,
     ) -> Result<CompiledReduce> {
-        const MOST_PASSES: usize = 8;
         let mut model = state.clone();
         for _ in 0..MOST_PASSES {
             let (program, widened) = self.program(|tracer| {
@@ -32,7 +31,7 @@ impl Machine {
                 let next = tracer.call(function, [state.remove(0), element])?;
                 let widened = tracer.either(&model, &next, false);
                 if !widened.is_data() {
-                    return Err(unsuitable("its state is more than tensors"));
+                    return Err(Error::not_known_yet("its state is more than tensors"));
                 }
                 if !is_as_general(&model, &widened) {
                     return Ok((vec![], Some(widened)));
@@ -47,7 +46,7 @@ impl Machine {
                 None => return Ok(CompiledReduce { compiled: Compiled::new(program, Tree::None), model }),
             }
         }
-        Err(unsuitable("it draws random numbers, or its state keeps changing its kind"))
+        Err(Error::not_known_yet("it draws random numbers, or its state keeps changing its kind"))
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::functions::unsuitable;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::interp::invoke::Argument;
 use crate::interp::iterable::Iterable;
 use crate::interp::machine::{Exit, Flow};
@@ -28,7 +27,9 @@ impl Machine {
     pub(super) fn record_flattening(&mut self, function: &Value, input: &ElementSpec) -> Result<Tree<Source>> {
         let (element, _) = self.take(input)?;
         let result = self.call_on_element(function, element)?;
-        let Value::Dataset(result) = result else { return Err(unsuitable("it isn't known to give a dataset")) };
+        let Value::Dataset(result) = result else {
+            return Err(Error::not_known_yet("it isn't known to give a dataset"));
+        };
         let sliced = self.trace.as_mut().and_then(|trace| trace.sliced.take()).filter(|(slices, _)| slices.is(&result));
         match (sliced, self.recording().generator.take()) {
             (Some((slices, tensors)), _) => {
@@ -39,7 +40,7 @@ impl Machine {
             (_, Some(call)) if result.name == "from_generator" && result.inputs.is_empty() => {
                 self.record_generator(&call)?
             }
-            _ => return Err(unsuitable("it gives a dataset")),
+            _ => return Err(Error::not_known_yet("it gives a dataset")),
         }
         self.end_block(End::Goto { target: 0, moves: vec![] });
         self.yielded_sources()
@@ -81,7 +82,9 @@ impl Machine {
     fn yielded_sources(&mut self) -> Result<Tree<Source>> {
         let recording = self.recording();
         recording.yielded.take().unwrap_or(ElementSpec::UNKNOWN).try_map(|leaf| {
-            let ItemSpec::Tensor(spec) = leaf else { return Err(unsuitable("it isn't known to yield tensors")) };
+            let ItemSpec::Tensor(spec) = leaf else {
+                return Err(Error::not_known_yet("it isn't known to yield tensors"));
+            };
             recording.listing.outputs.push(spec.clone());
             Ok(Source::Yielded(recording.listing.outputs.len() - 1))
         })
@@ -95,7 +98,7 @@ impl Machine {
         let values = value.to_tree(&mut |leaf| Ok(Tree::Leaf(leaf.clone())))?;
         let mut leaves = Vec::new();
         if !spec.align(&values, &mut leaves) {
-            return Err(unsuitable("it yields a value with another structure than its spec"));
+            return Err(Error::not_known_yet("it yields a value with another structure than its spec"));
         }
         let leaves = leaves.into_iter().zip(spec.leaves()).map(|(value, spec)| self.yielded_leaf(value, spec));
         let leaves = leaves.collect::<Result<_>>()?;
@@ -106,14 +109,12 @@ impl Machine {
 
     /// Only the plainest ways to meet a spec are compiled.
     fn yielded_leaf(&mut self, value: &Value, spec: &ItemSpec) -> Result<Input> {
-        let differs = || unsuitable("what it yields must be converted to its spec");
+        let differs = || Error::not_known_yet("what it yields must be converted to its spec");
         let ItemSpec::Tensor(spec) = spec else { return Err(differs()) };
         let mut term = self.untyped_term(value).map_err(|_| differs())?;
         let own = term.spec();
         if own.dtype != spec.dtype {
-            let settles =
-                own.dtype.is_number() && spec.dtype.is_float() || own.dtype.is_integer() && spec.dtype.is_integer();
-            if !settles {
+            if !own.dtype.settles_to(spec.dtype) {
                 return Err(differs());
             }
             term = self.apply(Convert::Settle(spec.dtype), &[term])?;
