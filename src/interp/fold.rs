@@ -19,6 +19,7 @@ impl Machine {
         function: &Value,
     ) -> Result<Value> {
         let mut position = 0;
+        // Compiling is tried once, and leaves `Some(None)` if it fails.
         let mut program = None;
         let mut left = None;
         while let Some(chunk) = left.map_or_else(|| reader.next_chunk(UNBOUNDED), |chunk| Ok(Some(chunk)))? {
@@ -27,7 +28,10 @@ impl Machine {
                 program =
                     Some(self.compile_reduce(function, &state, if spec.is_ranked() { spec } else { &found }).ok());
             }
-            let mut done = program.iter().flatten().try_fold(0, |_, program| program.fold(&mut state, &chunk, self))?;
+            let mut done = match &program {
+                Some(Some(program)) => program.fold(&mut state, &chunk, self)?,
+                _ => 0,
+            };
             for _ in 0..CALLS_AFTER_DECLINING.min(chunk.len() - done) {
                 let element = Value::from_element_of(&chunk.element(done), spec)?;
                 let number = position + done;

@@ -71,7 +71,8 @@ impl Machine {
             Callee { session: self.session.clone(), function, site, depth: self.depth, host_key, mode: self.mode };
         let (traced, makes_random_stage) = self
             .in_trace(site, |tracer| Ok((tracer.trace_call(&callee.function, input)?, tracer.has_made_random_stage)))?;
-        let (spec, later_graphs) = (traced.spec.clone(), (!input.is_ranked() && !effects.acts).then(Mutex::default));
+        let spec = traced.spec.clone();
+        let later_graphs = (!input.is_ranked() && !effects.acts).then(Mutex::default);
         let programs = Mutex::default();
         let mut function = StageFunction {
             callee,

@@ -8,7 +8,7 @@ use crate::tensor::Run;
 /// Rows that have left may always take this much.
 const SPARE_BYTES: usize = 4 << 20;
 /// A buffer that is smaller may keep as many rows that have left as it holds, which saves copying. A larger one keeps a
-/// quarter as many.
+/// quarter as many, or a sixteenth if its rows are large.
 const LARGE_BYTES: usize = 32 << 20;
 /// Chunks are joined up to this size. It is near that of those which come, so that their memory can be used again.
 const JOINED_BYTES: usize = 128 << 10;
